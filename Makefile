@@ -1,0 +1,50 @@
+# `make` builds build/weightfs and installs nothing. docs/development.md lists the other targets.
+
+VERSION := 0.1.0
+
+BUILD ?= build
+TOOLS ?= .tools
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g
+LIBRARIES := fuse3 libcjson libxxhash zlib
+
+# What the code needs, apart from the user's CFLAGS. A fused multiply-add would change values.
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
+	-Wmissing-prototypes $(if $(WERROR),-Werror)
+LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES) 2>/dev/null))
+WF_CPPFLAGS = -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=35 \
+	-DWF_VERSION='"$(VERSION)"' $(LIBRARY_CFLAGS)
+WF_CFLAGS = -std=c11 -pthread -ffp-contract=off $(WARNINGS) $(HARDENING_CFLAGS) $(SANITIZE)
+WF_LDLIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
+
+COMPILE = $(CC) $(WF_CPPFLAGS) $(CPPFLAGS) $(WF_CFLAGS) $(CFLAGS)
+LINK = $(CC) $(WF_CFLAGS) $(CFLAGS) $(HARDENING_LDFLAGS) $(LDFLAGS)
+
+# The library is everything that needs no FUSE; tests, fuzzers and benchmarks link it.
+LIBRARY_SOURCES := $(sort $(shell find core fs/tree -name '*.c'))
+PROGRAM_SOURCES := $(sort $(shell find fs -name '*.c' -not -path 'fs/tree/*'))
+LIBRARY := $(BUILD)/libweightfs.a
+PROGRAM := $(BUILD)/weightfs
+
+.PHONY: all clean check-dependencies
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(PROGRAM)
+
+$(PROGRAM): $(PROGRAM_SOURCES:%.c=$(BUILD)/%.o) $(LIBRARY)
+	$(LINK) -o $@ $^ $(WF_LDLIBS) $(LDLIBS)
+
+$(LIBRARY): $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o)
+	$(RM) $@
+	$(AR) qcs $@ $^
+
+$(BUILD)/%.o: %.c | check-dependencies
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c -o $@ $<
+
+clean:
+	$(RM) -r $(BUILD)
+
+include $(sort $(wildcard mount-helpers/*.mk tests/*.mk)) $(sort $(wildcard tests/*/*.mk))
+-include $(shell find $(BUILD)/core $(BUILD)/fs $(BUILD)/tests -name '*.d' 2>/dev/null)

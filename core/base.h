@@ -1,0 +1,104 @@
+/* Byte strings, checked arithmetic and unaligned loads: what every layer needs. */
+#ifndef WF_BASE_H
+#define WF_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "weightfs serves little-endian floats from native ones, so it needs a little-endian host"
+#endif
+
+#define WF_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define WF_PRINTF(format_index, first_argument)                                                    \
+    __attribute__((format(printf, format_index, first_argument)))
+
+#define WF_KIB ((size_t)1 << 10)
+#define WF_MIB ((size_t)1 << 20)
+
+/* Borrowed bytes. They may hold NUL or invalid UTF-8, and no terminator follows them. */
+struct wf_str {
+    const char *data;
+    size_t bytes;
+};
+
+static inline struct wf_str wf_str_of(const char *text)
+{
+    return (struct wf_str){text, strlen(text)};
+}
+
+static inline bool wf_str_equal(struct wf_str a, struct wf_str b)
+{
+    return a.bytes == b.bytes && (a.bytes == 0 || memcmp(a.data, b.data, a.bytes) == 0);
+}
+
+static inline bool wf_str_is(struct wf_str str, const char *text)
+{
+    return wf_str_equal(str, wf_str_of(text));
+}
+
+static inline bool wf_str_starts_with(struct wf_str str, const char *prefix)
+{
+    size_t bytes = strlen(prefix);
+    return str.bytes >= bytes && wf_str_is((struct wf_str){str.data, bytes}, prefix);
+}
+
+/* If `str` ends with `suffix`, shortens it by that and returns true. */
+static inline bool wf_str_strip_suffix(struct wf_str *str, const char *suffix)
+{
+    size_t bytes = strlen(suffix);
+    if (str->bytes < bytes || (bytes && memcmp(str->data + str->bytes - bytes, suffix, bytes) != 0))
+        return false;
+    str->bytes -= bytes;
+    return true;
+}
+
+static inline uint64_t wf_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t wf_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline uint64_t wf_divide_up(uint64_t value, uint64_t divisor)
+{
+    return value / divisor + (value % divisor != 0);
+}
+
+/* These three return false on overflow. */
+static inline bool wf_add(uint64_t a, uint64_t b, uint64_t *sum)
+{
+    return !__builtin_add_overflow(a, b, sum);
+}
+
+static inline bool wf_multiply(uint64_t a, uint64_t b, uint64_t *product)
+{
+    return !__builtin_mul_overflow(a, b, product);
+}
+
+static inline bool wf_round_up(uint64_t value, uint64_t multiple, uint64_t *rounded)
+{
+    return wf_multiply(wf_divide_up(value, multiple), multiple, rounded);
+}
+
+#define WF_DEFINE_LOAD(name, type)                                                                 \
+    static inline type name(const void *bytes)                                                     \
+    {                                                                                              \
+        type value;                                                                                \
+        memcpy(&value, bytes, sizeof value);                                                       \
+        return value;                                                                              \
+    }
+
+/* Little-endian values at any address. */
+WF_DEFINE_LOAD(wf_load_u16, uint16_t)
+WF_DEFINE_LOAD(wf_load_u32, uint32_t)
+WF_DEFINE_LOAD(wf_load_u64, uint64_t)
+WF_DEFINE_LOAD(wf_load_f32, float)
+WF_DEFINE_LOAD(wf_load_f64, double)
+
+#endif

@@ -1,0 +1,27 @@
+/* A container format. A new one is a file that defines this struct, and a row in format.c. */
+#ifndef WF_FORMAT_H
+#define WF_FORMAT_H
+
+#include "core/open.h"
+
+/* How much of a file's start `recognizes` sees, if the file is that long. */
+#define WF_FORMAT_HEAD_BYTES 512
+
+struct wf_format {
+    /* Whether a file that starts so is meant as this format, though it may be damaged. */
+    bool (*recognizes)(struct wf_str head, uint64_t file_bytes);
+
+    /*
+     * Adds the file's keys and tensors to the model, and sets the model's format, version and byte
+     * order. It is called once for each shard. The caller puts the file's path before an error.
+     */
+    bool (*load)(struct wf_model *model, struct wf_source *source,
+                 const struct wf_open_options *options, struct wf_error *error);
+};
+
+extern const struct wf_format wf_format_gguf;
+extern const struct wf_format wf_format_legacy;
+extern const struct wf_format wf_format_pytorch;
+extern const struct wf_format wf_format_safetensors;
+
+#endif

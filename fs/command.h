@@ -1,0 +1,34 @@
+/* The commands of the program, and what they share. main.c has the table. */
+#ifndef WF_COMMAND_H
+#define WF_COMMAND_H
+
+#include "fs/options.h"
+#include "fs/tree/tree.h"
+
+enum {
+    WF_EXIT_OK = 0,
+    WF_EXIT_FAILURE = 1,
+    WF_EXIT_USAGE = 2,
+};
+
+/* Each gets a number of operands that it takes, without its own name, and returns the status. */
+int wf_command_mount(const struct wf_options *options);
+int wf_command_info(const struct wf_options *options);
+int wf_command_ls(const struct wf_options *options);
+int wf_command_cat(const struct wf_options *options);
+
+/* A model with all that it takes to read it. It must not move while open. */
+struct wf_opened {
+    struct wf_model *model;
+    struct wf_decoder decoder;
+    struct wf_tree *tree;
+};
+
+/* Logs the model's warnings, or the reason for failing. Close it either way. */
+bool wf_opened_load(struct wf_opened *opened, const char *path, const struct wf_options *options);
+void wf_opened_close(struct wf_opened *opened);
+
+/* Writes and empties `text`. Logs the cause if it ran out of memory or the write fails. */
+bool wf_output(struct wf_buffer *text);
+
+#endif

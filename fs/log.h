@@ -1,0 +1,15 @@
+/* Errors and warnings, one safe line each: to standard error, or to syslog in a daemon. */
+#ifndef WF_LOG_H
+#define WF_LOG_H
+
+#include "core/error.h"
+
+void wf_log(const char *format, ...) WF_PRINTF(1, 2);
+
+/* Logs the sentence and returns false. */
+bool wf_log_error(const struct wf_error *error);
+
+/* Call it before any thread starts. */
+void wf_log_to_syslog(void);
+
+#endif

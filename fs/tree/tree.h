@@ -1,0 +1,85 @@
+/*
+ * A model as a tree of files, with no FUSE in it: the mount and `weightfs cat` are two users of
+ * this interface. Nothing is stored for each file, and threads may share a tree.
+ */
+#ifndef WF_TREE_H
+#define WF_TREE_H
+
+#include "core/decode/read.h"
+#include "core/model.h"
+
+#include <limits.h>
+
+struct wf_tree;
+
+/* A file or directory: its kind, and which key or tensor it is about (else 0). */
+struct wf_node {
+    const struct wf_kind *kind;
+    uint32_t item;
+};
+
+/* What reading a file costs, from which the mount chooses how to serve it. */
+enum wf_cost {
+    WF_COST_TEXT, /* made from the header */
+    WF_COST_BULK, /* made from tensor data, at the cost of the range */
+    WF_COST_PASS, /* needs a pass over a whole tensor first */
+    WF_COST_ROWS, /* needs a pass for each row, so a read may end early, after a whole row */
+};
+
+struct wf_entry {
+    struct wf_node node;
+    char name[NAME_MAX + 1];
+};
+
+/* A range of a file, and where its bytes go. */
+struct wf_read {
+    uint64_t offset;
+    size_t bytes;
+    char *out;
+};
+
+/* Borrows both. Starts no thread, so the process may still fork. */
+struct wf_tree *wf_tree_open(const struct wf_model *model, const struct wf_decoder *decoder,
+                             struct wf_error *error);
+
+/* Takes NULL. */
+void wf_tree_close(struct wf_tree *tree);
+
+/* The lines of warnings.txt. */
+struct wf_str wf_tree_warnings(const struct wf_tree *tree);
+
+struct wf_node wf_tree_root(void);
+bool wf_node_is_directory(struct wf_node node);
+enum wf_cost wf_node_cost(struct wf_node node);
+
+/* Inode numbers are arithmetic. The root's is 1. */
+uint64_t wf_tree_inode(const struct wf_tree *tree, struct wf_node node);
+bool wf_tree_node(const struct wf_tree *tree, uint64_t inode, struct wf_node *node);
+
+/* The root is its own parent. */
+struct wf_node wf_tree_parent(const struct wf_tree *tree, struct wf_node node);
+
+bool wf_tree_lookup(const struct wf_tree *tree, struct wf_node directory, const char *name,
+                    struct wf_node *child);
+
+/* Gives the entry at or after `*position`, 0 at first, and moves past it. False at the end. */
+bool wf_tree_list(const struct wf_tree *tree, struct wf_node directory, uint64_t *position,
+                  struct wf_entry *entry);
+
+uint64_t wf_tree_count_subdirectories(const struct wf_tree *tree, struct wf_node directory);
+
+/* The exact size, found with no tensor data. 0 for a directory. */
+bool wf_tree_size(struct wf_tree *tree, struct wf_node node, uint64_t *bytes,
+                  struct wf_error *error);
+
+/* For `open`: fails if the file is known to be unreadable, or the model has changed. */
+bool wf_tree_check(struct wf_tree *tree, struct wf_node file, struct wf_error *error);
+
+/*
+ * Waits for whatever the range needs. Lowers `read->bytes` at the end of the file, and may for
+ * WF_COST_ROWS, though never to 0 before the end.
+ */
+bool wf_tree_read(struct wf_tree *tree, struct wf_node file, struct wf_read *read,
+                  struct wf_error *error);
+
+#endif
