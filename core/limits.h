@@ -1,4 +1,5 @@
-/* What a model may ask of us. docs/errors.md lists these; a refusal names the one that was passed. */
+/* What a model may ask of us. docs/errors.md lists these; a refusal names the one that was passed.
+ */
 #ifndef WF_LIMITS_H
 #define WF_LIMITS_H
 

@@ -1,4 +1,5 @@
-/* Names of keys and tensors, made safe for paths, tables and terminals. docs/tree.md has the rule. */
+/* Names of keys and tensors, made safe for paths, tables and terminals. docs/tree.md has the rule.
+ */
 #ifndef WF_NAME_H
 #define WF_NAME_H
 

@@ -30,7 +30,7 @@ bool wf_source_open(struct wf_source *source, struct wf_error *error);
 
 void wf_source_close(struct wf_source *source);
 
-/* All of the range, or an error. It does not look for changes: check after reading. */
+/* All of the range, or an error without the path. Check for changes after reading. */
 bool wf_source_read(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
                     struct wf_error *error);
 
@@ -38,9 +38,9 @@ bool wf_source_read(const struct wf_source *source, uint64_t offset, size_t byte
 bool wf_source_allow_growth(struct wf_source *source, struct wf_error *error);
 
 /*
- * Fails, from then on and for every source of the model, if the file was modified since it was
- * opened. A write moves the modification time before it changes data, so bytes that were read
- * before a successful check are the original ones.
+ * Fails with ESTALE, from then on and for every source of the model, if the file was modified since
+ * it was opened. A write moves the modification time before it changes data, so bytes that were
+ * read before a successful check are the original ones.
  */
 bool wf_source_check(struct wf_source *source, struct wf_error *error);
 

@@ -64,7 +64,8 @@ bool wf_array_take(struct wf_array *array, struct wf_value *element);
 void wf_value_encode(struct wf_buffer *out, const struct wf_value *value);
 
 /* An array over `count` values that wf_value_encode wrote. It borrows the bytes. */
-struct wf_value wf_value_array(enum wf_type type, uint64_t count, const void *encoded, size_t bytes);
+struct wf_value wf_value_array(enum wf_type type, uint64_t count, const void *encoded,
+                               size_t bytes);
 
 /* True for an integer of any width that is not negative. */
 bool wf_value_as_natural(const struct wf_value *value, uint64_t *natural);
