@@ -24,4 +24,14 @@ extern const struct wf_format wf_format_legacy;
 extern const struct wf_format wf_format_pytorch;
 extern const struct wf_format wf_format_safetensors;
 
+/* Reads the start of a file into `bytes`, and points `head` at it. */
+bool wf_format_read_head(const struct wf_source *source, char bytes[WF_FORMAT_HEAD_BYTES],
+                         struct wf_str *head, struct wf_error *error);
+
+/* NULL if no format recognizes the file. */
+const struct wf_format *wf_format_recognize(struct wf_str head, uint64_t file_bytes);
+
+/* The format of an open file, or NULL with an error that says what the file is instead. */
+const struct wf_format *wf_format_of(const struct wf_source *source, struct wf_error *error);
+
 #endif

@@ -1,0 +1,109 @@
+#include "core/formats/impostor.h"
+
+#include "core/formats/json.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+#define FAILED "not a model: the download failed; fetch it again"
+#define UNREAD "which weightfs does not read; convert it to safetensors or GGUF"
+#define MAGIC(literal)                                                                             \
+    {                                                                                              \
+        literal, sizeof(literal) - 1                                                               \
+    }
+#define SHOWN_BYTES 8
+
+static const struct {
+    size_t offset;
+    struct wf_str magic;
+    const char *message;
+} binaries[] = {
+    {0, MAGIC("\x1F\x8B\x08"), "a gzip file, not a model; unpack it with `gunzip`"},
+    {0, MAGIC("\x28\xB5\x2F\xFD"), "a zstd file, not a model; unpack it with `unzstd`"},
+    {0, MAGIC("\xFD\x37zXZ\0"), "an xz file, not a model; unpack it with `unxz`"},
+    {0, MAGIC("BZh"), "a bzip2 file, not a model; unpack it with `bunzip2`"},
+    {0, MAGIC("7z\xBC\xAF\x27\x1C"), "a 7-Zip archive, not a model; unpack it with `7z x`"},
+    {0, MAGIC("Rar!\x1A\x07"), "a RAR archive, not a model; unpack it first"},
+    {257, MAGIC("ustar"), "a tar archive, not a model; unpack it with `tar xf`"},
+    {0, MAGIC("\x89HDF\r\n"), "an HDF5 (Keras) file, " UNREAD},
+    {4, MAGIC("TFL3"), "a TensorFlow Lite model, " UNREAD},
+    {0, MAGIC("\x93NUMPY"), "a NumPy array, not a model; read it with `numpy.load`"},
+    {0, MAGIC("MZqFpD"), "a llamafile, not a model; take the GGUF out of it with `unzip`"},
+    {0, MAGIC("\177ELF"), "a program or library, not a model"},
+    {0, MAGIC("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"),
+     "not a model: it starts with zeros, as a download does that failed or has not finished"},
+};
+
+/* Matched in either case, after any white space. */
+static const struct {
+    const char *start;
+    const char *message;
+} texts[] = {
+    {"version https://git-lfs", "a Git LFS pointer, not the model; fetch it with `git lfs pull`"},
+    {"/annex/objects/", "a git-annex pointer, not the model; fetch it with `git annex get`"},
+    {"<?xml", "an XML reply from a server, " FAILED},
+    {"<", "an HTML page, " FAILED},
+    {"{\"error", "a JSON error reply, " FAILED},
+    {"{", "JSON, not a model, an index or a manifest; if it is a server's error reply, "
+          "the download failed; if it is a config, name its folder"},
+    {"Entry not found", "the reply \"Entry not found\", " FAILED},
+    {"Repository not found", "the reply \"Repository not found\", " FAILED},
+    {"Not found", "the reply \"Not Found\", " FAILED},
+    {"404", "the reply \"404\", " FAILED},
+    {"Found. Redirecting", "a redirection, " FAILED " with `curl -L`"},
+    {"Temporary Redirect", "a redirection, " FAILED " with `curl -L`"},
+    {"Invalid username or password", "a refusal to log in, " FAILED " with a token"},
+    {"Invalid credentials", "a refusal to log in, " FAILED " with a token"},
+    {"Access to model", "a gated model's refusal, " FAILED " with a token"},
+};
+
+static bool has_at(struct wf_str head, size_t offset, struct wf_str magic)
+{
+    return head.bytes >= offset + magic.bytes &&
+           memcmp(head.data + offset, magic.data, magic.bytes) == 0;
+}
+
+/* A protobuf message whose first field is a small IR version, and whose next is one of ONNX's. */
+static bool is_onnx(struct wf_str head)
+{
+    return head.bytes >= 4 && head.data[0] == 0x08 && head.data[1] > 0 && head.data[1] < 32 &&
+           head.data[2] != 0 && strchr("\x12\x1A\x22\x28\x32\x3A\x42", head.data[2]);
+}
+
+static const char *find_message(struct wf_str head)
+{
+    if (head.bytes == 0)
+        return "an empty file, " FAILED;
+    for (size_t i = 0; i < WF_COUNT(binaries); i++)
+        if (has_at(head, binaries[i].offset, binaries[i].magic))
+            return binaries[i].message;
+    if (is_onnx(head))
+        return "apparently an ONNX model, " UNREAD;
+
+    struct wf_str text = wf_json_skip_lead(head);
+    if (memchr(text.data, '\0', text.bytes))
+        return NULL;
+    for (size_t i = 0; i < WF_COUNT(texts); i++) {
+        size_t bytes = strlen(texts[i].start);
+        if (text.bytes >= bytes && strncasecmp(text.data, texts[i].start, bytes) == 0)
+            return texts[i].message;
+    }
+    return NULL;
+}
+
+void wf_impostor_describe(struct wf_str head, struct wf_error *error)
+{
+    const char *message = find_message(head);
+    if (message) {
+        wf_error_set(error, "%s", message);
+        return;
+    }
+    char hex[3 * SHOWN_BYTES + 1] = "";
+    for (size_t i = 0; i < head.bytes && i < SHOWN_BYTES; i++)
+        (void)snprintf(hex + 3 * i, 4, " %02x", (unsigned char)head.data[i]);
+    if (head.bytes <= SHOWN_BYTES)
+        wf_error_set(error, "not a model, or truncated at byte %zu: it holds only%s", head.bytes,
+                     hex);
+    else
+        wf_error_set(error, "not a GGUF, ggml, safetensors or PyTorch model: its magic is%s", hex);
+}

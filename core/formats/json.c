@@ -1,0 +1,455 @@
+/*
+ * A text is parsed in three steps. A scan checks each literal and notes what cJSON will lose of
+ * it. Then cJSON parses a copy. Last, a walk in the same order puts the notes into the tree:
+ *
+ *     valueint      the length of a member's name
+ *     valuedouble   the length of a string
+ *     valuestring   the spelling of a number
+ */
+#include "core/formats/json.h"
+
+#include "core/limits.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+/* About how much of a large object is parsed at a time. Its tree then stays in the CPU's cache. */
+#define BATCH_BYTES (16 * WF_KIB)
+
+struct note {
+    uint32_t offset; /* of a number in the text */
+    uint32_t count;  /* the bytes of a number, or the \u0000 in a string */
+};
+
+struct parser {
+    struct wf_str text;
+    size_t next;
+    uint32_t depth;
+    struct wf_buffer notes; /* of the batch being parsed */
+    struct wf_buffer copy;  /* the same */
+    struct wf_error *error;
+};
+
+/* cJSON's allocator is global, and it reports a failed allocation as bad syntax. */
+static _Thread_local struct {
+    struct wf_arena *arena; /* NULL outside a parse */
+    bool exhausted;
+} allocator;
+
+static void *allocate(size_t bytes)
+{
+    if (!allocator.arena)
+        return malloc(bytes);
+    void *memory = wf_arena_alloc(allocator.arena, 1, bytes);
+    allocator.exhausted |= !memory;
+    return memory;
+}
+
+static void release(void *memory)
+{
+    if (!allocator.arena)
+        free(memory);
+}
+
+static void install_allocator(void)
+{
+    cJSON_InitHooks(&(cJSON_Hooks){allocate, release});
+}
+
+static bool is_space(char byte)
+{
+    return byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t';
+}
+
+struct wf_str wf_json_skip_lead(struct wf_str text)
+{
+    size_t lead = wf_str_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0;
+    while (lead < text.bytes && is_space(text.data[lead]))
+        lead++;
+    return lead ? (struct wf_str){text.data + lead, text.bytes - lead} : text;
+}
+
+static bool fail_at(const struct parser *parser, size_t offset, const char *what)
+{
+    if (offset >= parser->text.bytes)
+        return wf_fail(parser->error, "the JSON is truncated after %zu bytes", parser->text.bytes);
+    return wf_fail(parser->error, "%s at byte %zu of the JSON", what, offset);
+}
+
+/* NUL at the end. */
+static char peek(const struct parser *parser)
+{
+    return *(parser->next < parser->text.bytes ? &parser->text.data[parser->next] : "");
+}
+
+static bool take(struct parser *parser, const char *word)
+{
+    size_t bytes = 0;
+    for (; word[bytes]; bytes++)
+        if (parser->next + bytes >= parser->text.bytes ||
+            parser->text.data[parser->next + bytes] != word[bytes])
+            return false;
+    parser->next += bytes;
+    return true;
+}
+
+static bool take_digits(struct parser *parser)
+{
+    size_t start = parser->next;
+    while (isdigit((unsigned char)peek(parser)))
+        parser->next++;
+    return parser->next > start;
+}
+
+static void add_note(struct parser *parser, size_t offset, size_t count)
+{
+    struct note note = {(uint32_t)offset, (uint32_t)count};
+    wf_buffer_add(&parser->notes, &note, sizeof note);
+}
+
+/* After the backslash. cJSON would read bad hex digits as a NUL. */
+static bool scan_escape(struct parser *parser, size_t *nuls)
+{
+    if (take(parser, "u0000")) {
+        ++*nuls;
+    } else if (take(parser, "u")) {
+        for (int i = 0; i < 4; i++, parser->next++)
+            if (!isxdigit((unsigned char)peek(parser)))
+                return false;
+    } else {
+        if (!peek(parser) || !strchr("\"\\/bfnrt", peek(parser)))
+            return false;
+        parser->next++;
+    }
+    return true;
+}
+
+static bool scan_string(struct parser *parser)
+{
+    size_t start = parser->next++;
+    size_t nuls = 0;
+    for (char byte = peek(parser); byte != '"'; byte = peek(parser)) {
+        if ((unsigned char)byte < ' ')
+            return fail_at(parser, parser->next, "a control character in a string");
+        parser->next++;
+        if (byte == '\\' && !scan_escape(parser, &nuls))
+            return fail_at(parser, parser->next, "a bad escape");
+    }
+    parser->next++;
+    add_note(parser, start, nuls);
+    return true;
+}
+
+static bool take_number(struct parser *parser)
+{
+    if (take(parser, "NaN"))
+        return true;
+    take(parser, "-");
+    if (take(parser, "Infinity"))
+        return true;
+    if (!take(parser, "0") && !take_digits(parser))
+        return false;
+    if (take(parser, ".") && !take_digits(parser))
+        return false;
+    if (!take(parser, "e") && !take(parser, "E"))
+        return true;
+    if (!take(parser, "+"))
+        take(parser, "-");
+    return take_digits(parser);
+}
+
+/* cJSON gets a 0 of the same length, since it fails on the bare words and on long numbers. */
+static bool scan_number(struct parser *parser)
+{
+    size_t start = parser->next;
+    if (!take_number(parser) || isalnum((unsigned char)peek(parser)) || peek(parser) == '-')
+        return fail_at(parser, parser->next, "a syntax error");
+    size_t bytes = parser->next - start;
+    add_note(parser, start, bytes);
+    char *stand_in = wf_buffer_extend(&parser->copy, bytes);
+    if (stand_in) {
+        memset(stand_in, ' ', bytes);
+        stand_in[0] = '0';
+    }
+    return true;
+}
+
+static bool scan_token(struct parser *parser)
+{
+    size_t start = parser->next;
+    char byte = peek(parser);
+    if (byte == '"') {
+        if (!scan_string(parser))
+            return false;
+    } else if (byte == '{' || byte == '[') {
+        if (++parser->depth > WF_MAX_NESTING)
+            return wf_fail(parser->error, "the JSON passes the nesting limit of %u",
+                           WF_MAX_NESTING);
+        parser->next++;
+    } else if ((byte == '}' || byte == ']') && parser->depth > 0) {
+        parser->depth--;
+        parser->next++;
+    } else if (byte == ',' || byte == ':' || is_space(byte)) {
+        parser->next++;
+    } else if (!take(parser, "true") && !take(parser, "false") && !take(parser, "null")) {
+        return scan_number(parser);
+    }
+    wf_buffer_add(&parser->copy, parser->text.data + start, parser->next - start);
+    return true;
+}
+
+/*
+ * Copies the text up to the end of its value or, once `enough` bytes are copied, up to the next
+ * comma of the outermost object. The copy is then made whole by braces in the place of such commas.
+ */
+static bool scan_batch(struct parser *parser, size_t enough)
+{
+    parser->notes.bytes = parser->copy.bytes = 0;
+    if (parser->depth > 0) {
+        wf_buffer_add_char(&parser->copy, '{');
+        parser->next++;
+    }
+    do {
+        if (parser->depth == 1 && parser->copy.bytes >= enough && peek(parser) == ',') {
+            wf_buffer_add_char(&parser->copy, '}');
+            return true;
+        }
+        if (!scan_token(parser))
+            return false;
+        if (parser->copy.failed || parser->notes.failed)
+            return wf_fail_memory(parser->error);
+    } while (parser->depth > 0);
+
+    while (is_space(peek(parser)))
+        parser->next++;
+    return parser->next == parser->text.bytes || fail_at(parser, parser->next, "trailing data");
+}
+
+/* cJSON decodes all of a string, so the bytes after a \u0000 are there. */
+static size_t true_length(const char *decoded, const struct note *note)
+{
+    size_t bytes = strlen(decoded);
+    for (uint32_t i = 0; i < note->count; i++)
+        bytes += 1 + strlen(decoded + bytes + 1);
+    return bytes;
+}
+
+static bool apply_notes(cJSON *item, const struct note **notes, const char *text,
+                        struct wf_arena *arena)
+{
+    item->valueint = item->string ? (int)true_length(item->string, (*notes)++) : 0;
+    if (cJSON_IsString(item))
+        item->valuedouble = (double)true_length(item->valuestring, (*notes)++);
+    if (cJSON_IsNumber(item)) {
+        const struct note *note = (*notes)++;
+        item->valuestring = wf_arena_copy(arena, text + note->offset, note->count);
+        if (!item->valuestring)
+            return false;
+        item->valuedouble = strtod(item->valuestring, NULL);
+    }
+    for (cJSON *child = item->child; child; child = child->next)
+        if (!apply_notes(child, notes, text, arena))
+            return false;
+    return true;
+}
+
+static const cJSON *parse_batch(struct parser *parser, size_t enough, struct wf_arena *arena)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_allocator);
+
+    size_t start = parser->next;
+    if (!scan_batch(parser, enough))
+        return NULL;
+
+    const char *end = parser->copy.data;
+    allocator.arena = arena;
+    allocator.exhausted = parser->copy.failed;
+    cJSON *root = cJSON_ParseWithLengthOpts(parser->copy.data, parser->copy.bytes, &end, false);
+    allocator.arena = NULL;
+
+    const struct note *notes = (const void *)parser->notes.data;
+    if (allocator.exhausted || (root && !apply_notes(root, &notes, parser->text.data, arena))) {
+        wf_error_set_memory(parser->error);
+        return NULL;
+    }
+    if (!root)
+        fail_at(parser, start + (size_t)(end - parser->copy.data), "a syntax error");
+    return root;
+}
+
+static bool check_size(uint64_t bytes, struct wf_error *error)
+{
+    if (bytes <= WF_MAX_JSON_BYTES)
+        return true;
+    return wf_fail(error, "%" PRIu64 " bytes of JSON pass the limit of %" PRIu64, bytes,
+                   WF_MAX_JSON_BYTES);
+}
+
+static struct parser parser_over(struct wf_str text, struct wf_error *error)
+{
+    size_t lead = text.bytes - wf_json_skip_lead(text).bytes;
+    return (struct parser){.text = text, .next = lead, .error = error};
+}
+
+static void parser_free(struct parser *parser)
+{
+    wf_buffer_free(&parser->notes);
+    wf_buffer_free(&parser->copy);
+}
+
+const cJSON *wf_json_parse(struct wf_str text, struct wf_arena *arena, struct wf_error *error)
+{
+    if (!check_size(text.bytes, error))
+        return NULL;
+    struct parser parser = parser_over(text, error);
+    const cJSON *root = parse_batch(&parser, SIZE_MAX, arena);
+    parser_free(&parser);
+    return root;
+}
+
+static bool visit_batch(struct parser *parser, wf_json_visitor *visit, void *context)
+{
+    struct wf_arena arena = {0};
+    size_t start = parser->next;
+    bool first = parser->depth == 0;
+    const cJSON *batch = parse_batch(parser, BATCH_BYTES, &arena);
+    bool ok = batch != NULL;
+    if (ok && !batch->child && !(first && parser->depth == 0))
+        ok = fail_at(parser, start, "a stray comma");
+    for (const cJSON *member = ok ? batch->child : NULL; member && ok; member = member->next)
+        ok = visit(member, context, parser->error);
+    wf_arena_free(&arena);
+    return ok;
+}
+
+bool wf_json_parse_members(struct wf_str text, wf_json_visitor *visit, void *context,
+                           struct wf_error *error)
+{
+    struct parser parser = parser_over(text, error);
+    bool ok = check_size(text.bytes, error) &&
+              (peek(&parser) == '{' || fail_at(&parser, parser.next, "no object"));
+    while (ok) {
+        ok = visit_batch(&parser, visit, context);
+        if (parser.depth == 0)
+            break;
+    }
+    parser_free(&parser);
+    return ok;
+}
+
+static const cJSON *parse_source(const struct wf_source *file, struct wf_arena *arena,
+                                 struct wf_error *error)
+{
+    if (!check_size(file->bytes, error))
+        return NULL;
+    struct wf_str text = {.bytes = (size_t)file->bytes};
+    char *memory = malloc(text.bytes + 1);
+    const cJSON *root = NULL;
+    text.data = memory;
+    if (!memory)
+        wf_error_set_memory(error);
+    else if (wf_source_read(file, 0, text.bytes, memory, error))
+        root = wf_json_parse(text, arena, error);
+    free(memory);
+    if (root && !cJSON_IsObject(root)) {
+        wf_error_set(error, "the JSON is not an object");
+        return NULL;
+    }
+    return root;
+}
+
+const cJSON *wf_json_parse_file(const char *path, struct wf_access *access, struct wf_arena *arena,
+                                struct wf_error *error)
+{
+    struct wf_source file = {.path = path, .fd = -1};
+    if (!wf_source_open(&file, error))
+        return NULL;
+    const cJSON *root = parse_source(&file, arena, error);
+    if (root)
+        wf_access_add(access, &file);
+    wf_source_close(&file);
+    return root;
+}
+
+bool wf_json_load_config(struct wf_model *model, const char *folder, const char *name,
+                         struct wf_arena *arena, const cJSON **config, struct wf_error *error)
+{
+    *config = NULL;
+    if (!folder)
+        return true;
+    const char *path = wf_arena_printf(arena, "%s/%s", folder, name);
+    if (!path)
+        return wf_fail_memory(error);
+    struct stat status;
+    if (lstat(path, &status) != 0 && errno == ENOENT)
+        return true;
+
+    *config = wf_json_parse_file(path, &model->access, arena, error);
+    if (!*config && error->code == ENOMEM)
+        return false;
+    if (!*config)
+        wf_model_warn(model, path, "ignored: %s", error->text);
+    return true;
+}
+
+const cJSON *wf_json_get(const cJSON *object, const char *name)
+{
+    const cJSON *found = NULL;
+    struct wf_str wanted = wf_str_of(name);
+    if (cJSON_IsObject(object))
+        for (const cJSON *member = object->child; member; member = member->next)
+            if (wf_str_equal(wf_json_name(member), wanted))
+                found = member;
+    return found;
+}
+
+struct wf_str wf_json_name(const cJSON *member)
+{
+    if (!member || !member->string)
+        return wf_str_of("");
+    return (struct wf_str){member->string, (size_t)member->valueint};
+}
+
+struct wf_str wf_json_string(const cJSON *item)
+{
+    if (!item || !cJSON_IsString(item))
+        return wf_str_of("");
+    return (struct wf_str){item->valuestring, (size_t)item->valuedouble};
+}
+
+struct wf_str wf_json_spelling(const cJSON *item)
+{
+    return wf_str_of(item && cJSON_IsNumber(item) ? item->valuestring : "");
+}
+
+static bool parse_digits(const char *digits, uint64_t *natural)
+{
+    uint64_t value = 0;
+    for (const char *digit = digits; *digit; digit++)
+        if (!isdigit((unsigned char)*digit) || !wf_multiply(value, 10, &value) ||
+            !wf_add(value, (uint64_t)(*digit - '0'), &value))
+            return false;
+    if (*digits)
+        *natural = value;
+    return *digits != '\0';
+}
+
+bool wf_json_natural(const cJSON *item, uint64_t *natural)
+{
+    return parse_digits(wf_json_spelling(item).data, natural);
+}
+
+bool wf_json_integer(const cJSON *item, int64_t *integer)
+{
+    const char *spelling = wf_json_spelling(item).data;
+    bool negative = spelling[0] == '-';
+    uint64_t magnitude = 0;
+    if (!parse_digits(spelling + negative, &magnitude) ||
+        magnitude > (uint64_t)INT64_MAX + negative)
+        return false;
+    *integer = (int64_t)(negative ? 0 - magnitude : magnitude);
+    return true;
+}
