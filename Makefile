@@ -8,6 +8,17 @@ PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 LIBRARIES := fuse3 libcjson libxxhash zlib
 
+# Set these empty to leave hardening to a distribution's own flags. Fortified calls need an
+# optimizer, and would hide accesses from the sanitizers.
+OPTIMIZED = $(filter-out -O0,$(lastword $(filter -O%,$(CFLAGS))))
+FORTIFY = $(if $(SANITIZE)$(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),,$(OPTIMIZED))
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+HARDENING_x86_64 := -fstack-clash-protection -fcf-protection
+HARDENING_aarch64 := -mbranch-protection=standard
+HARDENING_CFLAGS ?= -fPIE -fstack-protector-strong $(HARDENING_$(MACHINE)) \
+	$(if $(FORTIFY),-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+HARDENING_LDFLAGS ?= -pie -Wl,-z,relro,-z,now,-z,noexecstack
+
 # What the code needs, apart from the user's CFLAGS. A fused multiply-add would change values.
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes $(if $(WERROR),-Werror)
@@ -26,6 +37,11 @@ PROGRAM_SOURCES := $(sort $(shell find fs -name '*.c' -not -path 'fs/tree/*'))
 LIBRARY := $(BUILD)/libweightfs.a
 PROGRAM := $(BUILD)/weightfs
 
+# A target that installs packages does its work in a second make, which finds them when it starts.
+DEPENDENCIES = CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' mount-helpers/install-dependencies
+MAKEFLAGS += --no-print-directory
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
 .PHONY: all clean check-dependencies
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -43,8 +59,13 @@ $(BUILD)/%.o: %.c | check-dependencies
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
 
+check-dependencies:
+	@$(DEPENDENCIES) --check build
+
 clean:
 	$(RM) -r $(BUILD)
 
-include $(sort $(wildcard mount-helpers/*.mk tests/*.mk)) $(sort $(wildcard tests/*/*.mk))
+include tests/tools.mk
+include $(filter-out tests/tools.mk,$(sort $(wildcard mount-helpers/*.mk tests/*.mk)))
+include $(sort $(wildcard tests/*/*.mk))
 -include $(shell find $(BUILD)/core $(BUILD)/fs $(BUILD)/tests -name '*.d' 2>/dev/null)

@@ -1,5 +1,33 @@
+# The test suites. docs/development.md describes them.
+
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
-PYTHON := $(TOOLS)/venv/bin/python
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+FUSE318 = $(abspath $(TOOLS)/fuse318)
+
+.PHONY: test check test-programs test-sanitized test-libfuse-3.18 test-real
 
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(LIBRARY)
 	$(LINK) -o $@ $^ $(WF_LDLIBS) $(shell $(PKG_CONFIG) --libs cmocka)
+
+# All that the tests run. Other fragments add to it.
+test-programs: $(PROGRAM) $(UNIT_TESTS)
+
+check: test
+test:
+	@$(DEPENDENCIES) build run test
+	@$(MAKE) $(JOBS) --silent test-programs $(TOOLS)/venv/ready
+	WEIGHTFS=$(PROGRAM) $(PYTHON) -m pytest -q tests/unit tests/mount $(PYTEST_FLAGS)
+
+test-sanitized:
+	@$(MAKE) test BUILD=$(BUILD)/sanitized SANITIZE='$(SANITIZERS)' CFLAGS='-O1 -g'
+
+test-libfuse-3.18: $(TOOLS)/fuse318/ready
+	@PKG_CONFIG_PATH=$(FUSE318)/lib/pkgconfig $(MAKE) test BUILD=$(BUILD)/libfuse-3.18 \
+		LDFLAGS=-Wl,-rpath,$(FUSE318)/lib
+	@$(BUILD)/libfuse-3.18/weightfs --version
+
+test-real: $(TOOLS)/ggml/ready $(TOOLS)/oracles/ready
+	@$(DEPENDENCIES) build run
+	@$(MAKE) $(JOBS) --silent $(PROGRAM)
+	WEIGHTFS=$(PROGRAM) WEIGHTFS_TOOLS=$(TOOLS) $(TOOLS)/oracles/bin/python -m pytest -q -s \
+		--timeout=1800 tests/real $(PYTEST_FLAGS)

@@ -1,0 +1,13 @@
+"""A pytest plugin that closes the run with `N passed, N failed`, counting each cmocka case."""
+
+
+def pytest_unconfigure(config):
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if not reporter or not reporter.stats:
+        return
+    passed, failed, errors, skipped = (
+        reporter.stats.get(outcome, []) for outcome in ("passed", "failed", "error", "skipped")
+    )
+    cases = sum(dict(report.user_properties).get("cases", 1) for report in passed)
+    line = f"{cases} passed, {len(failed) + len(errors)} failed"
+    reporter.write_line(line + (f", {len(skipped)} skipped" if skipped else ""))
