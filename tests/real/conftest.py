@@ -1,0 +1,56 @@
+"""A trained model, and its conversions. They are made once and kept in the folder of tools."""
+
+import fcntl
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from huggingface_hub import snapshot_download
+
+from real.convert import write_gguf
+from support.program import ROOT
+
+TOOLS = Path(os.environ.get("WEIGHTFS_TOOLS", ROOT / ".tools")).resolve()
+MODELS = TOOLS / "models"
+REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def kept(path, write):
+    """Calls write(path) unless an earlier run did. An interrupted run leaves no such file."""
+    with (MODELS / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            partial = path.with_suffix(".partial")
+            write(partial)
+            partial.rename(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def llama_bin():
+    """The folder of llama.cpp's programs. Its libraries are in ../lib."""
+    return TOOLS / "ggml/bin"
+
+
+@pytest.fixture(scope="session")
+def trained_model():
+    """The snapshot folder, with config.json, model.safetensors and the tokenizer."""
+    patterns = ["*.json", "merges.txt", "model.safetensors"]
+    return Path(snapshot_download(REPOSITORY, allow_patterns=patterns, cache_dir=MODELS / "hub"))
+
+
+@pytest.fixture(scope="session")
+def trained_gguf(trained_model, llama_bin):
+    """The same model as GGUF, by the name of its quantization."""
+    original = kept(MODELS / "smollm2-F16.gguf", lambda path: write_gguf(trained_model, path))
+
+    def quantized(kind):
+        def write(path):
+            command = [llama_bin / "llama-quantize", original, path, kind]
+            result = subprocess.run(command, capture_output=True, check=False)
+            assert result.returncode == 0, result.stderr[-2000:]
+
+        return kept(MODELS / f"smollm2-{kind}.gguf", write)
+
+    return {"F16": original} | {kind: quantized(kind) for kind in ("Q8_0", "Q4_K_M", "IQ4_XS")}
