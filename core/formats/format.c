@@ -4,7 +4,6 @@
 
 #pragma weak wf_format_gguf
 #pragma weak wf_format_legacy
-#pragma weak wf_format_safetensors
 #pragma weak wf_format_pytorch
 
 /* safetensors precedes PyTorch, since the length of its header may look like a pickle or a zip. */

@@ -27,9 +27,12 @@ struct parser {
     struct wf_str text;
     size_t next;
     uint32_t depth;
-    struct wf_buffer notes; /* of the batch being parsed */
-    struct wf_buffer copy;  /* the same */
     struct wf_error *error;
+
+    /* Of the batch being parsed. */
+    uint32_t commas;
+    struct wf_buffer notes;
+    struct wf_buffer copy;
 };
 
 /* cJSON's allocator is global, and it reports a failed allocation as bad syntax. */
@@ -191,7 +194,12 @@ static bool scan_token(struct parser *parser)
     } else if ((byte == '}' || byte == ']') && parser->depth > 0) {
         parser->depth--;
         parser->next++;
-    } else if (byte == ',' || byte == ':' || is_space(byte)) {
+    } else if (byte == ',') {
+        if (++parser->commas >= WF_MAX_KEYS)
+            return wf_fail(parser->error, "the JSON has more items than the limit of %u",
+                           WF_MAX_KEYS);
+        parser->next++;
+    } else if (byte == ':' || is_space(byte)) {
         parser->next++;
     } else if (!take(parser, "true") && !take(parser, "false") && !take(parser, "null")) {
         return scan_number(parser);
@@ -206,6 +214,7 @@ static bool scan_token(struct parser *parser)
  */
 static bool scan_batch(struct parser *parser, size_t enough)
 {
+    parser->commas = 0;
     parser->notes.bytes = parser->copy.bytes = 0;
     if (parser->depth > 0) {
         wf_buffer_add_char(&parser->copy, '{');
@@ -370,6 +379,8 @@ const cJSON *wf_json_parse_file(const char *path, struct wf_access *access, stru
     const cJSON *root = parse_source(&file, arena, error);
     if (root)
         wf_access_add(access, &file);
+    else
+        wf_error_prefix(error, "%s", path);
     wf_source_close(&file);
     return root;
 }
@@ -391,7 +402,7 @@ bool wf_json_load_config(struct wf_model *model, const char *folder, const char 
     if (!*config && error->code == ENOMEM)
         return false;
     if (!*config)
-        wf_model_warn(model, path, "ignored: %s", error->text);
+        wf_model_warn(model, error->text, "the file is ignored");
     return true;
 }
 

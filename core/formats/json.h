@@ -24,7 +24,7 @@ typedef bool wf_json_visitor(const cJSON *member, void *context, struct wf_error
 bool wf_json_parse_members(struct wf_str text, wf_json_visitor *visit, void *context,
                            struct wf_error *error);
 
-/* Parses a file that holds an object, and narrows `access` by it. An error omits the path. */
+/* Parses a file that holds an object, and narrows `access` by it. An error names the path. */
 const cJSON *wf_json_parse_file(const char *path, struct wf_access *access, struct wf_arena *arena,
                                 struct wf_error *error);
 
