@@ -36,7 +36,15 @@ struct wf_dtype {
     uint32_t block_bytes;
     enum wf_number number;
     wf_kernel *kernels[WF_SIMD_COUNT]; /* all NULL where no decoding is defined */
+
+    /* The words of a block that a big-endian file reverses. All zero where that is not settled. */
+    struct {
+        uint32_t offset, word_bytes, words;
+    } swapped;
 };
+
+/* Every type in turn, then NULL. */
+const struct wf_dtype *wf_dtype_at(size_t index);
 
 /* The quantization version of today's block layouts; 0 and 1 are those of early 2023. */
 #define WF_GGML_CURRENT_LAYOUT 2U
