@@ -42,7 +42,7 @@ DEPENDENCIES = CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' mount-helpers/install-depen
 MAKEFLAGS += --no-print-directory
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: all clean check-dependencies
+.PHONY: all demo clean check-dependencies
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -58,6 +58,12 @@ $(LIBRARY): $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o)
 $(BUILD)/%.o: %.c | check-dependencies
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
+
+# MODEL and OTHER reach the recipe through its environment, whatever characters they hold.
+demo:
+	@$(DEPENDENCIES) build run
+	@$(MAKE) $(JOBS) --silent all
+	@docs/demo/run $(PROGRAM) "$${MODEL-}" "$${OTHER-}"
 
 check-dependencies:
 	@$(DEPENDENCIES) --check build

@@ -9,7 +9,7 @@ LINTERS := $(TOOLS)/venv/lint-ready
 LINT_FLAGS = $(WF_CPPFLAGS) $(LINT_CPPFLAGS) -std=c11 $(WARNINGS)
 QUICK_LINTS := lint-format lint-python lint-shell lint-headers lint-layers
 
-.PHONY: lint format lint-tidy $(QUICK_LINTS)
+.PHONY: lint format lint-tidy lint-tools $(QUICK_LINTS)
 
 lint:
 	@$(DEPENDENCIES) build lint
@@ -21,6 +21,8 @@ format:
 	@clang-format -i $(C_FILES) $(HEADERS)
 	$(PYTHON) -m ruff check --quiet --select I --fix $(FOLDERS)
 	$(PYTHON) -m ruff format $(FOLDERS)
+
+lint-tools: $(LINTERS)
 
 lint-format:
 	@clang-format --dry-run --Werror $(C_FILES) $(HEADERS)

@@ -4,7 +4,7 @@ UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 FUSE318 = $(abspath $(TOOLS)/fuse318)
 
-.PHONY: test check test-programs test-sanitized test-libfuse-3.18 test-real
+.PHONY: test check test-programs test-sanitized test-libfuse-3.18 test-real build-clang ci
 
 $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(LIBRARY)
 	$(LINK) -o $@ $^ $(WF_LDLIBS) $(shell $(PKG_CONFIG) --libs cmocka)
@@ -31,3 +31,16 @@ test-real: $(TOOLS)/ggml/ready $(TOOLS)/oracles/ready
 	@$(MAKE) $(JOBS) --silent $(PROGRAM)
 	WEIGHTFS=$(PROGRAM) WEIGHTFS_TOOLS=$(TOOLS) $(TOOLS)/oracles/bin/python -m pytest -q -s \
 		--timeout=1800 tests/real $(PYTEST_FLAGS)
+
+build-clang:
+	@$(DEPENDENCIES) build clang
+	@$(MAKE) $(JOBS) --silent all CC=clang BUILD=$(BUILD)/clang
+
+# For .ci/run. Each check has a log of its own, which is printed when the check ends.
+CI_LOGS ?= $(BUILD)/ci
+ci: $(addprefix ci/,test-sanitized test lint test-arm build-clang)
+
+ci/%:
+	@mkdir -p $(CI_LOGS); start=$$(date +%s); $(MAKE) $* >$(CI_LOGS)/$*.log 2>&1; status=$$?; \
+		echo "== make $*: status $$status after $$(($$(date +%s) - start)) s"; \
+		sed 's/^/   /' $(CI_LOGS)/$*.log; exit $$status
