@@ -1,0 +1,38 @@
+/* How far one tensor is from another of the same shape. */
+#ifndef WF_COMPARISON_H
+#define WF_COMPARISON_H
+
+#include "core/analysis/pass.h"
+
+/* Sums over the pairs of finite values. They are long, so that no F64 overflows when squared. */
+struct wf_distance {
+    uint64_t pairs;
+    long double max_abs; /* of b - a */
+    long double error_squares;
+    long double a_squares;
+    long double b_squares;
+    long double products;
+
+    /* Whether something differs that the sums leave out: NaN, infinity or undecoded bytes. */
+    bool unmeasured;
+};
+
+/* Where this is false, a comparison only tells whether the types and stored bytes are equal. */
+bool wf_comparison_is_numeric(const struct wf_tensor *a, const struct wf_tensor *b);
+
+/* Integers and F64 are compared as stored, the rest as f32. NaN equals NaN. */
+struct wf_pass *wf_comparison_pass(const struct wf_tensor *a, const struct wf_tensor *b);
+struct wf_distance wf_comparison_result(const struct wf_pass *pass);
+
+void wf_distance_add(struct wf_distance *total, const struct wf_distance *part);
+
+struct wf_figures {
+    double max_abs;
+    double rmse;
+    double rel_l2; /* |b - a| / |a|, with 0/0 as 0 */
+    double cosine; /* 1 if both are zero, and NaN if just one is */
+};
+
+struct wf_figures wf_distance_figures(const struct wf_distance *distance);
+
+#endif
