@@ -8,13 +8,13 @@
 #include "core/decode/blocks/q.h"
 #include "core/decode/blocks/ternary.h"
 
-#if defined(__x86_64__) && 0
+#if defined(__x86_64__)
 #define IF_AVX2(kernel) kernel
 #else
 #define IF_AVX2(kernel) NULL
 #endif
 
-#if defined(__aarch64__) && 0
+#if defined(__aarch64__)
 #define IF_NEON(kernel) kernel
 #else
 #define IF_NEON(kernel) NULL

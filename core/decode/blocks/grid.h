@@ -193,7 +193,7 @@ WF_INLINE struct wf_grid_run wf_iq3_s_run(const struct wf_iq3_s *block, size_t g
 #define WF_GRID_BLOCK(type, d, store, level_bits)                                                  \
     void type(const struct wf_##type *block, float *out)                                           \
     {                                                                                              \
-        const float scale = (d);                                                                   \
+        const __auto_type scale = (d);                                                             \
         for (size_t group = 0; group < 8; group++, out += 32) {                                    \
             store(out, scale, wf_##type##_run(block, group, 0), level_bits);                       \
             store(out + 8, scale, wf_##type##_run(block, group, 1), level_bits);                   \

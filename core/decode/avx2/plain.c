@@ -1,0 +1,140 @@
+/* Floats and integers in AVX2. */
+#include "core/decode/blocks/plain.h"
+#include "core/decode/avx2/avx2.h"
+
+#ifdef __x86_64__
+
+/* `values` makes eight floats of the eight elements at `bytes`. */
+#define KERNEL(type, values)                                                                       \
+    WF_AVX2_INLINE void type(const uint8_t *bytes, float *out)                                     \
+    {                                                                                              \
+        _Pragma("GCC unroll 4") for (size_t i = 0; i < 32;                                         \
+                                     i += 8, bytes += (size_t)8 * wf_##type##_bytes)               \
+            _mm256_storeu_ps(out + i, (values));                                                   \
+    }                                                                                              \
+    WF_AVX2 WF_VECTOR_KERNEL(type, avx2, 32 * wf_##type##_bytes, 32)
+
+WF_AVX2_INLINE __m256i load_u16(const uint8_t *bytes)
+{
+    return _mm256_cvtepu16_epi32(wf_avx2_load16(bytes));
+}
+
+/* The instruction converts signed words only. Both halves are exact, so their sum rounds once. */
+WF_AVX2_INLINE __m256 convert_u32(__m256i words)
+{
+    __m256 high = _mm256_cvtepi32_ps(_mm256_srli_epi32(words, 16));
+    return high * 65536.0F + _mm256_cvtepi32_ps(words & _mm256_set1_epi32(0xFFFF));
+}
+
+WF_AVX2_INLINE __m128 narrow_f64(const uint8_t *bytes)
+{
+    return _mm256_cvtpd_ps(_mm256_castsi256_pd(wf_avx2_load32(bytes)));
+}
+
+/* AVX2 cannot convert 64-bit integers, but it can when they all fit in 32 bits, as most do. */
+WF_AVX2_INLINE void i64(const uint8_t *bytes, float *out)
+{
+    __m256 first = _mm256_castsi256_ps(wf_avx2_load32(bytes));
+    __m256 second = _mm256_castsi256_ps(wf_avx2_load32(bytes + 32));
+    __m256i low = _mm256_castps_si256(_mm256_shuffle_ps(first, second, _MM_SHUFFLE(2, 0, 2, 0)));
+    __m256i high = _mm256_castps_si256(_mm256_shuffle_ps(first, second, _MM_SHUFFLE(3, 1, 3, 1)));
+    __m256i excess = high ^ _mm256_srai_epi32(low, 31);
+    if (_mm256_testz_si256(excess, excess))
+        _mm256_storeu_ps(
+            out, _mm256_cvtepi32_ps(_mm256_permute4x64_epi64(low, _MM_SHUFFLE(3, 1, 2, 0))));
+    else
+        wf_i64_scalar(bytes, out, 8);
+}
+WF_AVX2 WF_VECTOR_KERNEL(i64, avx2, 64, 8)
+
+    WF_AVX2_INLINE __m256 convert_e8m0(__m256i codes)
+{
+    /* The top bit of the mantissa makes 2^-127 of code 0, and NaN of code 255. */
+    __m256i is_end = _mm256_cmpeq_epi32(codes, _mm256_setzero_si256()) |
+                     _mm256_cmpeq_epi32(codes, _mm256_set1_epi32(255));
+    return _mm256_castsi256_ps(_mm256_slli_epi32(codes, 23) |
+                               (is_end & _mm256_set1_epi32(1 << 22)));
+}
+
+KERNEL(f64, _mm256_set_m128(narrow_f64(bytes + 32), narrow_f64(bytes)))
+KERNEL(f16, _mm256_cvtph_ps(wf_avx2_load16(bytes)))
+KERNEL(bf16, _mm256_castsi256_ps(_mm256_slli_epi32(load_u16(bytes), 16)))
+KERNEL(e8m0, convert_e8m0(wf_avx2_load_u8(bytes)))
+KERNEL(i32, _mm256_cvtepi32_ps(wf_avx2_load32(bytes)))
+KERNEL(i16, _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(wf_avx2_load16(bytes))))
+KERNEL(i8, wf_avx2_widen8(wf_avx2_load8(bytes)))
+KERNEL(u32, convert_u32(wf_avx2_load32(bytes)))
+KERNEL(u16, _mm256_cvtepi32_ps(load_u16(bytes)))
+KERNEL(u8, _mm256_cvtepi32_ps(wf_avx2_load_u8(bytes)))
+KERNEL(boolean, _mm256_cvtepi32_ps(_mm256_min_epu32(wf_avx2_load_u8(bytes), _mm256_set1_epi32(1))))
+
+/*
+ * The 8-bit floats go by way of f16, which has room for their fields and their subnormals. A power
+ * of two then makes up for the difference in bias. These work on 16 codes, one in each high byte.
+ */
+
+WF_AVX2_INLINE __m256i load_high_bytes(const uint8_t *bytes)
+{
+    return _mm256_slli_epi16(_mm256_cvtepu8_epi16(wf_avx2_load16(bytes)), 8);
+}
+
+/* All ones, which is a NaN, wherever the bits of `mask` are those of `code`. */
+WF_AVX2_INLINE __m256i nan_where(__m256i codes, int mask, int code)
+{
+    return _mm256_cmpeq_epi16(codes & _mm256_set1_epi16((short)(mask << 8)),
+                              _mm256_set1_epi16((short)(code << 8)));
+}
+
+WF_AVX2_INLINE __m256i widen_exponent(__m256i e4m3_codes)
+{
+    return _mm256_andnot_si256(_mm256_set1_epi16(0x4000), _mm256_srai_epi16(e4m3_codes, 1));
+}
+
+WF_AVX2_INLINE void store_f16(float *out, __m256i halves, float scale)
+{
+    _mm256_storeu_ps(out, _mm256_cvtph_ps(_mm256_castsi256_si128(halves)) * scale);
+    _mm256_storeu_ps(out + 8, _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1)) * scale);
+}
+
+WF_AVX2_INLINE void e5m2(const uint8_t *bytes, float *out)
+{
+    store_f16(out, load_high_bytes(bytes), 1);
+}
+WF_AVX2 WF_VECTOR_KERNEL(e5m2, avx2, 16, 16)
+
+    WF_AVX2_INLINE void e4m3(const uint8_t *bytes, float *out)
+{
+    __m256i codes = load_high_bytes(bytes);
+    store_f16(out, widen_exponent(codes) | nan_where(codes, 0x7F, 0x7F), 0x1p8F);
+}
+WF_AVX2 WF_VECTOR_KERNEL(e4m3, avx2, 16, 16)
+
+    WF_AVX2_INLINE void e4m3fnuz(const uint8_t *bytes, float *out)
+{
+    __m256i codes = load_high_bytes(bytes);
+    store_f16(out, widen_exponent(codes) | nan_where(codes, 0xFF, 0x80), 0x1p7F);
+}
+WF_AVX2 WF_VECTOR_KERNEL(e4m3fnuz, avx2, 16, 16)
+
+    /* Its top exponent is finite, so halve before converting: a subnormal shifts, the rest count
+       down. */
+    WF_AVX2_INLINE void e5m2fnuz(const uint8_t *bytes, float *out)
+{
+    __m256i codes = load_high_bytes(bytes);
+    __m256i half_size = _mm256_srli_epi16(codes & _mm256_set1_epi16(0x7FFF), 1);
+    __m256i halved = _mm256_sub_epi16(codes, _mm256_min_epi16(half_size, _mm256_set1_epi16(0x400)));
+    store_f16(out, halved | nan_where(codes, 0xFF, 0x80), 1);
+}
+WF_AVX2 WF_VECTOR_KERNEL(e5m2fnuz, avx2, 16, 16)
+
+    WF_AVX2_INLINE void e2m1(const uint8_t *bytes, float *out)
+{
+    const __m256 sizes = _mm256_setr_ps(0, 0.5F, 1, 1.5F, 2, 3, 4, 6);
+    __m256i codes = wf_avx2_spread(wf_load_u32(bytes), 4);
+    __m256 signs =
+        _mm256_and_ps(_mm256_castsi256_ps(_mm256_slli_epi32(codes, 28)), _mm256_set1_ps(-0.0F));
+    _mm256_storeu_ps(out, _mm256_or_ps(_mm256_permutevar8x32_ps(sizes, codes), signs));
+}
+WF_AVX2 WF_VECTOR_KERNEL(e2m1, avx2, 4, 8)
+
+#endif
