@@ -36,18 +36,6 @@ uint32_t wf_axes_simplify(struct wf_axis *axes, uint32_t rank)
     return kept;
 }
 
-bool wf_strided_span(const struct wf_strided *array, uint64_t *bytes)
-{
-    *bytes = array->item_bytes;
-    for (uint32_t i = 0; i < array->rank; i++) {
-        uint64_t reach;
-        if (!wf_multiply(array->axes[i].extent - 1, array->axes[i].step_bytes, &reach) ||
-            !wf_add(*bytes, reach, bytes))
-            return false;
-    }
-    return true;
-}
-
 /* How much output it takes to use the neighbours that an item has in the file. */
 static uint64_t efficient_bytes(const struct wf_strided *array)
 {

@@ -24,9 +24,6 @@ struct wf_strided {
 /* Drops axes of extent 1 and joins those that continue each other. Returns the new rank. */
 uint32_t wf_axes_simplify(struct wf_axis *axes, uint32_t rank);
 
-/* From the first item to the end of the last. False on overflow. */
-bool wf_strided_span(const struct wf_strided *array, uint64_t *bytes);
-
 /*
  * Items `first` to `first + count` in row-major order, straight from the file, with one pread for
  * each group of items that lie close together. An error does not name the file.

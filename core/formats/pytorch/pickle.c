@@ -1,0 +1,489 @@
+/* The opcodes of pickle protocols 1 to 5. Python's `pickletools` module describes each. */
+#include "core/formats/pytorch/pickle.h"
+
+#include "core/cursor.h"
+#include "core/formats/pytorch/machine.h"
+#include "core/limits.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define HIGHEST_PROTOCOL 5
+#define STOP '.'
+#define MAX_LINE_BYTES 512
+#define MAX_GLOBAL_PART_BYTES 255
+
+/* Longer ones are pickled arrays rather than text, and are skipped. */
+#define MAX_STRING_BYTES (64 * WF_MIB)
+
+struct opcode {
+    /* `operand` is the integer that follows the opcode, if any, and else the row's `constant`. */
+    bool (*run)(struct wf_machine *machine, uint64_t operand);
+    uint8_t operand_bytes;
+    uint8_t constant;
+};
+
+static struct wf_py opaque(const char *what)
+{
+    return (struct wf_py){.kind = WF_PY_OPAQUE, .count = (uint32_t)strlen(what), .text = what};
+}
+
+static bool has(struct wf_stream *stream, uint64_t bytes)
+{
+    if (bytes > wf_stream_left(stream))
+        wf_stream_skip(stream, bytes);
+    return !stream->overrun;
+}
+
+static bool skip(struct wf_stream *stream, uint64_t bytes)
+{
+    wf_stream_skip(stream, bytes);
+    return !stream->overrun;
+}
+
+static bool copy(struct wf_stream *stream, size_t bytes, void *out)
+{
+    for (size_t done = 0, step; done < bytes; done += step) {
+        step = (size_t)wf_min(bytes - done, WF_STREAM_WINDOW_BYTES);
+        struct wf_str taken = wf_cursor_take(wf_stream_need(stream, step), step);
+        memcpy((char *)out + done, taken.data, taken.bytes);
+    }
+    return !stream->overrun;
+}
+
+static uint64_t take_uint(struct wf_stream *stream, size_t bytes)
+{
+    return wf_cursor_uint(wf_stream_need(stream, bytes), bytes);
+}
+
+static bool check_protocol(struct wf_machine *machine, uint64_t protocol)
+{
+    return protocol <= HIGHEST_PROTOCOL ||
+           wf_fail(machine->error, "pickle protocol %" PRIu64 "; the highest known is %d", protocol,
+                   HIGHEST_PROTOCOL);
+}
+
+static bool check_frame(struct wf_machine *machine, uint64_t bytes)
+{
+    return has(machine->stream, bytes);
+}
+
+/* Numbers */
+
+static bool push_none(struct wf_machine *machine, uint64_t unused)
+{
+    (void)unused;
+    return wf_machine_push(machine, (struct wf_py){.kind = WF_PY_NONE});
+}
+
+static bool push_bool(struct wf_machine *machine, uint64_t truth)
+{
+    return wf_machine_push(machine, (struct wf_py){.kind = WF_PY_BOOL, .natural = truth});
+}
+
+static bool push_integer(struct wf_machine *machine, uint64_t bits)
+{
+    return wf_machine_push(machine, (struct wf_py){.kind = WF_PY_INTEGER, .natural = bits});
+}
+
+static bool push_i32(struct wf_machine *machine, uint64_t bits)
+{
+    return push_integer(machine, (uint64_t)(int64_t)(int32_t)bits);
+}
+
+static bool push_natural(struct wf_machine *machine, uint64_t natural)
+{
+    enum wf_py_kind kind = natural > INT64_MAX ? WF_PY_UNSIGNED : WF_PY_INTEGER;
+    return wf_machine_push(machine, (struct wf_py){.kind = kind, .natural = natural});
+}
+
+static bool push_huge(struct wf_machine *machine)
+{
+    return wf_machine_push(machine, opaque("int of more than 64 bits"));
+}
+
+static bool push_float(struct wf_machine *machine, uint64_t big_endian_bits)
+{
+    uint64_t bits = __builtin_bswap64(big_endian_bits);
+    return wf_machine_push(machine, (struct wf_py){.kind = WF_PY_FLOAT, .natural = bits});
+}
+
+/* Two's complement in the fewest bytes, so that from 2^63 on a ninth holds the sign. */
+static bool push_long(struct wf_machine *machine, uint64_t bytes)
+{
+    uint8_t digits[sizeof(uint64_t) + 1] = {0};
+    if (bytes > sizeof digits)
+        return skip(machine->stream, bytes) && push_huge(machine);
+    if (!copy(machine->stream, (size_t)bytes, digits))
+        return false;
+    if (bytes == 0 || bytes == sizeof digits)
+        return digits[sizeof(uint64_t)] ? push_huge(machine)
+                                        : push_natural(machine, wf_load_u64(digits));
+    struct wf_cursor cursor = wf_cursor_over(digits, sizeof digits);
+    return push_integer(machine, (uint64_t)wf_cursor_int(&cursor, (size_t)bytes));
+}
+
+static bool read_line(struct wf_machine *machine, char line[MAX_LINE_BYTES])
+{
+    for (size_t i = 0; i < MAX_LINE_BYTES && copy(machine->stream, 1, &line[i]); i++) {
+        if (line[i] == '\n') {
+            line[i] = '\0';
+            return true;
+        }
+    }
+    line[0] = '\0';
+    return wf_machine_fail(machine, "a name or number has no end");
+}
+
+/* Protocol 1 writes bools and wide integers so, and Python 2 the latter in any protocol. */
+static bool push_decimal(struct wf_machine *machine, uint64_t unused)
+{
+    (void)unused;
+    char line[MAX_LINE_BYTES];
+    if (!read_line(machine, line))
+        return false;
+    if (strcmp(line, "00") == 0 || strcmp(line, "01") == 0)
+        return push_bool(machine, line[1] == '1');
+
+    char *end;
+    bool negative = line[0] == '-';
+    errno = 0;
+    uint64_t bits = negative ? (uint64_t)strtoll(line, &end, 10) : strtoull(line, &end, 10);
+    if (end == line || (*end && strcmp(end, "L") != 0))
+        return wf_machine_fail(machine, "an integer is not decimal");
+    if (errno == ERANGE)
+        return push_huge(machine);
+    return negative ? push_integer(machine, bits) : push_natural(machine, bits);
+}
+
+/* Strings and names */
+
+static bool push_bytes(struct wf_machine *machine, uint64_t bytes)
+{
+    return skip(machine->stream, bytes) && wf_machine_push(machine, opaque("bytes"));
+}
+
+static bool push_string(struct wf_machine *machine, uint64_t bytes)
+{
+    if (bytes > MAX_STRING_BYTES)
+        return skip(machine->stream, bytes) &&
+               wf_machine_push(machine, opaque("str of more than 64 MiB"));
+    if (!has(machine->stream, bytes))
+        return false;
+    char *text = wf_machine_alloc(machine, (size_t)bytes);
+    struct wf_py string = {.kind = WF_PY_STRING, .count = (uint32_t)bytes, .text = text};
+    return text && copy(machine->stream, (size_t)bytes, text) && wf_machine_push(machine, string);
+}
+
+static bool push_global(struct wf_machine *machine, struct wf_str module, struct wf_str name)
+{
+    module.bytes = (size_t)wf_min(module.bytes, MAX_GLOBAL_PART_BYTES);
+    name.bytes = (size_t)wf_min(name.bytes, MAX_GLOBAL_PART_BYTES);
+    size_t bytes = module.bytes + 1 + name.bytes;
+    char *text = wf_machine_alloc(machine, bytes);
+    if (!text)
+        return false;
+    memcpy(text, module.data, module.bytes);
+    text[module.bytes] = '.';
+    memcpy(text + module.bytes + 1, name.data, name.bytes);
+    return wf_machine_push(
+        machine, (struct wf_py){.kind = WF_PY_GLOBAL, .count = (uint32_t)bytes, .text = text});
+}
+
+static bool global_from_lines(struct wf_machine *machine, uint64_t unused)
+{
+    (void)unused;
+    char module[MAX_LINE_BYTES];
+    char name[MAX_LINE_BYTES];
+    return read_line(machine, module) && read_line(machine, name) &&
+           push_global(machine, wf_str_of(module), wf_str_of(name));
+}
+
+static bool global_from_stack(struct wf_machine *machine, uint64_t count)
+{
+    struct wf_py parts;
+    if (!wf_machine_pop(machine, (size_t)count, &parts))
+        return false;
+    if (parts.items[0].kind != WF_PY_STRING || parts.items[1].kind != WF_PY_STRING)
+        return wf_machine_fail(machine, "the name of a global is not a string");
+    return push_global(machine, wf_py_text(parts.items[0]), wf_py_text(parts.items[1]));
+}
+
+static bool push_extension(struct wf_machine *machine, uint64_t code)
+{
+    (void)code;
+    return wf_machine_push(machine, opaque("copyreg extension"));
+}
+
+/* Containers. A `count` is that of the values taken off the stack. */
+
+static bool make_tuple(struct wf_machine *machine, uint64_t count)
+{
+    struct wf_py tuple;
+    if (!wf_machine_pop(machine, (size_t)count, &tuple))
+        return false;
+    if (tuple.count > 0) {
+        void *items = wf_machine_alloc(machine, tuple.count * sizeof *tuple.items);
+        if (!items)
+            return false;
+        tuple.items = memcpy(items, tuple.items, tuple.count * sizeof *tuple.items);
+    }
+    return wf_machine_push(machine, tuple);
+}
+
+static bool extend(struct wf_machine *machine, struct wf_py target, struct wf_py values)
+{
+    if (values.count == 0)
+        return true;
+    if (target.kind == WF_PY_DICT && values.count % 2 != 0)
+        return wf_machine_fail(machine, "a key has no value");
+
+    struct wf_py_object *object = target.object;
+    if (values.count > object->capacity - object->count) {
+        uint32_t capacity = (uint32_t)wf_max(object->count + values.count, 2 * object->capacity);
+        struct wf_py *items = wf_machine_alloc(machine, capacity * sizeof *items);
+        if (!items)
+            return false;
+        if (object->count > 0)
+            memcpy(items, object->items, object->count * sizeof *items);
+        object->items = items;
+        object->capacity = capacity;
+    }
+    memcpy(object->items + object->count, values.items, values.count * sizeof *values.items);
+    object->count += values.count;
+    return true;
+}
+
+static bool make_object(struct wf_machine *machine, enum wf_py_kind kind, uint64_t count)
+{
+    struct wf_py values;
+    struct wf_py made = {.kind = kind, .object = wf_machine_alloc(machine, sizeof *made.object)};
+    return made.object && wf_machine_pop(machine, (size_t)count, &values) &&
+           extend(machine, made, values) && wf_machine_push(machine, made);
+}
+
+static bool make_list(struct wf_machine *machine, uint64_t count)
+{
+    return make_object(machine, WF_PY_LIST, count);
+}
+
+static bool make_dict(struct wf_machine *machine, uint64_t count)
+{
+    return make_object(machine, WF_PY_DICT, count);
+}
+
+static bool add_items(struct wf_machine *machine, uint64_t count)
+{
+    struct wf_py values;
+    struct wf_py target;
+    if (!wf_machine_pop(machine, (size_t)count, &values) || !wf_machine_peek(machine, &target))
+        return false;
+    if (target.kind == WF_PY_OPAQUE)
+        return true;
+    if (target.kind != WF_PY_LIST && target.kind != WF_PY_DICT && target.kind != WF_PY_CALL)
+        return wf_machine_fail(machine, "items are added to what is not a container");
+    return extend(machine, target, values);
+}
+
+static bool discard(struct wf_machine *machine, uint64_t count)
+{
+    struct wf_py values;
+    return wf_machine_pop(machine, (size_t)count, &values);
+}
+
+static bool make_set(struct wf_machine *machine, uint64_t count)
+{
+    return discard(machine, count) && wf_machine_push(machine, opaque("set"));
+}
+
+/* Calls, which are only recorded */
+
+static bool make_call(struct wf_machine *machine, uint64_t count)
+{
+    struct wf_py parts;
+    if (!wf_machine_pop(machine, (size_t)count, &parts))
+        return false;
+    if (parts.items[1].kind != WF_PY_TUPLE)
+        return wf_machine_fail(machine, "the arguments of a call are not a tuple");
+    struct wf_py_object *call = wf_machine_alloc(machine, sizeof *call);
+    if (!call)
+        return false;
+    call->callable = parts.items[0];
+    call->arguments = parts.items[1];
+    return wf_machine_push(machine, (struct wf_py){.kind = WF_PY_CALL, .object = call});
+}
+
+/* Of a Python 2 class of the old style, whose name may follow the opcode. */
+static bool make_instance(struct wf_machine *machine, uint64_t named)
+{
+    return (!named || global_from_lines(machine, 0)) && discard(machine, WF_TO_MARK) &&
+           wf_machine_push(machine, opaque("instance"));
+}
+
+static bool make_persistent(struct wf_machine *machine, uint64_t count)
+{
+    struct wf_py parts;
+    if (!wf_machine_pop(machine, (size_t)count, &parts))
+        return false;
+    struct wf_py id = parts.items[0];
+    if (id.kind != WF_PY_TUPLE)
+        return wf_machine_push(machine, opaque("persistent id"));
+    id.kind = WF_PY_PERSISTENT;
+    return wf_machine_append(machine, &machine->pickle->persistent, &id, sizeof id) &&
+           wf_machine_push(machine, id);
+}
+
+/* The stack and the memo */
+
+static bool mark(struct wf_machine *machine, uint64_t unused)
+{
+    (void)unused;
+    return wf_machine_mark(machine);
+}
+
+static bool pop_value_or_mark(struct wf_machine *machine, uint64_t unused)
+{
+    (void)unused;
+    return discard(machine, wf_machine_depth(machine) > 0 ? 1 : WF_TO_MARK);
+}
+
+static bool duplicate(struct wf_machine *machine, uint64_t unused)
+{
+    (void)unused;
+    struct wf_py top;
+    return wf_machine_peek(machine, &top) && wf_machine_push(machine, top);
+}
+
+static bool memoize(struct wf_machine *machine, uint64_t unused)
+{
+    (void)unused;
+    return wf_machine_remember(machine, machine->memo.bytes / sizeof(struct wf_py));
+}
+
+static const struct opcode opcodes[UINT8_MAX + 1] = {
+    [0x80] = {check_protocol, .operand_bytes = 1}, /* PROTO */
+    [0x95] = {check_frame, .operand_bytes = 8},    /* FRAME */
+
+    ['N'] = {.run = push_none},                 /* NONE */
+    [0x88] = {push_bool, .constant = true},     /* NEWTRUE */
+    [0x89] = {push_bool, .constant = false},    /* NEWFALSE */
+    ['K'] = {push_integer, .operand_bytes = 1}, /* BININT1 */
+    ['M'] = {push_integer, .operand_bytes = 2}, /* BININT2 */
+    ['J'] = {push_i32, .operand_bytes = 4},     /* BININT */
+    [0x8A] = {push_long, .operand_bytes = 1},   /* LONG1 */
+    [0x8B] = {push_long, .operand_bytes = 4},   /* LONG4 */
+    ['I'] = {.run = push_decimal},              /* INT */
+    ['L'] = {.run = push_decimal},              /* LONG */
+    ['G'] = {push_float, .operand_bytes = 8},   /* BINFLOAT */
+
+    ['U'] = {push_string, .operand_bytes = 1},     /* SHORT_BINSTRING */
+    ['T'] = {push_string, .operand_bytes = 4},     /* BINSTRING */
+    [0x8C] = {push_string, .operand_bytes = 1},    /* SHORT_BINUNICODE */
+    ['X'] = {push_string, .operand_bytes = 4},     /* BINUNICODE */
+    [0x8D] = {push_string, .operand_bytes = 8},    /* BINUNICODE8 */
+    ['C'] = {push_bytes, .operand_bytes = 1},      /* SHORT_BINBYTES */
+    ['B'] = {push_bytes, .operand_bytes = 4},      /* BINBYTES */
+    [0x8E] = {push_bytes, .operand_bytes = 8},     /* BINBYTES8 */
+    [0x96] = {push_bytes, .operand_bytes = 8},     /* BYTEARRAY8 */
+    ['c'] = {.run = global_from_lines},            /* GLOBAL */
+    [0x93] = {global_from_stack, .constant = 2},   /* STACK_GLOBAL */
+    [0x82] = {push_extension, .operand_bytes = 1}, /* EXT1 */
+    [0x83] = {push_extension, .operand_bytes = 2}, /* EXT2 */
+    [0x84] = {push_extension, .operand_bytes = 4}, /* EXT4 */
+
+    [')'] = {make_tuple, .constant = 0},          /* EMPTY_TUPLE */
+    [0x85] = {make_tuple, .constant = 1},         /* TUPLE1 */
+    [0x86] = {make_tuple, .constant = 2},         /* TUPLE2 */
+    [0x87] = {make_tuple, .constant = 3},         /* TUPLE3 */
+    ['t'] = {make_tuple, .constant = WF_TO_MARK}, /* TUPLE */
+    [']'] = {make_list, .constant = 0},           /* EMPTY_LIST */
+    ['l'] = {make_list, .constant = WF_TO_MARK},  /* LIST */
+    ['}'] = {make_dict, .constant = 0},           /* EMPTY_DICT */
+    ['d'] = {make_dict, .constant = WF_TO_MARK},  /* DICT */
+    [0x8F] = {make_set, .constant = 0},           /* EMPTY_SET */
+    [0x91] = {make_set, .constant = WF_TO_MARK},  /* FROZENSET */
+    ['a'] = {add_items, .constant = 1},           /* APPEND */
+    ['e'] = {add_items, .constant = WF_TO_MARK},  /* APPENDS */
+    ['s'] = {add_items, .constant = 2},           /* SETITEM */
+    ['u'] = {add_items, .constant = WF_TO_MARK},  /* SETITEMS */
+    [0x90] = {discard, .constant = WF_TO_MARK},   /* ADDITEMS */
+
+    ['R'] = {make_call, .constant = 2},         /* REDUCE */
+    [0x81] = {make_call, .constant = 2},        /* NEWOBJ */
+    [0x92] = {make_call, .constant = 3},        /* NEWOBJ_EX */
+    ['o'] = {make_instance, .constant = false}, /* OBJ */
+    ['i'] = {make_instance, .constant = true},  /* INST */
+    ['b'] = {discard, .constant = 1},           /* BUILD: no object's state is of use here */
+    ['Q'] = {make_persistent, .constant = 1},   /* BINPERSID */
+
+    ['('] = {.run = mark},                             /* MARK */
+    ['0'] = {.run = pop_value_or_mark},                /* POP */
+    ['1'] = {discard, .constant = WF_TO_MARK},         /* POP_MARK */
+    ['2'] = {.run = duplicate},                        /* DUP */
+    [0x94] = {.run = memoize},                         /* MEMOIZE */
+    ['q'] = {wf_machine_remember, .operand_bytes = 1}, /* BINPUT */
+    ['r'] = {wf_machine_remember, .operand_bytes = 4}, /* LONG_BINPUT */
+    ['h'] = {wf_machine_recall, .operand_bytes = 1},   /* BINGET */
+    ['j'] = {wf_machine_recall, .operand_bytes = 4},   /* LONG_BINGET */
+};
+
+static bool run(struct wf_machine *machine)
+{
+    struct wf_stream *stream = machine->stream;
+    uint64_t start = wf_stream_offset(stream);
+    while (wf_stream_offset(stream) - start <= WF_MAX_HEADER_BYTES) {
+        machine->opcode_position = wf_stream_offset(stream);
+        uint8_t code = (uint8_t)take_uint(stream, 1);
+        const struct opcode *opcode = &opcodes[code];
+        uint64_t operand =
+            opcode->operand_bytes ? take_uint(stream, opcode->operand_bytes) : opcode->constant;
+        if (stream->overrun)
+            return false;
+        if (code == STOP) {
+            machine->pickle->bytes = wf_stream_offset(stream) - start;
+            return wf_machine_peek(machine, &machine->pickle->root);
+        }
+        if (!opcode->run)
+            return wf_fail(machine->error,
+                           "damaged pickle at byte %" PRIu64
+                           ": 0x%02x is not an opcode of protocols 1 to %d",
+                           machine->opcode_position, code, HIGHEST_PROTOCOL);
+        if (!opcode->run(machine, operand))
+            return false;
+    }
+    return wf_fail(machine->error, "the pickle is longer than the limit of 1 GiB");
+}
+
+bool wf_pickle_read(struct wf_pickle *pickle, struct wf_stream *stream, struct wf_error *error)
+{
+    struct wf_machine machine = {.pickle = pickle, .stream = stream, .error = error};
+    bool ok = run(&machine);
+    wf_machine_free(&machine);
+    if (!stream->overrun)
+        return ok;
+    return wf_stream_check(stream, error) &&
+           wf_fail(error, "truncated: the pickle ends early, at byte %" PRIu64, stream->end);
+}
+
+void wf_pickle_free(struct wf_pickle *pickle)
+{
+    wf_buffer_free(&pickle->persistent);
+    wf_arena_free(&pickle->arena);
+    *pickle = (struct wf_pickle){0};
+}
+
+struct wf_py wf_py_items(struct wf_py value)
+{
+    if (value.kind == WF_PY_LIST || value.kind == WF_PY_DICT || value.kind == WF_PY_CALL)
+        return (struct wf_py){WF_PY_TUPLE, value.object->count, .items = value.object->items};
+    return value.kind == WF_PY_TUPLE ? value : (struct wf_py){.kind = WF_PY_TUPLE};
+}
+
+struct wf_str wf_py_describe(struct wf_py value)
+{
+    if (value.kind == WF_PY_CALL)
+        value = value.object->callable;
+    if (value.kind == WF_PY_GLOBAL || value.kind == WF_PY_OPAQUE)
+        return wf_py_text(value);
+    return wf_str_of(value.kind == WF_PY_PERSISTENT ? "storage" : "object");
+}

@@ -1,0 +1,113 @@
+/*
+ * The container before torch 1.6: five pickles in a row (a magic number, a version, facts about
+ * the system, the saved object, a list of storage keys), then for each key a count and the data.
+ * Those are little-endian, whatever the system was.
+ */
+#include "core/formats/pytorch/checkpoint.h"
+
+#include <inttypes.h>
+
+#define VERSION 1001
+
+/* The number 0x1950A86A20F9469CFC6C, in binary and as protocol 1 writes it. */
+#define MAGIC "\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19."
+#define DECIMAL_MAGIC "L119547037146038801333356L\n."
+#define MAGIC_WITHIN_BYTES 32
+
+static bool fail_plain_pickle(struct wf_error *error)
+{
+    return wf_fail(error, "a Python pickle, but not one that torch.save wrote");
+}
+
+static bool skip_pickle(struct wf_stream *stream, struct wf_error *error)
+{
+    struct wf_pickle pickle = {0};
+    bool ok = wf_pickle_read(&pickle, stream, error);
+    wf_pickle_free(&pickle);
+    return ok;
+}
+
+/* Leaves the stream after the magic. Looks before parsing, since other pickles can be huge. */
+static bool read_magic(struct wf_stream *stream, struct wf_error *error)
+{
+    char head[MAGIC_WITHIN_BYTES];
+    size_t bytes = (size_t)wf_min(stream->end, sizeof head);
+    if (!wf_source_read(stream->source, 0, bytes, head, error))
+        return false;
+    bool found = memmem(head, bytes, MAGIC, strlen(MAGIC)) ||
+                 wf_str_starts_with((struct wf_str){head, bytes}, DECIMAL_MAGIC);
+    if (!found && bytes == sizeof head)
+        return fail_plain_pickle(error);
+    return skip_pickle(stream, error) && (found || fail_plain_pickle(error));
+}
+
+static bool read_version(struct wf_stream *stream, struct wf_error *error)
+{
+    struct wf_pickle pickle = {0};
+    uint64_t version;
+    bool ok = wf_pickle_read(&pickle, stream, error);
+    if (ok && !wf_py_as_natural(pickle.root, &version))
+        ok = fail_plain_pickle(error);
+    else if (ok && version != VERSION)
+        ok = wf_fail(error, "version %" PRIu64 " of the older PyTorch format; only %d is known",
+                     version, VERSION);
+    wf_pickle_free(&pickle);
+    return ok;
+}
+
+/* The pickle has told the count already, so that a file cut short can be laid out all the same. */
+static bool check_count(const struct wf_source *source, const struct wf_torch_storage *storage,
+                        struct wf_error *error)
+{
+    uint64_t count;
+    uint64_t expected = storage->bytes / storage->element->bytes;
+    if (storage->offset > source->bytes)
+        return true;
+    if (!wf_source_read(source, storage->offset - sizeof count, sizeof count, &count, error))
+        return false;
+    return count == expected ||
+           wf_fail(error,
+                   "damaged: storage %s has %" PRIu64 " elements by its header at byte %" PRIu64
+                   ", and %" PRIu64 " by the pickle",
+                   WF_ESCAPED(storage->key), count, storage->offset - sizeof count, expected);
+}
+
+static bool locate_storage(struct wf_torch_file *file, struct wf_py key, struct wf_error *error)
+{
+    if (key.kind != WF_PY_STRING)
+        return wf_fail(error, "damaged: the list of storages holds something other than keys");
+    struct wf_torch_storage *storage = wf_map_get(&file->storages_by_key, wf_py_text(key));
+    if (!storage || !storage->element)
+        return wf_fail(error, "storage %s is of an unknown type, so the data cannot be laid out",
+                       WF_ESCAPED(wf_py_text(key)));
+
+    storage->offset = file->expected_bytes + sizeof(uint64_t);
+    if (!wf_add(storage->offset, storage->bytes, &file->expected_bytes) ||
+        file->expected_bytes > INT64_MAX)
+        return wf_fail(error, "damaged: storage %s is larger than a file can be",
+                       WF_ESCAPED(storage->key));
+    return check_count(file->source, storage, error);
+}
+
+static bool locate_storages(struct wf_torch_file *file, struct wf_stream *stream,
+                            struct wf_error *error)
+{
+    struct wf_pickle pickle = {0};
+    bool ok = wf_pickle_read(&pickle, stream, error);
+    struct wf_py keys = wf_py_items(pickle.root);
+    file->expected_bytes = wf_stream_offset(stream);
+    for (uint32_t i = 0; ok && i < keys.count; i++)
+        ok = locate_storage(file, keys.items[i], error);
+    wf_pickle_free(&pickle);
+    return ok;
+}
+
+bool wf_torch_read_sequence(struct wf_torch_file *file, struct wf_error *error)
+{
+    struct wf_stream stream;
+    wf_stream_over_file(&stream, file->source, file->source->bytes);
+    file->version = VERSION;
+    return read_magic(&stream, error) && read_version(&stream, error) &&
+           skip_pickle(&stream, error) && wf_torch_read_pickle(file, &stream, error) &&
+           locate_storages(file, &stream, error);
+}
