@@ -24,12 +24,21 @@ extern const struct wf_format wf_format_legacy;
 extern const struct wf_format wf_format_pytorch;
 extern const struct wf_format wf_format_safetensors;
 
+/* Whether files of this format are shards with a Hugging Face config, unlike those of ggml. */
+bool wf_format_is_checkpoint(const struct wf_format *format);
+
 /* Reads the start of a file into `bytes`, and points `head` at it. */
 bool wf_format_read_head(const struct wf_source *source, char bytes[WF_FORMAT_HEAD_BYTES],
                          struct wf_str *head, struct wf_error *error);
 
-/* NULL if no format recognizes the file. */
-const struct wf_format *wf_format_recognize(struct wf_str head, uint64_t file_bytes);
+struct wf_probe {
+    const struct wf_format *format; /* NULL if none recognizes the file */
+    struct wf_str head;
+    char storage[WF_FORMAT_HEAD_BYTES];
+};
+
+/* Looks at the start of a file. An error names the path. */
+bool wf_format_probe(const char *path, struct wf_probe *probe, struct wf_error *error);
 
 /* The format of an open file, or NULL with an error that says what the file is instead. */
 const struct wf_format *wf_format_of(const struct wf_source *source, struct wf_error *error);
