@@ -15,8 +15,9 @@
 enum {
     ELEMENTS = 256 * WF_KIB / sizeof(float),
     CHECKS = 64,
-    ROUNDS = 31,
-    CALLS_PER_ROUND = 16,
+    ROUNDS = 21,
+    ROUND_NANOSECONDS = 2000000,
+    CALLS_PER_CLOCK_READING = 16,
 };
 
 /* From ggml.h of llama.cpp b9222, the release that tests/tools.mk installs. */
@@ -111,11 +112,14 @@ static double thread_nanoseconds(void)
 
 static double gigabytes_per_second(void run(const struct pair *), const struct pair *pair)
 {
-    run(pair);
-    double start = thread_nanoseconds();
-    for (int call = 0; call < CALLS_PER_ROUND; call++)
+    double start = thread_nanoseconds(), elapsed = 0;
+    size_t calls = 0;
+    while (elapsed < ROUND_NANOSECONDS) {
         run(pair);
-    return (double)CALLS_PER_ROUND * sizeof output / (thread_nanoseconds() - start);
+        if (++calls % CALLS_PER_CLOCK_READING == 0)
+            elapsed = thread_nanoseconds() - start;
+    }
+    return (double)(calls * sizeof output) / elapsed;
 }
 
 static int compare_doubles(const void *a, const void *b)
