@@ -11,21 +11,23 @@
 #include "core/decode/kernel.h"
 
 /* A point holds a level's number in 2 bits (IQ3: 3 bits) for each element, the first lowest. */
-extern const uint16_t wf_iq1_grid[2048];
-extern const uint16_t wf_iq2_xxs_grid[256], wf_iq2_xs_grid[512], wf_iq2_s_grid[1024];
-extern const uint16_t wf_iq3_xxs_grid[256], wf_iq3_s_grid[512];
+extern const uint32_t wf_iq1_grid[2048];
+extern const uint32_t wf_iq2_xxs_grid[256], wf_iq2_xs_grid[512], wf_iq2_s_grid[1024];
+extern const uint32_t wf_iq3_xxs_grid[256], wf_iq3_s_grid[512];
 
 /* An IQ1 element is -1, 0 or 1, moved by an eighth: up in the first row, down in the second. */
 static const float wf_iq1_levels[2][4] = {{-0.875F, 0.125F, 1.125F}, {-1.125F, -0.125F, 0.875F}};
-static const float wf_iq2_levels[4] = {8, 25, 43};
-static const float wf_iq3_xxs_levels[8] = {4, 12, 20, 28, 36, 44, 52, 62};
+
+/* ggml's are integers, and it divides the scale instead. No product rounds, so that is the same. */
+static const float wf_iq2_levels[4] = {8 / 8.0F, 25 / 8.0F, 43 / 8.0F};
+static const float wf_iq3_xxs_levels[8] = {1, 3, 5, 7, 9, 11, 13, 15.5F};
 static const float wf_iq3_s_levels[8] = {1, 3, 5, 7, 9, 11, 13, 15};
 
-/* Element i of the run is (d x factor) x levels[field i of point], negated if bit i of signs. */
+/* Element i of the run is (d x factor) x levels[field i of points], negated if bit i of signs. */
 struct wf_grid_run {
     float factor;
     const float *levels;
-    uint32_t point; /* IQ3: two of them, the second from bit 12 */
+    uint32_t points[2]; /* only IQ3 needs the second */
     uint32_t signs;
 };
 
@@ -38,7 +40,8 @@ static inline uint32_t wf_even_signs(uint32_t stored)
 /* 2n + 1, where n is the low `bits` of `stored`. */
 static inline float wf_odd_factor(uint32_t stored, unsigned bits)
 {
-    return (float)(int)(2 * (stored & ((1U << bits) - 1)) + 1);
+    static const float odd[16] = {1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31};
+    return odd[stored & ((1U << bits) - 1)];
 }
 
 /*
@@ -58,8 +61,8 @@ WF_INLINE struct wf_grid_run wf_iq1_s_run(const struct wf_iq1_s *block, size_t g
 {
     uint32_t word = wf_load_u16(block->groups[group]);
     uint32_t index = block->indexes[4 * group + run] | (word >> 3 * run & 7) << 8;
-    return (struct wf_grid_run){wf_odd_factor(word >> 12, 3), wf_iq1_levels[word >> 15],
-                                wf_iq1_grid[index], 0};
+    return (struct wf_grid_run){
+        wf_odd_factor(word >> 12, 3), wf_iq1_levels[word >> 15], {wf_iq1_grid[index]}, 0};
 }
 
 /*
@@ -89,7 +92,9 @@ WF_INLINE struct wf_grid_run wf_iq1_m_run(const struct wf_iq1_m *block, size_t g
     uint32_t high = (uint32_t)wf_load_u16(block->high[group]) >> 4 * run;
     uint32_t index = block->indexes[4 * group + run] | (high & 7) << 8;
     return (struct wf_grid_run){wf_odd_factor(scales >> 3 * (run / 2), 3),
-                                wf_iq1_levels[high >> 3 & 1], wf_iq1_grid[index], 0};
+                                wf_iq1_levels[high >> 3 & 1],
+                                {wf_iq1_grid[index]},
+                                0};
 }
 
 /*
@@ -111,8 +116,9 @@ WF_INLINE struct wf_grid_run wf_iq2_xxs_run(const struct wf_iq2_xxs *block, size
                                             size_t run)
 {
     uint32_t word = wf_load_u32(block->groups[group].word);
-    return (struct wf_grid_run){wf_odd_factor(word >> 28, 4) / 8, wf_iq2_levels,
-                                wf_iq2_xxs_grid[block->groups[group].indexes[run]],
+    return (struct wf_grid_run){wf_odd_factor(word >> 28, 4),
+                                wf_iq2_levels,
+                                {wf_iq2_xxs_grid[block->groups[group].indexes[run]]},
                                 wf_even_signs(word >> 7 * run)};
 }
 
@@ -127,8 +133,10 @@ WF_INLINE struct wf_grid_run wf_iq2_xs_run(const struct wf_iq2_xs *block, size_t
 {
     uint32_t word = wf_load_u16(block->runs[4 * group + run]);
     uint32_t scale = (uint32_t)block->scales[group] >> 4 * (run / 2);
-    return (struct wf_grid_run){wf_odd_factor(scale, 4) / 8, wf_iq2_levels,
-                                wf_iq2_xs_grid[word & 511], wf_even_signs(word >> 9)};
+    return (struct wf_grid_run){wf_odd_factor(scale, 4),
+                                wf_iq2_levels,
+                                {wf_iq2_xs_grid[word & 511]},
+                                wf_even_signs(word >> 9)};
 }
 
 struct wf_iq2_s {
@@ -144,7 +152,9 @@ WF_INLINE struct wf_grid_run wf_iq2_s_run(const struct wf_iq2_s *block, size_t g
 {
     int index = block->indexes[4 * group + run] | (block->high[group] >> 2 * run & 3) << 8;
     uint32_t scale = (uint32_t)block->scales[group] >> 4 * (run / 2);
-    return (struct wf_grid_run){wf_odd_factor(scale, 4) / 8, wf_iq2_levels, wf_iq2_s_grid[index],
+    return (struct wf_grid_run){wf_odd_factor(scale, 4),
+                                wf_iq2_levels,
+                                {wf_iq2_s_grid[index]},
                                 block->signs[4 * group + run]};
 }
 
@@ -162,8 +172,10 @@ WF_INLINE struct wf_grid_run wf_iq3_xxs_run(const struct wf_iq3_xxs *block, size
     const uint8_t *indexes = block->indexes[4 * group + run];
     uint32_t first = wf_iq3_xxs_grid[indexes[0]];
     uint32_t second = wf_iq3_xxs_grid[indexes[1]];
-    return (struct wf_grid_run){wf_odd_factor(word >> 28, 4) / 4, wf_iq3_xxs_levels,
-                                first | second << 12, wf_even_signs(word >> 7 * run)};
+    return (struct wf_grid_run){wf_odd_factor(word >> 28, 4),
+                                wf_iq3_xxs_levels,
+                                {first, second},
+                                wf_even_signs(word >> 7 * run)};
 }
 
 struct wf_iq3_s {
@@ -182,7 +194,8 @@ WF_INLINE struct wf_grid_run wf_iq3_s_run(const struct wf_iq3_s *block, size_t g
     uint32_t first = wf_iq3_s_grid[indexes[0] | (high & 1) << 8];
     uint32_t second = wf_iq3_s_grid[indexes[1] | (high & 2) << 7];
     return (struct wf_grid_run){wf_odd_factor(wf_load_u32(block->scales) >> 4 * group, 4),
-                                wf_iq3_s_levels, first | second << 12,
+                                wf_iq3_s_levels,
+                                {first, second},
                                 block->signs[4 * group + run]};
 }
 

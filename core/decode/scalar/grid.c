@@ -5,9 +5,10 @@
 WF_INLINE void store_run(float *out, float d, struct wf_grid_run run, unsigned level_bits)
 {
     static const float signs[] = {1, -1};
+    uint32_t fields = run.points[0] | run.points[1] << 4 * level_bits;
 #pragma GCC unroll 8
     for (unsigned i = 0; i < 8; i++) {
-        float level = run.levels[run.point >> level_bits * i & ((1U << level_bits) - 1)];
+        float level = run.levels[fields >> level_bits * i & ((1U << level_bits) - 1)];
         out[i] = d * run.factor * level * signs[run.signs >> i & 1];
     }
 }
