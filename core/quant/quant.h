@@ -1,4 +1,5 @@
-/* Quantized checkpoints, which store one weight as several tensors. docs/quantized.md lists them. */
+/* Quantized checkpoints, which store one weight as several tensors. docs/quantized.md lists them.
+ */
 #ifndef WF_QUANT_H
 #define WF_QUANT_H
 

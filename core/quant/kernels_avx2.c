@@ -1,0 +1,143 @@
+/* Eight codes at a time. The scalar kernels take the edges, and formats that are rare or small. */
+#include "core/decode/avx2/avx2.h"
+#include "core/quant/kernels.h"
+
+#ifdef __x86_64__
+
+static const struct wf_quant_kernels *const scalar = &wf_quant_kernels_scalar;
+
+/* A format's levels in registers, which have room for a table of 16. */
+struct levels {
+    __m256i mask;
+    bool has_table;
+    __m256 low, high;
+};
+
+static bool fits_registers(const struct wf_code_format *format)
+{
+    return !format->levels || format->bits == 4;
+}
+
+WF_AVX2_INLINE struct levels load_levels(const struct wf_code_format *format)
+{
+    struct levels levels = {.mask = _mm256_set1_epi32((1 << format->bits) - 1)};
+    if (format->levels) {
+        levels.has_table = true;
+        levels.low = _mm256_loadu_ps(format->levels);
+        levels.high = _mm256_loadu_ps(format->levels + 8);
+    }
+    return levels;
+}
+
+WF_AVX2_INLINE __m256 look_up(const struct levels *levels, __m256i low_bits)
+{
+    if (!levels->has_table)
+        return _mm256_cvtepi32_ps(_mm256_and_si256(low_bits, levels->mask));
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(levels->low, low_bits),
+                            _mm256_permutevar8x32_ps(levels->high, low_bits),
+                            _mm256_castsi256_ps(_mm256_slli_epi32(low_bits, 28)));
+}
+
+/* Eight codes fill `bits` bytes. Each lane picks the two bytes that hold its code, and shifts. */
+WF_AVX2 static void unpack_eights(const struct wf_code_format *format, const uint8_t *run,
+                                  size_t eights, float *out)
+{
+    int32_t positions[8];
+    for (size_t i = 0; i < 8; i++)
+        positions[i] = (int32_t)wf_code_bit(format, i);
+    __m256i bit = wf_avx2_load32(positions);
+    __m256i byte = _mm256_srli_epi32(bit, 3);
+    __m256i next_byte = _mm256_add_epi32(byte, _mm256_set1_epi32(1));
+    __m256i picks = _mm256_or_si256(byte, _mm256_slli_epi32(next_byte, 8));
+    __m256i shifts = _mm256_and_si256(bit, _mm256_set1_epi32(7));
+
+    struct levels levels = load_levels(format);
+    size_t step_bytes = format->bits;
+    for (size_t i = 0; i < eights; i++) {
+        __m256i bytes = _mm256_set1_epi64x((int64_t)wf_load_u64(run + i * step_bytes));
+        __m256i codes = _mm256_srlv_epi32(_mm256_shuffle_epi8(bytes, picks), shifts);
+        _mm256_storeu_ps(out + 8 * i, look_up(&levels, codes));
+    }
+}
+
+static void unpack_run(const struct wf_code_format *format, const uint8_t *run, size_t first,
+                       size_t count, float *out)
+{
+    if (!fits_registers(format) || format->order == WF_ORDER_WHOLE_CODES) {
+        scalar->unpack_run(format, run, first, count, out);
+        return;
+    }
+    size_t head = (size_t)wf_min(count, -first % 8);
+    size_t eights = (count - head) / 8;
+    size_t done = head + 8 * eights;
+    scalar->unpack_run(format, run, first, head, out);
+    unpack_eights(format, run + (first + head) / 8 * format->bits, eights, out + head);
+    scalar->unpack_run(format, run, first + done, count - done, out + done);
+}
+
+WF_AVX2 static void unpack_field(const struct wf_code_format *format, const uint8_t *words,
+                                 uint32_t shift, size_t count, float *out)
+{
+    size_t i = 0;
+    if (fits_registers(format)) {
+        struct levels levels = load_levels(format);
+        __m256i shifts = _mm256_set1_epi32((int32_t)shift);
+        for (; i + 8 <= count; i += 8) {
+            __m256i eight = wf_avx2_load32(words + 4 * i);
+            _mm256_storeu_ps(out + i, look_up(&levels, _mm256_srlv_epi32(eight, shifts)));
+        }
+    }
+    scalar->unpack_field(format, words + 4 * i, shift, count - i, out + i);
+}
+
+WF_AVX2_INLINE void apply(__m256 zeros, __m256 scales, __m256 biases, float *values)
+{
+    __m256 centered = _mm256_sub_ps(_mm256_loadu_ps(values), zeros);
+    _mm256_storeu_ps(values, _mm256_add_ps(_mm256_mul_ps(centered, scales), biases));
+}
+
+WF_AVX2 static void apply_runs(struct wf_groups groups, size_t count, size_t size, float *values)
+{
+    size_t whole = size - size % 8;
+    for (size_t group = 0; group < count; group++, values += size) {
+        __m256 zero = _mm256_set1_ps(groups.zeros[group]);
+        __m256 scale = _mm256_set1_ps(groups.scales[group]);
+        __m256 bias = _mm256_set1_ps(groups.biases[group]);
+        for (size_t i = 0; i < whole; i += 8)
+            apply(zero, scale, bias, values + i);
+        for (size_t i = whole; i < size; i++)
+            values[i] = wf_groups_apply(groups, group, values[i]);
+    }
+}
+
+WF_AVX2 static void apply_each(struct wf_groups groups, size_t count, float *values)
+{
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8)
+        apply(_mm256_loadu_ps(groups.zeros + i), _mm256_loadu_ps(groups.scales + i),
+              _mm256_loadu_ps(groups.biases + i), values + i);
+    scalar->apply_each(wf_groups_from(groups, i), count - i, values + i);
+}
+
+/* Plain loads: the gather instruction is slower than these on most processors. */
+WF_AVX2_INLINE __m256 gather(const float *table, const uint32_t *index)
+{
+    return _mm256_setr_ps(table[index[0]], table[index[1]], table[index[2]], table[index[3]],
+                          table[index[4]], table[index[5]], table[index[6]], table[index[7]]);
+}
+
+WF_AVX2 static void apply_indexed(struct wf_groups groups, const uint32_t *index, size_t count,
+                                  float *values)
+{
+    size_t i = 0;
+    for (; i + 8 <= count; i += 8)
+        apply(gather(groups.zeros, index + i), gather(groups.scales, index + i),
+              _mm256_set1_ps(groups.biases[0]), values + i);
+    scalar->apply_indexed(groups, index + i, count - i, values + i);
+}
+
+const struct wf_quant_kernels wf_quant_kernels_avx2 = {
+    unpack_run, unpack_field, apply_runs, apply_each, apply_indexed,
+};
+
+#endif
