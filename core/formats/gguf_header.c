@@ -84,6 +84,36 @@ static inline bool skip_string(struct walk *walk)
     return skip_items(walk, take_length(walk), 1);
 }
 
+/* Skips strings while they lie within `window`, and returns how many are left. */
+static inline uint64_t skip_near_strings(struct wf_cursor *window, uint64_t count,
+                                         size_t length_bytes)
+{
+    struct wf_cursor rest = *window; /* a copy stays in registers */
+    for (; count > 0; count--) {
+        struct wf_cursor after = rest;
+        wf_cursor_take(&after, wf_cursor_uint(&after, length_bytes));
+        if (after.left == 0)
+            break;
+        rest = after;
+    }
+    *window = rest;
+    return count;
+}
+
+/* Vocabularies make up nearly all of a header, so this loop decides how long opening takes. */
+static bool skip_strings(struct walk *walk, uint64_t count)
+{
+    struct wf_cursor *window = &walk->stream.window;
+    bool is_wide = walk->header->length_bytes == 8;
+    while ((count = is_wide ? skip_near_strings(window, count, 8)
+                            : skip_near_strings(window, count, 4)) > 0) {
+        if (!skip_string(walk))
+            return false;
+        count--;
+    }
+    return true;
+}
+
 static bool take_type(struct walk *walk, enum wf_type *type)
 {
     uint32_t id = wf_stream_u32(&walk->stream);
@@ -104,12 +134,8 @@ static bool skip_values(struct walk *walk, enum wf_type type, uint64_t count, un
     if (!check_room(walk, count, walk->header->length_bytes + (type == WF_ARRAY ? 4U : 0U)))
         return false;
 
-    if (type == WF_STRING) {
-        for (uint64_t i = 0; i < count; i++)
-            if (!skip_string(walk))
-                return false;
-        return true;
-    }
+    if (type == WF_STRING)
+        return skip_strings(walk, count);
     if (depth == WF_MAX_NESTING && count > 0)
         return wf_fail(walk->error, "arrays are nested deeper than the limit of %u",
                        WF_MAX_NESTING);
