@@ -31,4 +31,10 @@ void wf_opened_close(struct wf_opened *opened);
 /* Writes and empties `text`. Logs the cause if it ran out of memory or the write fails. */
 bool wf_output(struct wf_buffer *text);
 
+/* The same once enough has gathered to be worth a system call. */
+bool wf_output_if_full(struct wf_buffer *text);
+
+/* Writes the file at `path` in the tree, or logs why not. */
+bool wf_output_file(struct wf_tree *tree, const char *path);
+
 #endif

@@ -5,8 +5,6 @@
 #include "core/decode/dtype.h"
 #include "core/open.h"
 
-#include <stdio.h>
-
 /* Flags that only some commands take. */
 enum wf_flag {
     WF_FLAG_FOREGROUND = 1 << 0,
@@ -25,6 +23,7 @@ struct wf_options {
     unsigned threads; /* 0: as suits the machine */
     enum wf_simd simd;
     bool page_cache;
+    bool sloppy;
     struct wf_open_options open;
     struct wf_buffer fuse_options; /* the other -o options, as typed, each ended by NUL */
 
@@ -41,6 +40,6 @@ void wf_options_free(struct wf_options *options);
 const char *wf_flag_name(enum wf_flag flag);
 
 /* The part of --help that lists flags and options. */
-void wf_options_describe(FILE *out);
+void wf_options_describe(struct wf_buffer *out);
 
 #endif

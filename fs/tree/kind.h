@@ -17,7 +17,8 @@ enum wf_each {
 struct wf_kind {
     const char *name; /* for WF_EACH_*, what follows the item's name */
     enum wf_each each;
-    bool (*exists)(const struct wf_tree *tree, uint32_t item); /* NULL: always */
+    bool (*exists)(const struct wf_tree *tree,
+                   uint32_t item); /* NULL: always, as for a directory */
 
     /* A directory has these, in natural order and ended by NULL. */
     const struct wf_kind *const *children;

@@ -75,6 +75,10 @@ bool wf_tree_size(struct wf_tree *tree, struct wf_node node, uint64_t *bytes,
 /* For `open`: fails if the file is known to be unreadable, or the model has changed. */
 bool wf_tree_check(struct wf_tree *tree, struct wf_node file, struct wf_error *error);
 
+/* For handing out bytes that were read earlier: fails if the data behind them has changed. */
+bool wf_tree_check_unchanged(const struct wf_tree *tree, struct wf_node file,
+                             struct wf_error *error);
+
 /*
  * Waits for whatever the range needs. Lowers `read->bytes` at the end of the file, and may for
  * WF_COST_ROWS, though never to 0 before the end.

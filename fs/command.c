@@ -1,0 +1,79 @@
+#include "fs/command.h"
+
+#include "fs/log.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#define MAX_LOGGED_WARNINGS 20
+
+static unsigned count_processors(void)
+{
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        return (unsigned)CPU_COUNT(&allowed);
+    long online = sysconf(_SC_NPROCESSORS_ONLN); /* more than the set can hold */
+    return online > 0 ? (unsigned)online : 1;
+}
+
+static void log_warnings(struct wf_str lines)
+{
+    size_t count = 0;
+    while (lines.bytes > 0) {
+        size_t bytes = (size_t)((const char *)memchr(lines.data, '\n', lines.bytes) - lines.data);
+        if (++count <= MAX_LOGGED_WARNINGS)
+            wf_log("warning: %.*s", (int)bytes, lines.data);
+        lines = (struct wf_str){lines.data + bytes + 1, lines.bytes - bytes - 1};
+    }
+    if (count > MAX_LOGGED_WARNINGS)
+        wf_log("warning: %zu more are in warnings.txt", count - MAX_LOGGED_WARNINGS);
+}
+
+bool wf_opened_load(struct wf_opened *opened, const char *path, const struct wf_options *options)
+{
+    struct wf_error error;
+    *opened = (struct wf_opened){
+        .model = wf_model_open(path, &options->open, &error),
+        .decoder.simd = options->simd,
+        .decoder.threads = options->threads ? options->threads : count_processors(),
+    };
+    if (opened->model)
+        opened->decoder.cache = wf_cache_new(options->cache_bytes, &error);
+    if (opened->decoder.cache)
+        opened->tree = wf_tree_open(opened->model, &opened->decoder, &error);
+    if (!opened->tree)
+        return wf_log_error(&error);
+    log_warnings(wf_tree_warnings(opened->tree));
+    return true;
+}
+
+void wf_opened_close(struct wf_opened *opened)
+{
+    wf_tree_close(opened->tree);
+    wf_cache_free(opened->decoder.cache);
+    wf_model_close(opened->model);
+}
+
+bool wf_output(struct wf_buffer *text)
+{
+    struct wf_error error;
+    if (text->failed) {
+        wf_error_set_memory(&error);
+        return wf_log_error(&error);
+    }
+    for (size_t done = 0; done < text->bytes;) {
+        ssize_t written = write(STDOUT_FILENO, text->data + done, text->bytes - done);
+        if (written < 0 && errno != EINTR) {
+            wf_error_set_errno(&error, errno, "cannot write the output");
+            return wf_log_error(&error);
+        }
+        done += written > 0 ? (size_t)written : 0;
+    }
+    text->bytes = 0;
+    return true;
+}
+
+bool wf_output_if_full(struct wf_buffer *text)
+{
+    return (text->bytes < 64 * WF_KIB && !text->failed) || wf_output(text);
+}

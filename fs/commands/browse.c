@@ -1,0 +1,122 @@
+/* `weightfs ls` and `weightfs cat`: the tree with no mount. */
+#include "fs/command.h"
+#include "fs/log.h"
+
+#include <inttypes.h>
+
+static bool take_step(const struct wf_tree *tree, struct wf_str step, struct wf_entry *entry)
+{
+    if (step.bytes > NAME_MAX)
+        return false;
+    if (wf_str_is(step, "..")) {
+        entry->node = wf_tree_parent(tree, entry->node);
+    } else if (step.bytes > 0 && !wf_str_is(step, ".")) {
+        memcpy(entry->name, step.data, step.bytes);
+        entry->name[step.bytes] = '\0';
+        return wf_tree_lookup(tree, entry->node, entry->name, &entry->node);
+    }
+    return true;
+}
+
+static bool resolve(const struct wf_tree *tree, const char *path, struct wf_entry *entry)
+{
+    *entry = (struct wf_entry){.node = wf_tree_root()};
+    for (const char *step = path;; step++) {
+        size_t bytes = strcspn(step, "/");
+        if (!wf_node_is_directory(entry->node)) {
+            wf_log("%s: not a directory", path);
+            return false;
+        }
+        if (!take_step(tree, (struct wf_str){step, bytes}, entry)) {
+            wf_log("%s: no such file or directory in the model's tree", path);
+            return false;
+        }
+        step += bytes;
+        if (*step == '\0')
+            return true;
+    }
+}
+
+static bool list_entry(struct wf_tree *tree, const struct wf_entry *entry, bool is_long,
+                       struct wf_buffer *out)
+{
+    if (is_long) {
+        struct wf_error error;
+        uint64_t bytes;
+        if (!wf_tree_size(tree, entry->node, &bytes, &error))
+            return wf_log_error(&error);
+        wf_buffer_printf(out, "%c %14" PRIu64 " ", wf_node_is_directory(entry->node) ? 'd' : '-',
+                         bytes);
+    }
+    wf_buffer_printf(out, "%s\n", entry->name);
+    return wf_output_if_full(out);
+}
+
+static bool list(struct wf_tree *tree, const char *path, bool is_long)
+{
+    struct wf_entry target;
+    if (!resolve(tree, path, &target))
+        return false;
+
+    struct wf_buffer out = {0};
+    bool ok = true;
+    if (wf_node_is_directory(target.node)) {
+        struct wf_entry entry;
+        for (uint64_t position = 0; ok && wf_tree_list(tree, target.node, &position, &entry);)
+            ok = list_entry(tree, &entry, is_long, &out);
+    } else {
+        ok = list_entry(tree, &target, is_long, &out);
+    }
+    ok = ok && wf_output(&out);
+    wf_buffer_free(&out);
+    return ok;
+}
+
+int wf_command_ls(const struct wf_options *options)
+{
+    const char *path = options->operand_count > 1 ? options->operands[1] : "";
+    struct wf_opened opened;
+    bool ok = wf_opened_load(&opened, options->operands[0], options) &&
+              list(opened.tree, path, options->flags & WF_FLAG_LONG);
+    wf_opened_close(&opened);
+    return ok ? WF_EXIT_OK : WF_EXIT_FAILURE;
+}
+
+bool wf_output_file(struct wf_tree *tree, const char *path)
+{
+    struct wf_entry file;
+    struct wf_error error;
+    if (!resolve(tree, path, &file))
+        return false;
+    if (wf_node_is_directory(file.node)) {
+        wf_log("%s: is a directory; `weightfs ls` lists it", path);
+        return false;
+    }
+    if (!wf_tree_check(tree, file.node, &error))
+        return wf_log_error(&error);
+
+    struct wf_buffer out = {0};
+    struct wf_read read = {0};
+    bool ok;
+    do {
+        read.offset += read.bytes;
+        read.bytes = WF_MIB;
+        read.out = wf_buffer_extend(&out, read.bytes);
+        ok = !read.out || wf_tree_read(tree, file.node, &read, &error) || wf_log_error(&error);
+        out.bytes = read.bytes;
+        ok = ok && wf_output(&out);
+    } while (ok && read.bytes > 0);
+    wf_buffer_free(&out);
+    return ok;
+}
+
+int wf_command_cat(const struct wf_options *options)
+{
+    struct wf_opened opened;
+    bool ok = wf_opened_load(&opened, options->operands[0], options);
+    for (int i = 1; opened.tree && i < options->operand_count; i++)
+        if (!wf_output_file(opened.tree, options->operands[i]))
+            ok = false;
+    wf_opened_close(&opened);
+    return ok ? WF_EXIT_OK : WF_EXIT_FAILURE;
+}

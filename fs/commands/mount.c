@@ -1,0 +1,119 @@
+/* `weightfs mount`: open the model, mount, leave the terminal, serve, and unmount. */
+#include "fs/command.h"
+#include "fs/log.h"
+#include "fs/mount/direct_mmap.h"
+#include "fs/mount/mount_options.h"
+#include "fs/mount/mountpoint.h"
+#include "fs/mount/operations.h"
+#include "fs/mount/workers.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define WITHOUT_FUSE "`weightfs ls` and `weightfs cat` work without it"
+
+WF_PRINTF(2, 0)
+static void log_for_libfuse(enum fuse_log_level level, const char *format, va_list arguments)
+{
+    (void)level;
+    char text[WF_MESSAGE_BYTES];
+    if (vsnprintf(text, sizeof text, format, arguments) > 0)
+        wf_log("%.*s", (int)strcspn(text, "\n"), text);
+}
+
+static bool check_device(struct wf_error *error)
+{
+    if (access("/dev/fuse", R_OK | W_OK) == 0)
+        return true;
+    if (errno == ENOENT)
+        return wf_fail(error, "cannot mount: /dev/fuse is missing; " WITHOUT_FUSE);
+    return wf_fail(error, "cannot mount: no permission to use /dev/fuse; " WITHOUT_FUSE);
+}
+
+static bool prepare_mountpoint(const struct wf_options *options, struct wf_mountpoint *mountpoint,
+                               struct wf_error *error)
+{
+    if (options->operand_count > 1)
+        return wf_mountpoint_use(mountpoint, options->operands[1], error);
+    return wf_mountpoint_make(mountpoint, options->operands[0], error);
+}
+
+static struct fuse_session *new_session(const struct wf_options *options, struct wf_daemon *daemon,
+                                        struct wf_error *error)
+{
+    char *absolute = realpath(options->operands[0], NULL);
+    struct fuse_args arguments = FUSE_ARGS_INIT(0, NULL);
+    struct fuse_session *session = NULL;
+    if (wf_mount_options_build(options, absolute ? absolute : options->operands[0], &arguments,
+                               error)) {
+        fuse_set_log_func(log_for_libfuse);
+        session = fuse_session_new(&arguments, &wf_operations, sizeof wf_operations, daemon);
+        if (!session)
+            wf_error_set(error, "cannot start a FUSE session");
+    }
+    fuse_opt_free_args(&arguments);
+    free(absolute);
+    return session;
+}
+
+static bool announce(const struct wf_mountpoint *mountpoint, struct wf_error *error)
+{
+    if (mountpoint->made_name[0] && (puts(mountpoint->made_name) < 0 || fflush(stdout) != 0))
+        return wf_fail_errno(error, errno, "cannot print the mount point's name");
+    return true;
+}
+
+static bool detach(const struct wf_options *options, struct wf_error *error)
+{
+    bool foreground = options->flags & WF_FLAG_FOREGROUND;
+    if (fuse_daemonize(foreground) != 0)
+        return wf_fail(error, "cannot become a daemon");
+    if (!foreground)
+        wf_log_to_syslog();
+    return true;
+}
+
+static bool serve(const struct wf_options *options, const struct wf_opened *opened,
+                  const struct wf_mountpoint *mountpoint, struct wf_error *error)
+{
+    struct wf_daemon daemon = {
+        .model = opened->model,
+        .decoder = &opened->decoder,
+        .tree = opened->tree,
+        .page_cache = options->page_cache,
+    };
+    struct fuse_session *session = new_session(options, &daemon, error);
+    if (!session)
+        return false;
+
+    bool ok = fuse_session_mount(session, mountpoint->path) == 0;
+    if (ok) {
+        wf_direct_mmap_attach(session);
+        ok = wf_workers_greet(session, error) && announce(mountpoint, error) &&
+             detach(options, error) && wf_workers_run(session, &daemon, options->threads, error);
+        fuse_session_unmount(session);
+    } else {
+        wf_error_set(error, "%s: cannot mount here", mountpoint->path);
+    }
+    fuse_session_destroy(session);
+    return ok;
+}
+
+int wf_command_mount(const struct wf_options *options)
+{
+    struct wf_opened opened;
+    struct wf_mountpoint mountpoint = {0};
+    struct wf_error error;
+
+    bool ok = wf_opened_load(&opened, options->operands[0], options);
+    if (ok) {
+        wf_workers_hold_signals();
+        ok = (check_device(&error) && prepare_mountpoint(options, &mountpoint, &error) &&
+              serve(options, &opened, &mountpoint, &error)) ||
+             wf_log_error(&error);
+    }
+    wf_mountpoint_release(&mountpoint);
+    wf_opened_close(&opened);
+    return ok ? WF_EXIT_OK : WF_EXIT_FAILURE;
+}

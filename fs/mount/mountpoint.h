@@ -1,0 +1,23 @@
+/* The folder to mount on: the user's, or one that is made for the life of the mount. */
+#ifndef WF_MOUNTPOINT_H
+#define WF_MOUNTPOINT_H
+
+#include "core/error.h"
+
+#include <limits.h>
+
+struct wf_mountpoint {
+    char path[PATH_MAX];          /* absolute, since a daemon leaves its folder */
+    char made_name[NAME_MAX + 1]; /* empty if the user gave the folder */
+};
+
+bool wf_mountpoint_use(struct wf_mountpoint *mountpoint, const char *path, struct wf_error *error);
+
+/* Makes a new folder in the current one, named after the model. */
+bool wf_mountpoint_make(struct wf_mountpoint *mountpoint, const char *model_path,
+                        struct wf_error *error);
+
+/* Removes a folder that was made. Takes a zeroed mountpoint. */
+void wf_mountpoint_release(const struct wf_mountpoint *mountpoint);
+
+#endif

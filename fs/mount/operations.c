@@ -1,0 +1,256 @@
+#include "fs/mount/operations.h"
+
+#include "fs/mount/direct_mmap.h"
+#include "fs/mount/reads.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+/* The tree never changes, so the kernel may keep names and attributes: this many seconds. */
+#define FOREVER 1e9
+
+/* Smaller files come in one request either way, and may as well stay in the page cache. */
+#define LEAST_DIRECT_BYTES (128 * WF_KIB)
+
+#define PAGE_BYTES 4096
+
+/* "." and ".." come before the tree's own entries. */
+#define DOT_ENTRIES 2
+
+static struct wf_daemon *daemon_of(fuse_req_t request)
+{
+    return fuse_req_userdata(request);
+}
+
+/* Answers the request if there is no such inode. */
+static bool resolve(fuse_req_t request, fuse_ino_t inode, struct wf_node *node)
+{
+    if (wf_tree_node(daemon_of(request)->tree, inode, node))
+        return true;
+    fuse_reply_err(request, ENOENT);
+    return false;
+}
+
+/* All the attributes but the size, which alone can be costly. */
+static struct stat identify(const struct wf_daemon *daemon, struct wf_node node)
+{
+    const struct wf_access *access = &daemon->model->access;
+    bool is_directory = wf_node_is_directory(node);
+    return (struct stat){
+        .st_ino = wf_tree_inode(daemon->tree, node),
+        .st_mode = access->read_bits | (is_directory ? S_IFDIR | access->read_bits >> 2 : S_IFREG),
+        .st_nlink =
+            is_directory ? (nlink_t)(2 + wf_tree_count_subdirectories(daemon->tree, node)) : 1,
+        .st_uid = access->owner,
+        .st_gid = access->group,
+        .st_blksize = wf_node_cost(node) == WF_COST_BULK ? WF_MIB : PAGE_BYTES,
+        .st_atim = access->modified,
+        .st_mtim = access->modified,
+        .st_ctim = access->modified,
+    };
+}
+
+static bool describe(const struct wf_daemon *daemon, struct wf_node node,
+                     struct fuse_entry_param *entry, struct wf_error *error)
+{
+    uint64_t bytes;
+    if (!wf_tree_size(daemon->tree, node, &bytes, error))
+        return false;
+    *entry = (struct fuse_entry_param){
+        .attr = identify(daemon, node),
+        .attr_timeout = FOREVER,
+        .entry_timeout = FOREVER,
+    };
+    entry->ino = entry->attr.st_ino;
+    entry->attr.st_size = (off_t)bytes;
+    /* With fewer blocks, `tar --sparse` would take the file for a hole. */
+    entry->attr.st_blocks = (blkcnt_t)wf_divide_up(bytes, 512);
+    return true;
+}
+
+static void on_init(void *context, struct fuse_conn_info *connection)
+{
+    struct wf_daemon *daemon = context;
+    if (!wf_direct_mmap_request(connection))
+        daemon->page_cache = true;
+
+    /* Attributes come with every listing, and are never stale. */
+    connection->want &= ~(unsigned)(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA);
+}
+
+static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+    struct wf_daemon *daemon = daemon_of(request);
+    struct wf_node node;
+    if (!resolve(request, parent, &node))
+        return;
+
+    /* Inode 0 is an ENOENT that the kernel remembers. */
+    struct fuse_entry_param entry = {.entry_timeout = FOREVER};
+    struct wf_error error;
+    if (wf_tree_lookup(daemon->tree, node, name, &node) && !describe(daemon, node, &entry, &error))
+        wf_daemon_fail(request, &error);
+    else
+        fuse_reply_entry(request, &entry);
+}
+
+static void on_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
+{
+    (void)file;
+    struct wf_node node;
+    if (!resolve(request, inode, &node))
+        return;
+
+    struct fuse_entry_param entry;
+    struct wf_error error;
+    if (describe(daemon_of(request), node, &entry, &error))
+        fuse_reply_attr(request, &entry.attr, FOREVER);
+    else
+        wf_daemon_fail(request, &error);
+}
+
+static void on_opendir(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
+{
+    (void)inode;
+    file->cache_readdir = true;
+    file->keep_cache = true;
+    fuse_reply_open(request, file);
+}
+
+static bool next_entry(const struct wf_tree *tree, struct wf_node directory, uint64_t *offset,
+                       struct wf_entry *entry)
+{
+    if (*offset < DOT_ENTRIES) {
+        *entry = *offset == 0 ? (struct wf_entry){directory, "."}
+                              : (struct wf_entry){wf_tree_parent(tree, directory), ".."};
+        ++*offset;
+        return true;
+    }
+    uint64_t position = *offset - DOT_ENTRIES;
+    bool found = wf_tree_list(tree, directory, &position, entry);
+    *offset = position + DOT_ENTRIES;
+    return found;
+}
+
+/* Returns the room that the entry takes. If that is more than there is, it was not added. */
+static size_t add_entry(fuse_req_t request, const struct wf_entry *entry, uint64_t next_offset,
+                        bool with_attributes, char *out, size_t room)
+{
+    const struct wf_daemon *daemon = daemon_of(request);
+    /* Left so, with inode 0, the entry has a name and type, and the kernel looks up the rest. */
+    struct fuse_entry_param described = {.attr = identify(daemon, entry->node)};
+    if (!with_attributes)
+        return fuse_add_direntry(request, out, room, entry->name, &described.attr,
+                                 (off_t)next_offset);
+
+    struct wf_error left_for_lookup;
+    (void)describe(daemon, entry->node, &described, &left_for_lookup);
+    return fuse_add_direntry_plus(request, out, room, entry->name, &described, (off_t)next_offset);
+}
+
+static void list(fuse_req_t request, fuse_ino_t inode, size_t room, uint64_t offset,
+                 bool with_attributes)
+{
+    struct wf_node directory;
+    if (!resolve(request, inode, &directory))
+        return;
+    char *reply = malloc(room);
+    if (!reply) {
+        fuse_reply_err(request, ENOMEM);
+        return;
+    }
+
+    size_t used = 0;
+    for (struct wf_entry entry; next_entry(daemon_of(request)->tree, directory, &offset, &entry);) {
+        size_t bytes =
+            add_entry(request, &entry, offset, with_attributes, reply + used, room - used);
+        if (bytes > room - used)
+            break;
+        used += bytes;
+    }
+    fuse_reply_buf(request, reply, used);
+    free(reply);
+}
+
+static void on_readdir(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
+                       struct fuse_file_info *file)
+{
+    (void)file;
+    list(request, inode, bytes, (uint64_t)offset, false);
+}
+
+static void on_readdirplus(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
+                           struct fuse_file_info *file)
+{
+    (void)file;
+    list(request, inode, bytes, (uint64_t)offset, true);
+}
+
+/* docs/performance.md weighs the two modes. */
+static bool bypasses_page_cache(const struct wf_daemon *daemon, struct wf_node node, uint64_t bytes)
+{
+    enum wf_cost cost = wf_node_cost(node);
+    if (daemon->page_cache || cost == WF_COST_TEXT)
+        return false;
+    return cost != WF_COST_BULK || bytes > LEAST_DIRECT_BYTES;
+}
+
+static void on_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
+{
+    struct wf_daemon *daemon = daemon_of(request);
+    struct wf_node node;
+    if (!resolve(request, inode, &node))
+        return;
+    if ((file->flags & O_ACCMODE) != O_RDONLY) {
+        fuse_reply_err(request, EROFS);
+        return;
+    }
+
+    uint64_t bytes;
+    struct wf_error error;
+    if (!wf_tree_check(daemon->tree, node, &error) ||
+        !wf_tree_size(daemon->tree, node, &bytes, &error)) {
+        wf_daemon_fail(request, &error);
+        return;
+    }
+    file->direct_io = bypasses_page_cache(daemon, node, bytes);
+    /* In both modes: otherwise each open drops the pages of other processes' mappings. */
+    file->keep_cache = true;
+    fuse_reply_open(request, file);
+}
+
+static void on_read(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
+                    struct fuse_file_info *file)
+{
+    (void)file;
+    struct wf_node node;
+    if (resolve(request, inode, &node))
+        wf_reads_answer(request, node, (uint64_t)offset, bytes);
+}
+
+static void on_statfs(fuse_req_t request, fuse_ino_t inode)
+{
+    (void)inode;
+    const struct wf_model *model = daemon_of(request)->model;
+    struct statvfs totals = {
+        .f_bsize = PAGE_BYTES,
+        .f_frsize = PAGE_BYTES,
+        .f_files = (fsfilcnt_t)model->key_count + model->tensor_count,
+        .f_namemax = NAME_MAX,
+    };
+    for (uint32_t i = 0; i < model->source_count; i++)
+        totals.f_blocks += wf_divide_up(model->sources[i]->bytes, PAGE_BYTES);
+    fuse_reply_statfs(request, &totals);
+}
+
+const struct fuse_lowlevel_ops wf_operations = {
+    .init = on_init,
+    .lookup = on_lookup,
+    .getattr = on_getattr,
+    .opendir = on_opendir,
+    .readdir = on_readdir,
+    .readdirplus = on_readdirplus,
+    .open = on_open,
+    .read = on_read,
+    .statfs = on_statfs,
+};

@@ -1,0 +1,9 @@
+/* The FUSE callbacks. A session's user data is a struct wf_daemon. */
+#ifndef WF_OPERATIONS_H
+#define WF_OPERATIONS_H
+
+#include "fs/mount/daemon.h"
+
+extern const struct fuse_lowlevel_ops wf_operations;
+
+#endif

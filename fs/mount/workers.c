@@ -1,0 +1,128 @@
+#include "fs/mount/workers.h"
+
+#include "fs/mount/reads.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Enough that a few reads from a slow disk hold up no one; few enough to bound reply buffers. */
+#define LEAST_DEFAULT_WORKERS 4
+#define MOST_DEFAULT_WORKERS 16
+
+/* Its only effect is to make a worker's read of the device return. */
+#define NUDGE_SIGNAL SIGUSR1
+
+struct crew {
+    struct fuse_session *session;
+    atomic_bool stopping;
+    atomic_uint running;
+    atomic_int failure; /* an errno */
+};
+
+static sigset_t stop_signals(void)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    struct sigaction on_hangup;
+    if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN) /* nohup */
+        sigaddset(&signals, SIGHUP);
+    return signals;
+}
+
+static void do_nothing(int signal_number)
+{
+    (void)signal_number;
+}
+
+void wf_workers_hold_signals(void)
+{
+    sigset_t signals = stop_signals();
+    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+    sigaction(NUDGE_SIGNAL, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+}
+
+/* Returns the request's size, 0 once unmounted, or a negative errno. */
+static int serve_one(struct fuse_session *session, struct fuse_buf *buffer)
+{
+    int result = fuse_session_receive_buf(session, buffer);
+    if (result > 0)
+        fuse_session_process_buf(session, buffer);
+    return result;
+}
+
+bool wf_workers_greet(struct fuse_session *session, struct wf_error *error)
+{
+    struct fuse_buf buffer = {0};
+    int result = serve_one(session, &buffer);
+    free(buffer.mem);
+    if (result <= 0 || fuse_session_exited(session))
+        return wf_fail(error, "the kernel and libfuse could not agree on a session");
+    return true;
+}
+
+static void *work(void *argument)
+{
+    struct crew *crew = argument;
+    struct fuse_buf buffer = {0};
+    while (!crew->stopping) {
+        int result = serve_one(crew->session, &buffer);
+        if (result > 0 || result == -EINTR || result == -EAGAIN || result == -ENOMEM)
+            continue;
+        if (result < 0)
+            crew->failure = -result;
+        if (!atomic_exchange(&crew->stopping, true))
+            kill(getpid(), SIGTERM);
+    }
+    free(buffer.mem);
+    wf_reads_end_thread();
+    crew->running--;
+    return NULL;
+}
+
+static void dismiss(struct crew *crew, const pthread_t *workers, unsigned count)
+{
+    /* A nudge is lost if it comes just before the read, so repeat it. */
+    crew->stopping = true;
+    while (crew->running > 0) {
+        for (unsigned i = 0; i < count; i++)
+            pthread_kill(workers[i], NUDGE_SIGNAL);
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+    for (unsigned i = 0; i < count; i++)
+        pthread_join(workers[i], NULL);
+}
+
+bool wf_workers_run(struct fuse_session *session, struct wf_daemon *daemon, unsigned threads,
+                    struct wf_error *error)
+{
+    if (threads == 0)
+        threads = (unsigned)wf_min(wf_max(daemon->decoder->threads, LEAST_DEFAULT_WORKERS),
+                                   MOST_DEFAULT_WORKERS);
+    pthread_t *workers = calloc(threads, sizeof *workers);
+    if (!workers)
+        return wf_fail_memory(error);
+
+    struct crew crew = {.session = session};
+    unsigned started = 0;
+    int refusal = 0;
+    while (started < threads &&
+           (refusal = pthread_create(&workers[started], NULL, work, &crew)) == 0) {
+        started++;
+        crew.running++;
+    }
+    if (started > 0) {
+        sigset_t signals = stop_signals();
+        sigwait(&signals, &(int){0});
+        dismiss(&crew, workers, started);
+    }
+    free(workers);
+
+    if (started == 0)
+        return wf_fail_errno(error, refusal, "cannot start a thread");
+    return crew.failure == 0 || wf_fail_errno(error, crew.failure, "cannot read /dev/fuse");
+}

@@ -1,0 +1,100 @@
+/* summary.txt */
+#include "core/map.h"
+#include "fs/tree/kind.h"
+#include "fs/tree/print.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct dtype_count {
+    const char *name;
+    uint32_t tensors;
+};
+
+static int compare_dtypes(const void *a, const void *b)
+{
+    return wf_name_compare(((const struct dtype_count *)a)->name,
+                           ((const struct dtype_count *)b)->name);
+}
+
+/* Returns how many dtypes there are, or 0 when memory runs out. */
+static size_t count_dtypes(const struct wf_model *model, struct dtype_count *counts)
+{
+    struct wf_map by_name = {0};
+    size_t dtypes = 0;
+    for (uint32_t i = 0; i < model->tensor_count; i++) {
+        struct wf_str name = wf_str_of(model->tensors[i]->dtype_name);
+        struct dtype_count *count = wf_map_get(&by_name, name);
+        if (!count) {
+            count = &counts[dtypes++];
+            *count = (struct dtype_count){name.data, 0};
+            if (!wf_map_put(&by_name, name, count)) {
+                dtypes = 0;
+                break;
+            }
+        }
+        count->tensors++;
+    }
+    wf_map_free(&by_name);
+    return dtypes;
+}
+
+static void print_dtypes(struct wf_buffer *out, const struct wf_model *model)
+{
+    if (model->tensor_count == 0)
+        return;
+    struct dtype_count *counts = malloc(model->tensor_count * sizeof *counts);
+    size_t dtypes = counts ? count_dtypes(model, counts) : 0;
+    if (dtypes == 0)
+        out->failed = true;
+    else
+        qsort(counts, dtypes, sizeof *counts, compare_dtypes);
+    for (size_t i = 0; i < dtypes; i++)
+        wf_buffer_printf(out, "dtype.%s: %u\n", counts[i].name, counts[i].tensors);
+    free(counts);
+}
+
+/* A weight's packed codes may also be listed as a piece, under their stored name. */
+static bool repeats_its_weight(const struct wf_tensor *tensor)
+{
+    const struct wf_tensor *weight = tensor->part_of;
+    return weight && weight->source == tensor->source && weight->offset == tensor->offset;
+}
+
+static void print_totals(struct wf_buffer *out, const struct wf_model *model)
+{
+    uint64_t parameters = 0;
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < model->tensor_count; i++) {
+        const struct wf_tensor *tensor = model->tensors[i];
+        parameters += tensor->part_of ? 0 : tensor->elements;
+        bytes += repeats_its_weight(tensor) ? 0 : tensor->raw_bytes;
+    }
+    wf_buffer_printf(out, "parameters: %" PRIu64 "\n", parameters);
+    if (parameters > 0)
+        wf_buffer_printf(out, "bits_per_weight: %.2f\n", 8 * (double)bytes / (double)parameters);
+    else
+        wf_buffer_add_text(out, "bits_per_weight: -\n");
+}
+
+static bool render_summary(const struct wf_tree *tree, uint32_t item, struct wf_place *place,
+                           struct wf_buffer *out)
+{
+    (void)item, (void)place;
+    const struct wf_model *model = tree->model;
+
+    wf_buffer_printf(out, "format: %s\nversion: ", model->format);
+    if (model->version > 0)
+        wf_buffer_add_decimal(out, model->version);
+    else
+        wf_buffer_add_char(out, '-');
+    wf_buffer_printf(out, "\nbyte_order: %s\narchitecture: ", model->big_endian ? "big" : "little");
+    wf_print_escaped(out, model->architecture.bytes > 0 ? model->architecture : wf_str_of("-"));
+    wf_buffer_printf(out, "\nfiles: %u\nkeys: %u\ntensors: %u\n", model->source_count,
+                     model->key_count, model->tensor_count);
+    print_totals(out, model);
+    print_dtypes(out, model);
+    return false;
+}
+
+const struct wf_kind wf_kind_summary = {.name = "summary.txt", .render = render_summary};

@@ -1,0 +1,207 @@
+#include "fs/tree/text.h"
+
+#include "core/map.h"
+#include "fs/tree/kind.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* A read renders at most this much that it does not need. Shorter texts are not remembered. */
+#define BOOKMARK_SPACING (16 * WF_KIB)
+
+/* A piece this long, such as a whole tokenizer in one string, is kept and not rendered again. */
+#define KEPT_PIECE_BYTES (256 * WF_KIB)
+
+struct bookmark {
+    uint64_t offset;
+    struct wf_place place;
+    struct wf_buffer kept; /* if not empty, all the text up to the next bookmark */
+};
+
+struct text {
+    struct text_key {
+        wf_render *render;
+        uintptr_t item; /* as wide as a pointer, so that the key has no padding */
+    } key;
+    uint64_t bytes;
+    struct wf_buffer bookmarks;
+    struct text *next;
+};
+
+struct wf_texts {
+    pthread_mutex_t lock; /* a text does not change once it is listed here */
+    struct wf_map by_key;
+    struct text *all;
+};
+
+static size_t count_bookmarks(const struct text *text)
+{
+    return text->bookmarks.bytes / sizeof(struct bookmark);
+}
+
+static struct bookmark *bookmark_at(const struct text *text, size_t index)
+{
+    return (struct bookmark *)text->bookmarks.data + index;
+}
+
+static void free_bookmarks(struct text *text)
+{
+    for (size_t i = 0; i < count_bookmarks(text); i++)
+        wf_buffer_free(&bookmark_at(text, i)->kept);
+    wf_buffer_free(&text->bookmarks);
+}
+
+struct wf_texts *wf_texts_new(void)
+{
+    struct wf_texts *texts = calloc(1, sizeof *texts);
+    if (texts)
+        pthread_mutex_init(&texts->lock, NULL);
+    return texts;
+}
+
+void wf_texts_free(struct wf_texts *texts)
+{
+    if (!texts)
+        return;
+    while (texts->all) {
+        struct text *text = texts->all;
+        texts->all = text->next;
+        free_bookmarks(text);
+        free(text);
+    }
+    wf_map_free(&texts->by_key);
+    pthread_mutex_destroy(&texts->lock);
+    free(texts);
+}
+
+static struct wf_str key_bytes(const struct text_key *key)
+{
+    return (struct wf_str){(const char *)key, sizeof *key};
+}
+
+static const struct text *recall(struct wf_texts *texts, struct text_key key)
+{
+    pthread_mutex_lock(&texts->lock);
+    const struct text *text = wf_map_get(&texts->by_key, key_bytes(&key));
+    pthread_mutex_unlock(&texts->lock);
+    return text;
+}
+
+/* Takes over the bookmarks, unless it fails or another thread was quicker. */
+static bool remember(struct wf_texts *texts, struct text *measured)
+{
+    pthread_mutex_lock(&texts->lock);
+    bool ok = wf_map_get(&texts->by_key, key_bytes(&measured->key)) != NULL;
+    struct text *text = ok ? NULL : malloc(sizeof *text);
+    if (text) {
+        *text = *measured;
+        ok = wf_map_put(&texts->by_key, key_bytes(&text->key), text);
+        if (ok) {
+            text->next = texts->all;
+            texts->all = text;
+            measured->bookmarks = (struct wf_buffer){0};
+        } else {
+            free(text);
+        }
+    }
+    pthread_mutex_unlock(&texts->lock);
+    return ok;
+}
+
+/* Renders the whole text, for its size and bookmarks. */
+static bool measure(const struct wf_tree *tree, struct text *text)
+{
+    struct wf_buffer piece = {0};
+    struct wf_place place = {0};
+    uint64_t next_bookmark = BOOKMARK_SPACING;
+
+    for (bool more = true; more && !piece.failed;) {
+        struct bookmark here = {.offset = text->bytes, .place = place};
+        piece.bytes = 0;
+        more = text->key.render(tree, (uint32_t)text->key.item, &place, &piece);
+        text->bytes += piece.bytes;
+
+        bool keep = piece.bytes >= KEPT_PIECE_BYTES && !piece.failed;
+        if (!keep && here.offset < next_bookmark)
+            continue;
+        struct bookmark *added = wf_buffer_extend(&text->bookmarks, sizeof here);
+        if (!added)
+            break;
+        *added = here;
+        next_bookmark = keep ? text->bytes : here.offset + BOOKMARK_SPACING;
+        if (keep) {
+            added->kept = piece;
+            piece = (struct wf_buffer){0};
+        }
+    }
+    bool ok = !piece.failed && !text->bookmarks.failed;
+    wf_buffer_free(&piece);
+    return ok;
+}
+
+bool wf_text_size(struct wf_tree *tree, wf_render *render, uint32_t item, uint64_t *bytes,
+                  struct wf_error *error)
+{
+    struct text text = {.key = {render, item}};
+    const struct text *known = recall(tree->texts, text.key);
+    if (known) {
+        *bytes = known->bytes;
+        return true;
+    }
+    bool ok =
+        measure(tree, &text) && (text.bytes < BOOKMARK_SPACING || remember(tree->texts, &text));
+    free_bookmarks(&text);
+    *bytes = text.bytes;
+    return ok || wf_fail_memory(error);
+}
+
+/* How many bookmarks lie at or before `offset`. */
+static size_t count_bookmarks_to(const struct text *text, uint64_t offset)
+{
+    size_t low = 0;
+    for (size_t high = count_bookmarks(text); low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (bookmark_at(text, middle)->offset <= offset)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Copies what `read` wants of a piece that starts at `offset`, and returns the piece's end. */
+static uint64_t copy_overlap(const struct wf_read *read, uint64_t offset,
+                             const struct wf_buffer *piece)
+{
+    uint64_t start = wf_max(offset, read->offset);
+    uint64_t end = wf_min(offset + piece->bytes, read->offset + read->bytes);
+    if (start < end)
+        memcpy(read->out + (start - read->offset), piece->data + (start - offset), end - start);
+    return offset + piece->bytes;
+}
+
+bool wf_text_read(struct wf_tree *tree, wf_render *render, uint32_t item,
+                  const struct wf_read *read, struct wf_error *error)
+{
+    static const struct text short_text;
+    const struct text *text = recall(tree->texts, (struct text_key){render, item});
+    if (!text)
+        text = &short_text;
+
+    const uint64_t end = read->offset + read->bytes;
+    size_t next = count_bookmarks_to(text, read->offset);
+    struct bookmark at = next > 0 ? *bookmark_at(text, next - 1) : (struct bookmark){0};
+    struct wf_buffer piece = {0};
+
+    for (bool more = true; more && at.offset < end && !piece.failed;) {
+        piece.bytes = 0;
+        if (at.kept.bytes == 0)
+            more = render(tree, item, &at.place, &piece);
+        at.offset = copy_overlap(read, at.offset, at.kept.bytes > 0 ? &at.kept : &piece);
+        if (next < count_bookmarks(text) && bookmark_at(text, next)->offset == at.offset)
+            at = *bookmark_at(text, next++);
+    }
+    bool ok = !piece.failed;
+    wf_buffer_free(&piece);
+    return ok || wf_fail_memory(error);
+}
