@@ -16,6 +16,7 @@ int wf_command_mount(const struct wf_options *options);
 int wf_command_info(const struct wf_options *options);
 int wf_command_ls(const struct wf_options *options);
 int wf_command_cat(const struct wf_options *options);
+int wf_command_diff(const struct wf_options *options);
 
 /* A model with all that it takes to read it. It must not move while open. */
 struct wf_opened {

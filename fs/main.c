@@ -22,6 +22,8 @@ static const struct command {
     {"ls", "ls [-l] MODEL [PATH]", "list a directory, with no mount", WF_FLAG_LONG, 1, 2,
      wf_command_ls},
     {"cat", "cat MODEL PATH...", "print files, with no mount", 0, 2, INT_MAX, wf_command_cat},
+    {"diff", "diff [--tsv] [--tolerance REL] A B", "show what changed, and by how much",
+     WF_FLAG_TSV | WF_FLAG_TOLERANCE, 2, 2, wf_command_diff},
 };
 
 static int print_about(const struct wf_options *options)

@@ -1,5 +1,6 @@
 #include "core/analysis/comparison.h"
 
+#include "core/analysis/plain.h"
 #include "core/analysis/sums.h"
 #include "core/cursor.h"
 
@@ -69,10 +70,8 @@ static bool visit_floats(struct wf_pass *pass, const struct wf_piece *piece, str
 /* Whether its `raw` holds plain numbers that f32 would round. */
 static bool is_wide(const struct wf_tensor *tensor)
 {
-    const struct wf_dtype *dtype = tensor->dtype;
-    if (!dtype || dtype->block_elements != 1 || (tensor->layout && tensor->layout->read_f32))
-        return false;
-    return dtype->block_bytes > (dtype->number == WF_NUMBER_FLOAT ? sizeof(float) : 2);
+    const struct wf_dtype *dtype = wf_tensor_plain_dtype(tensor);
+    return dtype && dtype->block_bytes > (dtype->number == WF_NUMBER_FLOAT ? sizeof(float) : 2);
 }
 
 /* A piece of one side: stored numbers if `wide` is their type, else floats. */

@@ -2,6 +2,7 @@
 
 #include "fs/mount/direct_mmap.h"
 #include "fs/mount/reads.h"
+#include "fs/mount/slow_reads.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 #define LEAST_DIRECT_BYTES (128 * WF_KIB)
 
 #define PAGE_BYTES 4096
+#define MOST_PAGE_REQUESTS 256
 
 /* "." and ".." come before the tree's own entries. */
 #define DOT_ENTRIES 2
@@ -73,6 +75,9 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     struct wf_daemon *daemon = context;
     if (!wf_direct_mmap_request(connection))
         daemon->page_cache = true;
+
+    /* Each mapping that waits for a pass holds one of these, and the kernel's own limit is 12. */
+    connection->max_background = MOST_PAGE_REQUESTS;
 
     /* Attributes come with every listing, and are never stale. */
     connection->want &= ~(unsigned)(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA);
@@ -190,6 +195,8 @@ static void on_readdirplus(fuse_req_t request, fuse_ino_t inode, size_t bytes, o
 static bool bypasses_page_cache(const struct wf_daemon *daemon, struct wf_node node, uint64_t bytes)
 {
     enum wf_cost cost = wf_node_cost(node);
+    if (cost == WF_COST_ROWS)
+        return true; /* readahead would make `head` wait for every row */
     if (daemon->page_cache || cost == WF_COST_TEXT)
         return false;
     return cost != WF_COST_BULK || bytes > LEAST_DIRECT_BYTES;
@@ -216,15 +223,21 @@ static void on_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info 
     file->direct_io = bypasses_page_cache(daemon, node, bytes);
     /* In both modes: otherwise each open drops the pages of other processes' mappings. */
     file->keep_cache = true;
-    fuse_reply_open(request, file);
+    if (wf_node_cost(node) == WF_COST_PASS && !file->direct_io)
+        wf_slow_open(request, node, file);
+    else
+        fuse_reply_open(request, file);
 }
 
 static void on_read(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
                     struct fuse_file_info *file)
 {
-    (void)file;
     struct wf_node node;
-    if (resolve(request, inode, &node))
+    if (!resolve(request, inode, &node))
+        return;
+    if (wf_node_cost(node) == WF_COST_PASS || wf_node_cost(node) == WF_COST_ROWS)
+        wf_slow_read(request, node, (uint64_t)offset, bytes, file);
+    else
         wf_reads_answer(request, node, (uint64_t)offset, bytes);
 }
 

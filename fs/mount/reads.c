@@ -35,7 +35,7 @@ static char *reply_room(uint64_t offset, size_t bytes)
 void wf_reads_answer(fuse_req_t request, struct wf_node file, uint64_t offset, size_t bytes)
 {
     const struct wf_daemon *daemon = fuse_req_userdata(request);
-    struct wf_read read = {offset, bytes, reply_room(offset, bytes)};
+    struct wf_read read = {.offset = offset, .bytes = bytes, .out = reply_room(offset, bytes)};
     struct wf_error error;
     if (read.out ? wf_tree_read(daemon->tree, file, &read, &error) : wf_fail_memory(&error))
         fuse_reply_buf(request, read.out, read.bytes);

@@ -1,6 +1,7 @@
 #include "fs/mount/workers.h"
 
 #include "fs/mount/reads.h"
+#include "fs/mount/slow_reads.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -119,6 +120,7 @@ bool wf_workers_run(struct fuse_session *session, struct wf_daemon *daemon, unsi
         sigset_t signals = stop_signals();
         sigwait(&signals, &(int){0});
         dismiss(&crew, workers, started);
+        wf_slow_reads_stop();
     }
     free(workers);
 

@@ -50,8 +50,9 @@ bool wf_read_f32_bytes(struct wf_tree *tree, const struct wf_tensor *tensor,
         }
         if (!ok)
             return false;
-        rest = (struct wf_read){rest.offset + part.bytes, rest.bytes - part.bytes,
-                                rest.out + part.bytes};
+        rest.offset += part.bytes;
+        rest.bytes -= part.bytes;
+        rest.out += part.bytes;
     }
     return true;
 }

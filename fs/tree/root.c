@@ -1,5 +1,5 @@
 /* The top directory. */
-#include "fs/tree/kind.h"
+#include "fs/tree/views/views.h"
 
 static bool size_warnings(struct wf_tree *tree, uint32_t item, uint64_t *bytes,
                           struct wf_error *error)
@@ -30,6 +30,7 @@ static const struct wf_kind *const children[] = {
     &wf_kind_summary,
     &wf_kind_tensors,
     &wf_kind_tensor_table,
+    &wf_kind_views,
     &warnings,
     NULL,
 };

@@ -1,5 +1,6 @@
 /* Walking the tree. It is all derived from the kinds, starting at wf_kind_root. */
 #include "fs/tree/kind.h"
+#include "fs/tree/views/views.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -26,18 +27,19 @@ struct wf_tree *wf_tree_open(const struct wf_model *model, const struct wf_decod
         wf_buffer_add(&tree->warnings, model->warnings.data, model->warnings.bytes);
         number_kinds(tree, &wf_kind_root, 0);
     }
-    if (!tree || !tree->texts || tree->warnings.failed) {
+    if (!tree || !tree->texts || tree->warnings.failed)
         wf_error_set_memory(error);
-        wf_tree_close(tree);
-        return NULL;
-    }
-    return tree;
+    else if (wf_views_open(tree, error))
+        return tree;
+    wf_tree_close(tree);
+    return NULL;
 }
 
 void wf_tree_close(struct wf_tree *tree)
 {
     if (!tree)
         return;
+    wf_views_close(tree->views);
     wf_texts_free(tree->texts);
     wf_buffer_free(&tree->warnings);
     free(tree);

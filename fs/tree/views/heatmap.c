@@ -1,0 +1,203 @@
+/* views/heatmap/<name>.png: the largest magnitude in each cell, against that of a typical cell. */
+#include "core/analysis/grid.h"
+#include "fs/tree/views/png.h"
+#include "fs/tree/views/views.h"
+
+#include <math.h>
+
+#define MIN_PIXELS 64U /* a side with fewer cells is stretched */
+#define MARK_RADIUS 3U /* of the cross on NaN and infinity, in pixels */
+#define DASH_PIXELS 4U
+#define DEAD_OCTAVES 4 /* a row or column whose peak is this far below a typical cell is dead */
+
+enum {
+    COLOR_ZERO,
+    COLOR_NAN,
+    COLOR_INFINITY,
+    COLOR_RAMP, /* the rest, from faint to bright */
+    RAMP_COLORS = WF_PNG_COLORS - COLOR_RAMP,
+};
+
+/* The ramp, by octaves above the typical cell. It is steepest where outliers begin. */
+static const struct stop {
+    double octaves;
+    struct wf_color color;
+} stops[] = {
+    {-4, {12, 12, 36}},    {-1.5, {24, 36, 84}},   {0, {40, 84, 140}},   {0.75, {48, 156, 148}},
+    {1.5, {168, 216, 84}}, {2.25, {255, 228, 64}}, {4, {255, 255, 255}},
+};
+
+#define RAMP_OCTAVES (stops[WF_COUNT(stops) - 1].octaves - stops[0].octaves)
+
+struct painting {
+    struct wf_grid grid;
+    int typical; /* the median level of the cells that are finite and not zero */
+    bool has_marks;
+};
+
+static uint8_t blend(uint8_t from, uint8_t to, double share)
+{
+    return (uint8_t)(from + (to - from) * share);
+}
+
+static void mix_palette(struct wf_color palette[WF_PNG_COLORS])
+{
+    palette[COLOR_ZERO] = (struct wf_color){0, 0, 0};
+    palette[COLOR_NAN] = (struct wf_color){255, 0, 255};
+    palette[COLOR_INFINITY] = (struct wf_color){255, 0, 0};
+    const struct stop *from = stops;
+    for (int i = 0; i < RAMP_COLORS; i++) {
+        double octaves = stops[0].octaves + RAMP_OCTAVES * i / (RAMP_COLORS - 1);
+        from += octaves > from[1].octaves;
+        const struct stop *to = from + 1;
+        double share = (octaves - from->octaves) / (to->octaves - from->octaves);
+        palette[COLOR_RAMP + i] = (struct wf_color){
+            blend(from->color.red, to->color.red, share),
+            blend(from->color.green, to->color.green, share),
+            blend(from->color.blue, to->color.blue, share),
+        };
+    }
+}
+
+static size_t count_up_to(const struct wf_grid *grid, int level)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < (size_t)grid->shape.down.cells * grid->shape.across.cells; i++)
+        count += grid->peaks[i] <= level;
+    return count;
+}
+
+static int median_level(const struct wf_grid *grid)
+{
+    int low = 1;
+    int high = WF_LEVEL_INFINITY - 1;
+    size_t rank = (count_up_to(grid, 0) + count_up_to(grid, high) + 1) / 2;
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if (count_up_to(grid, middle) >= rank)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static unsigned zoom_of(struct wf_axis axis)
+{
+    return (unsigned)wf_divide_up(MIN_PIXELS, axis.cells);
+}
+
+static unsigned pixels_of(struct wf_axis axis)
+{
+    return axis.cells * zoom_of(axis);
+}
+
+/* 0 outside the grid, where an index below zero has wrapped to. */
+static int level_at(const struct wf_grid *grid, unsigned column, unsigned row)
+{
+    bool inside = column < grid->shape.across.cells && row < grid->shape.down.cells;
+    return inside ? grid->peaks[row * grid->shape.across.cells + column] : 0;
+}
+
+/* One pixel is easy to miss, so a cell that is not finite reaches out in a cross. */
+static int marked_level(const struct wf_grid *grid, unsigned x, unsigned y)
+{
+    unsigned across = zoom_of(grid->shape.across);
+    unsigned down = zoom_of(grid->shape.down);
+    int level = level_at(grid, x / across, y / down);
+    for (unsigned i = 0; i <= 2 * MARK_RADIUS && level < WF_LEVEL_INFINITY; i++) {
+        int beside = level_at(grid, (x + i - MARK_RADIUS) / across, y / down);
+        int above = level_at(grid, x / across, (y + i - MARK_RADIUS) / down);
+        if (beside >= WF_LEVEL_INFINITY || above >= WF_LEVEL_INFINITY)
+            level = beside > above ? beside : above;
+    }
+    return level;
+}
+
+/* A dead line would vanish among the live ones that share its cells, so it is drawn as dashes. */
+static bool is_dash(const struct painting *painting, struct wf_axis axis, int faintest,
+                    unsigned along)
+{
+    bool dead = faintest == 0 || faintest < painting->typical - DEAD_OCTAVES * WF_LEVELS_PER_OCTAVE;
+    return dead && axis.lines_per_cell > 1 && along / DASH_PIXELS % 3 != 2;
+}
+
+static uint8_t color_at(const void *context, unsigned x, unsigned y)
+{
+    const struct painting *painting = context;
+    const struct wf_grid *grid = &painting->grid;
+    unsigned column = x / zoom_of(grid->shape.across);
+    unsigned row = y / zoom_of(grid->shape.down);
+    int level = painting->has_marks ? marked_level(grid, x, y) : level_at(grid, column, row);
+    if (level >= WF_LEVEL_INFINITY)
+        return level > WF_LEVEL_INFINITY ? COLOR_NAN : COLOR_INFINITY;
+
+    double octaves = (double)(level - painting->typical) / WF_LEVELS_PER_OCTAVE;
+    bool dashed = is_dash(painting, grid->shape.down, grid->faintest_row[row], x) ||
+                  is_dash(painting, grid->shape.across, grid->faintest_column[column], y);
+    if (level == 0 || (dashed && octaves < 1)) /* a dash never hides an outlier */
+        return COLOR_ZERO;
+    double share = fmin(fmax((octaves - stops[0].octaves) / RAMP_OCTAVES, 0), 1);
+    return (uint8_t)(COLOR_RAMP + share * (RAMP_COLORS - 1));
+}
+
+static void paint(const struct wf_pass *pass, struct wf_buffer *png)
+{
+    struct painting painting;
+    const struct wf_grid *grid = &painting.grid;
+    wf_grid_result(pass, &painting.grid);
+    painting.typical = median_level(grid);
+    painting.has_marks = count_up_to(grid, WF_LEVEL_INFINITY - 1) < count_up_to(grid, UINT16_MAX);
+
+    struct wf_color palette[WF_PNG_COLORS];
+    mix_palette(palette);
+    wf_png_write(png, &(struct wf_picture){
+                          .width = pixels_of(grid->shape.across),
+                          .height = pixels_of(grid->shape.down),
+                          .palette = palette,
+                          .color_at = color_at,
+                          .context = &painting,
+                      });
+}
+
+static struct wf_pass *plan(const struct wf_tree *tree, uint32_t item)
+{
+    return wf_grid_pass(tree->model->tensors[item]);
+}
+
+/* A grid takes up to 640 KiB and a picture 260 KiB, so all of these stay within about 12 MiB. */
+static const struct wf_study study = {
+    .plan = plan,
+    .conclude = paint,
+    .most_spare = 12,
+    .most_busy = 12,
+};
+
+static bool size(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf_error *error)
+{
+    (void)error;
+    struct wf_grid_shape shape = wf_grid_shape_of(tree->model->tensors[item]);
+    *bytes = wf_png_bytes(pixels_of(shape.across), pixels_of(shape.down));
+    return true;
+}
+
+static bool read_range(struct wf_tree *tree, uint32_t item, struct wf_read *read,
+                       struct wf_error *error)
+{
+    return wf_results_read(&tree->views->pictures, &study, item, read, error);
+}
+
+static const struct wf_kind picture = {
+    .name = ".png",
+    .each = WF_EACH_TENSOR,
+    .exists = wf_item_has_f32,
+    .cost = WF_COST_PASS,
+    .size = size,
+    .read = read_range,
+    .check = wf_check_tensor_item,
+};
+
+const struct wf_kind wf_kind_heatmap = {
+    .name = "heatmap",
+    .children = (const struct wf_kind *const[]){&picture, NULL},
+};

@@ -1,0 +1,59 @@
+/* views/npy/<name>.npy: a header of NumPy's format 1.0, then the tensor's f32. */
+#include "fs/tree/print.h"
+#include "fs/tree/views/views.h"
+
+#define MAGIC "\x93NUMPY\x01\x00"
+#define MAGIC_BYTES (sizeof MAGIC - 1)
+#define PREFIX_BYTES (MAGIC_BYTES + sizeof(uint16_t))
+#define DATA_ALIGNMENT 64
+
+static struct wf_buffer render_header(const struct wf_tensor *tensor)
+{
+    struct wf_buffer header = {0};
+    wf_buffer_add(&header, MAGIC, MAGIC_BYTES);
+    wf_buffer_add_uint(&header, 0, sizeof(uint16_t));
+    wf_buffer_add_text(&header, "{'descr': '<f4', 'fortran_order': False, 'shape': (");
+    wf_print_shape(&header, tensor, ", ");
+    wf_buffer_add_text(&header, tensor->rank == 1 ? ",), }" : "), }");
+    wf_buffer_printf(&header, "%*s", (int)(DATA_ALIGNMENT - header.bytes % DATA_ALIGNMENT), "\n");
+    if (!header.failed) {
+        uint16_t length = (uint16_t)(header.bytes - PREFIX_BYTES);
+        memcpy(header.data + MAGIC_BYTES, &length, sizeof length);
+    }
+    return header;
+}
+
+static bool size(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf_error *error)
+{
+    const struct wf_tensor *tensor = tree->model->tensors[item];
+    struct wf_buffer header = render_header(tensor);
+    if (!wf_rendered_bytes(&header, bytes, error))
+        return false;
+    *bytes += tensor->elements * sizeof(float);
+    return true;
+}
+
+static bool read_range(struct wf_tree *tree, uint32_t item, struct wf_read *read,
+                       struct wf_error *error)
+{
+    const struct wf_tensor *tensor = tree->model->tensors[item];
+    struct wf_buffer header = render_header(tensor);
+    struct wf_read rest = *read;
+    return wf_read_take_rendered(&rest, &header, error) &&
+           (rest.bytes == 0 || wf_read_f32_bytes(tree, tensor, &rest, error));
+}
+
+static const struct wf_kind array = {
+    .name = ".npy",
+    .each = WF_EACH_TENSOR,
+    .exists = wf_item_has_f32,
+    .cost = WF_COST_BULK,
+    .size = size,
+    .read = read_range,
+    .check = wf_check_tensor_item,
+};
+
+const struct wf_kind wf_kind_npy = {
+    .name = "npy",
+    .children = (const struct wf_kind *const[]){&array, NULL},
+};

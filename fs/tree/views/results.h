@@ -1,0 +1,53 @@
+/*
+ * The results of one kind of pass, for each tensor of a tree. Readers of a tensor share one pass,
+ * which is cancelled if they all give up. Threads may share the struct.
+ */
+#ifndef WF_RESULTS_H
+#define WF_RESULTS_H
+
+#include "core/analysis/pass.h"
+#include "fs/tree/tree.h"
+
+#define WF_RESULT_BUCKETS 256
+
+/* How to come by a result. Use one study with one struct wf_results. */
+struct wf_study {
+    /* NULL when memory runs out. */
+    struct wf_pass *(*plan)(const struct wf_tree *tree, uint32_t item);
+    void (*conclude)(const struct wf_pass *pass, struct wf_buffer *result);
+
+    size_t remembered_bytes; /* if not 0, every result has this size and is kept for good */
+    unsigned most_spare;     /* how many that no one is reading are kept, ready or under way */
+    unsigned most_busy;      /* if not 0, readers of further tensors wait for their turn */
+};
+
+struct wf_results {
+    const struct wf_tree *tree;
+    pthread_mutex_t lock;
+    pthread_cond_t released;
+    LIST_HEAD(, wf_job) buckets[WF_RESULT_BUCKETS];
+    TAILQ_HEAD(, wf_job) spare; /* oldest first */
+    unsigned spare_count;
+    unsigned busy_count;
+    char *remembered;    /* a result for each tensor */
+    bool *is_remembered; /* in the same allocation */
+};
+
+void wf_results_init(struct wf_results *results, const struct wf_tree *tree);
+void wf_results_destroy(struct wf_results *results);
+
+/* Waits for a result as long as `read` has patience, and copies that range of it, if any. */
+bool wf_results_read(struct wf_results *results, const struct wf_study *study, uint32_t item,
+                     const struct wf_read *read, struct wf_error *error);
+
+/*
+ * Starts a pass that will be wanted soon, unless there is one. Returns whether a read would need no
+ * wait. Failures are left for that read to report.
+ */
+bool wf_results_prepare(struct wf_results *results, const struct wf_study *study, uint32_t item);
+
+/* A remembered result that has been read before. */
+const void *wf_results_recall(const struct wf_results *results, const struct wf_study *study,
+                              uint32_t item);
+
+#endif
