@@ -29,8 +29,14 @@ const cJSON *wf_json_parse_file(const char *path, struct wf_access *access, stru
                                 struct wf_error *error);
 
 /*
+ * After a failed wf_json_parse_file: whether the file is unusable for good, as opposed to a failure
+ * of memory or the disk. Only such a file may be ignored, or a passing fault would change a model.
+ */
+bool wf_json_is_unusable(const struct wf_error *error);
+
+/*
  * Loads the optional file `name` from `folder`, which may be NULL. `*config` is NULL if it is
- * absent or, after a warning, unusable. Fails only when memory runs out.
+ * absent or, after a warning, unusable. Fails only where memory or the disk does.
  */
 bool wf_json_load_config(struct wf_model *model, const char *folder, const char *name,
                          struct wf_arena *arena, const cJSON **config, struct wf_error *error);

@@ -258,6 +258,8 @@ static bool load(struct wf_model *model, struct wf_source *source,
 {
     (void)options;
     model->format = "safetensors";
+    model->version = 0;
+    model->big_endian = false;
     model->last_name_wins = true;
     struct reader reader = {.model = model, .source = source};
     uint32_t first = model->tensor_count;

@@ -160,7 +160,7 @@ static bool try_index(struct wf_search *search, const char *folder, const char *
     if (!index_path)
         return false;
     if (!wf_file_set_read_index(search, index_path, &access, set)) {
-        if (search->error->code == ENOMEM)
+        if (!wf_json_is_unusable(search->error))
             return false;
         wf_model_warn(search->model, search->error->text, "the file is ignored");
     }

@@ -5,8 +5,6 @@
 #include "core/map.h"
 #include "core/quant/quant.h"
 
-#pragma weak wf_quant_assemble
-
 /* What the index says of one tensor. */
 struct placement {
     const struct wf_source *source;
@@ -193,7 +191,7 @@ static bool apply_config(const struct loader *loader, const char *prefix)
     if (!wf_json_load_config(model, checkpoint.folder, "config.json", &search->scratch,
                              &checkpoint.config, search->error))
         return false;
-    if (wf_quant_assemble && !wf_quant_assemble(model, &checkpoint, &is_quantized, search->error))
+    if (!wf_quant_assemble(model, &checkpoint, &is_quantized, search->error))
         return wf_fail_in(search->error, "%s", loader->set->paths[0]);
 
     if (is_quantized || !loader->set->is_lone)

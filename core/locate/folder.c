@@ -86,12 +86,15 @@ static size_t standard_rank(const struct candidate *candidate)
     return 0;
 }
 
-/* A file that cannot be read has no weights. If it is chosen all the same, loading says why. */
+/* A file that may not be read has no weights. If it is chosen all the same, loading says why. */
 static bool probe(struct wf_search *search, const char *path, struct candidate *candidate)
 {
     struct wf_probe found;
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return true;
     if (!wf_format_probe(path, &found, search->error))
-        return search->error->code != ENOMEM;
+        return search->error->code == EACCES || search->error->code == ENOENT;
     if (found.format) {
         candidate->has_weights = true;
         candidate->is_checkpoint = wf_format_is_checkpoint(found.format);
@@ -133,7 +136,7 @@ static bool survey_index(struct survey *survey, const char *name)
         return false;
     enter(survey, candidate);
     if (!wf_file_set_read_index(search, candidate->path, &(struct wf_access){0}, &set))
-        return search->error->code != ENOMEM;
+        return wf_json_is_unusable(search->error);
 
     for (const cJSON *member = set.weight_map ? set.weight_map->child : NULL; member;
          member = member->next) {
@@ -212,6 +215,14 @@ static size_t form_rank(const struct candidate *candidate)
     return candidate->name.shard_count > 0 ? 0 : 2;
 }
 
+static size_t count_dots(const char *text)
+{
+    size_t dots = 0;
+    for (; *text; text++)
+        dots += *text == '.';
+    return dots;
+}
+
 /* The criteria in falling order of weight, each as one digit. */
 static uint64_t merit(const struct candidate *candidate)
 {
@@ -220,7 +231,7 @@ static uint64_t merit(const struct candidate *candidate)
         candidate->role == ROLE_MODEL,
         candidate->has_weights,
         standard_rank(candidate) > 0 || candidate->name.is_index,
-        is_plain(candidate),
+        NAME_MAX - count_dots(candidate->name.base), /* a variant has one more */
         WF_EXTENSION_NONE - candidate->name.extension,
         standard_rank(candidate),
         form_rank(candidate),
