@@ -163,8 +163,9 @@ static bool add_sibling(const struct split *split, uint64_t index, struct wf_err
     if (!source)
         return false;
 
-    struct wf_gguf_header part;
-    bool ok = wf_gguf_header_read(&part, source, &split->model->arena, error) &&
+    struct wf_gguf_header part = {0};
+    bool ok = wf_format_of(source, error) && /* which can tell what a failed download is */
+              wf_gguf_header_read(&part, source, &split->model->arena, error) &&
               check_belongs(split, &part, index, error) &&
               add_part(split->model, &part, index, error);
     wf_gguf_header_free(&part);
