@@ -241,6 +241,16 @@ static void on_read(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t of
         wf_reads_answer(request, node, (uint64_t)offset, bytes);
 }
 
+static void on_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
+{
+    (void)file;
+    struct wf_node node;
+    if (!resolve(request, inode, &node))
+        return;
+    wf_tree_leave(daemon_of(request)->tree, node);
+    fuse_reply_err(request, 0);
+}
+
 static void on_statfs(fuse_req_t request, fuse_ino_t inode)
 {
     (void)inode;
@@ -265,5 +275,6 @@ const struct fuse_lowlevel_ops wf_operations = {
     .readdirplus = on_readdirplus,
     .open = on_open,
     .read = on_read,
+    .release = on_release,
     .statfs = on_statfs,
 };

@@ -48,7 +48,9 @@ static bool gather(struct parked *parked, size_t *done, struct wf_error *error)
             return false;
         *done += read.bytes;
     } while (parked->fills_pages && read.bytes > 0 && *done < parked->bytes);
-    return true;
+
+    /* Python's read() looks for signals only after EINTR, and would go on through all the rows. */
+    return is_wanted(parked) || wf_fail_errno(error, EINTR, "the reader was interrupted");
 }
 
 static void count_parked(int change)

@@ -31,6 +31,8 @@ struct wf_kind {
     bool (*read)(struct wf_tree *tree, uint32_t item, struct wf_read *read, struct wf_error *error);
     /* Fails if the file is known to be unreadable. May be NULL. */
     bool (*check)(const struct wf_tree *tree, uint32_t item, struct wf_error *error);
+    /* Stops work that was begun for reads to come. May be NULL. */
+    void (*leave)(struct wf_tree *tree);
 };
 
 #define WF_MAX_KINDS 64

@@ -215,3 +215,9 @@ bool wf_tree_read(struct wf_tree *tree, struct wf_node file, struct wf_read *rea
         return wf_text_read(tree, file.kind->render, file.item, read, error);
     return file.kind->read(tree, file.item, read, error);
 }
+
+void wf_tree_leave(struct wf_tree *tree, struct wf_node file)
+{
+    if (file.kind->leave)
+        file.kind->leave(tree);
+}

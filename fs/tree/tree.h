@@ -87,4 +87,7 @@ bool wf_tree_check_unchanged(const struct wf_tree *tree, struct wf_node file,
 bool wf_tree_read(struct wf_tree *tree, struct wf_node file, struct wf_read *read,
                   struct wf_error *error);
 
+/* For `close`: a reader is done with the file, so nothing more need be computed ahead for it. */
+void wf_tree_leave(struct wf_tree *tree, struct wf_node file);
+
 #endif

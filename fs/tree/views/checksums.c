@@ -62,9 +62,15 @@ static bool read_range(struct wf_tree *tree, uint32_t item, struct wf_read *read
     return wf_rows_read(tree, &rows, read, error);
 }
 
+static void leave(struct wf_tree *tree)
+{
+    wf_results_cancel_prepared(&tree->views->checksums);
+}
+
 const struct wf_kind wf_kind_checksums = {
     .name = "checksums.txt",
     .cost = WF_COST_ROWS,
     .size = size,
     .read = read_range,
+    .leave = leave,
 };

@@ -152,12 +152,9 @@ static void release(struct wf_results *results, const struct wf_study *study, st
         wf_pass_free(job->pass);
         job->pass = NULL;
         enter_spare(results, study, job);
-        return;
+    } else {
+        free_job(job);
     }
-    /* When the last reader of a table has given up, no one wants the rows after its own. */
-    if (!job->concluded && study->remembered_bytes > 0 && results->busy_count == 0)
-        trim_spare(results, 0);
-    free_job(job);
 }
 
 static bool read_job(struct wf_results *results, const struct wf_study *study, uint32_t item,
@@ -214,4 +211,12 @@ bool wf_results_prepare(struct wf_results *results, const struct wf_study *study
     }
     pthread_mutex_unlock(&results->lock);
     return ready;
+}
+
+void wf_results_cancel_prepared(struct wf_results *results)
+{
+    pthread_mutex_lock(&results->lock);
+    if (results->busy_count == 0)
+        trim_spare(results, 0);
+    pthread_mutex_unlock(&results->lock);
 }

@@ -46,6 +46,9 @@ bool wf_results_read(struct wf_results *results, const struct wf_study *study, u
  */
 bool wf_results_prepare(struct wf_results *results, const struct wf_study *study, uint32_t item);
 
+/* Drops what was prepared and not read, unless a reader is waiting, who may be about to want it. */
+void wf_results_cancel_prepared(struct wf_results *results);
+
 /* A remembered result that has been read before. */
 const void *wf_results_recall(const struct wf_results *results, const struct wf_study *study,
                               uint32_t item);

@@ -120,11 +120,17 @@ static bool read_table(struct wf_tree *tree, uint32_t item, struct wf_read *read
     return wf_rows_read(tree, &rows, read, error);
 }
 
+static void leave_table(struct wf_tree *tree)
+{
+    wf_results_cancel_prepared(&tree->views->statistics);
+}
+
 const struct wf_kind wf_kind_stats_table = {
     .name = "stats.tsv",
     .cost = WF_COST_ROWS,
     .size = size_table,
     .read = read_table,
+    .leave = leave_table,
 };
 
 /* All of a page up to the bins. */
