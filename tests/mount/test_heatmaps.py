@@ -1,0 +1,75 @@
+"""Heat maps, read by pypng, which checks every CRC and length."""
+
+import numpy as np
+import png
+import pytest
+
+from support.gguf_files import Tensor, ramp, write_gguf
+from support.program import cat
+
+BLACK, MAGENTA, RED = (0, 0, 0), (255, 0, 255), (255, 0, 0)
+
+
+def decode(content):
+    width, height, rows, _ = png.Reader(bytes=content).asRGB8()
+    return np.array(list(rows), int).reshape(height, width, 3)
+
+
+def where(picture, color):
+    return (picture == color).all(axis=2)
+
+
+@pytest.fixture(scope="module")
+def picture(tmp_path_factory):
+    """Of a matrix with 4 x 3 values in each pixel."""
+    weights = np.random.default_rng(3).standard_normal((2048, 1536), np.float32)
+    weights[401] *= 5
+    weights[:, 301] *= -5
+    weights[1202] = 0
+    weights[1601] /= 1000
+    weights[:, 901] = 0
+    weights[803, 602] = 100
+    weights[41, 62], weights[2047, 1535] = np.nan, -np.inf
+    path = write_gguf(tmp_path_factory.mktemp("heat") / "m.gguf", {}, [Tensor.of("w", weights)])
+    return decode(cat(path, "views/heatmap/w.png"))
+
+
+def test_outliers_are_brightest(picture):
+    assert picture.shape == (512, 512, 3)
+    light = picture.sum(axis=2)
+    for means in light.mean(axis=1), light.mean(axis=0):
+        assert list(np.flatnonzero(means > 1.4 * np.median(means))) == [100]
+    assert light[200, 200] == light.max()
+
+
+def test_one_dead_line_among_live_ones_shows(picture):
+    black = where(picture, BLACK)
+    assert list(np.flatnonzero(black.mean(axis=1) > 0.5)) == [300, 400]
+    assert list(np.flatnonzero(black.mean(axis=0) > 0.5)) == [300]
+
+
+def test_nan_and_infinity_are_marked(picture):
+    marked = np.argwhere(where(picture, MAGENTA))
+    assert len(marked) > 9
+    assert tuple(marked.mean(axis=0)) == (10, 20)
+    assert where(picture, RED)[511, 511]
+    assert not where(picture, RED)[:500].any()
+
+
+def test_every_shape_gives_a_picture_of_the_stated_size(mount, tmp_path):
+    sizes = {
+        (): (64, 64),
+        (0, 5): (64, 64),
+        (513,): (64, 257),
+        (200_000,): (64, 512),
+        (70_000, 1): (511, 64),
+        (100, 30): (100, 90),
+        (80, 8, 3, 3): (80, 72),
+        (4, 128, 512): (512, 512),
+    } | {(64, 64 + extra): (64, 64 + extra) for extra in range(30)}  # more than are kept
+    tensors = [ramp(f"t{index}", *shape) for index, shape in enumerate(sizes)]
+    root = mount(write_gguf(tmp_path / "m.gguf", {}, tensors), "cache=0")
+    for index, size in enumerate(sizes.values()):
+        path = root / f"views/heatmap/t{index}.png"
+        assert decode(path.read_bytes()).shape[:2] == size
+        assert len(path.read_bytes()) == path.stat().st_size
