@@ -1,0 +1,50 @@
+"""Runs the named benchmarks, or all."""
+
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+
+from bench import analysis, memory, opening, reading
+from support.program import run
+
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in (
+        reading.kernels,
+        reading.numpy,
+        reading.cold,
+        reading.types,
+        reading.patterns,
+        reading.rows,
+        reading.quantized,
+        opening.start,
+        opening.scaling,
+        memory.memory,
+        analysis.checksums,
+        analysis.statistics,
+        analysis.diff,
+    )
+}
+
+
+def describe_machine():
+    name = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    processor = name[1] if name else platform.machine()
+    print(f"{len(os.sched_getaffinity(0))} cores of {processor}, Linux {platform.release()}")
+    print(run("--version").stdout.decode().strip().replace("\n", ", "))
+    print(f"{'medians':>54}{'ours':>9}{'peer':>9}{'ratio':>14}  target")
+
+
+def main(names):
+    if not set(names) <= set(BENCHMARKS):
+        sys.exit(f"the benchmarks are: {' '.join(BENCHMARKS)}")
+    sys.stdout.reconfigure(line_buffering=True)
+    describe_machine()
+    for name in names or BENCHMARKS:
+        print(f"\n{name}: {BENCHMARKS[name].__doc__}")
+        BENCHMARKS[name]()
+
+
+main(sys.argv[1:])

@@ -1,0 +1,155 @@
+"""How fast values come out: from kernels alone, and through a mount."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import gguf
+import numpy as np
+
+from bench import models
+from bench.measure import (
+    KIB,
+    MIB,
+    PEERS,
+    constant_daemon,
+    evict,
+    medians,
+    read_rate,
+    report,
+    seconds,
+    serving,
+)
+from bench.quantized_models import write_models
+from support import libggml
+
+
+def kernels():
+    """Each kernel, one thread, output in L2, against libggml's to_float"""
+    table = subprocess.check_output([PEERS / "kernels", libggml.LIBRARY], text=True)
+    rows = [line.split("\t") for line in table.splitlines()[1:]]
+    for name, ours, peer, _ in rows:
+        report(name, float(ours), float(peer), "GB/s", least=1)
+    means = (statistics.geometric_mean(float(row[column]) for row in rows) for column in (1, 2))
+    report("geometric mean", *means, "GB/s", least=5)
+
+
+def rate_of_every(tensors, load):
+    def load_all():
+        for tensor in tensors:
+            assert load(tensor).size == tensor.n_elements
+
+    return 4 * sum(tensor.n_elements for tensor in tensors) / seconds(load_all) / 1e9
+
+
+def fromfile_rate(model, tensors):
+    with serving(model) as daemon:
+        folder = daemon.root / "tensors"
+        return rate_of_every(tensors, lambda t: np.fromfile(folder / t.name / "f32", "<f4"))
+
+
+def numpy():
+    """np.fromfile of every tensor of the Q4_K_M model, on a fresh mount"""
+    model = models.q4_k_m()
+    tensors = models.reference_tensors(model)
+    ours, ggml, python = medians(
+        7,
+        lambda: fromfile_rate(model, tensors),
+        lambda: rate_of_every(tensors, libggml.to_float),
+        lambda: rate_of_every(tensors, lambda t: gguf.dequantize(t.data, t.tensor_type)),
+    )
+    report("against gguf.dequantize", ours, python, "GB/s", least=5)
+    report("against libggml's to_float into fresh arrays", ours, ggml, "GB/s", least=1)
+
+
+def cold():
+    """The same with the model out of the page cache"""
+    model = models.q4_k_m()
+    tensors = models.reference_tensors(model)
+    with tempfile.TemporaryDirectory(dir=models.FOLDER) as folder:
+        copy = Path(folder) / "copy.gguf"  # which no one has mapped, so that it can be evicted
+        copy.write_bytes(model.read_bytes())
+
+        def from_disk(tensor):
+            stored = np.fromfile(copy, np.uint8, tensor.n_bytes, offset=tensor.data_offset)
+            return libggml.to_float(tensor._replace(data=stored.view(tensor.data.dtype)))
+
+        ours, ggml = medians(
+            5,
+            lambda: evict(copy) or fromfile_rate(copy, tensors),
+            lambda: evict(copy) or rate_of_every(tensors, from_disk),
+        )
+    report("against read and libggml's to_float", ours, ggml, "GB/s")
+
+
+def against_constant(rounds, path, constant, piece=MIB, total=64 * MIB):
+    return medians(
+        rounds,
+        lambda: read_rate(path, piece, total),
+        lambda: read_rate(constant.root / "file", piece, total),
+    )
+
+
+def types():
+    """1 MiB reads of f32, against a FUSE daemon that returns constant bytes"""
+    with serving(models.every_type()) as daemon, constant_daemon() as constant:
+        for folder in (daemon.root / "tensors").iterdir():
+            report(folder.name, *against_constant(21, folder / "f32", constant), "GB/s", least=0.85)
+
+
+def patterns():
+    """Other ways to read Q4_K, against the same daemon"""
+
+    def together(paths):
+        with ThreadPoolExecutor(len(paths)) as pool:
+            elapsed = seconds(lambda: list(pool.map(lambda p: read_rate(p, MIB, 64 * MIB), paths)))
+        return len(paths) * 64 * MIB / elapsed / 1e9
+
+    with serving(models.every_type()) as daemon, constant_daemon() as constant:
+        path, other = (daemon.root / "tensors" / name / "f32" for name in ("Q4_K", "Q5_K"))
+        pair = medians(
+            21, lambda: together([path, other]), lambda: together([constant.root / "file"] * 2)
+        )
+        report("two readers at once", *pair, "GB/s")
+        report("128 KiB reads", *against_constant(11, path, constant, 128 * KIB), "GB/s")
+        report("4 KiB reads", *against_constant(11, path, constant, 4 * KIB, 8 * MIB), "GB/s")
+
+
+def rows():
+    """One 16 KiB row at a random place: in a 1 GiB view, against a 1 MiB view"""
+    random = np.random.default_rng(4)
+
+    def microseconds(path):
+        offsets = (random.integers(0, path.stat().st_size // (16 * KIB), 2000) * 16 * KIB).tolist()
+        with path.open("rb", buffering=0) as file:
+            elapsed = seconds(
+                lambda: [os.pread(file.fileno(), 16 * KIB, at) and 0 for at in offsets]
+            )
+        return elapsed / len(offsets) * 1e6
+
+    read_rate(models.rows())  # into the page cache
+    with serving(models.rows()) as daemon:
+        large, small = (daemon.root / "tensors" / name / "f32" for name in ("large", "small"))
+        pair = medians(11, lambda: microseconds(large), lambda: microseconds(small))
+    report("time for a row", *pair, "us", most=1.5)
+
+
+def quantized():
+    """1 MiB reads of a 14336 x 4096 weight of each scheme, on a fresh mount, against Q4_K"""
+
+    def fresh_rate(model, name, total=None):
+        with serving(model) as daemon:
+            return read_rate(daemon.root / "tensors" / name / "f32", MIB, total)
+
+    shape = (14336, 4096)
+    with tempfile.TemporaryDirectory() as folder:
+        for scheme, (model, name) in write_models(Path(folder), *shape).items():
+            pair = medians(
+                7,
+                lambda model=model, name=name: fresh_rate(model, name),
+                lambda: fresh_rate(models.rows(), "large", 4 * shape[0] * shape[1]),
+            )
+            report(scheme, *pair, "GB/s", least=0.5)
