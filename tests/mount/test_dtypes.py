@@ -11,6 +11,7 @@ from gguf.scripts.gguf_convert_endian import byteswap_tensors
 
 from support.dtype_cases import GGUF_PY_TYPES, LIBGGML_TYPES, PLAIN_TYPES, case_of
 from support.gguf_files import Tensor, write_gguf
+from support.legacy_files import llama_bytes
 from support.program import mounted
 from support.safetensors_files import write_packed
 from support.tree import assert_same_bits, read_f32
@@ -22,9 +23,9 @@ SAFETENSORS_TYPES = [*PLAIN_TYPES, "BOOL", "F4"]
 
 # What each id means in GGJT v1 and v2, which hold quantization versions 0 and 1.
 GGJT_TYPES = {
-    1: {"Q4_0_V0": 2, "Q4_1_V0": 3, "Q4_2_V0": 4, "Q4_3_V0": 5, "Q5_0_V0": 6, "Q5_1_V0": 7,
-        "Q8_0_V0": 8},
-    2: {"Q4_0_V1": 2, "Q4_1_V1": 3, "Q5_0": 6, "Q5_1": 7, "Q8_0_V0": 8},
+    "ggjt1": {"Q4_0_V0": 2, "Q4_1_V0": 3, "Q4_2_V0": 4, "Q4_3_V0": 5, "Q5_0_V0": 6,
+              "Q5_1_V0": 7, "Q8_0_V0": 8},
+    "ggjt2": {"Q4_0_V1": 2, "Q4_1_V1": 3, "Q5_0": 6, "Q5_1": 7, "Q8_0_V0": 8},
 }  # fmt: skip
 
 # llama.cpp's converter swaps these scales too, in releases later than our gguf-py.
@@ -35,8 +36,7 @@ MODELS = {
     "little.gguf": GGUF_TYPES,
     "big.gguf": BIG_ENDIAN_TYPES,
     "model.safetensors": SAFETENSORS_TYPES,
-    "v1.ggjt": GGJT_TYPES[1],
-    "v2.ggjt": GGJT_TYPES[2],
+    **GGJT_TYPES,
 }
 SIMD = pytest.mark.parametrize("options", ["simd=scalar", ""], ids=["scalar", "default"])
 
@@ -53,15 +53,11 @@ def big_endian_blocks(name):
     return blocks
 
 
-def write_ggjt(path, version):
-    """A LLaMA file whose vocabulary is one token."""
-    content = bytearray(b"tjgg" + struct.pack("<9Icf", version, 1, 64, 1, 1, 1, 64, 2, 1, b"a", 0))
-    for name, ggml_id in GGJT_TYPES[version].items():
-        case = case_of(name)
-        content += struct.pack("<5I", 2, len(name), ggml_id, *reversed(case.values.shape))
-        content += name.encode()
-        content += bytes(-len(content) % 32) + case.blocks.tobytes()
-    path.write_bytes(content)
+def ggml_tensors(ids, blocks_of=lambda name: case_of(name).blocks):
+    return [
+        Tensor(name, case_of(name).values.shape, ggml_id, blocks_of(name).tobytes())
+        for name, ggml_id in ids.items()
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -69,21 +65,15 @@ def tensors_of(fuse, tmp_path_factory):
     """tensors_of(model, options) is the mounted tensors/, where each is named after its type."""
     folder = tmp_path_factory.mktemp("dtypes")
 
-    def gguf_tensors(blocks_of):
-        return [
-            Tensor(name, case_of(name).values.shape, GGML_IDS[name], blocks_of(name).tobytes())
-            for name in GGUF_TYPES
-        ]
-
-    write_gguf(folder / "little.gguf", {}, gguf_tensors(lambda name: case_of(name).blocks))
-    write_gguf(folder / "big.gguf", {}, gguf_tensors(big_endian_blocks), big_endian=True)
+    write_gguf(folder / "little.gguf", {}, ggml_tensors(GGML_IDS))
+    write_gguf(folder / "big.gguf", {}, ggml_tensors(GGML_IDS, big_endian_blocks), big_endian=True)
     cases = {name: case_of(name) for name in SAFETENSORS_TYPES}
     write_packed(
         folder / "model.safetensors",
         {name: (name, case.values.shape, case.blocks.tobytes()) for name, case in cases.items()},
     )
-    for version in GGJT_TYPES:
-        write_ggjt(folder / f"v{version}.ggjt", version)
+    for container, ids in GGJT_TYPES.items():
+        (folder / container).write_bytes(llama_bytes(container, ggml_tensors(ids)))
 
     with ExitStack() as daemons:
 
