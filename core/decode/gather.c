@@ -4,6 +4,7 @@
  */
 #include "core/decode/strided.h"
 
+#include "core/decode/transpose.h"
 #include "core/limits.h"
 
 #include <stdlib.h>
@@ -136,14 +137,34 @@ static void copy_line(struct side side, size_t item_bytes, const char *stage, ch
         copy_items(side, item_bytes, stage, out);
 }
 
+/* Lines that are neighbours on the stage go in squares; what those leave over, item by item. */
+static void copy_plane(struct side line, struct side lines, size_t item_bytes, const char *stage,
+                       char *out)
+{
+    struct wf_transposition job = {item_bytes, line.extent, lines.extent, line.stage_step,
+                                   lines.out_step};
+    bool is_transposed = lines.stage_step == item_bytes && line.out_step == item_bytes;
+    size_t square = is_transposed ? wf_transpose_squares(&job, stage, out) : 0;
+    size_t begun_lines = square ? lines.extent - lines.extent % square : 0;
+    size_t done = square ? line.extent - line.extent % square : 0;
+
+    struct side rest = line;
+    rest.extent -= done;
+    for (size_t i = 0; rest.extent > 0 && i < begun_lines; i++)
+        copy_line(rest, item_bytes, stage + i * lines.stage_step + done * line.stage_step,
+                  out + i * lines.out_step + done * line.out_step);
+    for (size_t i = begun_lines; i < lines.extent; i++)
+        copy_line(line, item_bytes, stage + i * lines.stage_step, out + i * lines.out_step);
+}
+
 static void copy_sides(const struct side *sides, uint32_t rank, size_t item_bytes,
                        const char *stage, char *out)
 {
-    const struct side *side = &sides[rank - 1];
-    if (rank == 1) {
-        copy_line(*side, item_bytes, stage, out);
+    if (rank <= 2) {
+        copy_plane(sides[0], sides[1], item_bytes, stage, out);
         return;
     }
+    const struct side *side = &sides[rank - 1];
     for (size_t i = 0; i < side->extent; i++)
         copy_sides(sides, rank - 1, item_bytes, stage + i * side->stage_step,
                    out + i * side->out_step);
@@ -152,7 +173,7 @@ static void copy_sides(const struct side *sides, uint32_t rank, size_t item_byte
 /* Copies in the order of the output, since scattered writes cost more than scattered reads. */
 static void unstage(const struct box *box, char *out)
 {
-    struct side sides[WF_MAX_RANK] = {{.extent = 1}};
+    struct side sides[WF_MAX_RANK] = {{.extent = 1}, {.extent = 1}};
     uint32_t rank = 0;
     for (const struct side *side = box->sides; side < box->sides + box->rank; side++) {
         if (side->extent == 1)
@@ -162,7 +183,7 @@ static void unstage(const struct box *box, char *out)
             sides[i] = sides[i - 1];
         sides[i] = *side;
     }
-    copy_sides(sides, rank ? rank : 1, box->array->item_bytes, box->stage, out);
+    copy_sides(sides, rank, box->array->item_bytes, box->stage, out);
 }
 
 static bool gather_box(struct box *box, uint64_t offset, char *out, struct wf_error *error)

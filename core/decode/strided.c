@@ -8,7 +8,7 @@
 #define MAX_ITEM_BYTES 16
 
 /* A band is as wide as gives preads of this size, within the bounds that follow. */
-#define WANTED_RUN_BYTES (2 * WF_KIB)
+#define WANTED_RUN_BYTES (8 * WF_KIB)
 #define MIN_BAND_BYTES (256 * WF_KIB)
 #define MAX_BAND_BYTES (32 * WF_MIB)
 #define MIN_BANDS_IN_CACHE 4
