@@ -60,7 +60,7 @@ def assert_as_in_torch(root, expected):
 def test_fixture_reads_as_in_torch(mount, name):
     root = mount(FIXTURES / name)
     assert_as_in_torch(root, EXPECTED[name])
-    assert bool((root / "warnings.txt").read_text()) == name.startswith("strangers")
+    assert ("passed over" in (root / "warnings.txt").read_text()) == name.startswith("strangers")
 
 
 def test_every_sample_reads_as_in_torch(mount, samples):

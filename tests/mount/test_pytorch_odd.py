@@ -3,15 +3,14 @@
 import json
 import os
 import pickle
-import resource
 import struct
-import subprocess
 import zipfile
 
 import numpy as np
 import pytest
+from support.refusals import refusal_in_little_memory
 
-from support.program import PROGRAM, ROOT, cat, refusal, run
+from support.program import ROOT, cat, refusal, run
 from support.torch_files import (
     Call,
     Global,
@@ -139,7 +138,9 @@ def test_flawed_tensor_costs_only_itself(tmp_path):
         "unknown flag": [view(six, 0, [6], [1], {"halved": True})],
         "no sign bit": [view(Storage(np.arange(3)), 0, [3], [1], {"neg": True})],
     }
-    model = write_zip(tmp_path / "m.pt", {"flawed": list(flawed.values()), "w": view(six, 5, [], [])})
+    model = write_zip(
+        tmp_path / "m.pt", {"flawed": list(flawed.values()), "w": view(six, 5, [], [])}
+    )
     assert tensor_names(model) == ["w"]
     for line, (flaw, tensors) in zip(warnings(model).splitlines(), flawed.items(), strict=True):
         assert flaw in line
@@ -213,15 +214,7 @@ PICKLES = {
 @pytest.mark.parametrize(("program", "cause"), PICKLES.values(), ids=PICKLES)
 def test_bad_pickle_is_refused_in_little_memory(path, program, cause):
     write_members(path, {"data.pkl": program, "data/0": bytes(4)})
-    assert cause in refusal(path)
-    if b"__asan_init" not in PROGRAM.read_bytes():  # which reserves terabytes
-        capped = subprocess.run(
-            [PROGRAM, "ls", path],
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (256 << 20, 256 << 20)),
-            capture_output=True,
-            check=False,
-        )
-        assert cause in capped.stderr.decode()
+    assert cause in refusal_in_little_memory(path)
 
 
 ZIPS = {

@@ -25,13 +25,13 @@ static uint64_t below(uint64_t bound)
 {
     uint8_t bits[8];
     fill_randomly(bits, sizeof bits);
-    return wf_load_u64(bits) % bound;
+    return wf_load_u64(bits) % wf_max(bound, 1);
 }
 
 /* Small numbers are as likely as large ones. */
 static uint64_t up_to(uint64_t most)
 {
-    return 1 + below(wf_max(most >> below(64 - (uint64_t)__builtin_clzll(most)), 1));
+    return 1 + below(most >> below(64 - (uint64_t)__builtin_clzll(most)));
 }
 
 /* Steps are dense, arbitrary or 0, and the axes end up in any order. Returns the size. */

@@ -483,7 +483,9 @@ struct wf_str wf_py_describe(struct wf_py value)
 {
     if (value.kind == WF_PY_CALL)
         value = value.object->callable;
-    if (value.kind == WF_PY_GLOBAL || value.kind == WF_PY_OPAQUE)
-        return wf_py_text(value);
-    return wf_str_of(value.kind == WF_PY_PERSISTENT ? "storage" : "object");
+    /* torch's ids have a tag and then a class: of a storage, or in the older format of a module. */
+    if (value.kind == WF_PY_PERSISTENT && value.count > 1)
+        value = value.items[1];
+    bool is_named = value.kind == WF_PY_GLOBAL || value.kind == WF_PY_OPAQUE;
+    return is_named ? wf_py_text(value) : wf_str_of("object");
 }
