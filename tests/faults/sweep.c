@@ -1,0 +1,155 @@
+/*
+ * sweep MODEL: opens the model and reads its whole tree, with the first call failing, then the
+ * second, and so on. One fault may fail one operation, which must name the cause and work when it
+ * is tried again. Either way, the tree must be the one that a run with no fault gives.
+ */
+#include "core/open.h"
+#include "fs/tree/tree.h"
+#include "tests/faults/inject.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#define CACHE_BYTES (4 * WF_MIB)
+#define READ_BYTES 3001 /* small enough for the cache to be used, and aligned with nothing */
+
+struct run {
+    int64_t fault; /* which call fails; 0 for none */
+    bool has_failed;
+    struct wf_error error;
+    struct wf_tree *tree;
+    uint64_t digest; /* of all names and contents */
+};
+
+_Noreturn static void give_up(const struct run *run, const char *why)
+{
+    (void)fprintf(stderr, "with call %" PRId64 " failing, %s: %s\n", run->fault, why,
+                  run->error.text);
+    _exit(EXIT_FAILURE);
+}
+
+static bool names_cause(const struct wf_error *error)
+{
+    return error->code == ENOMEM || strstr(error->text, strerror(EIO)) ||
+           strstr(error->text, strerror(EAGAIN));
+}
+
+/* For `while (must_retry(run, operation))`. */
+static bool must_retry(struct run *run, bool ok)
+{
+    if (ok)
+        return false;
+    if (run->fault == 0 || *countdown > 0)
+        give_up(run, "an operation failed before any fault");
+    if (run->has_failed)
+        give_up(run, "a second operation failed");
+    if (!names_cause(&run->error))
+        give_up(run, "the error hides the cause");
+    run->has_failed = true;
+    return true;
+}
+
+static void absorb(struct run *run, const void *data, size_t bytes)
+{
+    run->digest = XXH3_64bits_withSeed(data, bytes, run->digest);
+}
+
+/* Fills `out`, since where a read ends early depends on timing. */
+static void read_range(struct run *run, struct wf_node file, struct wf_read range)
+{
+    for (size_t done = 0; done < range.bytes;) {
+        struct wf_read read = {range.offset + done, range.bytes - done, range.out + done};
+        if (must_retry(run, wf_tree_read(run->tree, file, &read, &run->error)))
+            continue;
+        if (read.bytes == 0)
+            give_up(run, "a file ended early");
+        done += read.bytes;
+    }
+}
+
+static void read_file(struct run *run, struct wf_node file)
+{
+    uint64_t bytes;
+    while (must_retry(run, wf_tree_check(run->tree, file, &run->error) &&
+                               wf_tree_size(run->tree, file, &bytes, &run->error)))
+        ;
+    for (uint64_t offset = 0; offset < bytes; offset += READ_BYTES) {
+        char data[READ_BYTES];
+        struct wf_read range = {offset, (size_t)wf_min(bytes - offset, READ_BYTES), data};
+        read_range(run, file, range);
+        absorb(run, data, range.bytes);
+    }
+}
+
+static void read_directory(struct run *run, struct wf_node directory)
+{
+    struct wf_entry entry;
+    for (uint64_t position = 0; wf_tree_list(run->tree, directory, &position, &entry);) {
+        absorb(run, entry.name, strlen(entry.name));
+        if (wf_node_is_directory(entry.node))
+            read_directory(run, entry.node);
+        else
+            read_file(run, entry.node);
+    }
+}
+
+static void read_tree(struct run *run, const struct wf_model *model)
+{
+    struct wf_decoder decoder = {.simd = wf_simd_best(), .threads = 2};
+    do
+        decoder.cache = wf_cache_new(CACHE_BYTES, &run->error);
+    while (must_retry(run, decoder.cache));
+    do
+        run->tree = wf_tree_open(model, &decoder, &run->error);
+    while (must_retry(run, run->tree));
+    read_directory(run, wf_tree_root());
+    wf_tree_close(run->tree);
+    wf_cache_free(decoder.cache);
+}
+
+static int first_free_descriptor(void)
+{
+    int fd = dup(STDERR_FILENO);
+    close(fd);
+    return fd;
+}
+
+/* A model that failed to open leaves nothing behind, so there is no need to open it again. */
+static bool read_model(struct run *run, const char *path)
+{
+    int free_descriptor = first_free_descriptor();
+    *countdown = run->fault;
+    struct wf_model *model = wf_model_open(path, &(struct wf_open_options){0}, &run->error);
+    bool opened = !must_retry(run, model);
+    if (opened)
+        read_tree(run, model);
+    wf_model_close(model);
+    if (first_free_descriptor() != free_descriptor)
+        give_up(run, "a descriptor leaked");
+    return opened;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2)
+        return EXIT_FAILURE;
+    struct run clean = {0};
+    read_model(&clean, argv[1]);
+
+    unsigned refusals = 0;
+    unsigned retries = 0;
+    struct run run = {0};
+    do {
+        run = (struct run){.fault = run.fault + 1};
+        bool opened = read_model(&run, argv[1]);
+        if (opened && run.digest != clean.digest)
+            give_up(&run, "the tree differs");
+        refusals += !opened;
+        retries += opened && run.has_failed;
+    } while (*countdown <= 0);
+    printf("calls: %" PRId64 "\nrefusals: %u\nretries: %u\n", run.fault - 1, refusals, retries);
+    return EXIT_SUCCESS;
+}

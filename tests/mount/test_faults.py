@@ -1,0 +1,125 @@
+"""An I/O error or a failed allocation costs one request: fail the Nth call, for each N."""
+
+import errno
+import itertools
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+from gguf import GGMLQuantizationType, quants
+from safetensors.numpy import save_file
+from support.legacy_files import llama_bytes
+
+from support.gguf_files import Tensor, ramp, write_gguf, write_split
+from support.program import PROGRAM, cat, mounted
+from support.torch_files import Call, floats, tensor_of, write_older, write_zip
+
+PROGRAMS = PROGRAM.parent / "tests/faults"
+KEYS = {"general.architecture": "test", "tokens": ["a", "b\n"], "nested": [[1], [2, 3]]}
+
+
+def gguf(folder):
+    blocks = quants.quantize(floats(2, 32), GGMLQuantizationType.Q8_0).tobytes()
+    tensors = [Tensor("q", (2, 32), 8, blocks), ramp("twice", 3), ramp("twice", 2, dtype="f2")]
+    return write_gguf(folder / "m.gguf", KEYS, tensors)
+
+
+def split_gguf(folder):
+    return write_split(folder / "m", KEYS, [[ramp("a", 4)], [ramp("b", 2, 2)]])[1]
+
+
+def legacy(folder):
+    (folder / "m.bin").write_bytes(llama_bytes("ggmf1", [ramp("norm.weight", 256)]))
+    return folder / "m.bin"
+
+
+def safetensors(folder):
+    save_file({"w": floats(2, 3), "n": np.arange(2)}, folder / "m.safetensors", {"format": "pt"})
+    return folder / "m.safetensors"
+
+
+def write_shards(folder, tensors, config):
+    """One tensor in each."""
+    count = len(tensors)
+    shards = {name: f"model-{i:05}-of-{count:05}.safetensors" for i, name in enumerate(tensors, 1)}
+    for name, shard in shards.items():
+        save_file({name: tensors[name]}, folder / shard)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+def sharded(folder):
+    config = {"model_type": "test", "rope": {"factors": [1, 2.5]}, "mixed": [1, "a", None]}
+    return write_shards(folder, {"a": floats(2), "b": floats(3)}, config)
+
+
+def quantized(folder):
+    pieces = {
+        "fc.qweight": np.arange(32, dtype=np.int32).reshape(4, 8) * 0x01234567,
+        "fc.qzeros": np.full((2, 1), 0x77777777, np.int32),
+        "fc.scales": floats(2, 8).astype(np.float16),
+        "fc.g_idx": np.arange(32, dtype=np.int32) % 2,
+    }
+    settings = {"quant_method": "gptq", "bits": 4, "group_size": 16, "desc_act": True}
+    write_shards(folder, pieces, {"quantization_config": settings})
+    assert cat(folder, "tensors/fc.weight/dtype") == b"GPTQ_4\n"
+    return folder
+
+
+def checkpoint():
+    base = floats(20, 50)
+    return {"state": {"t": tensor_of(base.T, base)}, "notes": ["a", 1], "odd": Call("my.Class")}
+
+
+def pytorch(folder):
+    return write_zip(folder / "m.pt", checkpoint())
+
+
+def older_pytorch(folder):
+    return write_older(folder / "m.pt", checkpoint())
+
+
+@pytest.mark.parametrize(
+    "write", [gguf, split_gguf, legacy, safetensors, sharded, quantized, pytorch, older_pytorch]
+)
+def test_each_call_may_fail(tmp_path, write):
+    command = [PROGRAMS / "sweep", write(tmp_path)]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    counts = dict(line.split(": ") for line in result.stdout.splitlines())
+    assert int(counts["refusals"]) > 0
+    assert int(counts["retries"]) > 0
+
+
+def test_fault_in_the_daemon_fails_one_request(fuse, tmp_path, monkeypatch):
+    countdown = np.memmap(tmp_path / "countdown", np.int64, "w+", shape=1)
+    base = floats(8, 5000)  # large enough to bypass the page cache, which retries by itself
+    model = write_zip(tmp_path / "m.pt", {"t": tensor_of(base.T, base), "w": tensor_of(base, base)})
+    expected = {"tensors/t/f32": base.T.tobytes(), "tensors/w/raw": base.tobytes()}
+    expected["views/checksums.txt"] = cat(model, "views/checksums.txt")
+    monkeypatch.setenv("WEIGHTFS_COUNTDOWN", str(tmp_path / "countdown"))
+
+    codes = set()
+    for fault in itertools.count(1):
+        countdown[0] = 0
+        with mounted(
+            model, tmp_path / "mount", "threads=1", (PROGRAMS / "weightfs", "-f")
+        ) as daemon:
+            countdown[0] = fault
+            failures = []
+            for path, content in expected.items():
+                try:
+                    found = (daemon.root / path).read_bytes()
+                except OSError as error:
+                    failures.append(error.errno)
+                    found = (daemon.root / path).read_bytes()
+                assert found == content, fault
+            assert len(failures) <= 1, daemon.log()
+            assert len(failures) <= len(daemon.log().splitlines()) <= 1
+            codes.update(failures)
+            if countdown[0] > 0:
+                break
+    assert {errno.EIO} <= codes <= {errno.EIO, errno.ENOMEM}, list(map(os.strerror, codes))
