@@ -1,0 +1,13 @@
+# Many readers against a tiny cache: once as built, and once under ThreadSanitizer.
+
+STRESS_SECONDS ?= 120
+RUN_STRESS = STRESS_SECONDS=$(STRESS_SECONDS) $(PYTHON) -m pytest -q -s --timeout=0 tests/stress
+
+.PHONY: stress
+
+stress:
+	@$(DEPENDENCIES) build run test
+	@$(MAKE) $(JOBS) --silent $(PROGRAM) $(TOOLS)/venv/ready
+	@$(MAKE) $(JOBS) --silent all BUILD=$(BUILD)/threads SANITIZE=-fsanitize=thread CFLAGS='-O1 -g'
+	WEIGHTFS=$(PROGRAM) $(RUN_STRESS)
+	WEIGHTFS=$(BUILD)/threads/weightfs $(RUN_STRESS)
