@@ -30,9 +30,10 @@ static void apply_each(struct wf_groups groups, size_t count, float *values)
         values[i] = wf_groups_apply(groups, i, values[i]);
 }
 
-static void apply_indexed(struct wf_groups groups, const uint32_t *index, size_t count,
-                          float *values)
+static void apply_indexed(struct wf_groups groups, size_t group_count, const uint32_t *index,
+                          size_t count, float *values)
 {
+    (void)group_count;
     for (size_t i = 0; i < count; i++)
         values[i] = wf_groups_apply(groups, index[i], values[i]);
 }

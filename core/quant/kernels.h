@@ -77,8 +77,8 @@ struct wf_quant_kernels {
     /* Each level is a group of its own. */
     void (*apply_each)(struct wf_groups groups, size_t count, float *values);
     /* `index` names the group of each level. All groups have the same bias. */
-    void (*apply_indexed)(struct wf_groups groups, const uint32_t *index, size_t count,
-                          float *values);
+    void (*apply_indexed)(struct wf_groups groups, size_t group_count, const uint32_t *index,
+                          size_t count, float *values);
 };
 
 extern const struct wf_quant_kernels wf_quant_kernels_scalar;

@@ -119,21 +119,41 @@ WF_AVX2 static void apply_each(struct wf_groups groups, size_t count, float *val
     scalar->apply_each(wf_groups_from(groups, i), count - i, values + i);
 }
 
-/* Plain loads: the gather instruction is slower than these on most processors. */
-WF_AVX2_INLINE __m256 gather(const float *table, const uint32_t *index)
+/* The most groups whose zeros and scales are paired on the stack. Real weights have far fewer. */
+#define MAX_PAIRS 2048
+
+/* Plain loads, which most processors do faster than a gather: pairs 0 and 1, then 4 and 5. */
+WF_AVX2_INLINE __m256 load_pairs(const float *pairs, const uint32_t *index)
 {
-    return _mm256_setr_ps(table[index[0]], table[index[1]], table[index[2]], table[index[3]],
-                          table[index[4]], table[index[5]], table[index[6]], table[index[7]]);
+    __m256 found[4];
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; i++) {
+        const float *pair = pairs + 2 * (size_t)index[i / 2 * 4 + i % 2];
+        found[i] = _mm256_castpd_ps(_mm256_set1_pd(wf_load_f64(pair)));
+    }
+    return _mm256_blend_ps(_mm256_blend_ps(found[0], found[1], 0x0C),
+                           _mm256_blend_ps(found[2], found[3], 0xC0), 0xF0);
 }
 
-WF_AVX2 static void apply_indexed(struct wf_groups groups, const uint32_t *index, size_t count,
-                                  float *values)
+/* With each zero next to its scale, one load fetches both. */
+WF_AVX2 static void apply_indexed(struct wf_groups groups, size_t group_count,
+                                  const uint32_t *index, size_t count, float *values)
 {
     size_t i = 0;
-    for (; i + 8 <= count; i += 8)
-        apply(gather(groups.zeros, index + i), gather(groups.scales, index + i),
-              _mm256_set1_ps(groups.biases[0]), values + i);
-    scalar->apply_indexed(groups, index + i, count - i, values + i);
+    if (group_count <= wf_min(count, MAX_PAIRS)) {
+        float pairs[2 * MAX_PAIRS];
+        for (size_t group = 0; group < group_count; group++) {
+            pairs[2 * group] = groups.zeros[group];
+            pairs[2 * group + 1] = groups.scales[group];
+        }
+        __m256 bias = _mm256_set1_ps(groups.biases[0]);
+        for (; i + 8 <= count; i += 8) {
+            __m256 first = load_pairs(pairs, index + i), second = load_pairs(pairs, index + i + 2);
+            apply(_mm256_shuffle_ps(first, second, _MM_SHUFFLE(2, 0, 2, 0)),
+                  _mm256_shuffle_ps(first, second, _MM_SHUFFLE(3, 1, 3, 1)), bias, values + i);
+        }
+    }
+    scalar->apply_indexed(groups, group_count, index + i, count - i, values + i);
 }
 
 const struct wf_quant_kernels wf_quant_kernels_avx2 = {

@@ -117,7 +117,8 @@ static void apply_groups(const struct reading *reading, struct wf_groups groups,
     const struct wf_weight *weight = reading->weight;
     uint64_t size = weight->group_columns;
     if (reading->index) {
-        kernels->apply_indexed(groups, reading->index + column, count, values);
+        kernels->apply_indexed(groups, (size_t)weight->scales.extents.columns,
+                               reading->index + column, count, values);
     } else if (size == 1 && !weight->divides) {
         kernels->apply_each(groups, count, values);
     } else {
