@@ -24,19 +24,32 @@ static bool is_mlx(const struct wf_module *module)
            (module->settings->mlx.count > 0 || wf_module_find(module, ".scales"));
 }
 
-/* A module that the config lists has all its settings there. */
-static const cJSON *setting(const struct wf_module *module, const char *name)
+/* The module's own settings, which replace those for all modules. NULL if it has none. */
+static const cJSON *own_settings(const struct wf_module *module)
 {
     const cJSON *own = wf_map_get(&module->settings->mlx, module->path);
-    return cJSON_IsObject(own) ? wf_json_get(own, name) : WF_SETTING(&module->settings->mlx, name);
+    return cJSON_IsObject(own) ? own : NULL;
+}
+
+static const cJSON *setting(const struct wf_module *module, const char *name)
+{
+    const cJSON *own = own_settings(module);
+    return own ? wf_json_get(own, name) : WF_SETTING(&module->settings->mlx, name);
+}
+
+/* In a module's own settings, mlx-lm writes null where MLX's default applies. */
+static uint64_t number_or(const struct wf_module *module, const char *name, uint64_t usual)
+{
+    const cJSON *item = setting(module, name);
+    return own_settings(module) && (!item || cJSON_IsNull(item)) ? usual : wf_setting_number(item);
 }
 
 static bool describe_affine(struct wf_module *module, const struct wf_tensor *codes,
                             const struct wf_tensor *scales, struct wf_error *error)
 {
     const cJSON *mode = setting(module, "mode");
-    uint64_t bits = wf_setting_number(setting(module, "bits"));
-    uint64_t group_size = wf_setting_number(setting(module, "group_size"));
+    uint64_t bits = number_or(module, "bits", 4);
+    uint64_t group_size = number_or(module, "group_size", 64);
     if (bits == 0 || group_size == 0)
         return wf_fail(error, "no config gives MLX's bits and group_size, and shapes cannot tell");
     if (bits >= WF_COUNT(affine_names) || !affine_names[bits] ||
@@ -80,7 +93,7 @@ static bool apply_global_scale(struct wf_module *module, struct wf_error *error)
 /* Like mlx-lm, it goes by the shapes unless the config lists the module. */
 static const struct mode *find_mode(const struct wf_module *module, uint64_t words, uint64_t groups)
 {
-    bool listed = cJSON_IsObject(wf_map_get(&module->settings->mlx, module->path));
+    bool listed = own_settings(module);
     for (const struct mode *mode = modes; mode < modes + WF_COUNT(modes); mode++)
         if (words == groups * (mode->bits * mode->group_size / 32))
             return !listed || wf_setting_is(setting(module, "mode"), mode->name) ? mode : NULL;
