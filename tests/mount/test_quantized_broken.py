@@ -1,0 +1,217 @@
+"""What cannot be assembled with certainty is shown as stored, with a warning, or fails to read."""
+
+import errno
+import json
+import os
+
+import numpy as np
+import pytest
+
+from support.program import cat, run
+from support.quantized import CASES, load
+from support.safetensors_files import write_json, write_shards
+from support.tree import assert_same_bits, read_f32, read_table
+
+NOT_WEIGHTS = "are not the weights"
+NF4_STATE = ".weight.quant_state.bitsandbytes__nf4"
+
+# A weight is whole without these.
+OPTIONAL = {".g_idx", ".weight_g_idx", ".weight_format", ".global_scale"}
+
+
+def assert_left_as_stored(model, tensors, reason, *options):
+    header, *rows = cat(model, "tensors.tsv", *options).decode().splitlines()
+    column = header.split("\t").index("part_of")
+    owners = {row.split("\t")[0]: row.split("\t")[column] for row in rows}
+    assert owners == dict.fromkeys(tensors, "-")
+    warnings = cat(model, "warnings.txt", *options).decode()
+    assert NOT_WEIGHTS in warnings
+    assert reason in warnings
+
+
+def configure(**changes):
+    return lambda module: module.settings.update(changes)
+
+
+def replace(suffix, change):
+    return lambda module: module.pieces.update({suffix: change(module.pieces.get(suffix))})
+
+
+def restate(**changes):
+    def change(stored):
+        text = json.dumps(json.loads(stored.tobytes()) | changes)
+        return np.frombuffer(text.encode(), np.uint8)
+
+    return replace(NF4_STATE, change)
+
+
+def add_group(**weights):
+    return lambda module: module.settings["config_groups"].update(other={"weights": weights})
+
+
+def cut_to_ten_columns(module):
+    """Ten codes of 3 bits fill a word in both packings of compressed-tensors."""
+    module.pieces[".weight_packed"] = module.pieces[".weight_packed"][:, :1]
+    module.pieces[".weight_scale"] = module.pieces[".weight_scale"][:, :1]
+    module.pieces[".weight_shape"][1] = 10
+
+
+FAULTS = [
+    ("gptq-4", configure(checkpoint_format="marlin"), "format marlin"),
+    ("gptq-4", configure(is_marlin_format=True), "format marlin"),
+    ("gptq-4", configure(bits=5), "only 2, 3, 4 and 8 bits"),
+    ("gptq-4", configure(bits=8), "a.qweight does not fit"),
+    ("gptq-4", configure(group_size=16), "a.scales does not fit"),
+    ("gptq-4", configure(group_size="many"), "extent of 0"),
+    ("gptq-4", configure(quant_method="novel"), "method novel"),
+    ("gptq-4", replace(".g_idx", lambda index: index.astype(np.int64)), "expected 64 of I32"),
+    ("gptq-4", replace(".qweight", lambda codes: codes.view(np.int16)), "packed into I32"),
+    ("gptq-4", replace(".scales", lambda scales: scales.view(np.int16)), "a float is expected"),
+    ("gptq-4", replace(".weight", lambda _: np.ones(3, np.float32)), "another tensor is named"),
+    ("awq", configure(version="gemv"), "only version GEMM"),
+    ("awq", configure(quant_method="gptq"), "does not fit"),
+    ("mlx-4", configure(bits=8), "not whole groups"),
+    ("mlx-4", configure(group_size=32), "a.scales does not fit"),
+    ("mlx-4", configure(mode="mxfp4"), "do not go with float scales"),
+    ("mlx-mxfp4", configure(a={"mode": "nvfp4"}), "fit no mode"),
+    ("bnb-nf4", restate(shape=[32, 65]), "a.weight does not fit"),
+    ("bnb-nf4", restate(shape=[2**40, 2**40]), "limit of 2^58"),
+    ("bnb-nf4", restate(shape=[1] * 33), "no usable shape"),
+    ("bnb-nf4", restate(blocksize=0), "no usable shape or blocksize"),
+    ("bnb-nf4", restate(padding=" " * 5000), "limit of 4096 bytes"),
+    ("bnb-nf4", replace(NF4_STATE, lambda text: text[:-1]), "its quant_state"),
+    ("bnb-nf4-nested", restate(nested_blocksize=0), "extent of 0"),
+    ("bnb-nf4-nested", restate(nested_offset=None), "no nested_offset"),
+    ("bnb-int8", replace(".weight_format", lambda _: np.array(2, np.uint8)), "only I8 in rows"),
+    ("ct-4", configure(config_groups={}), "none of the config groups"),
+    ("ct-4", add_group(num_bits=4, group_size=48), "more than one"),
+    ("ct-4", replace(".weight_shape", lambda shape: -shape), "limit of 2^58"),
+    ("ct-3-whole-codes", cut_to_ten_columns, "more than one packing"),
+    ("fp8-blocks", configure(weight_block_size=None), "nor a block size"),
+    ("fp8-blocks", configure(weight_block_size=[128, 128]), "nor a block size"),
+    ("fp8-channel", replace(".weight_scale", np.transpose), "nor a block size"),
+    ("fp8-channel", replace(".weight_zero_point", lambda _: np.ones(1)), "zero point"),
+    ("fp8-tensor", configure(quant_method="novel"), "method novel"),
+    ("fp8-tensor", replace(".weight", lambda codes: codes.view(np.int8)), "not supported"),
+    ("mxfp4", replace("_scales", lambda scales: scales.astype(np.float16)), "U8 is expected"),
+    ("nvfp4", configure(quant_algo="NVFP4_AWQ"), "NVFP4_AWQ"),
+    ("nvfp4", replace(".pre_quant_scale", lambda _: np.ones(64)), "pre_quant_scale"),
+]
+
+
+@pytest.mark.parametrize(("case", "spoil", "reason"), FAULTS)
+def test_a_fault_is_named(tmp_path, case, spoil, reason):
+    module = load(case)
+    spoil(module)
+    assert_left_as_stored(module.write(tmp_path), module.tensors(), reason)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_no_piece_may_be_missing_empty_or_too_long(tmp_path, case):
+    module = load(case)
+    tensors = {}
+    for number, (suffix, piece) in enumerate(module.pieces.items()):
+        if suffix not in OPTIONAL:
+            tensors |= module.tensors(f"missing{number}")
+            del tensors[f"missing{number}{suffix}"]
+        if piece.ndim > 0:
+            tensors |= module.tensors(f"short{number}") | {f"short{number}{suffix}": piece[:0]}
+        if piece.size > 2 and case not in ("fp8-tensor", "fp8-modelopt"):  # one scale fits any size
+            doubled = np.concatenate([piece, piece])
+            tensors |= module.tensors(f"long{number}") | {f"long{number}{suffix}": doubled}
+    assert_left_as_stored(module.write(tmp_path, tensors), tensors, "")
+
+
+@pytest.mark.parametrize("case", ["gptq-4", "awq", "mlx-4", "ct-4", "fp8-blocks", "nvfp4"])
+def test_single_does_not_guess_what_only_the_config_says(tmp_path, case):
+    module = load(case)
+    file = module.write(tmp_path) / "model.safetensors"
+    assert_left_as_stored(file, module.tensors(), "no config", "-o", "single")
+
+
+def test_configs_that_disagree_on_the_version_of_gptq(tmp_path):
+    module = load("gptq-4")
+    write_json(module.write(tmp_path) / "quantize_config.json", {"format": "gptq_v2"})
+    assert_left_as_stored(tmp_path, module.tensors(), "disagree")
+
+
+def test_an_unknown_method_with_unknown_names(tmp_path):
+    module = load("gptq-4")
+    module.settings["quant_method"] = "aqlm"
+    tensors = {"a.codes": module.pieces[".qweight"], "a.codebooks": module.pieces[".scales"]}
+    assert_left_as_stored(module.write(tmp_path, tensors), tensors, "method aqlm")
+
+
+def test_broken_modules_spare_the_others_and_share_a_few_warnings(mount, tmp_path):
+    module = load("mlx-4")
+    tensors = module.tensors()
+    tensors |= {f"broken.{number}.weight": module.pieces[".weight"] for number in range(50)}
+    root = mount(module.write(tmp_path, tensors))
+    assert_same_bits(read_f32(root / "tensors/a.weight"), module.values)
+    warnings = (root / "warnings.txt").read_text().splitlines()
+    assert len(warnings) == 9
+    assert "42 more" in warnings[-1]
+
+
+@pytest.mark.parametrize("group", [2, -1, 2**31 - 1])
+def test_an_index_out_of_range_fails_the_read(mount, tmp_path, group):
+    module = load("gptq-4-shuffled")
+    module.pieces[".g_idx"][-1] = group
+    path = "tensors/a.weight/f32"
+    result = run("cat", module.write(tmp_path), path, status=1)
+    assert f"a.g_idx names group {group}, of 2".encode() in result.stderr
+    assert not result.stdout
+    with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+        (mount(tmp_path) / path).read_bytes()
+
+
+def shard_and_cut(folder, module, suffix):
+    """Puts one piece in a shard of its own, and cuts its last byte off."""
+    tensors = module.tensors()
+    piece = {f"a{suffix}": tensors.pop(f"a{suffix}")}
+    write_json(folder / "config.json", module.config)
+    last = write_shards(folder, [tensors | module.tensors("whole"), piece])[-1]
+    os.truncate(last, last.stat().st_size - 1)
+
+
+@pytest.mark.parametrize(
+    ("case", "suffix"),
+    [
+        ("gptq-4", ".qweight"),
+        ("gptq-4", ".g_idx"),
+        ("mlx-4", ".biases"),
+        ("nvfp4", ".weight_scale_2"),
+        ("bnb-nf4-nested", ".weight.nested_quant_map"),
+    ],
+)
+def test_a_weight_with_a_piece_cut_off_fails_at_open(mount, tmp_path, case, suffix):
+    module = load(case)
+    shard_and_cut(tmp_path, module, suffix)
+    root = mount(tmp_path)
+    assert (root / "tensors/a.weight/dtype").read_text() == f"{module.dtype}\n"
+    with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+        os.open(root / "tensors/a.weight/f32", os.O_RDONLY)
+    assert_same_bits(read_f32(root / "tensors/whole.weight"), module.values)
+
+
+def test_a_weight_whose_shape_is_cut_off_stays_as_stored(mount, tmp_path):
+    shard_and_cut(tmp_path, load("bnb-nf4"), NF4_STATE)
+    root = mount(tmp_path)
+    assert "bitsandbytes__nf4 is cut off" in (root / "warnings.txt").read_text()
+    dtypes = {row["name"]: row["dtype"] for row in read_table(root / "tensors.tsv")}
+    assert (dtypes["a.weight"], dtypes["whole.weight"]) == ("U8", "BNB_NF4")
+
+
+def test_a_change_to_the_shard_of_the_scales_fails_the_read(mount, tmp_path):
+    module = load("awq")
+    write_json(tmp_path / "config.json", module.config)
+    tensors = module.tensors()
+    scales = {"a.scales": tensors.pop("a.scales")}
+    last = write_shards(tmp_path, [tensors, scales])[-1]
+    os.utime(last, (0, 0))
+    root = mount(tmp_path)
+    with last.open("r+b") as file:
+        file.seek(-2, os.SEEK_END)
+        file.write(b"\0\0")
+    with pytest.raises(OSError):
+        (root / "tensors/a.weight/f32").read_bytes()
