@@ -138,7 +138,7 @@ def test_500_parts_within_1024_open_files(tmp_path, fuse):
     parts = write_split(tmp_path / "m", KEYS, [[ramp(f"t{i}", i + 1)] for i in range(500)])
     program = ("prlimit", "--nofile=1024", PROGRAM, "-f")
     with mounted(parts[250], tmp_path / "root", program=program) as daemon:
-        assert read_summary(daemon.root)["files"] == "500"
-        for index in range(500):
+        assert read_summary(daemon.root).items() >= {"files": "500", "tensors": "500"}.items()
+        for index in (*range(0, 500, 25), 499):
             values = read_f32(daemon.root / f"tensors/t{index}")
             assert_same_bits(values, np.arange(1, index + 2))

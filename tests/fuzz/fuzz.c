@@ -1,0 +1,155 @@
+/*
+ * The libFuzzer targets, in one program; WEIGHTFS_FUZZ_TARGET chooses one. Each lays its input out
+ * under WEIGHTFS_FUZZ_FOLDER, opens it as a user would, and walks the tree.
+ */
+#include "core/formats/format.h"
+#include "core/formats/pytorch/zip.h"
+#include "tests/fuzz/walk.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <unistd.h>
+
+#define SEPARATOR "\n==> "
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_-./"
+#define MAX_FILES 12
+
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
+
+static const struct target {
+    const char *name;
+    const struct wf_format *format; /* NULL where an input is a bundle of files */
+    bool is_zip;
+} targets[] = {
+    {"gguf", &wf_format_gguf, false},
+    {"legacy", &wf_format_legacy, false},
+    {"safetensors", &wf_format_safetensors, false},
+    {"zip", &wf_format_pytorch, true},
+    {"pickle", &wf_format_pytorch, false},
+    {"folder", NULL, false},
+    {"quantized", NULL, false},
+};
+
+static const struct target *target;
+static const char *folder;
+
+static void open_and_walk(const char *path, bool single)
+{
+    struct wf_error error;
+    struct wf_model *model =
+        wf_model_open(path, &(struct wf_open_options){.single = single}, &error);
+    if (model)
+        walk_model(model);
+    else
+        require_clean_error(&error);
+    wf_model_close(model);
+}
+
+/* A name that clashes with an earlier one, as a file with a folder, is dropped. */
+static void write_file(char *path, struct wf_str contents)
+{
+    for (char *slash = path + strlen(folder); (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return;
+    REQUIRE(write(fd, contents.data, contents.bytes) == (ssize_t)contents.bytes);
+    close(fd);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status;
+    (void)kind;
+    return place->level > 0 ? remove(path) : 0;
+}
+
+static void empty_folder(void)
+{
+    REQUIRE(nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0);
+}
+
+static struct wf_str take_until(struct wf_str *rest, const char *end)
+{
+    const char *found = memmem(rest->data, rest->bytes, end, strlen(end));
+    struct wf_str taken = {rest->data, found ? (size_t)(found - rest->data) : rest->bytes};
+    size_t skipped = taken.bytes + (found ? strlen(end) : 0);
+    *rest = (struct wf_str){rest->data + skipped, rest->bytes - skipped};
+    return taken;
+}
+
+/* False unless `name` stays inside the folder. */
+static bool make_path(struct wf_str name, char path[PATH_MAX])
+{
+    if (name.bytes > NAME_MAX)
+        return false;
+    (void)snprintf(path, PATH_MAX, "%s/%.*s", folder, (int)name.bytes, name.data);
+    const char *inside = path + strlen(folder) + 1;
+    return strspn(inside, NAME_CHARACTERS) == name.bytes && !strstr(inside, "..");
+}
+
+/* The name to open; then for each file SEPARATOR, its name, a newline and its bytes. */
+static void run_bundle(struct wf_str input)
+{
+    char model[PATH_MAX];
+    if (!make_path(take_until(&input, SEPARATOR), model))
+        return;
+    for (int i = 0; i < MAX_FILES && input.bytes > 0; i++) {
+        char path[PATH_MAX];
+        struct wf_str file = take_until(&input, SEPARATOR);
+        if (make_path(take_until(&file, "\n"), path))
+            write_file(path, file);
+    }
+    open_and_walk(model, false);
+    empty_folder();
+}
+
+static void run_file(struct wf_str input)
+{
+    char path[PATH_MAX];
+    REQUIRE(make_path(wf_str_of("model"), path));
+    write_file(path, input);
+
+    /* An input that has turned into another format is left to that format's target. */
+    struct wf_probe probe;
+    struct wf_error error;
+    REQUIRE(wf_format_probe(path, &probe, &error));
+    if (!probe.format ||
+        (probe.format == target->format && wf_zip_recognizes(probe.head) == target->is_zip))
+        open_and_walk(path, true);
+    REQUIRE(unlink(path) == 0);
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+    (void)argc;
+    (void)argv;
+    const char *name = getenv("WEIGHTFS_FUZZ_TARGET");
+    for (size_t i = 0; name && i < WF_COUNT(targets); i++)
+        if (strcmp(name, targets[i].name) == 0)
+            target = &targets[i];
+
+    /* It gets emptied, so it must be our own. */
+    folder = getenv("WEIGHTFS_FUZZ_FOLDER");
+    if (!target || !folder || mkdir(folder, 0700) != 0) {
+        (void)fprintf(stderr, "WEIGHTFS_FUZZ_TARGET must name a target, and WEIGHTFS_FUZZ_FOLDER a "
+                              "folder that can be created; `make fuzz` sets both\n");
+        exit(2);
+    }
+    return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
+{
+    struct wf_str input = {(const char *)data, bytes};
+    if (target->format)
+        run_file(input);
+    else
+        run_bundle(input);
+    return 0;
+}

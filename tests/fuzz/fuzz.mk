@@ -1,0 +1,34 @@
+# `make fuzz` runs each target for FUZZ_SECONDS; with -j, several at once. To choose some:
+#   make fuzz FUZZ_TARGETS='gguf zip' FUZZ_SECONDS=60
+# Logs, findings and the corpus, which later runs go on from, are under $(FUZZ_BUILD).
+
+FUZZ_TARGETS ?= gguf legacy safetensors zip pickle folder quantized
+FUZZ_SECONDS ?= 600
+FUZZ_CC ?= clang
+FUZZ_BUILD = $(BUILD)/fuzz
+SEEDS = $(BUILD)/seeds
+
+.PHONY: fuzz fuzz-program
+
+fuzz: $(addprefix fuzz/,$(FUZZ_TARGETS))
+
+fuzz/%: fuzz-program
+	@tests/fuzz/run $(FUZZ_BUILD) $* $(FUZZ_SECONDS)
+
+fuzz-program:
+	@$(DEPENDENCIES) build test clang
+	@$(MAKE) $(JOBS) --silent $(FUZZ_BUILD)/tests/fuzz/fuzz $(FUZZ_BUILD)/seeds/ready \
+		BUILD=$(FUZZ_BUILD) CC='$(FUZZ_CC)' CFLAGS='-O1 -g' \
+		SANITIZE='$(SANITIZERS) -fsanitize=fuzzer-no-link'
+
+$(BUILD)/tests/fuzz/fuzz: %: %.o $(BUILD)/tests/fuzz/walk.o $(LIBRARY)
+	$(LINK) -fsanitize=fuzzer -o $@ $^ $(WF_LDLIBS)
+
+$(SEEDS)/ready: tests/fuzz/write_seeds.py $(wildcard tests/support/*_files.py) $(TOOLS)/venv/ready
+	$(RM) -r $(@D)
+	PYTHONPATH=tests $(PYTHON) $< $(@D)
+	@touch $@
+
+# The test of cut files takes its files from the seeds, and walks them as the fuzzer does.
+$(BUILD)/tests/unit/test_cuts: %: %.o $(BUILD)/tests/fuzz/walk.o $(LIBRARY) | $(SEEDS)/ready
+	$(LINK) -o $@ $^ $(WF_LDLIBS) $(shell $(PKG_CONFIG) --libs cmocka)

@@ -1,0 +1,115 @@
+#include "tests/fuzz/walk.h"
+
+#include "core/utf8.h"
+#include "fs/tree/tree.h"
+
+/* A tiny file may describe a huge model, through strides of 0 or tensors that share their bytes. */
+#define MAX_ENTRIES 48
+#define MAX_PASS_ELEMENTS (UINT64_C(1) << 18)
+#define END_BYTES 1500
+#define CACHE_BYTES (256 * WF_KIB)
+
+struct walk {
+    struct wf_tree *tree;
+    bool affords_passes;
+};
+
+void require_clean_error(const struct wf_error *error)
+{
+    REQUIRE(error->code != 0 && error->text[0] != '\0');
+    for (struct wf_str rest = wf_str_of(error->text); rest.bytes > 0;)
+        REQUIRE(wf_utf8_take(&rest).class == WF_CHAR_PRINTABLE);
+}
+
+/* Into a block of exactly that size, so that AddressSanitizer sees a write past it. */
+static char *read_range(struct walk *walk, struct wf_node file, uint64_t offset, size_t bytes)
+{
+    char *out = malloc(bytes);
+    REQUIRE(out);
+    for (size_t done = 0; done < bytes;) {
+        struct wf_error error;
+        struct wf_read read = {.offset = offset + done, .bytes = bytes - done, .out = out + done};
+        if (!wf_tree_read(walk->tree, file, &read, &error)) {
+            require_clean_error(&error);
+            free(out);
+            return NULL;
+        }
+        REQUIRE(read.bytes > 0);
+        REQUIRE(read.bytes == bytes - done || wf_node_cost(file) == WF_COST_ROWS);
+        done += read.bytes;
+    }
+    return out;
+}
+
+static void visit_file(struct walk *walk, struct wf_node file)
+{
+    struct wf_error error;
+    uint64_t file_bytes;
+    REQUIRE(wf_tree_size(walk->tree, file, &file_bytes, &error));
+    REQUIRE(file_bytes <= INT64_MAX);
+    if (!wf_tree_check(walk->tree, file, &error)) {
+        require_clean_error(&error);
+        return;
+    }
+    if (file_bytes == 0 || (wf_node_cost(file) >= WF_COST_PASS && !walk->affords_passes))
+        return;
+
+    /* The ends are odd ranges, and where they overlap they must agree. */
+    size_t head_bytes = (size_t)wf_min(file_bytes, END_BYTES);
+    size_t tail_bytes = (size_t)wf_min(file_bytes / 2 + 1, END_BYTES - 1);
+    uint64_t tail_offset = file_bytes - tail_bytes;
+    char *head = read_range(walk, file, 0, head_bytes);
+    char *tail = read_range(walk, file, tail_offset, tail_bytes);
+    if (head && tail && tail_offset < head_bytes)
+        REQUIRE(memcmp(head + tail_offset, tail, head_bytes - (size_t)tail_offset) == 0);
+    free(head);
+    free(tail);
+}
+
+static void require_same_node(struct wf_node a, struct wf_node b)
+{
+    REQUIRE(a.kind == b.kind && a.item == b.item);
+}
+
+static void visit_directory(struct walk *walk, struct wf_node directory)
+{
+    struct wf_entry entry;
+    uint64_t position = 0;
+    for (int i = 0; i < MAX_ENTRIES && wf_tree_list(walk->tree, directory, &position, &entry);
+         i++) {
+        REQUIRE(entry.name[0] != '\0' && entry.name[0] != '.' && !strchr(entry.name, '/'));
+        struct wf_node found;
+        REQUIRE(wf_tree_lookup(walk->tree, directory, entry.name, &found));
+        require_same_node(found, entry.node);
+        REQUIRE(wf_tree_node(walk->tree, wf_tree_inode(walk->tree, entry.node), &found));
+        require_same_node(found, entry.node);
+        require_same_node(wf_tree_parent(walk->tree, entry.node), directory);
+
+        if (wf_node_is_directory(entry.node))
+            visit_directory(walk, entry.node);
+        else
+            visit_file(walk, entry.node);
+    }
+}
+
+static bool affords_passes(const struct wf_model *model)
+{
+    uint64_t elements = 0;
+    for (uint32_t i = 0; i < model->tensor_count && elements <= MAX_PASS_ELEMENTS; i++)
+        elements += model->tensors[i]->elements;
+    return elements <= MAX_PASS_ELEMENTS;
+}
+
+void walk_model(const struct wf_model *model)
+{
+    struct wf_error error;
+    struct wf_decoder decoder = {wf_simd_best(), wf_cache_new(CACHE_BYTES, &error), .threads = 1};
+    REQUIRE(decoder.cache);
+    struct walk walk = {wf_tree_open(model, &decoder, &error), affords_passes(model)};
+    if (walk.tree)
+        visit_directory(&walk, wf_tree_root());
+    else
+        require_clean_error(&error);
+    wf_tree_close(walk.tree);
+    wf_cache_free(decoder.cache);
+}

@@ -1,0 +1,21 @@
+/* Uses a model as a mount would, within bounds, and aborts where the tree breaks a promise. */
+#ifndef WF_TESTS_WALK_H
+#define WF_TESTS_WALK_H
+
+#include "core/model.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define REQUIRE(condition)                                                                         \
+    ((condition)                                                                                   \
+         ? (void)0                                                                                 \
+         : (fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition), abort()))
+
+/* Lists and looks up the tree's entries, and reads the two ends of each file, views included. */
+void walk_model(const struct wf_model *model);
+
+/* An error is one line of printable text. */
+void require_clean_error(const struct wf_error *error);
+
+#endif
