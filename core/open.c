@@ -2,6 +2,7 @@
 
 #include "core/formats/format.h"
 #include "core/formats/impostor.h"
+#include "core/locate/filename.h"
 #include "core/locate/folder.h"
 #include "core/locate/stores.h"
 
@@ -56,6 +57,13 @@ static bool refuse_file(struct wf_search *search, const char *path, struct wf_st
     return wf_fail_in(search->error, "%s", path);
 }
 
+/* A damaged index is best explained by the parser, unless it is something with a name. */
+static bool is_meant_as_json(const char *path, struct wf_str head)
+{
+    return wf_str_starts_with(wf_json_skip_lead(head), "{") ||
+           (wf_filename_parse(wf_path_name(path)).is_index && !wf_impostor_is_known(head));
+}
+
 static bool load_json(struct wf_search *search, const char *path, struct wf_str head)
 {
     if (strcmp(wf_path_name(path), WF_DIFFUSERS_INDEX) == 0) {
@@ -79,9 +87,8 @@ static bool load_file(struct wf_search *search, const char *path)
     if (!wf_format_probe(path, &probe, search->error))
         return false;
     if (!probe.format)
-        return wf_str_starts_with(wf_json_skip_lead(probe.head), "{")
-                   ? load_json(search, path, probe.head)
-                   : refuse_file(search, path, probe.head);
+        return is_meant_as_json(path, probe.head) ? load_json(search, path, probe.head)
+                                                  : refuse_file(search, path, probe.head);
 
     /* A split GGUF finds its own parts. */
     struct wf_file_set set;

@@ -91,6 +91,11 @@ static const char *find_message(struct wf_str head)
     return NULL;
 }
 
+bool wf_impostor_is_known(struct wf_str head)
+{
+    return find_message(head) != NULL;
+}
+
 void wf_impostor_describe(struct wf_str head, struct wf_error *error)
 {
     const char *message = find_message(head);

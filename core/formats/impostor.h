@@ -4,6 +4,8 @@
 
 #include "core/error.h"
 
+bool wf_impostor_is_known(struct wf_str head);
+
 /* Sets an error that says what a file which starts with `head` is, and what to do about it. */
 void wf_impostor_describe(struct wf_str head, struct wf_error *error);
 

@@ -78,13 +78,22 @@ static bool fail_at(const struct parser *parser, size_t offset, const char *what
 {
     if (offset >= parser->text.bytes)
         return wf_fail(parser->error, "the JSON is truncated after %zu bytes", parser->text.bytes);
-    return wf_fail(parser->error, "%s at byte %zu of the JSON", what, offset);
+    size_t line = 1;
+    for (size_t i = 0; i < offset; i++)
+        line += parser->text.data[i] == '\n';
+    return wf_fail(parser->error, "%s at byte %zu (line %zu) of the JSON", what, offset, line);
 }
 
 /* NUL at the end. */
 static char peek(const struct parser *parser)
 {
     return *(parser->next < parser->text.bytes ? &parser->text.data[parser->next] : "");
+}
+
+static void skip_space(struct parser *parser)
+{
+    while (is_space(peek(parser)))
+        parser->next++;
 }
 
 static bool take(struct parser *parser, const char *word)
@@ -195,12 +204,12 @@ static bool scan_token(struct parser *parser)
         parser->depth--;
         parser->next++;
     } else if (byte == ',') {
-        if (++parser->commas >= WF_MAX_KEYS)
-            return wf_fail(parser->error, "the JSON has more items than the limit of %u",
-                           WF_MAX_KEYS);
+        parser->commas++;
         parser->next++;
-    } else if (byte == ':' || is_space(byte)) {
+    } else if (byte == ':') {
         parser->next++;
+    } else if (is_space(byte)) {
+        skip_space(parser);
     } else if (!take(parser, "true") && !take(parser, "false") && !take(parser, "null")) {
         return scan_number(parser);
     }
@@ -229,10 +238,13 @@ static bool scan_batch(struct parser *parser, size_t enough)
             return false;
         if (parser->copy.failed || parser->notes.failed)
             return wf_fail_memory(parser->error);
+        if (parser->commas >= WF_MAX_KEYS ||
+            parser->notes.bytes / sizeof(struct note) > 2 * (size_t)WF_MAX_KEYS)
+            return wf_fail(parser->error, "the JSON has more items than the limit of %u",
+                           WF_MAX_KEYS);
     } while (parser->depth > 0);
 
-    while (is_space(peek(parser)))
-        parser->next++;
+    skip_space(parser);
     return parser->next == parser->text.bytes || fail_at(parser, parser->next, "trailing data");
 }
 
@@ -256,7 +268,9 @@ static bool apply_notes(cJSON *item, const struct note **notes, const char *text
         item->valuestring = wf_arena_copy(arena, text + note->offset, note->count);
         if (!item->valuestring)
             return false;
-        item->valuedouble = strtod(item->valuestring, NULL);
+        uint64_t natural;
+        item->valuedouble =
+            wf_json_natural(item, &natural) ? (double)natural : strtod(item->valuestring, NULL);
     }
     for (cJSON *child = item->child; child; child = child->next)
         if (!apply_notes(child, notes, text, arena))

@@ -194,6 +194,15 @@ def test_a_malformed_index_is_refused(tmp_path, weight_map):
     assert ("not a file name" if weight_map else "an empty one") in refusal(index)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("\n// note\n{}", "(line 2) of the JSON"), ('{\n"a": 1,\n}', "(line 3)"), ("<html>", "HTML")],
+)
+def test_an_index_that_is_not_json_is_refused(tmp_path, text, cause):
+    (tmp_path / INDEX).write_text(text)
+    assert cause in refusal(tmp_path / INDEX)
+
+
 def test_numbered_shards_survive_a_broken_index(tmp_path):
     paths = write_shards(tmp_path, [A, B])
     (tmp_path / INDEX).write_text('{"weight_map": {"a"')

@@ -5,12 +5,13 @@ import gzip
 import io
 import lzma
 import os
+import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
 
-from support.program import is_mounted, refusal, run
+from support.program import PROGRAM, is_mounted, refusal, run
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"
 
@@ -67,6 +68,15 @@ def test_special_files_are_refused_without_blocking(tmp_path):
     assert "is a pipe" in refusal(tmp_path / "model.safetensors")
     assert "is a pipe" in refusal(tmp_path)
     assert "is a device" in refusal(Path("/dev/null"))
+
+
+def test_a_file_that_may_not_be_read(tmp_path):
+    path = tmp_path / "model.safetensors"
+    path.touch(mode=0)
+    as_anyone = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    result = subprocess.run([*as_anyone, PROGRAM, "ls", path], capture_output=True, text=True)
+    assert result.returncode == 1
+    assert result.stderr.endswith(f"{path}: cannot be read: Permission denied\n")
 
 
 def test_a_missing_file_and_a_dangling_link(tmp_path):
