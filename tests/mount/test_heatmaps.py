@@ -7,7 +7,7 @@ import pytest
 from support.gguf_files import Tensor, ramp, write_gguf
 from support.program import cat
 
-BLACK, MAGENTA, RED = (0, 0, 0), (255, 0, 255), (255, 0, 0)
+ORANGE, MAGENTA, RED = (255, 128, 0), (255, 0, 255), (255, 0, 0)
 
 
 def decode(content):
@@ -36,16 +36,17 @@ def picture(tmp_path_factory):
 
 def test_outliers_are_brightest(picture):
     assert picture.shape == (512, 512, 3)
-    light = picture.sum(axis=2)
+    light = picture.sum(axis=2) * ~where(picture, ORANGE)
     for means in light.mean(axis=1), light.mean(axis=0):
         assert list(np.flatnonzero(means > 1.4 * np.median(means))) == [100]
-    assert light[200, 200] == light.max()
+    assert (light[200, 197:204] == 3 * 255).all()
+    assert (light[197:204, 200] == 3 * 255).all()
 
 
 def test_one_dead_line_among_live_ones_shows(picture):
-    black = where(picture, BLACK)
-    assert list(np.flatnonzero(black.mean(axis=1) > 0.5)) == [300, 400]
-    assert list(np.flatnonzero(black.mean(axis=0) > 0.5)) == [300]
+    dashed = where(picture, ORANGE)
+    assert list(np.flatnonzero(dashed.mean(axis=1) > 0.5)) == [300, 400]
+    assert list(np.flatnonzero(dashed.mean(axis=0) > 0.5)) == [300]
 
 
 def test_nan_and_infinity_are_marked(picture):
@@ -73,3 +74,10 @@ def test_every_shape_gives_a_picture_of_the_stated_size(mount, tmp_path):
         path = root / f"views/heatmap/t{index}.png"
         assert decode(path.read_bytes()).shape[:2] == size
         assert len(path.read_bytes()) == path.stat().st_size
+
+
+def test_zeros_are_black(tmp_path):
+    tensors = [Tensor.of("all", np.zeros((9, 9), "f4")), Tensor.of("one", np.float32([0, 1]))]
+    model = write_gguf(tmp_path / "m.gguf", {}, tensors)
+    assert not decode(cat(model, "views/heatmap/all.png")).any()
+    assert list(decode(cat(model, "views/heatmap/one.png")).any(axis=(0, 2))) == [0] * 32 + [1] * 32

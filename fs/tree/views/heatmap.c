@@ -6,7 +6,9 @@
 #include <math.h>
 
 #define MIN_PIXELS 64U /* a side with fewer cells is stretched */
-#define MARK_RADIUS 3U /* of the cross on NaN and infinity, in pixels */
+#define MARK_RADIUS 4U /* of a cross, in pixels */
+#define MOST_MARKED_OUTLIERS 16
+#define OUTLIER_OCTAVES 4 /* a cell this far above a typical one is white */
 #define DASH_PIXELS 4U
 #define DEAD_OCTAVES 4 /* a row or column whose peak is this far below a typical cell is dead */
 
@@ -14,6 +16,7 @@ enum {
     COLOR_ZERO,
     COLOR_NAN,
     COLOR_INFINITY,
+    COLOR_DEAD,
     COLOR_RAMP, /* the rest, from faint to bright */
     RAMP_COLORS = WF_PNG_COLORS - COLOR_RAMP,
 };
@@ -23,16 +26,23 @@ static const struct stop {
     double octaves;
     struct wf_color color;
 } stops[] = {
-    {-4, {12, 12, 36}},    {-1.5, {24, 36, 84}},   {0, {40, 84, 140}},   {0.75, {48, 156, 148}},
-    {1.5, {168, 216, 84}}, {2.25, {255, 228, 64}}, {4, {255, 255, 255}},
+    {-4, {12, 12, 36}},
+    {-1.5, {24, 36, 84}},
+    {0, {40, 84, 140}},
+    {0.75, {48, 156, 148}},
+    {1.5, {168, 216, 84}},
+    {2.25, {255, 228, 64}},
+    {OUTLIER_OCTAVES, {255, 255, 255}},
 };
 
 #define RAMP_OCTAVES (stops[WF_COUNT(stops) - 1].octaves - stops[0].octaves)
 
 struct painting {
     struct wf_grid grid;
-    int typical; /* the median level of the cells that are finite and not zero */
+    int typical;      /* the median level of the cells that are finite and not zero */
+    int least_marked; /* cells from this level up get a cross */
     bool has_marks;
+    bool all_zero;
 };
 
 static uint8_t blend(uint8_t from, uint8_t to, double share)
@@ -45,6 +55,7 @@ static void mix_palette(struct wf_color palette[WF_PNG_COLORS])
     palette[COLOR_ZERO] = (struct wf_color){0, 0, 0};
     palette[COLOR_NAN] = (struct wf_color){255, 0, 255};
     palette[COLOR_INFINITY] = (struct wf_color){255, 0, 0};
+    palette[COLOR_DEAD] = (struct wf_color){255, 128, 0};
     const struct stop *from = stops;
     for (int i = 0; i < RAMP_COLORS; i++) {
         double octaves = stops[0].octaves + RAMP_OCTAVES * i / (RAMP_COLORS - 1);
@@ -67,11 +78,11 @@ static size_t count_up_to(const struct wf_grid *grid, int level)
     return count;
 }
 
-static int median_level(const struct wf_grid *grid)
+/* The lowest finite level above zero that `rank` cells do not pass. */
+static int level_of_rank(const struct wf_grid *grid, size_t rank)
 {
     int low = 1;
     int high = WF_LEVEL_INFINITY - 1;
-    size_t rank = (count_up_to(grid, 0) + count_up_to(grid, high) + 1) / 2;
     while (low < high) {
         int middle = (low + high) / 2;
         if (count_up_to(grid, middle) >= rank)
@@ -99,27 +110,27 @@ static int level_at(const struct wf_grid *grid, unsigned column, unsigned row)
     return inside ? grid->peaks[row * grid->shape.across.cells + column] : 0;
 }
 
-/* One pixel is easy to miss, so a cell that is not finite reaches out in a cross. */
-static int marked_level(const struct wf_grid *grid, unsigned x, unsigned y)
+/* One pixel is easy to miss, so NaN, infinity and the greatest outliers reach out in a cross. */
+static int marked_level(const struct painting *painting, unsigned x, unsigned y)
 {
+    const struct wf_grid *grid = &painting->grid;
     unsigned across = zoom_of(grid->shape.across);
     unsigned down = zoom_of(grid->shape.down);
     int level = level_at(grid, x / across, y / down);
-    for (unsigned i = 0; i <= 2 * MARK_RADIUS && level < WF_LEVEL_INFINITY; i++) {
+    for (unsigned i = 0; i <= 2 * MARK_RADIUS && level < painting->least_marked; i++) {
         int beside = level_at(grid, (x + i - MARK_RADIUS) / across, y / down);
         int above = level_at(grid, x / across, (y + i - MARK_RADIUS) / down);
-        if (beside >= WF_LEVEL_INFINITY || above >= WF_LEVEL_INFINITY)
+        if (beside >= painting->least_marked || above >= painting->least_marked)
             level = beside > above ? beside : above;
     }
     return level;
 }
 
 /* A dead line would vanish among the live ones that share its cells, so it is drawn as dashes. */
-static bool is_dash(const struct painting *painting, struct wf_axis axis, int faintest,
-                    unsigned along)
+static bool is_dash(const struct painting *painting, int faintest, uint64_t length, unsigned along)
 {
     bool dead = faintest == 0 || faintest < painting->typical - DEAD_OCTAVES * WF_LEVELS_PER_OCTAVE;
-    return dead && axis.lines_per_cell > 1 && along / DASH_PIXELS % 3 != 2;
+    return dead && length > 1 && !painting->all_zero && along / DASH_PIXELS % 3 != 2;
 }
 
 static uint8_t color_at(const void *context, unsigned x, unsigned y)
@@ -128,17 +139,34 @@ static uint8_t color_at(const void *context, unsigned x, unsigned y)
     const struct wf_grid *grid = &painting->grid;
     unsigned column = x / zoom_of(grid->shape.across);
     unsigned row = y / zoom_of(grid->shape.down);
-    int level = painting->has_marks ? marked_level(grid, x, y) : level_at(grid, column, row);
+    int level = painting->has_marks ? marked_level(painting, x, y) : level_at(grid, column, row);
     if (level >= WF_LEVEL_INFINITY)
         return level > WF_LEVEL_INFINITY ? COLOR_NAN : COLOR_INFINITY;
 
     double octaves = (double)(level - painting->typical) / WF_LEVELS_PER_OCTAVE;
-    bool dashed = is_dash(painting, grid->shape.down, grid->faintest_row[row], x) ||
-                  is_dash(painting, grid->shape.across, grid->faintest_column[column], y);
-    if (level == 0 || (dashed && octaves < 1)) /* a dash never hides an outlier */
+    bool dashed = is_dash(painting, grid->faintest_row[row], grid->shape.across.lines, x) ||
+                  is_dash(painting, grid->faintest_column[column], grid->shape.down.lines, y);
+    if (dashed && (level == 0 || octaves < 1)) /* a dash never hides an outlier */
+        return COLOR_DEAD;
+    if (level == 0)
         return COLOR_ZERO;
     double share = fmin(fmax((octaves - stops[0].octaves) / RAMP_OCTAVES, 0), 1);
     return (uint8_t)(COLOR_RAMP + share * (RAMP_COLORS - 1));
+}
+
+static void choose_levels(struct painting *painting)
+{
+    const struct wf_grid *grid = &painting->grid;
+    size_t cells = count_up_to(grid, UINT16_MAX);
+    size_t zeros = count_up_to(grid, 0);
+    size_t finite = count_up_to(grid, WF_LEVEL_INFINITY - 1);
+    painting->all_zero = zeros == cells;
+    painting->typical = level_of_rank(grid, (zeros + finite + 1) / 2);
+
+    int white = painting->typical + OUTLIER_OCTAVES * WF_LEVELS_PER_OCTAVE;
+    int rare = level_of_rank(grid, finite - (size_t)wf_min(finite, MOST_MARKED_OUTLIERS)) + 1;
+    painting->least_marked = (int)wf_min(wf_max((size_t)white, (size_t)rare), WF_LEVEL_INFINITY);
+    painting->has_marks = count_up_to(grid, painting->least_marked - 1) < cells;
 }
 
 static void paint(const struct wf_pass *pass, struct wf_buffer *png)
@@ -146,8 +174,7 @@ static void paint(const struct wf_pass *pass, struct wf_buffer *png)
     struct painting painting;
     const struct wf_grid *grid = &painting.grid;
     wf_grid_result(pass, &painting.grid);
-    painting.typical = median_level(grid);
-    painting.has_marks = count_up_to(grid, WF_LEVEL_INFINITY - 1) < count_up_to(grid, UINT16_MAX);
+    choose_levels(&painting);
 
     struct wf_color palette[WF_PNG_COLORS];
     mix_palette(palette);
