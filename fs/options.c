@@ -231,6 +231,6 @@ void wf_options_describe(struct wf_buffer *out)
     wf_buffer_add_text(out, "\nOptions, for every command, as -o OPTION,...:\n");
     for (size_t i = 0; i < WF_COUNT(settings); i++)
         wf_buffer_printf(out, "  %-17s%s\n", settings[i].usage, settings[i].help);
-    wf_buffer_add_text(out,
-                       "Other options, such as allow_other and auto_unmount, go to libfuse.\n");
+    wf_buffer_add_text(
+        out, "A mount also takes allow_other, auto_unmount, and libfuse's other options.\n");
 }

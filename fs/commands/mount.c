@@ -2,13 +2,13 @@
 #include "fs/command.h"
 #include "fs/log.h"
 #include "fs/mount/direct_mmap.h"
+#include "fs/mount/guard.h"
 #include "fs/mount/mount_options.h"
 #include "fs/mount/mountpoint.h"
 #include "fs/mount/operations.h"
 #include "fs/mount/workers.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #define WITHOUT_FUSE "`weightfs ls` and `weightfs cat` work without it"
@@ -34,26 +34,24 @@ static bool check_device(struct wf_error *error)
 static bool prepare_mountpoint(const struct wf_options *options, struct wf_mountpoint *mountpoint,
                                struct wf_error *error)
 {
-    if (options->operand_count > 1)
-        return wf_mountpoint_use(mountpoint, options->operands[1], error);
-    return wf_mountpoint_make(mountpoint, options->operands[0], error);
+    bool ok = options->operand_count > 1
+                  ? wf_mountpoint_use(mountpoint, options->operands[1], error)
+                  : wf_mountpoint_make(mountpoint, options->operands[0], error);
+    return ok && (!wf_mount_options_auto_unmount(options) || wf_guard_start(mountpoint, error));
 }
 
 static struct fuse_session *new_session(const struct wf_options *options, struct wf_daemon *daemon,
                                         struct wf_error *error)
 {
-    char *absolute = realpath(options->operands[0], NULL);
     struct fuse_args arguments = FUSE_ARGS_INIT(0, NULL);
     struct fuse_session *session = NULL;
-    if (wf_mount_options_build(options, absolute ? absolute : options->operands[0], &arguments,
-                               error)) {
+    if (wf_mount_options_build(options, options->operands[0], &arguments, error)) {
         fuse_set_log_func(log_for_libfuse);
         session = fuse_session_new(&arguments, &wf_operations, sizeof wf_operations, daemon);
         if (!session)
             wf_error_set(error, "cannot start a FUSE session");
     }
     fuse_opt_free_args(&arguments);
-    free(absolute);
     return session;
 }
 

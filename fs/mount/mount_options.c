@@ -2,14 +2,19 @@
 
 #include <fnmatch.h>
 #include <fuse_lowlevel.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+
+#define AUTO_UNMOUNT "auto_unmount"
 
 /* What fstab lines carry for mount(8) and systemd, and what means nothing on a read-only tree. */
 static const char *const dropped_patterns[] = {
     "defaults", "auto",    "noauto",    "user",    "user=*", "users",   "nouser",
     "owner",    "noowner", "group",     "nogroup", "nofail", "_netdev", "comment=*",
-    "[xX]-*",   "*atime",  "*lazytime", "rw",      "suid",   "dev",
+    "[xX]-*",   "*atime",  "*lazytime", "rw",      "suid",   "dev",     "*iversion",
+    "mand",     "nomand",  "silent",    "loud",
 };
 
 static bool is_dropped(const char *option)
@@ -18,6 +23,12 @@ static bool is_dropped(const char *option)
         if (fnmatch(dropped_patterns[i], option, 0) == 0)
             return true;
     return false;
+}
+
+/* libfuse would split an SELinux context at the commas within its quotes. */
+static bool add_option(char **list, const char *option)
+{
+    return (strchr(option, '"') ? fuse_opt_add_opt_escaped : fuse_opt_add_opt)(list, option) == 0;
 }
 
 static void ignore_message(enum fuse_log_level level, const char *format, va_list arguments)
@@ -29,7 +40,9 @@ static void ignore_message(enum fuse_log_level level, const char *format, va_lis
 static bool libfuse_knows(const char *option)
 {
     static const struct fuse_lowlevel_ops no_operations;
-    char *words[] = {"weightfs", "-o", (char *)option};
+    char *words[] = {"weightfs", "-o", NULL};
+    if (!add_option(&words[2], option))
+        return true; /* not its fault, and never a reason to drop it */
     struct fuse_args arguments = FUSE_ARGS_INIT(WF_COUNT(words), words);
 
     fuse_set_log_func(ignore_message);
@@ -37,6 +50,7 @@ static bool libfuse_knows(const char *option)
         fuse_session_new(&arguments, &no_operations, sizeof no_operations, NULL);
     fuse_set_log_func(NULL);
     fuse_opt_free_args(&arguments);
+    free(words[2]);
     if (session)
         fuse_session_destroy(session);
     return session != NULL;
@@ -51,20 +65,45 @@ static const char *next_option(const struct wf_options *options, const char *pre
 
 bool wf_mount_options_check(const struct wf_options *options, struct wf_error *error)
 {
-    for (const char *option = NULL; (option = next_option(options, option));)
+    for (const char *option = NULL; (option = next_option(options, option));) {
+        /* Ignored, it would stack a second mount on the first. */
+        if (strcmp(option, "remount") == 0)
+            return wf_fail(error, "-o remount: a mount cannot change; unmount, and mount again");
         if (!options->sloppy && !is_dropped(option) && !libfuse_knows(option))
             return wf_fail(error, "unknown option -o %s", option);
+    }
     return true;
 }
 
-static bool add_source_name(char **list, const char *model_path)
+bool wf_mount_options_auto_unmount(const struct wf_options *options)
 {
-    char *option;
-    if (asprintf(&option, "fsname=%s", model_path) < 0)
-        return false;
-    bool ok = fuse_opt_add_opt_escaped(list, option) == 0;
-    free(option);
-    return ok;
+    for (const char *option = NULL; (option = next_option(options, option));)
+        if (strcmp(option, AUTO_UNMOUNT) == 0)
+            return true;
+    return false;
+}
+
+/* What mount and df show: an absolute path. A link keeps its name, as its target may be a hash. */
+static bool add_source_name(char **list, const char *path)
+{
+    char folder[PATH_MAX], real[PATH_MAX], option[2 * PATH_MAX];
+    struct stat status;
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    (void)snprintf(folder, sizeof folder, "%.*s.", (int)(name - path), path);
+
+    if (lstat(path, &status) == 0 && S_ISLNK(status.st_mode) && realpath(folder, real))
+        (void)snprintf(option, sizeof option, "fsname=%s/%s", real[1] ? real : "", name);
+    else
+        (void)snprintf(option, sizeof option, "fsname=%s", realpath(path, real) ? real : path);
+    return fuse_opt_add_opt_escaped(list, option) == 0;
+}
+
+/* libfuse drops the backslashes within an option, so one that has any could be allow_other. */
+static bool may_admit_others(const char *option)
+{
+    return strcmp(option, "allow_other") == 0 || strcmp(option, "allow_root") == 0 ||
+           strchr(option, '\\');
 }
 
 bool wf_mount_options_build(const struct wf_options *options, const char *model_path,
@@ -74,11 +113,11 @@ bool wf_mount_options_build(const struct wf_options *options, const char *model_
     bool ok =
         add_source_name(&list, model_path) && fuse_opt_add_opt(&list, "subtype=weightfs") == 0;
     for (const char *option = NULL; ok && (option = next_option(options, option));) {
-        if (is_dropped(option) || !libfuse_knows(option))
+        if (is_dropped(option) || strcmp(option, AUTO_UNMOUNT) == 0 || !libfuse_knows(option))
             continue;
-        ok = fuse_opt_add_opt(&list, option) == 0;
+        ok = add_option(&list, option);
         /* Without this, nothing would enforce the modes that we derive from the model's files. */
-        if (ok && strcmp(option, "allow_other") == 0)
+        if (ok && may_admit_others(option))
             ok = fuse_opt_add_opt(&list, "default_permissions") == 0;
     }
     /* Last, because the last one wins. */

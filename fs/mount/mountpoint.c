@@ -1,7 +1,10 @@
 #include "fs/mount/mountpoint.h"
 
+#include "core/buffer.h"
+#include "core/locate/filename.h"
 #include "core/name.h"
 
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -10,13 +13,47 @@
 
 #define MAX_NAME_ATTEMPTS 1000
 
-bool wf_mountpoint_use(struct wf_mountpoint *mountpoint, const char *path, struct wf_error *error)
+/* Writes a word so that it can be pasted into a shell. */
+static void add_shell_word(struct wf_buffer *out, const char *word)
+{
+    bool is_plain = !strpbrk(word, " \t!\"#$&'()*;<>?[\\]^`{|}~");
+    wf_buffer_add_text(out, is_plain ? "" : "'");
+    wf_buffer_add_text(out, *word == '-' ? "./" : "");
+    for (; *word; word++)
+        if (*word == '\'')
+            wf_buffer_add_text(out, "'\\''");
+        else
+            wf_buffer_add(out, word, 1);
+    wf_buffer_add_text(out, is_plain ? "" : "'");
+}
+
+bool wf_mountpoint_is_dead(const char *path)
 {
     /* The kernel may still answer stat for a dead daemon, but never statfs. */
     struct statfs filesystem;
-    if (statfs(path, &filesystem) != 0 && errno == ENOTCONN)
-        return wf_fail(error, "%s: a dead mount is in the way; clear it with: fusermount3 -u %s",
-                       path, path);
+    return statfs(path, &filesystem) != 0 && (errno == ENOTCONN || errno == ECONNABORTED);
+}
+
+static bool check_not_dead(const char *path, struct wf_error *error)
+{
+    if (!wf_mountpoint_is_dead(path))
+        return true;
+
+    struct wf_buffer word = {0};
+    add_shell_word(&word, path);
+    if (word.failed)
+        wf_error_set_memory(error);
+    else
+        wf_error_set(error, "%s: a dead mount is in the way; clear it with: fusermount3 -uz %.*s",
+                     path, (int)word.bytes, word.data);
+    wf_buffer_free(&word);
+    return false;
+}
+
+bool wf_mountpoint_use(struct wf_mountpoint *mountpoint, const char *path, struct wf_error *error)
+{
+    if (!check_not_dead(path, error))
+        return false;
 
     struct stat status;
     if (!realpath(path, mountpoint->path) || stat(mountpoint->path, &status) != 0) {
@@ -29,33 +66,27 @@ bool wf_mountpoint_use(struct wf_mountpoint *mountpoint, const char *path, struc
            wf_fail(error, "%s: the mount point is not a directory", path);
 }
 
-/* The last part of a path, without its extension. */
-static struct wf_str stem_of(const char *path)
+/* The last part of a path, without a shard number or extension. */
+static struct wf_escaped stem_of(const char *path)
 {
-    struct wf_str stem = wf_str_of(path);
-    while (wf_str_strip_suffix(&stem, "/"))
-        continue;
-    const char *slash = memrchr(stem.data, '/', stem.bytes);
-    if (slash)
-        stem = (struct wf_str){slash + 1, stem.bytes - (size_t)(slash + 1 - stem.data)};
-
-    static const char *const extensions[] = {".json", ".index", ".gguf", ".ggml", ".safetensors",
-                                             ".bin",  ".pt",    ".pth",  ".ckpt"};
-    for (size_t i = 0; i < WF_COUNT(extensions); i++)
-        wf_str_strip_suffix(&stem, extensions[i]);
-    return stem.bytes == 0 || wf_str_is(stem, ".") || wf_str_is(stem, "..") ? wf_str_of("model")
-                                                                            : stem;
+    char copy[PATH_MAX];
+    (void)snprintf(copy, sizeof copy, "%s", path);
+    struct wf_filename name = wf_filename_parse(basename(copy));
+    bool is_nameless = name.base[strspn(name.base, "./")] == '\0';
+    return wf_name_escape(wf_str_of(is_nameless ? "model" : name.base));
 }
 
 bool wf_mountpoint_make(struct wf_mountpoint *mountpoint, const char *model_path,
                         struct wf_error *error)
 {
-    struct wf_escaped stem = wf_name_escape(stem_of(model_path));
+    struct wf_escaped stem = stem_of(model_path);
     char name[NAME_MAX + 1];
     (void)snprintf(name, sizeof name, "%s", stem.text);
     for (int attempt = 2; mkdir(name, 0700) != 0; attempt++) {
         if (errno != EEXIST || attempt > MAX_NAME_ATTEMPTS)
             return wf_fail_errno(error, errno, "%s: cannot make this mount point", name);
+        if (!check_not_dead(name, error))
+            return false;
         (void)snprintf(name, sizeof name, "%s-%d", stem.text, attempt);
     }
     if (!wf_mountpoint_use(mountpoint, name, error)) {

@@ -17,6 +17,9 @@ bool wf_mountpoint_use(struct wf_mountpoint *mountpoint, const char *path, struc
 bool wf_mountpoint_make(struct wf_mountpoint *mountpoint, const char *model_path,
                         struct wf_error *error);
 
+/* Whether a mount is there whose daemon has gone. */
+bool wf_mountpoint_is_dead(const char *path);
+
 /* Removes a folder that was made. Takes a zeroed mountpoint. */
 void wf_mountpoint_release(const struct wf_mountpoint *mountpoint);
 

@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# Completion of weightfs for bash. It does not need the bash-completion package.
+
+# The last option of a list such as "single,simd=av".
+_weightfs_options() {
+    local list=$1 options
+    local earlier=${list%"${list##*,}"}
+    options='cache= threads= simd= page_cache single stored sloppy allow_other auto_unmount'
+    [[ ${list##*,} == simd=* ]] && options='simd=scalar simd=avx2 simd=neon'
+    mapfile -t COMPREPLY < <(compgen -P "$earlier" -W "$options" -- "${list##*,}")
+    # Readline replaces only what follows the last "=".
+    if [[ $list == *=* && $COMP_WORDBREAKS == *=* ]]; then
+        COMPREPLY=("${COMPREPLY[@]#"${list%=*}="}")
+    fi
+    compopt -o nospace +o default 2>/dev/null
+}
+
+# A path within a model's tree.
+_weightfs_paths() {
+    local program=${1/#\~\//$HOME/} model=${2/#\~\//$HOME/} typed=$3 type name
+    local folder=${typed%"${typed##*/}"}
+    while read -r type _ name; do
+        [[ $folder$name == "$typed"* ]] || continue
+        [[ $type == d* ]] && name+=/
+        COMPREPLY+=("$folder$name")
+    done < <("$program" ls -l -- "$model" ${folder:+"$folder"} 2>/dev/null)
+    compopt -o filenames +o default 2>/dev/null
+    [[ ${COMPREPLY[0]-} == */ ]] && compopt -o nospace 2>/dev/null
+}
+
+_weightfs() {
+    local words operands=() i
+    # COMP_WORDS is split at each "=" as well. The dot keeps an empty last word.
+    # shellcheck disable=SC2162 # a backslash keeps a space within its word
+    read -a words <<<"${COMP_LINE:0:COMP_POINT}."
+    local current=${words[-1]%.} previous=${words[-2]}
+    for ((i = 1; i < ${#words[@]} - 1; i++)); do
+        case ${words[i]} in
+        -o | --tolerance) ((i++)) ;;
+        -*) ;;
+        *) operands+=("${words[i]}") ;;
+        esac
+    done
+
+    COMPREPLY=()
+    local command=${operands[0]-} flags='-o -h --help -V --version'
+    case $command in
+    ls) flags+=' -l' ;;
+    diff) flags+=' --tsv --tolerance' ;;
+    info | cat) ;;
+    *) flags+=' -f' ;;
+    esac
+
+    if [[ $previous == -o ]]; then
+        _weightfs_options "$current"
+    elif [[ $previous == --tolerance ]]; then
+        compopt +o default 2>/dev/null
+    elif [[ $current == -* ]]; then
+        mapfile -t COMPREPLY < <(compgen -W "$flags" -- "$current")
+    elif [[ -z $command ]]; then
+        mapfile -t COMPREPLY < <(compgen -f -W 'mount info ls cat diff' -- "$current")
+        compopt -o filenames 2>/dev/null
+    elif [[ $command == ls || $command == cat ]] && ((${#operands[@]} > 1)); then
+        _weightfs_paths "${words[0]}" "${operands[1]}" "$current"
+    fi
+    return 0
+}
+
+complete -o default -F _weightfs weightfs

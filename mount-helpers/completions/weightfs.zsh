@@ -1,0 +1,47 @@
+#compdef weightfs
+
+_weightfs_options() {
+    _values -s , option \
+        'cache[memory for decoded data]:size in bytes, K, M or G:' \
+        'threads[threads that serve reads and compute views]:number:' \
+        'simd[kernels that decode]:level:(scalar avx2 neon)' \
+        'page_cache[let the kernel cache every file]' \
+        'single[open only the named file]' \
+        'stored[show quantized checkpoints as they are stored]' \
+        'sloppy[ignore unknown options]' \
+        'allow_other[let in all who may read the model]' \
+        'auto_unmount[unmount even if the daemon is killed]'
+}
+
+_weightfs_first() {
+    _alternative 'commands:command:(mount info ls cat diff)' 'files:model:_files'
+}
+
+# A path within the tree of the model, which _arguments has left in $line.
+_weightfs_paths() {
+    local type size name model=${${(Q)line[2]}/#\~\//$HOME/}
+    local -a folders files
+    compset -P '*/'
+    $program ls -l -- $model ${(Q)IPREFIX} 2>/dev/null | while read -r type size name; do
+        if [[ $type == d* ]]; then folders+=($name); else files+=($name); fi
+    done
+    compadd -S / -a folders
+    compadd -a files
+}
+
+_weightfs() {
+    local program=${${(Q)words[1]}/#\~\//$HOME/}
+    local -a own
+    case ${words[(r)(mount|info|ls|cat|diff)]} in
+    info) own=('2:model:_files') ;;
+    ls) own=('-l[show types and sizes too]' '2:model:_files' '3:path:_weightfs_paths') ;;
+    cat) own=('2:model:_files' '*:path:_weightfs_paths') ;;
+    diff) own=('--tsv[print a row for every tensor]' '2:model A:_files' '3:model B:_files'
+        '--tolerance=[count a small error as the same]:relative L2 error:') ;;
+    *) own=('-f[stay in the foreground]' '*:model or mount point:_files') ;;
+    esac
+    _arguments -S '(- *)'{-h,--help}'[show help]' '(- *)'{-V,--version}'[show the version]' \
+        '*-o+[options]:option:_weightfs_options' '1: :_weightfs_first' $own
+}
+
+_weightfs "$@"

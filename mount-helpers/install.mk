@@ -1,0 +1,67 @@
+# `make install`, `make uninstall` and `make deb`. docs/install.md describes them.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+DOCDIR ?= $(DATADIR)/doc/weightfs
+BASH_COMPLETION_DIR ?= $(DATADIR)/bash-completion/completions
+ZSH_COMPLETION_DIR ?= $(DATADIR)/zsh/site-functions
+# mount(8) looks for its helpers in /sbin, and never in /usr/local/sbin.
+MOUNT_HELPER_DIR ?= $(if $(filter /usr/local /usr/local/,$(PREFIX)),/sbin,$(PREFIX)/sbin)
+INSTALL ?= install
+
+DOCUMENTS := $(wildcard docs/*.md docs/*.png) mount-helpers/fstab.example
+
+.PHONY: install uninstall deb package
+
+# The second name keeps `mount -t fuse.weightfs` away from mount.fuse3, where -f really mounts.
+install: $(PROGRAM)
+	$(INSTALL) -D -m 755 $(PROGRAM) '$(DESTDIR)$(BINDIR)/weightfs'
+	sed 's|@BINDIR@|$(BINDIR)|' mount-helpers/mount.weightfs | \
+		$(INSTALL) -D -m 755 /dev/stdin '$(DESTDIR)$(MOUNT_HELPER_DIR)/mount.weightfs'
+	ln -sf mount.weightfs '$(DESTDIR)$(MOUNT_HELPER_DIR)/mount.fuse.weightfs'
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(MANDIR)/man1' docs/weightfs.1
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(MANDIR)/man8' docs/mount.weightfs.8
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)' $(DOCUMENTS)
+	$(INSTALL) -D -m 644 mount-helpers/completions/weightfs.bash \
+		'$(DESTDIR)$(BASH_COMPLETION_DIR)/weightfs'
+	$(INSTALL) -D -m 644 mount-helpers/completions/weightfs.zsh \
+		'$(DESTDIR)$(ZSH_COMPLETION_DIR)/_weightfs'
+
+uninstall:
+	$(RM) '$(DESTDIR)$(BINDIR)/weightfs' \
+		'$(DESTDIR)$(MOUNT_HELPER_DIR)/mount.weightfs' \
+		'$(DESTDIR)$(MOUNT_HELPER_DIR)/mount.fuse.weightfs' \
+		'$(DESTDIR)$(MANDIR)/man1/weightfs.1' \
+		'$(DESTDIR)$(MANDIR)/man8/mount.weightfs.8' \
+		'$(DESTDIR)$(BASH_COMPLETION_DIR)/weightfs' \
+		'$(DESTDIR)$(ZSH_COMPLETION_DIR)/_weightfs' \
+		$(foreach name,$(notdir $(DOCUMENTS)),'$(DESTDIR)$(DOCDIR)/$(name)')
+	rmdir '$(DESTDIR)$(DOCDIR)' 2>/dev/null || true
+
+DEB_MAINTAINER ?= The weightfs project
+DEB_DIR ?= $(BUILD)
+STAGE = $(DEB_DIR)/deb/debian/weightfs
+
+deb:
+	@$(DEPENDENCIES) build deb
+	@$(MAKE) $(JOBS) --silent package
+
+# dpkg-shlibdeps names the packages of the libraries that this very binary needs. It insists on
+# running beside a debian/control.
+package: $(PROGRAM)
+	$(RM) -r $(DEB_DIR)/deb
+	$(INSTALL) -d -m 755 $(STAGE) $(STAGE)/DEBIAN
+	$(MAKE) install DESTDIR=$(STAGE) PREFIX=/usr ZSH_COMPLETION_DIR=/usr/share/zsh/vendor-completions
+	strip $(STAGE)/usr/bin/weightfs
+	gzip -9n $(STAGE)/usr/share/man/*/*
+	touch $(STAGE)/../control
+	libraries=$$(cd $(DEB_DIR)/deb && dpkg-shlibdeps -O debian/weightfs/usr/bin/weightfs) && \
+	sed -e 's|@VERSION@|$(VERSION)|' -e 's|@MAINTAINER@|$(DEB_MAINTAINER)|' \
+		-e "s|@ARCHITECTURE@|$$(dpkg --print-architecture)|" \
+		-e "s|@SIZE@|$$(du -sk $(STAGE) | cut -f 1)|" -e "s#@LIBRARIES@#$${libraries#*=}#" \
+		mount-helpers/control.in >$(STAGE)/DEBIAN/control
+	cd $(STAGE) && find usr -type f -exec md5sum {} + >DEBIAN/md5sums
+	chmod 644 $(STAGE)/DEBIAN/*
+	dpkg-deb --root-owner-group --build $(STAGE) $(DEB_DIR)
