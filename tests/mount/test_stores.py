@@ -9,8 +9,9 @@ import pytest
 
 from support.gguf_files import Tensor, write_gguf
 from support.program import cat, refusal, run
+from support.quantized import load
 from support.safetensors_files import write_json, write_shards, write_weights
-from support.tree import read_f32, read_summary
+from support.tree import assert_same_bits, read_f32, read_summary
 
 ONES, TWOS = np.ones(4, "f4"), np.full(4, 2, "f4")
 
@@ -93,6 +94,17 @@ def test_a_pipeline_prefixes_names_with_subfolders(pipeline, mount, name):
     keys = json.loads((root / "metadata.json").read_text())
     assert (keys["unet.config.in_channels"], keys["vae.format"]) == (4, "pt")
     assert read_summary(root)["architecture"] == keys["config._class_name"] == "Pipeline"
+    assert (root / "warnings.txt").read_text() == ""
+
+
+def test_each_component_is_assembled_by_its_own_config(pipeline, mount):
+    modules = {"unet": load("mlx-3"), "vae": load("gptq-4")}
+    for name, module in modules.items():
+        shutil.rmtree(pipeline / name)
+        module.write(pipeline / name)
+    root = mount(pipeline)
+    for name, module in modules.items():
+        assert_same_bits(read_f32(root / f"tensors/{name}.{module.name}"), module.values)
     assert (root / "warnings.txt").read_text() == ""
 
 
