@@ -61,7 +61,8 @@ static void absorb(struct run *run, const void *data, size_t bytes)
 static void read_range(struct run *run, struct wf_node file, struct wf_read range)
 {
     for (size_t done = 0; done < range.bytes;) {
-        struct wf_read read = {range.offset + done, range.bytes - done, range.out + done};
+        struct wf_read read = {
+            .offset = range.offset + done, .bytes = range.bytes - done, .out = range.out + done};
         if (must_retry(run, wf_tree_read(run->tree, file, &read, &run->error)))
             continue;
         if (read.bytes == 0)
@@ -78,7 +79,8 @@ static void read_file(struct run *run, struct wf_node file)
         ;
     for (uint64_t offset = 0; offset < bytes; offset += READ_BYTES) {
         char data[READ_BYTES];
-        struct wf_read range = {offset, (size_t)wf_min(bytes - offset, READ_BYTES), data};
+        struct wf_read range = {
+            .offset = offset, .bytes = (size_t)wf_min(bytes - offset, READ_BYTES), .out = data};
         read_range(run, file, range);
         absorb(run, data, range.bytes);
     }
