@@ -1,7 +1,6 @@
 """A trained model, and its conversions. They are made once and kept in the folder of tools."""
 
 import fcntl
-import os
 import subprocess
 from pathlib import Path
 
@@ -9,9 +8,8 @@ import pytest
 from huggingface_hub import snapshot_download
 
 from real.convert import write_gguf
-from support.program import ROOT
+from support.libggml import LLAMA_BIN, TOOLS
 
-TOOLS = Path(os.environ.get("WEIGHTFS_TOOLS", ROOT / ".tools")).resolve()
 MODELS = TOOLS / "models"
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -30,7 +28,7 @@ def kept(path, write):
 @pytest.fixture(scope="session")
 def llama_bin():
     """The folder of llama.cpp's programs. Its libraries are in ../lib."""
-    return TOOLS / "ggml/bin"
+    return LLAMA_BIN
 
 
 @pytest.fixture(scope="session")

@@ -1,46 +1,16 @@
 """Every tensor of a trained model, read through a real mount, against the reference's values."""
 
-import ctypes
 import subprocess
 from collections import Counter
 
 import gguf
-import numpy as np
 import pytest
 from safetensors import safe_open
 
+from support.libggml import to_float
 from support.tree import assert_same_bits, read_f32
 
 KINDS = ["F16", "Q8_0", "Q4_K_M", "IQ4_XS"]
-
-
-class TypeTraits(ctypes.Structure):
-    """The start of ggml's `struct ggml_type_traits`."""
-
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("block_elements", ctypes.c_int64),
-        ("interleave", ctypes.c_int64),
-        ("block_bytes", ctypes.c_size_t),
-        ("is_quantized", ctypes.c_bool),
-        ("to_float", ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)),
-    )
-
-
-@pytest.fixture(scope="module")
-def to_float(llama_bin):
-    library = ctypes.CDLL(llama_bin.parent / "lib/libggml-base.so")
-    library.ggml_get_type_traits.restype = ctypes.POINTER(TypeTraits)
-
-    def decode(tensor):
-        if tensor.tensor_type == gguf.GGMLQuantizationType.F32:
-            return tensor.data
-        values = np.empty(tensor.shape[::-1].tolist(), np.float32)
-        traits = library.ggml_get_type_traits(int(tensor.tensor_type)).contents
-        traits.to_float(tensor.data.ctypes.data, values.ctypes.data, values.size)
-        return values
-
-    return decode
 
 
 def compare(root, title, reference, tensors):
@@ -60,9 +30,12 @@ def compare(root, title, reference, tensors):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_gguf_equals_libggml(kind, trained_gguf, to_float, mount):
+def test_gguf_equals_libggml(kind, trained_gguf, mount):
     path = trained_gguf[kind]
-    tensors = ((t.name, t.tensor_type.name, to_float(t)) for t in gguf.GGUFReader(path).tensors)
+    tensors = (
+        (tensor.name, tensor.tensor_type.name, to_float(tensor).reshape(tensor.shape[::-1]))
+        for tensor in gguf.GGUFReader(path).tensors
+    )
     compare(mount(path), path.name, "libggml's", tensors)
 
 
