@@ -303,7 +303,7 @@ static const cJSON *parse_batch(struct parser *parser, size_t enough, struct wf_
     return root;
 }
 
-static bool check_size(uint64_t bytes, struct wf_error *error)
+bool wf_json_check_size(uint64_t bytes, struct wf_error *error)
 {
     if (bytes <= WF_MAX_JSON_BYTES)
         return true;
@@ -325,7 +325,7 @@ static void parser_free(struct parser *parser)
 
 const cJSON *wf_json_parse(struct wf_str text, struct wf_arena *arena, struct wf_error *error)
 {
-    if (!check_size(text.bytes, error))
+    if (!wf_json_check_size(text.bytes, error))
         return NULL;
     struct parser parser = parser_over(text, error);
     const cJSON *root = parse_batch(&parser, SIZE_MAX, arena);
@@ -352,7 +352,7 @@ bool wf_json_parse_members(struct wf_str text, wf_json_visitor *visit, void *con
                            struct wf_error *error)
 {
     struct parser parser = parser_over(text, error);
-    bool ok = check_size(text.bytes, error) &&
+    bool ok = wf_json_check_size(text.bytes, error) &&
               (peek(&parser) == '{' || fail_at(&parser, parser.next, "no object"));
     while (ok) {
         ok = visit_batch(&parser, visit, context);
@@ -361,134 +361,4 @@ bool wf_json_parse_members(struct wf_str text, wf_json_visitor *visit, void *con
     }
     parser_free(&parser);
     return ok;
-}
-
-/* Sets the code EBADMSG where the content is at fault. */
-static const cJSON *parse_source(const struct wf_source *file, struct wf_arena *arena,
-                                 struct wf_error *error)
-{
-    if (!check_size(file->bytes, error)) {
-        error->code = EBADMSG;
-        return NULL;
-    }
-    char *text = malloc((size_t)file->bytes + 1);
-    if (!text) {
-        wf_error_set_memory(error);
-        return NULL;
-    }
-    bool is_read = wf_source_read(file, 0, (size_t)file->bytes, text, error);
-    const cJSON *root =
-        is_read ? wf_json_parse((struct wf_str){text, (size_t)file->bytes}, arena, error) : NULL;
-    free(text);
-    if (cJSON_IsObject(root))
-        return root;
-    if (root)
-        wf_error_set(error, "the JSON is not an object");
-    if (is_read && error->code != ENOMEM)
-        error->code = EBADMSG;
-    return NULL;
-}
-
-const cJSON *wf_json_parse_file(const char *path, struct wf_access *access, struct wf_arena *arena,
-                                struct wf_error *error)
-{
-    struct wf_source file = {.path = path};
-    if (!wf_source_open(&file, error)) {
-        if (file.status.st_mode != 0 && !S_ISREG(file.status.st_mode))
-            error->code = EBADMSG;
-        return NULL;
-    }
-    const cJSON *root = parse_source(&file, arena, error);
-    if (root)
-        wf_access_add(access, &file);
-    else
-        wf_error_prefix(error, "%s", path);
-    wf_source_close(&file);
-    return root;
-}
-
-bool wf_json_is_unusable(const struct wf_error *error)
-{
-    int code = error->code;
-    return code == EBADMSG || code == EACCES || code == EPERM || code == ENOENT || code == ELOOP;
-}
-
-bool wf_json_load_config(struct wf_model *model, const char *folder, const char *name,
-                         struct wf_arena *arena, const cJSON **config, struct wf_error *error)
-{
-    *config = NULL;
-    if (!folder)
-        return true;
-    const char *path = wf_arena_printf(arena, "%s/%s", folder, name);
-    if (!path)
-        return wf_fail_memory(error);
-    struct stat status;
-    if (lstat(path, &status) != 0 && errno == ENOENT)
-        return true;
-
-    *config = wf_json_parse_file(path, &model->access, arena, error);
-    if (!*config && !wf_json_is_unusable(error))
-        return false;
-    if (!*config)
-        wf_model_warn(model, error->text, "the file is ignored");
-    return true;
-}
-
-const cJSON *wf_json_get(const cJSON *object, const char *name)
-{
-    const cJSON *found = NULL;
-    struct wf_str wanted = wf_str_of(name);
-    if (cJSON_IsObject(object))
-        for (const cJSON *member = object->child; member; member = member->next)
-            if (wf_str_equal(wf_json_name(member), wanted))
-                found = member;
-    return found;
-}
-
-struct wf_str wf_json_name(const cJSON *member)
-{
-    if (!member || !member->string)
-        return wf_str_of("");
-    return (struct wf_str){member->string, (size_t)member->valueint};
-}
-
-struct wf_str wf_json_string(const cJSON *item)
-{
-    if (!item || !cJSON_IsString(item))
-        return wf_str_of("");
-    return (struct wf_str){item->valuestring, (size_t)item->valuedouble};
-}
-
-struct wf_str wf_json_spelling(const cJSON *item)
-{
-    return wf_str_of(item && cJSON_IsNumber(item) ? item->valuestring : "");
-}
-
-static bool parse_digits(const char *digits, uint64_t *natural)
-{
-    uint64_t value = 0;
-    for (const char *digit = digits; *digit; digit++)
-        if (!isdigit((unsigned char)*digit) || !wf_multiply(value, 10, &value) ||
-            !wf_add(value, (uint64_t)(*digit - '0'), &value))
-            return false;
-    if (*digits)
-        *natural = value;
-    return *digits != '\0';
-}
-
-bool wf_json_natural(const cJSON *item, uint64_t *natural)
-{
-    return parse_digits(wf_json_spelling(item).data, natural);
-}
-
-bool wf_json_integer(const cJSON *item, int64_t *integer)
-{
-    const char *spelling = wf_json_spelling(item).data;
-    bool negative = spelling[0] == '-';
-    uint64_t magnitude = 0;
-    if (!parse_digits(spelling + negative, &magnitude) ||
-        magnitude > (uint64_t)INT64_MAX + negative)
-        return false;
-    *integer = (int64_t)(negative ? 0 - magnitude : magnitude);
-    return true;
 }

@@ -1,5 +1,5 @@
 /*
- * All parsing of JSON. cJSON builds the trees, and this file makes up for what it loses or lets
+ * All parsing of JSON. cJSON builds the trees, and these calls make up for what it loses or lets
  * through. Walk a tree with cJSON_ArrayForEach and cJSON_Is*, but read it with the calls below:
  * cJSON's own lookup finds the first of two equal names, its strings end at \u0000, its numbers
  * are doubles, and `valueint` is put to another use here.
@@ -13,6 +13,9 @@
 #include "core/model.h"
 
 #include <cJSON.h>
+
+/* Fails, naming the limit, for a text that is too long to parse. */
+bool wf_json_check_size(uint64_t bytes, struct wf_error *error);
 
 /* The tree lies in `arena` and does not borrow `text`. Never pass it to cJSON_Delete. */
 const cJSON *wf_json_parse(struct wf_str text, struct wf_arena *arena, struct wf_error *error);

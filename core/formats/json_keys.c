@@ -1,28 +1,11 @@
 #include "core/formats/json_keys.h"
 
-#include "core/utf8.h"
+#include "core/escape.h"
 
 #include <math.h>
 
 #define TYPE_BIT(type) (1U << (type))
 #define LARGEST_EXACT_DOUBLE (INT64_C(1) << 53)
-
-static void write_string(struct wf_buffer *out, struct wf_str text)
-{
-    wf_buffer_add_char(out, '"');
-    while (text.bytes > 0) {
-        struct wf_char character = wf_utf8_take(&text);
-        if (character.class == WF_CHAR_INVALID)
-            wf_buffer_add_text(out, "\xEF\xBF\xBD");
-        else if (character.class == WF_CHAR_CONTROL)
-            wf_buffer_printf(out, "\\u%04x", character.code_point);
-        else if (character.code_point == '"' || character.code_point == '\\')
-            wf_buffer_printf(out, "\\%c", character.encoded.data[0]);
-        else
-            wf_buffer_add(out, character.encoded.data, character.encoded.bytes);
-    }
-    wf_buffer_add_char(out, '"');
-}
 
 static bool is_spelled_whole(const cJSON *number)
 {
@@ -45,7 +28,7 @@ static void write_json(struct wf_buffer *out, const cJSON *item)
 {
     bool is_object = cJSON_IsObject(item);
     if (cJSON_IsString(item)) {
-        write_string(out, wf_json_string(item));
+        wf_escape_json(out, wf_json_string(item));
     } else if (cJSON_IsNumber(item)) {
         write_number(out, item);
     } else if (cJSON_IsBool(item)) {
@@ -56,7 +39,7 @@ static void write_json(struct wf_buffer *out, const cJSON *item)
         wf_buffer_add_char(out, is_object ? '{' : '[');
         for (const cJSON *child = item->child; child; child = child->next) {
             if (is_object) {
-                write_string(out, wf_json_name(child));
+                wf_escape_json(out, wf_json_name(child));
                 wf_buffer_add_text(out, ": ");
             }
             write_json(out, child);

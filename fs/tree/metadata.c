@@ -79,7 +79,7 @@ static bool render_json(const struct wf_tree *tree, uint32_t item, struct wf_pla
 
     wf_buffer_add_text(out, place->step == 0 ? "{\n  " : ",\n  ");
     const struct wf_key *next = tree->model->keys[place->step++];
-    wf_print_json_string(out, wf_name_for_json(&next->name));
+    wf_escape_json(out, wf_name_for_json(&next->name));
     wf_buffer_add_text(out, ": ");
     if (next->value.type == WF_ARRAY) {
         wf_buffer_add_char(out, '[');

@@ -6,73 +6,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* Copies the printable ASCII that `text` starts with, which is most of most texts. */
-static void copy_plain_run(struct wf_buffer *out, struct wf_str *text)
-{
-    size_t run = 0;
-    while (run < text->bytes && text->data[run] >= ' ' && text->data[run] <= '~' &&
-           text->data[run] != '\\' && text->data[run] != '"')
-        run++;
-    wf_buffer_add(out, text->data, run);
-    text->data += run;
-    text->bytes -= run;
-}
-
-static const char *short_escape(uint32_t code_point, bool is_json)
-{
-    switch (code_point) {
-    case '\\':
-        return "\\\\";
-    case '\n':
-        return "\\n";
-    case '\r':
-        return "\\r";
-    case '\t':
-        return "\\t";
-    case '"':
-        return is_json ? "\\\"" : NULL;
-    default:
-        return NULL;
-    }
-}
-
-static void print_character(struct wf_buffer *out, struct wf_char character, bool is_json)
-{
-    const char *escape = short_escape(character.code_point, is_json);
-    if (escape)
-        wf_buffer_add_text(out, escape);
-    else if (character.class == WF_CHAR_PRINTABLE)
-        wf_buffer_add(out, character.encoded.data, character.encoded.bytes);
-    else if (is_json && character.class == WF_CHAR_INVALID)
-        wf_buffer_add_text(out, u8"\ufffd");
-    else if (is_json)
-        wf_buffer_printf(out, "\\u%04x", character.code_point);
-    else
-        for (size_t i = 0; i < character.encoded.bytes; i++)
-            wf_buffer_printf(out, "\\x%02x", (uint8_t)character.encoded.data[i]);
-}
-
-static void print_text(struct wf_buffer *out, struct wf_str text, bool is_json)
-{
-    while (text.bytes > 0) {
-        copy_plain_run(out, &text);
-        if (text.bytes > 0)
-            print_character(out, wf_utf8_take(&text), is_json);
-    }
-}
-
-void wf_print_escaped(struct wf_buffer *out, struct wf_str text)
-{
-    print_text(out, text, false);
-}
-
-void wf_print_json_string(struct wf_buffer *out, struct wf_str text)
-{
-    wf_buffer_add_char(out, '"');
-    print_text(out, text, true);
-    wf_buffer_add_char(out, '"');
-}
-
 static void print_number(struct wf_buffer *out, const struct wf_value *value)
 {
     if (value->type == WF_BOOL) {
@@ -111,7 +44,7 @@ void wf_print_json(struct wf_buffer *out, const struct wf_value *value)
     if (value->type == WF_ARRAY) {
         print_json_array(out, value->array);
     } else if (value->type == WF_STRING) {
-        wf_print_json_string(out, value->string);
+        wf_escape_json(out, value->string);
     } else if (value->type == WF_JSON) {
         wf_buffer_add(out, value->string.data, value->string.bytes);
     } else if (is_nonfinite(value)) {
@@ -126,7 +59,7 @@ void wf_print_json(struct wf_buffer *out, const struct wf_value *value)
 void wf_print_line(struct wf_buffer *out, const struct wf_value *value)
 {
     if (value->type == WF_STRING)
-        wf_print_escaped(out, value->string);
+        wf_escape_line(out, value->string);
     else if (value->type == WF_ARRAY || value->type == WF_JSON)
         wf_print_json(out, value);
     else
@@ -138,7 +71,7 @@ static void print_brief_text(struct wf_buffer *out, struct wf_str text, size_t l
 {
     struct wf_str rest = text;
     while (rest.bytes > 0 && out->bytes < limit && !out->failed)
-        print_character(out, wf_utf8_take(&rest), false);
+        wf_escape_line(out, wf_utf8_take(&rest).encoded);
     if (rest.bytes > 0)
         wf_buffer_printf(out, "... (%zu bytes)", text.bytes);
 }

@@ -2,14 +2,9 @@
 #ifndef WF_PRINT_H
 #define WF_PRINT_H
 
+#include "core/escape.h"
 #include "core/tensor.h"
 #include "core/value.h"
-
-/* With \\, \n, \r, \t and \xhh: one line, safe for a terminal. */
-void wf_print_escaped(struct wf_buffer *out, struct wf_str text);
-
-/* In quotes. Invalid UTF-8 becomes U+FFFD. */
-void wf_print_json_string(struct wf_buffer *out, struct wf_str text);
 
 /* Strict JSON on one line. */
 void wf_print_json(struct wf_buffer *out, const struct wf_value *value);

@@ -89,7 +89,7 @@ static bool render_summary(const struct wf_tree *tree, uint32_t item, struct wf_
     else
         wf_buffer_add_char(out, '-');
     wf_buffer_printf(out, "\nbyte_order: %s\narchitecture: ", model->big_endian ? "big" : "little");
-    wf_print_escaped(out, model->architecture.bytes > 0 ? model->architecture : wf_str_of("-"));
+    wf_escape_line(out, model->architecture.bytes > 0 ? model->architecture : wf_str_of("-"));
     wf_buffer_printf(out, "\nfiles: %u\nkeys: %u\ntensors: %u\n", model->source_count,
                      model->key_count, model->tensor_count);
     print_totals(out, model);

@@ -8,6 +8,6 @@ $(BUILD)/tests/bench/constant_fs: $(BUILD)/tests/bench/constant_fs.o
 	$(LINK) -o $@ $^ $(WF_LDLIBS)
 
 bench: $(TOOLS)/ggml/ready
-	@$(DEPENDENCIES) build run test
+	@$(DEPENDENCIES) build run test bench
 	@$(MAKE) $(JOBS) --silent $(PROGRAM) $(BENCH_PROGRAMS) $(TOOLS)/venv/ready
 	@WEIGHTFS=$(PROGRAM) WEIGHTFS_TOOLS=$(TOOLS) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH)

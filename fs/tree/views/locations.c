@@ -13,7 +13,7 @@ static bool render(const struct wf_tree *tree, uint32_t item, struct wf_place *p
     } else {
         const struct wf_tensor *tensor = tree->model->tensors[place->step - 1];
         wf_buffer_printf(out, "%s\t", tensor->name.shown);
-        wf_print_escaped(out, wf_str_of(tensor->source->path));
+        wf_escape_line(out, wf_str_of(tensor->source->path));
         wf_buffer_printf(out, "\t%" PRIu64 "\t%" PRIu64 "\n", tensor->offset, tensor->raw_bytes);
     }
     return place->step++ < tree->model->tensor_count;

@@ -71,7 +71,7 @@ static void print_entry(struct wf_buffer *out, const struct wf_tree *tree,
     uint64_t start = wf_parts_start(&tree->views->safetensors_data[precision],
                                     part_of_item(tree->model, item, element));
     wf_buffer_add_char(out, ',');
-    wf_print_json_string(out, wf_name_for_json(&tensor->name));
+    wf_escape_json(out, wf_name_for_json(&tensor->name));
     wf_buffer_printf(out, ":{\"dtype\":\"%s\",\"shape\":[", element.name);
     wf_print_shape(out, tensor, ",");
     wf_buffer_printf(out, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", start,
