@@ -41,6 +41,15 @@ static char *read_range(struct walk *walk, struct wf_node file, uint64_t offset,
     return out;
 }
 
+/* Whether byte `at` may belong to an f32 or BF16 NaN, which can stand for any other. */
+static bool may_be_in_nan(const char *data, size_t bytes, size_t at)
+{
+    for (size_t top = at / 2 * 2; top <= at / 4 * 4 + 2 && top + 2 <= bytes; top += 2)
+        if ((wf_load_u16(data + top) & 0x7F80) == 0x7F80)
+            return true;
+    return false;
+}
+
 static void visit_file(struct walk *walk, struct wf_node file)
 {
     struct wf_error error;
@@ -60,8 +69,10 @@ static void visit_file(struct walk *walk, struct wf_node file)
     uint64_t tail_offset = file_bytes - tail_bytes;
     char *head = read_range(walk, file, 0, head_bytes);
     char *tail = read_range(walk, file, tail_offset, tail_bytes);
-    if (head && tail && tail_offset < head_bytes)
-        REQUIRE(memcmp(head + tail_offset, tail, head_bytes - (size_t)tail_offset) == 0);
+    if (head && tail && tail_offset < head_bytes &&
+        memcmp(head + tail_offset, tail, head_bytes - (size_t)tail_offset) != 0)
+        for (size_t at = (size_t)tail_offset; at < head_bytes; at++)
+            REQUIRE(head[at] == tail[at - tail_offset] || may_be_in_nan(head, head_bytes, at));
     free(head);
     free(tail);
 }
