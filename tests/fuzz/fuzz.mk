@@ -24,7 +24,7 @@ fuzz-program:
 $(BUILD)/tests/fuzz/fuzz: %: %.o $(BUILD)/tests/fuzz/walk.o $(LIBRARY)
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(WF_LDLIBS)
 
-$(SEEDS)/ready: tests/fuzz/write_seeds.py $(wildcard tests/support/*_files.py) $(TOOLS)/venv/ready
+$(SEEDS)/ready: tests/fuzz/write_seeds.py $(wildcard tests/support/*.py) $(TOOLS)/venv/ready
 	$(RM) -r $(@D)
 	PYTHONPATH=tests $(PYTHON) $< $(@D)
 	@touch $@

@@ -13,9 +13,9 @@ import tempfile
 from pathlib import Path
 
 import gguf
-import numpy as np
 
 from support import legacy_files as legacy
+from support import quantized
 from support import torch_files as torch
 from support.gguf_files import VALUE_TYPES, Tensor, Value, gguf_bytes, ramp, split_keys
 from support.safetensors_files import entry, write_packed, write_raw
@@ -34,12 +34,12 @@ def written(write, *arguments):
 
 
 def safetensors(tensors):
-    """From (dtype, shape), or (dtype, shape, bytes) where the bytes matter."""
-
-    def filled(dtype, shape, content=None):
-        return dtype, shape, content or noise(math.prod(shape) * DTYPE_BITS[dtype] // 8)
-
-    return written(write_packed, {name: filled(*fields) for name, fields in tensors.items()})
+    """From a dtype and a shape for each name."""
+    filled = {
+        name: (dtype, shape, noise(math.prod(shape) * DTYPE_BITS[dtype] // 8))
+        for name, (dtype, shape) in tensors.items()
+    }
+    return written(write_packed, filled)
 
 
 def bundle(model, files):
@@ -141,59 +141,11 @@ def folder_seeds():
     yield "split", bundle("m-00002-of-00002.gguf", parts)
 
 
-def quantized_schemes():
-    """For each: its part of config.json, and the pieces of one weight of 8 x 32."""
-
-    def method(name, **settings):
-        return {"quantization_config": {"quant_method": name, **settings}}
-
-    def compressed(packing, **weights):
-        groups = {"group_0": {"targets": ["Linear"], "weights": weights}}
-        return method("compressed-tensors", format=packing, config_groups=groups)
-
-    def bnb_state(**nested):
-        state = {"quant_type": "nf4", "blocksize": 64, "shape": [8, 32], **nested}
-        text = json.dumps(state).encode()
-        return {"weight.quant_state.bitsandbytes__nf4": ("U8", [len(text)], text)}
-
-    zeros = {"qzeros": ("I32", [2, 1]), "scales": ("F16", [2, 8])}
-    groups = ("I32", [32], (np.arange(32, dtype="<i4") % 2).tobytes())
-    gptq = zeros | {"qweight": ("I32", [4, 8]), "g_idx": groups}
-    yield "gptq", method("gptq", bits=4, group_size=16, checkpoint_format="gptq"), gptq
-    awq = zeros | {"qweight": ("I32", [32, 1])}
-    yield "awq", method("awq", bits=4, group_size=16, version="gemm", zero_point=True), awq
-
-    mlx = {"weight": ("U32", [8, 3]), "scales": ("F16", [8, 1]), "biases": ("F16", [8, 1])}
-    yield "mlx", {"quantization": {"bits": 3, "group_size": 32}}, mlx
-    mlx = {"weight": ("U32", [8, 4]), "scales": ("U8", [8, 1])}
-    yield "mlx-mxfp4", {"quantization": {"bits": 4, "group_size": 32, "mode": "mxfp4"}}, mlx
-
-    fp8 = {"weight": ("F8_E4M3", [8, 32]), "weight_scale_inv": ("F32", [2, 2])}
-    yield "fp8", method("fp8", weight_block_size=[4, 16]), fp8
-    mxfp4 = {"up_blocks": ("U8", [2, 4, 1, 16]), "up_scales": ("U8", [2, 4, 1])}
-    yield "mxfp4", method("mxfp4"), mxfp4
-    nvfp4 = {"weight": ("U8", [8, 16]), "weight_scale": ("F8_E4M3", [8, 2])}
-    yield "nvfp4", method("modelopt", quant_algo="NVFP4"), nvfp4 | {"weight_scale_2": ("F32", [])}
-
-    shape = ("I64", [2], np.array([8, 32], "<i8").tobytes())
-    packed = {"weight_packed": ("I32", [8, 4]), "weight_scale": ("F16", [8, 2])}
-    settings = {"num_bits": 4, "type": "int", "strategy": "group", "group_size": 16}
-    config = compressed("pack-quantized", symmetric=False, **settings)
-    yield "ct", config, packed | {"weight_shape": shape, "weight_zero_point": ("I32", [1, 2])}
-
-    bnb = method("bitsandbytes")
-    nf4 = {"weight": ("U8", [128, 1]), "weight.quant_map": ("F32", [16])}
-    yield "nf4", bnb, nf4 | {"weight.absmax": ("F32", [4])} | bnb_state()
-    nf4 |= {"weight.absmax": ("U8", [4]), "weight.nested_absmax": ("F32", [1])}
-    nf4 |= {"weight.nested_quant_map": ("F32", [256])}
-    yield "nf4-nested", bnb, nf4 | bnb_state(nested_blocksize=256, nested_offset=0.5)
-    yield "int8", bnb, {"weight": ("I8", [8, 32]), "SCB": ("F32", [8])}
-
-
 def quantized_seeds():
-    for name, config, pieces in quantized_schemes():
-        weights = safetensors({f"m.{suffix}": piece for suffix, piece in pieces.items()})
-        yield name, bundle(".", {"config.json": config, "model.safetensors": weights})
+    for case in quantized.CASES:
+        with tempfile.TemporaryDirectory() as folder:
+            files = sorted(quantized.load(case).write(Path(folder)).iterdir())
+            yield case, bundle(".", {path.name: path.read_bytes() for path in files})
 
 
 def main():
