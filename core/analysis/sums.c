@@ -62,22 +62,21 @@ static void pairs_scalar(struct pair_columns *restrict columns, const float *a, 
 }
 
 #ifdef __x86_64__
-#include <immintrin.h>
+#include "core/decode/avx2/avx2.h"
 
-#define AVX2 __attribute__((target("avx2")))
 #define HALF (WF_SUM_COLUMNS / 2) /* the doubles in a register */
 
-AVX2 static inline __m256d widen(const float *values)
+WF_AVX2_INLINE __m256d widen(const float *values)
 {
     return _mm256_cvtps_pd(_mm_loadu_ps(values));
 }
 
-AVX2 static inline __m256d add_product(__m256d sum, __m256d a, __m256d b)
+WF_AVX2_INLINE __m256d add_product(__m256d sum, __m256d a, __m256d b)
 {
     return _mm256_add_pd(sum, _mm256_mul_pd(a, b));
 }
 
-AVX2 static void values_avx2(struct value_columns *columns, const float *values, size_t count)
+WF_AVX2 static void values_avx2(struct value_columns *columns, const float *values, size_t count)
 {
     __m256d origin = _mm256_set1_pd(values[0]);
     __m256 min = _mm256_loadu_ps(columns->min);
@@ -117,7 +116,7 @@ struct pair_registers {
     __m256d products;
 };
 
-AVX2 static inline void add_pairs_avx2(struct pair_registers *sums, __m256d a, __m256d b)
+WF_AVX2_INLINE void add_pairs_avx2(struct pair_registers *sums, __m256d a, __m256d b)
 {
     __m256d error = _mm256_andnot_pd(_mm256_set1_pd(-0.0), _mm256_sub_pd(b, a));
     sums->max_abs = _mm256_max_pd(error, sums->max_abs);
@@ -127,8 +126,8 @@ AVX2 static inline void add_pairs_avx2(struct pair_registers *sums, __m256d a, _
     sums->products = add_product(sums->products, a, b);
 }
 
-AVX2 static inline void store_pairs_avx2(struct pair_columns *columns, size_t first,
-                                         const struct pair_registers *sums)
+WF_AVX2_INLINE void store_pairs_avx2(struct pair_columns *columns, size_t first,
+                                     const struct pair_registers *sums)
 {
     _mm256_storeu_pd(columns->max_abs + first, sums->max_abs);
     _mm256_storeu_pd(columns->error_squares + first, sums->error_squares);
@@ -137,8 +136,8 @@ AVX2 static inline void store_pairs_avx2(struct pair_columns *columns, size_t fi
     _mm256_storeu_pd(columns->products + first, sums->products);
 }
 
-AVX2 static void pairs_avx2(struct pair_columns *columns, const float *a, const float *b,
-                            size_t count)
+WF_AVX2 static void pairs_avx2(struct pair_columns *columns, const float *a, const float *b,
+                               size_t count)
 {
     struct pair_registers low = {0};
     struct pair_registers high = {0};

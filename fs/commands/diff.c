@@ -33,10 +33,22 @@ static int order_of(const struct wf_name *a, const struct wf_name *b)
     return wf_name_compare(a->shown, b->shown);
 }
 
+/* The usual case for a vocabulary, and much quicker to tell than the general one. */
+static bool are_stored_alike(const struct wf_array *a, const struct wf_array *b)
+{
+    return a->type == b->type && a->count == b->count && a->length_bytes == b->length_bytes &&
+           a->elements.big_endian == b->elements.big_endian &&
+           wf_str_equal((struct wf_str){(const char *)a->elements.next, a->elements.left},
+                        (struct wf_str){(const char *)b->elements.next, b->elements.left});
+}
+
 /* In one encoding, so that neither a GGUF's version nor its byte order counts. */
 static bool compare_values(const struct wf_value *a, const struct wf_value *b, bool *equal,
                            struct wf_error *error)
 {
+    *equal = a->type == WF_ARRAY && b->type == WF_ARRAY && are_stored_alike(&a->array, &b->array);
+    if (*equal)
+        return true;
     struct wf_buffer both = {0};
     wf_value_encode(&both, a);
     size_t bytes = both.bytes;

@@ -2,47 +2,58 @@
 
 #include "fs/tree/views/parts.h"
 
+#include <math.h>
+
+#ifdef __x86_64__
+#include "core/decode/avx2/avx2.h"
+#endif
+
 #define STAGE_BYTES (128 * WF_KIB)
-#define GROUP 16 /* a fixed count, which compilers turn into vector instructions even at -O2 */
+#define QUIET_BIT 0x400000
 
-/* `out` has any alignment. Inlined into each caller, so as to be compiled for its SIMD level. */
-__attribute__((always_inline)) static inline void round_groups(const float *restrict values,
-                                                               char *restrict out, size_t groups)
+static uint16_t round_to_bf16(float value)
 {
-    for (size_t group = 0; group < groups; group++, values += GROUP) {
-        uint16_t rounded[GROUP];
-        for (size_t i = 0; i < GROUP; i++) {
-            uint32_t bits = wf_load_u32(&values[i]);
-            uint32_t nearest_even = bits + 0x7fff + (bits >> 16 & 1);
-            uint32_t quiet_nan = bits | 0x400000;
-            bool is_nan = (int32_t)(bits & 0x7fffffff) > 0x7f800000;
-            rounded[i] = (uint16_t)((is_nan ? quiet_nan : nearest_even) >> 16);
-        }
-        memcpy(out + group * sizeof rounded, rounded, sizeof rounded);
-    }
+    uint32_t bits = wf_load_u32(&value);
+    return (uint16_t)((isnan(value) ? bits | QUIET_BIT : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx2"))) static void round_groups_avx2(const float *restrict values,
-                                                              char *restrict out, size_t groups)
+WF_AVX2_INLINE __m256i round_eight(const float *values)
 {
-    round_groups(values, out, groups);
+    __m256 value = _mm256_loadu_ps(values);
+    __m256i bits = _mm256_castps_si256(value);
+    __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
+    __m256i nearest = _mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7fff)), odd);
+    __m256i quiet = _mm256_or_si256(bits, _mm256_set1_epi32(QUIET_BIT));
+    __m256i is_nan = _mm256_castps_si256(_mm256_cmp_ps(value, value, _CMP_UNORD_Q));
+    return _mm256_srli_epi32(_mm256_blendv_epi8(nearest, quiet, is_nan), 16);
+}
+
+/* Returns how many it rounded: all but the last few. */
+WF_AVX2 static size_t round_most_avx2(const float *values, uint16_t *out, size_t count)
+{
+    size_t done = 0;
+    for (; done + 16 <= count; done += 16) {
+        __m256i packed =
+            _mm256_packus_epi32(round_eight(values + done), round_eight(values + done + 8));
+        _mm256_storeu_si256((void *)(out + done),
+                            _mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0)));
+    }
+    return done;
 }
 #endif
 
-/* Rounds whole groups, so both arrays have room for `count` rounded up to one. */
-static void round_to_bf16(enum wf_simd simd, float *values, char *out, size_t count)
+static void round_all(enum wf_simd simd, const float *values, uint16_t *out, size_t count)
 {
-    size_t groups = (size_t)wf_divide_up(count, GROUP);
-    memset(values + count, 0, (groups * GROUP - count) * sizeof *values);
+    size_t done = 0;
 #ifdef __x86_64__
-    if (simd == WF_SIMD_AVX2) {
-        round_groups_avx2(values, out, groups);
-        return;
-    }
-#endif
+    if (simd == WF_SIMD_AVX2)
+        done = round_most_avx2(values, out, count);
+#else
     (void)simd;
-    round_groups(values, out, groups);
+#endif
+    for (; done < count; done++)
+        out[done] = round_to_bf16(values[done]);
 }
 
 /* The whole elements that cover the start of a read. Offsets in it then count from the first. */
@@ -56,12 +67,12 @@ bool wf_read_bf16_bytes(const struct wf_decoder *decoder, const struct wf_tensor
                         struct wf_read read, struct wf_error *error)
 {
     _Alignas(64) float values[STAGE_BYTES / sizeof(float)];
-    _Alignas(64) char rounded[WF_COUNT(values) * sizeof(uint16_t)];
+    _Alignas(64) uint16_t rounded[WF_COUNT(values)];
     for (uint64_t first = read.offset / sizeof(uint16_t); read.bytes > 0;) {
         size_t count = cover(&read, sizeof(uint16_t), WF_COUNT(values));
         if (!wf_tensor_read_f32(decoder, tensor, first, count, values, error))
             return false;
-        round_to_bf16(decoder->simd, values, rounded, count);
+        round_all(decoder->simd, values, rounded, count);
         wf_read_take_from(&read, rounded, count * sizeof(uint16_t));
         first += count;
     }

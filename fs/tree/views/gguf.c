@@ -145,7 +145,8 @@ static bool measure(struct wf_tree *tree, uint64_t *header_bytes, uint64_t *data
     }
     return wf_parts_measure(&tree->views->gguf_data, tree, part_bytes, tree->model->tensor_count,
                             data_bytes, error) &&
-           wf_text_size(tree, render_header, 0, header_bytes, error);
+           wf_header_size(tree, render_header, 0, &tree->views->gguf_header_bytes, header_bytes,
+                          error);
 }
 
 static bool size(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf_error *error)

@@ -106,7 +106,8 @@ static bool measure(struct wf_tree *tree, enum wf_precision precision, struct si
     if (!wf_parts_measure(&tree->views->safetensors_data[precision], tree,
                           precision == WF_AS_F32 ? f32_part_bytes : bf16_part_bytes,
                           WIDTHS * tree->model->tensor_count, &sizes->data, error) ||
-        !wf_text_size(tree, render_json, precision, &sizes->json, error))
+        !wf_header_size(tree, render_json, precision,
+                        &tree->views->safetensors_json_bytes[precision], &sizes->json, error))
         return false;
     sizes->padded_json =
         wf_divide_up(sizeof(uint64_t) + sizes->json, DATA_ALIGNMENT) * DATA_ALIGNMENT -
@@ -160,11 +161,12 @@ static bool read_as(struct wf_tree *tree, enum wf_precision precision, struct wf
 /* A name that is not UTF-8 goes into JSON escaped, which may be how another tensor is called. */
 static bool has_usable_name(const struct wf_model *model, const struct wf_tensor *tensor)
 {
+    if (wf_str_is(tensor->name.unique, tensor->name.shown))
+        return !wf_str_is(tensor->name.unique, RESERVED_NAME);
     struct wf_str name = wf_name_for_json(&tensor->name);
     uint32_t other;
-    if (!wf_str_equal(name, tensor->name.unique))
-        return !wf_model_find_tensor(model, WF_ESCAPED(name), &other);
-    return !wf_str_is(name, RESERVED_NAME);
+    return wf_str_equal(name, tensor->name.unique) ||
+           !wf_model_find_tensor(model, WF_ESCAPED(name), &other);
 }
 
 /* No entry is longer than this, with every byte of its name as \u00XX and numbers of 20 digits. */

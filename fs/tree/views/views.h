@@ -24,9 +24,11 @@ struct wf_views {
     struct wf_parts statistics_rows;
 
     bool has_safetensors;
+    _Atomic uint64_t safetensors_json_bytes[WF_PRECISION_COUNT];
     struct wf_parts safetensors_data[WF_PRECISION_COUNT];
 
     bool has_gguf;
+    _Atomic uint64_t gguf_header_bytes;
     struct wf_parts gguf_data;
     struct wf_gguf_plan *_Atomic gguf_plan;
 };
@@ -50,6 +52,10 @@ extern const struct wf_kind wf_kind_stats_table;
 
 /* The `exists` of a view of one tensor's values. */
 bool wf_item_has_f32(const struct wf_tree *tree, uint32_t item);
+
+/* wf_text_size, kept in `known`: a short header would be rendered anew for each read of data. */
+bool wf_header_size(struct wf_tree *tree, wf_render *render, uint32_t item, _Atomic uint64_t *known,
+                    uint64_t *bytes, struct wf_error *error);
 
 /* Whether the whole model can go into that format. If not, `why` says what stands in the way. */
 bool wf_fits_safetensors(struct wf_tree *tree, struct wf_error *why);
