@@ -2,18 +2,17 @@
 
 import errno
 import itertools
-import json
 import os
 import subprocess
 
 import numpy as np
 import pytest
 from gguf import GGMLQuantizationType, quants
-from safetensors.numpy import save_file
-from support.legacy_files import llama_bytes
 
 from support.gguf_files import Tensor, ramp, write_gguf, write_split
+from support.legacy_files import llama_bytes
 from support.program import PROGRAM, cat, mounted
+from support.safetensors_files import write_json, write_shards, write_weights
 from support.torch_files import Call, floats, tensor_of, write_older, write_zip
 
 PROGRAMS = PROGRAM.parent / "tests/faults"
@@ -36,35 +35,40 @@ def legacy(folder):
 
 
 def safetensors(folder):
-    save_file({"w": floats(2, 3), "n": np.arange(2)}, folder / "m.safetensors", {"format": "pt"})
-    return folder / "m.safetensors"
-
-
-def write_shards(folder, tensors, config):
-    """One tensor in each."""
-    count = len(tensors)
-    shards = {name: f"model-{i:05}-of-{count:05}.safetensors" for i, name in enumerate(tensors, 1)}
-    for name, shard in shards.items():
-        save_file({name: tensors[name]}, folder / shard)
-    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
-    (folder / "config.json").write_text(json.dumps(config))
-    return folder
+    return write_weights(folder / "m.safetensors", {"w": floats(2, 3), "n": np.arange(2)})
 
 
 def sharded(folder):
     config = {"model_type": "test", "rope": {"factors": [1, 2.5]}, "mixed": [1, "a", None]}
-    return write_shards(folder, {"a": floats(2), "b": floats(3)}, config)
+    write_json(folder / "config.json", config)
+    write_shards(folder, [{"a": floats(2)}, {"b": floats(3)}])
+    return folder
+
+
+def diffusers(folder):
+    write_json(folder / "model_index.json", {"unet": ["diffusers", "UNet2DModel"]})
+    write_json(folder / "unet/config.json", {"layers": 1})
+    write_weights(folder / "unet/diffusion_pytorch_model.safetensors", {"w": floats(2)})
+    return folder
+
+
+def ollama(folder):
+    (folder / "blobs").mkdir()
+    write_gguf(folder / f"blobs/sha256-{'0' * 64}", {}, [ramp("w", 2)])
+    layer = {"mediaType": "application/vnd.ollama.image.model", "digest": f"sha256:{'0' * 64}"}
+    return write_json(folder / "manifests/host/library/m/latest", {"layers": [layer]})
 
 
 def quantized(folder):
-    pieces = {
-        "fc.qweight": np.arange(32, dtype=np.int32).reshape(4, 8) * 0x01234567,
+    codes = {"fc.qweight": np.arange(32, dtype=np.int32).reshape(4, 8) * 0x01234567}
+    groups = {
         "fc.qzeros": np.full((2, 1), 0x77777777, np.int32),
         "fc.scales": floats(2, 8).astype(np.float16),
         "fc.g_idx": np.arange(32, dtype=np.int32) % 2,
     }
     settings = {"quant_method": "gptq", "bits": 4, "group_size": 16, "desc_act": True}
-    write_shards(folder, pieces, {"quantization_config": settings})
+    write_json(folder / "config.json", {"quantization_config": settings})
+    write_shards(folder, [codes, groups])
     assert cat(folder, "tensors/fc.weight/dtype") == b"GPTQ_4\n"
     return folder
 
@@ -82,9 +86,11 @@ def older_pytorch(folder):
     return write_older(folder / "m.pt", checkpoint())
 
 
-@pytest.mark.parametrize(
-    "write", [gguf, split_gguf, legacy, safetensors, sharded, quantized, pytorch, older_pytorch]
-)
+FILES = [gguf, split_gguf, legacy, safetensors, pytorch, older_pytorch]
+FOLDERS = [sharded, quantized, diffusers, ollama]
+
+
+@pytest.mark.parametrize("write", FILES + FOLDERS)
 def test_each_call_may_fail(tmp_path, write):
     command = [PROGRAMS / "sweep", write(tmp_path)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -8,9 +8,9 @@ import zipfile
 
 import numpy as np
 import pytest
-from support.refusals import refusal_in_little_memory
 
 from support.program import ROOT, cat, refusal, run
+from support.refusals import is_sanitized, refusal_in_little_memory
 from support.torch_files import (
     Call,
     Global,
@@ -215,6 +215,18 @@ PICKLES = {
 def test_bad_pickle_is_refused_in_little_memory(path, program, cause):
     write_members(path, {"data.pkl": program, "data/0": bytes(4)})
     assert cause in refusal_in_little_memory(path)
+
+
+@pytest.mark.skipif(is_sanitized(), reason="a sanitizer would need gigabytes")
+def test_memory_for_a_pickle_is_limited(path):
+    write_members(path, {"data.pkl": b"]" * 10_000_000 + b"."})
+    assert "limit of 512 MiB" in refusal(path)
+
+
+def test_giant_string_is_passed_over(path):
+    write_zip(path, {"array": "x" * ((64 << 20) + 1), "after": 1})
+    assert keys(path) == {"after": 1}
+    assert "array: weightfs does not read str of more than 64 MiB" in warnings(path)
 
 
 ZIPS = {
