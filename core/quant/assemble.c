@@ -21,11 +21,25 @@ static const struct wf_scheme *const schemes[] = {
 };
 
 /* Names that show a module to be quantized, where no scheme has recognized it. */
-static const char *const stray_suffixes[] = {
-    ".qzeros",        ".weight_scale",  ".weight_scale_2", ".weight_scale_inv",
-    ".weight._scale", ".weight_scales", ".weight.absmax",  ".weight.quant_map",
-    ".scale_weight",  ".W_q",           ".q_weight",       ".weight_zero_point",
+static const char *const sure_suffixes[] = {
+    ".qzeros",
+    ".weight_scale",
+    ".weight_scale_2",
+    ".weight_scale_inv",
+    ".weight._scale",
+    ".weight_scales",
+    ".weight.absmax",
+    ".weight.quant_map",
+    ".scale_weight",
+    ".W_q",
+    ".q_weight",
+    ".weight_zero_point",
+    NULL,
 };
+
+/* Names that do so if the config speaks of quantization. */
+static const char *const likely_suffixes[] = {".scales", "_scales", "_scale_inv",
+                                              ".blocks", "_blocks", NULL};
 
 struct assembly {
     struct wf_model *model;
@@ -38,35 +52,25 @@ struct assembly {
     size_t recognized;
 };
 
-static bool has_suffix(struct wf_str name, const char *suffix)
-{
-    return wf_str_strip_suffix(&name, suffix);
-}
-
 static bool is_wide_float(const struct wf_tensor *tensor)
 {
     return tensor && tensor->dtype && tensor->dtype->number == WF_NUMBER_FLOAT &&
            tensor->dtype->block_bytes > 1;
 }
 
-/* The name of the module, if the tensor has one of the stray suffixes. */
-static bool strip_stray_suffix(struct wf_str *name)
+static bool strip_any(struct wf_str *name, const char *const *suffixes)
 {
-    for (size_t i = 0; i < WF_COUNT(stray_suffixes); i++)
-        if (wf_str_strip_suffix(name, stray_suffixes[i]))
-            return true;
-    return false;
+    while (*suffixes && !wf_str_strip_suffix(name, *suffixes))
+        suffixes++;
+    return *suffixes;
 }
 
 /* Every scheme keeps some tensor in integers or narrow floats. Other models end here. */
 static bool may_be_quantized(const struct assembly *assembly)
 {
-    for (uint32_t i = assembly->checkpoint->first_tensor; i < assembly->end; i++) {
-        const struct wf_tensor *tensor = assembly->model->tensors[i];
-        struct wf_str name = tensor->name.stored;
-        if (!is_wide_float(tensor) || strip_stray_suffix(&name))
+    for (uint32_t i = assembly->checkpoint->first_tensor; i < assembly->end; i++)
+        if (!is_wide_float(assembly->model->tensors[i]))
             return true;
-    }
     return wf_settings_declared(assembly->checkpoint->config);
 }
 
@@ -163,28 +167,37 @@ static bool assemble(struct assembly *assembly, struct wf_tensor *marker, struct
         if (assembly->checkpoint->stored ||
             (scheme->describe(&module, error) && present(&module, error)))
             return true;
-        return error->code == EIO && refuse(assembly, stem, marker, error->text, error);
+        return error->code != ENOMEM && !module.file_failed &&
+               refuse(assembly, stem, marker, error->text, error);
     }
     return true;
 }
 
-/* For a tensor that no scheme has taken. */
+/* Whether a tensor that no scheme has taken is quantized, or a piece. Shortens `stem` if so. */
+static bool is_leftover(struct assembly *assembly, const struct wf_tensor *tensor,
+                        struct wf_str *stem)
+{
+    bool declared = assembly->settings.method.bytes > 0 || assembly->settings.mlx.count > 0;
+    bool is_piece =
+        strip_any(stem, sure_suffixes) || (declared && strip_any(stem, likely_suffixes));
+    bool is_weight = !is_piece && wf_str_strip_suffix(stem, ".weight");
+    if (!is_piece && is_wide_float(tensor))
+        return false;
+
+    struct wf_module module = module_at(assembly, tensor, *stem);
+    if (is_piece) /* unless the weight was only calibrated, and saved as floats */
+        return !is_wide_float(wf_module_find(&module, ".weight"));
+    if (wf_tensor_is_fp8(tensor))
+        return declared || (is_weight && wf_module_find(&module, ".scale"));
+    return declared && is_weight;
+}
+
 static bool check_leftover(struct assembly *assembly, struct wf_tensor *tensor,
                            struct wf_error *error)
 {
-    const struct wf_settings *settings = &assembly->settings;
     struct wf_str stem = tensor->name.stored;
-    bool declared = settings->method.bytes > 0 || settings->mlx.count > 0;
-    if (tensor->part_of || !tensor->dtype)
+    if (tensor->part_of || !tensor->dtype || !is_leftover(assembly, tensor, &stem))
         return true;
-    if (strip_stray_suffix(&stem)) {
-        struct wf_module module = module_at(assembly, tensor, stem);
-        if (is_wide_float(wf_module_find(&module, ".weight")))
-            return true; /* calibrated, but saved as floats */
-    } else if (!declared || is_wide_float(tensor) || !has_suffix(stem, ".weight")) {
-        return true;
-    }
-
     struct wf_error reason;
     wf_error_set(&reason, "pieces that go with %s are missing, or its scheme is not supported",
                  WF_ESCAPED(tensor->name.stored));

@@ -16,6 +16,12 @@ bool wf_tensor_is(const struct wf_tensor *tensor, const char *dtype_name)
     return tensor && tensor->dtype && strcmp(tensor->dtype->name, dtype_name) == 0;
 }
 
+bool wf_tensor_is_fp8(const struct wf_tensor *tensor)
+{
+    return tensor->dtype && wf_str_starts_with(wf_str_of(tensor->dtype->name), "F8_") &&
+           !wf_tensor_is(tensor, "F8_E8M0");
+}
+
 struct wf_tensor *wf_module_find(const struct wf_module *module, const char *suffix)
 {
     struct wf_buffer *name = module->scratch;
@@ -133,28 +139,25 @@ bool wf_module_rescale(struct wf_module *module, struct wf_plane factors, bool d
     return wf_module_nest(module, scales, &module->weight.scales, error);
 }
 
-static bool read_at(const struct wf_tensor *piece, uint64_t offset, size_t bytes, void *out,
-                    struct wf_error *error)
+bool wf_module_read(struct wf_module *module, const struct wf_tensor *piece, uint64_t offset,
+                    size_t bytes, void *out, struct wf_error *error)
 {
     if (piece->unreadable)
         return wf_fail(error, "%s is cut off", WF_ESCAPED(piece->name.stored));
-    return wf_source_read(piece->source, piece->offset + offset, bytes, out, error);
+    module->file_failed = !wf_source_read(piece->source, piece->offset + offset, bytes, out, error);
+    return !module->file_failed;
 }
 
-bool wf_piece_read(const struct wf_tensor *piece, size_t bytes, void *out, struct wf_error *error)
-{
-    return read_at(piece, 0, bytes, out, error);
-}
-
-bool wf_piece_integer(const struct wf_tensor *piece, uint64_t index, int64_t *integer,
-                      struct wf_error *error)
+bool wf_module_read_integer(struct wf_module *module, const struct wf_tensor *piece, uint64_t index,
+                            int64_t *integer, struct wf_error *error)
 {
     const struct wf_dtype *dtype = piece->dtype;
     if (dtype->number != WF_NUMBER_SIGNED && dtype->number != WF_NUMBER_UNSIGNED)
         return wf_fail(error, "%s is %s where an integer is expected",
                        WF_ESCAPED(piece->name.stored), dtype->name);
     uint64_t bits = 0;
-    if (!read_at(piece, index * dtype->block_bytes, dtype->block_bytes, &bits, error))
+    if (!wf_module_read(module, piece, index * dtype->block_bytes, dtype->block_bytes, &bits,
+                        error))
         return false;
     uint64_t sign = (uint64_t)(dtype->number == WF_NUMBER_SIGNED) << (8 * dtype->block_bytes - 1);
     *integer = (int64_t)((bits ^ sign) - sign);

@@ -20,6 +20,7 @@ struct wf_module {
 
     struct wf_tensor *pieces[WF_MAX_PIECES]; /* the first holds the codes */
     size_t piece_count;
+    bool file_failed; /* so the error is not the checkpoint's fault */
 
     /* The scheme fills in these. */
     const char *dtype_name;
@@ -35,7 +36,7 @@ struct wf_scheme {
     /* Whether the module is meant as this scheme, though it may be broken. NULL if always. */
     bool (*recognizes)(const struct wf_module *module);
 
-    /* Takes the pieces and describes the weight. An error of EIO leaves the module as stored. */
+    /* Takes the pieces and describes the weight. A fault that it names becomes a warning. */
     bool (*describe)(struct wf_module *module, struct wf_error *error);
 };
 
@@ -57,6 +58,9 @@ struct wf_plane wf_plane_e2m1(const struct wf_tensor *tensor);
 
 /* Takes NULL. */
 bool wf_tensor_is(const struct wf_tensor *tensor, const char *dtype_name);
+
+/* Any of the 8-bit floats that hold weights. */
+bool wf_tensor_is_fp8(const struct wf_tensor *tensor);
 
 /* The tensor named by the stem and `suffix`, or NULL. If memory runs out, `scratch` has failed. */
 struct wf_tensor *wf_module_find(const struct wf_module *module, const char *suffix);
@@ -89,9 +93,10 @@ bool wf_module_nest(struct wf_module *module, struct wf_weight inner, struct wf_
 bool wf_module_rescale(struct wf_module *module, struct wf_plane factors, bool divides,
                        struct wf_error *error);
 
-/* For the tiny tensors that hold settings: their first bytes, and one of their integers. */
-bool wf_piece_read(const struct wf_tensor *piece, size_t bytes, void *out, struct wf_error *error);
-bool wf_piece_integer(const struct wf_tensor *piece, uint64_t index, int64_t *integer,
-                      struct wf_error *error);
+/* For the tiny pieces that hold settings: a range of their bytes, and one of their integers. */
+bool wf_module_read(struct wf_module *module, const struct wf_tensor *piece, uint64_t offset,
+                    size_t bytes, void *out, struct wf_error *error);
+bool wf_module_read_integer(struct wf_module *module, const struct wf_tensor *piece, uint64_t index,
+                            int64_t *integer, struct wf_error *error);
 
 #endif

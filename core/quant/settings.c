@@ -108,9 +108,11 @@ static bool load_side_config(struct wf_settings *settings, struct wf_model *mode
 static struct wf_recipe parse_recipe(const cJSON *weights)
 {
     const cJSON *strategy = wf_json_get(weights, "strategy");
+    const cJSON *order = wf_json_get(weights, "actorder");
     struct wf_recipe recipe = {
         .integer = !wf_setting_is(wf_json_get(weights, "type"), "float"),
         .symmetric = !cJSON_IsFalse(wf_json_get(weights, "symmetric")),
+        .shuffled = cJSON_IsTrue(order) || wf_setting_is(order, "group"),
         .bits = wf_setting_number(wf_json_get(weights, "num_bits")),
         .group_rows = 1,
         .group_columns = wf_setting_number(wf_json_get(weights, "group_size")),
@@ -131,8 +133,8 @@ static bool has_recipe(const struct wf_settings *settings, struct wf_recipe reci
     for (size_t i = 0; i < settings->recipe_count; i++) {
         struct wf_recipe known = settings->recipes[i];
         if (known.integer == recipe.integer && known.symmetric == recipe.symmetric &&
-            known.bits == recipe.bits && known.group_rows == recipe.group_rows &&
-            known.group_columns == recipe.group_columns)
+            known.shuffled == recipe.shuffled && known.bits == recipe.bits &&
+            known.group_rows == recipe.group_rows && known.group_columns == recipe.group_columns)
             return true;
     }
     return false;

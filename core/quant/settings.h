@@ -10,6 +10,7 @@
 struct wf_recipe {
     bool integer;
     bool symmetric;
+    bool shuffled; /* so a weight needs its index */
     uint64_t bits;
     uint64_t group_rows, group_columns; /* UINT64_MAX for all of them */
 };

@@ -12,6 +12,7 @@ from bench.quantized_models import write_models
 from support.program import cat, run
 from support.quantized import CASES, ORIGINAL, load, tiled
 from support.safetensors_files import write_json, write_shards, write_weights
+from support.torch_files import tensor_of, write_zip
 from support.tree import assert_same_bits, read_f32, read_summary, read_table
 
 CODES = (".qweight", ".weight_packed", "_blocks", ".weight")
@@ -105,6 +106,14 @@ def test_each_piece_may_lie_in_another_shard(mount, tmp_path, case):
     write_json(tmp_path / "config.json", module.config)
     shards = write_shards(tmp_path, [{name: piece} for name, piece in module.tensors().items()])
     assert_decoded(mount(shards[-1]), module)
+
+
+@pytest.mark.parametrize("case", ["gptq-4-shuffled", "awq"])
+def test_pieces_may_lie_in_a_pytorch_file(mount, tmp_path, case):
+    module = load(case)
+    write_json(tmp_path / "config.json", module.config)
+    tensors = {name: tensor_of(piece) for name, piece in module.tensors().items()}
+    assert_decoded(mount(write_zip(tmp_path / "pytorch_model.bin", tensors)), module)
 
 
 def test_the_config_beside_a_named_file_is_used_and_shown(mount, tmp_path):

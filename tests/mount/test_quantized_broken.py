@@ -10,6 +10,7 @@ import pytest
 from support.program import cat, run
 from support.quantized import CASES, load
 from support.safetensors_files import write_json, write_shards
+from support.torch_files import tensor_of, write_zip
 from support.tree import assert_same_bits, read_f32, read_table
 
 NOT_WEIGHTS = "are not the weights"
@@ -35,6 +36,14 @@ def configure(**changes):
 
 def replace(suffix, change):
     return lambda module: module.pieces.update({suffix: change(module.pieces.get(suffix))})
+
+
+def rename(suffix, other):
+    return lambda module: module.pieces.update({other: module.pieces.pop(suffix)})
+
+
+def remove(suffix):
+    return lambda module: module.pieces.pop(suffix)
 
 
 def restate(**changes):
@@ -68,6 +77,12 @@ FAULTS = [
     ("gptq-4", replace(".qweight", lambda codes: codes.view(np.int16)), "packed into I32"),
     ("gptq-4", replace(".scales", lambda scales: scales.view(np.int16)), "a float is expected"),
     ("gptq-4", replace(".weight", lambda _: np.ones(3, np.float32)), "another tensor is named"),
+    ("gptq-4-shuffled", remove(".g_idx"), "desc_act, and there is no g_idx"),
+    ("ct-4-shuffled", remove(".weight_g_idx"), "none of the config groups"),
+    ("mlx-mxfp4", remove(".weight"), "go with a.scales are missing"),
+    ("mxfp4", remove("_blocks"), "go with a_scales are missing"),
+    ("fp8-blocks", replace(".weight_scale_inv", lambda scales: scales[:1, :1]), "no grouping"),
+    ("fp8-blocks", rename(".weight", ".gate_up_proj"), "go with a.gate_up_proj are missing"),
     ("awq", configure(version="gemv"), "only version GEMM"),
     ("awq", configure(quant_method="gptq"), "does not fit"),
     ("mlx-4", configure(bits=8), "not whole groups"),
@@ -87,9 +102,9 @@ FAULTS = [
     ("ct-4", add_group(num_bits=4, group_size=48), "more than one"),
     ("ct-4", replace(".weight_shape", lambda shape: -shape), "limit of 2^58"),
     ("ct-3-whole-codes", cut_to_ten_columns, "more than one packing"),
-    ("fp8-blocks", configure(weight_block_size=None), "nor a block size"),
-    ("fp8-blocks", configure(weight_block_size=[128, 128]), "nor a block size"),
-    ("fp8-channel", replace(".weight_scale", np.transpose), "nor a block size"),
+    ("fp8-blocks", configure(weight_block_size=None), "no grouping"),
+    ("fp8-blocks", configure(weight_block_size=[128, 128]), "no grouping"),
+    ("fp8-channel", replace(".weight_scale", np.transpose), "no grouping"),
     ("fp8-channel", replace(".weight_zero_point", lambda _: np.ones(1)), "zero point"),
     ("fp8-tensor", configure(quant_method="novel"), "method novel"),
     ("fp8-tensor", replace(".weight", lambda codes: codes.view(np.int8)), "not supported"),
@@ -140,6 +155,24 @@ def test_an_unknown_method_with_unknown_names(tmp_path):
     module.settings["quant_method"] = "aqlm"
     tensors = {"a.codes": module.pieces[".qweight"], "a.codebooks": module.pieces[".scales"]}
     assert_left_as_stored(module.write(tmp_path, tensors), tensors, "method aqlm")
+
+
+@pytest.mark.parametrize("suffix", [".scale", ".scale_weight"])
+def test_fp8_beside_a_scale_of_another_name_needs_no_config_to_warn(tmp_path, suffix):
+    module = load("fp8-tensor")
+    module.config = None
+    rename(".weight_scale", suffix)(module)
+    assert_left_as_stored(module.write(tmp_path), module.tensors(), "not supported")
+
+
+def test_a_strided_piece_of_a_pytorch_file(tmp_path):
+    module = load("gptq-4")
+    tensors = {name: tensor_of(piece) for name, piece in module.tensors().items()}
+    storage = module.pieces[".scales"].T.copy()
+    tensors["a.scales"] = tensor_of(storage.T, storage)
+    write_json(tmp_path / "config.json", module.config)
+    write_zip(tmp_path / "pytorch_model.bin", tensors)
+    assert_left_as_stored(tmp_path, tensors, "a.scales is not stored as one")
 
 
 def test_broken_modules_spare_the_others_and_share_a_few_warnings(mount, tmp_path):

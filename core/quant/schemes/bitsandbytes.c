@@ -82,7 +82,7 @@ static bool describe_4_bits(struct wf_module *module, const char *state_suffix,
     if (stored->raw_bytes > sizeof text)
         return wf_fail(error, "its quant_state passes the limit of %zu bytes", sizeof text);
     size_t bytes = (size_t)stored->raw_bytes;
-    if (!wf_piece_read(stored, bytes, text, error))
+    if (!wf_module_read(module, stored, 0, bytes, text, error))
         return false;
 
     struct wf_arena arena = {0};
@@ -113,7 +113,7 @@ static bool describe_int8(struct wf_module *module, struct wf_error *error)
     if (!wf_module_take(module, ".weight", &codes, error) ||
         !take_scales(module, ".SCB", &product.scales, error) ||
         !wf_module_take_optional(module, ".weight_format", &format, error) ||
-        (format && !wf_piece_integer(format, 0, &tiling, error)) ||
+        (format && !wf_module_read_integer(module, format, 0, &tiling, error)) ||
         !wf_module_set_shape_like(module, codes, wf_extents_of(codes).columns, error))
         return false;
     if (!wf_tensor_is(codes, "I8") || tiling != 0)

@@ -20,7 +20,7 @@ static bool take_shape(struct wf_module *module, struct wf_error *error)
         return wf_fail(error, "its weight_shape is not that of a matrix");
     for (uint32_t i = 0; i < stored->elements; i++) {
         int64_t extent;
-        if (!wf_piece_integer(stored, i, &extent, error))
+        if (!wf_module_read_integer(module, stored, i, &extent, error))
             return false;
         module->shape[i] = (uint64_t)extent;
     }
@@ -33,7 +33,7 @@ static bool take_index(struct wf_module *module, struct wf_error *error)
     const struct wf_tensor *index;
     int64_t first = 0;
     if (!wf_module_take_optional(module, ".weight_g_idx", &index, error) ||
-        (index && !index->unreadable && !wf_piece_integer(index, 0, &first, error)))
+        (index && !index->unreadable && !wf_module_read_integer(module, index, 0, &first, error)))
         return false;
     module->weight.group_index = first == -1 ? NULL : index;
     return true;
@@ -54,6 +54,7 @@ static bool try_recipe(struct wf_weight *weight, struct pieces pieces, struct wf
 
     struct wf_extents groups = wf_weight_groups(weight);
     return recipe.integer && recipe.symmetric == !pieces.zeros &&
+           (weight->group_index || !recipe.shuffled) &&
            (order == WF_ORDER_STREAM || 32 % bits != 0) &&
            wf_plane_fits(&weight->codes, weight->extents) &&
            wf_plane_fits(&weight->scales, groups) && wf_plane_fits(&weight->zeros, groups);

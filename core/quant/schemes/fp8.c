@@ -1,14 +1,12 @@
 /* A tensor X of 8-bit floats, times X_scale or, despite its name, X_scale_inv. */
 #include "core/quant/scheme.h"
 
-/* Those that are known to multiply. No writer gives X_scale another meaning, so none may be named.
- */
+/* The methods that are known to multiply by X_scale. All writers do, so it needs no config. */
 static const char *const methods[] = {"", "fp8", "fbgemm_fp8", "compressed-tensors", "modelopt"};
 
 static bool is_scaled_fp8(const struct wf_module *module)
 {
-    const struct wf_dtype *dtype = module->marker->dtype;
-    return dtype && wf_str_starts_with(wf_str_of(dtype->name), "F8_") &&
+    return wf_tensor_is_fp8(module->marker) &&
            (wf_module_find(module, "_scale") || wf_module_find(module, "_scale_inv"));
 }
 
@@ -34,28 +32,38 @@ static void try_groups(struct wf_weight *weight, uint64_t rows, uint64_t columns
 }
 
 /* Blocks at the edges are partial, so only the config can give their size. */
-static bool choose_groups(struct wf_module *module, struct wf_error *error)
+static bool choose_groups(struct wf_module *module, bool inverse, struct wf_error *error)
 {
     const struct wf_settings *settings = module->settings;
     struct wf_weight *weight = &module->weight;
+    const struct wf_tensor *scales = weight->scales.tensor;
     uint64_t rows, columns;
     size_t found = 0;
-    if (wf_setting_pair(WF_SETTING(&settings->main, "weight_block_size"), &rows, &columns))
+    bool in_blocks =
+        wf_setting_pair(WF_SETTING(&settings->main, "weight_block_size"), &rows, &columns);
+    bool only_blocks = in_blocks && inverse && scales->rank > 0;
+    if (scales->elements == 1 && !only_blocks) { /* a stack of matrices then counts as one */
+        weight->extents.rows *= weight->extents.matrices;
+        weight->extents.matrices = 1;
+        weight->group_rows = weight->group_columns = UINT64_MAX;
+        return true;
+    }
+
+    if (in_blocks)
         try_groups(weight, rows, columns, &found);
     for (size_t i = 0; i < settings->recipe_count; i++) {
         struct wf_recipe recipe = settings->recipes[i];
         if (!recipe.integer && recipe.bits == 8)
             try_groups(weight, recipe.group_rows, recipe.group_columns, &found);
     }
-    if (found == 0)
+    if (found == 0 && !only_blocks)
         try_groups(weight, UINT64_MAX, UINT64_MAX, &found);
-    if (found == 0 && (wf_extents_of(weight->scales.tensor).columns == 1 ||
-                       wf_str_is(settings->method, "modelopt")))
+    /* A bare vector could be meant for the columns, but ModelOpt means the rows. */
+    if (found == 0 && !only_blocks && (scales->rank > 1 || wf_str_is(settings->method, "modelopt")))
         try_groups(weight, 1, UINT64_MAX, &found);
     return found == 1 ||
-           wf_fail(error, "%s fits %s", WF_ESCAPED(weight->scales.tensor->name.stored),
-                   found ? "more than one config group"
-                         : "neither the tensor, its rows, nor a block size in the config");
+           wf_fail(error, "%s fits %s", WF_ESCAPED(scales->name.stored),
+                   found ? "more than one config group" : "no grouping that the config allows");
 }
 
 static bool describe(struct wf_module *module, struct wf_error *error)
@@ -75,13 +83,7 @@ static bool describe(struct wf_module *module, struct wf_error *error)
     module->name_suffix = "";
     weight->codes = wf_plane_plain(codes);
     weight->scales = wf_plane_plain(scales);
-    if (scales->elements > 1)
-        return choose_groups(module, error);
-    /* One scale for all: the matrices of a stack count as one. */
-    weight->extents.rows *= weight->extents.matrices;
-    weight->extents.matrices = 1;
-    weight->group_rows = weight->group_columns = UINT64_MAX;
-    return true;
+    return choose_groups(module, inverse, error);
 }
 
 const struct wf_scheme wf_scheme_fp8 = {"", is_scaled_fp8, describe};

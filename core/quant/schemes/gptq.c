@@ -114,6 +114,9 @@ static bool describe_gptq(struct wf_module *module, struct wf_error *error)
         !wf_module_take_optional(module, ".g_idx", &weight->group_index, error) ||
         (overrides && overrides->child && !infer_overrides(module, &bits, error)))
         return false;
+    if (!weight->group_index && cJSON_IsTrue(WF_SETTING(&module->settings->main, "desc_act")) &&
+        weight->scales.tensor->shape[0] > 1)
+        return wf_fail(error, "the config has desc_act, and there is no g_idx");
     if (bits >= WF_COUNT(gptq_names) || !gptq_names[bits])
         return wf_fail(error, "of GPTQ, only 2, 3, 4 and 8 bits are supported");
 
