@@ -3,7 +3,7 @@
 #include "core/analysis/pass.h"
 #include "fs/mount/reader_signals.h"
 
-#include <stdlib.h>
+#include <sys/mman.h>
 
 struct parked {
     fuse_req_t request;
@@ -62,6 +62,12 @@ static void count_parked(int change)
     pthread_mutex_unlock(&lock);
 }
 
+static void unpark(struct parked *parked)
+{
+    munmap(parked, sizeof *parked + parked->bytes);
+    count_parked(-1);
+}
+
 static void *answer(void *argument)
 {
     struct parked *parked = argument;
@@ -76,16 +82,17 @@ static void *answer(void *argument)
         fuse_reply_err(parked->request, stopping ? ENOTCONN : EINTR);
     else
         wf_daemon_fail(parked->request, &error);
-    free(parked);
-    count_parked(-1);
+    unpark(parked);
     return NULL;
 }
 
 static void park(const struct parked *wanted)
 {
     struct wf_error error;
-    struct parked *parked = malloc(sizeof *parked + wanted->bytes);
-    if (!parked) {
+    /* Fresh pages cost nothing while they wait; recycled ones from malloc are resident already. */
+    struct parked *parked = mmap(NULL, sizeof *parked + wanted->bytes, PROT_READ | PROT_WRITE,
+                                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (parked == MAP_FAILED) {
         wf_error_set_memory(&error);
         wf_daemon_fail(wanted->request, &error);
         return;
@@ -101,8 +108,7 @@ static void park(const struct parked *wanted)
     }
     wf_error_set_errno(&error, code, "cannot start a thread");
     wf_daemon_fail(wanted->request, &error);
-    free(parked);
-    count_parked(-1);
+    unpark(parked);
 }
 
 void wf_slow_read(fuse_req_t request, struct wf_node node, uint64_t offset, size_t bytes,

@@ -12,8 +12,10 @@ import pytest
 import safetensors
 from safetensors.numpy import load_file, save_file
 
+from support import quantized
+from support.figures import diff_rows
 from support.gguf_files import Tensor, Value, gguf_bytes, ramp, write_gguf, write_split
-from support.program import cat, run
+from support.program import ROOT, cat, run
 from support.tree import assert_same_bits
 
 generator = np.random.default_rng(4)
@@ -110,6 +112,29 @@ def test_what_safetensors_cannot_hold_is_absent_with_a_reason(tmp_path, tensors,
     assert b"safetensors" not in listing.stdout
     assert b"model.gguf" in listing.stdout
     assert reason in listing.stderr.decode()
+
+
+@pytest.mark.parametrize("case", ["awq", "bnb-int8", "bnb-nf4", "ct-4"])
+def test_a_quantized_weight_stands_for_its_pieces(tmp_path, case):
+    module = quantized.load(case)
+    folder = tmp_path / "quantized"
+    folder.mkdir()
+    loaded = deserialized(module.write(folder))
+    assert {name: entry["dtype"] for name, entry in loaded.items()} == {module.name: "F32"}
+    assert loaded[module.name]["data"] == cat(folder, f"tensors/{module.name}/f32")
+
+    converted = tmp_path / "converted.safetensors"
+    converted.write_bytes(cat(folder, "views/model.f32.safetensors"))
+    assert list(diff_rows(folder, converted, status=0)) == [module.name]
+
+
+@pytest.mark.parametrize("name", ["pytorch/big-endian.pt", "legacy/ggjt1-Q4_2.bin"])
+def test_other_formats_convert_with_no_loss_but_that_of_f64(tmp_path, name):
+    model, converted = ROOT / "tests/fixtures" / name, tmp_path / "converted.safetensors"
+    converted.write_bytes(cat(model, "views/model.f32.safetensors"))
+    rows = diff_rows(model, converted, status=int(b"F64" in cat(model, "summary.txt")))
+    assert all((row["status"] == "same") == (row["dtype_a"] != "F64") for row in rows.values())
+    assert len(rows) == len(deserialized(model)) > 0
 
 
 def test_no_tensors(tmp_path):

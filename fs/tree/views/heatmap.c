@@ -192,12 +192,12 @@ static struct wf_pass *plan(const struct wf_tree *tree, uint32_t item)
     return wf_grid_pass(tree->model->tensors[item]);
 }
 
-/* A grid takes up to 640 KiB and a picture 260 KiB, so all of these stay within about 12 MiB. */
+/* A grid takes up to 640 KiB and a picture 260 KiB, so all of these stay within 8 MiB. */
 static const struct wf_study study = {
     .plan = plan,
     .conclude = paint,
-    .most_spare = 12,
-    .most_busy = 12,
+    .most_spare = 8,
+    .most_busy = 6,
 };
 
 static bool size(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf_error *error)

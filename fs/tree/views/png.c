@@ -70,6 +70,11 @@ void wf_png_write(struct wf_buffer *out, const struct wf_picture *picture)
     /* 8 bits for a pixel, from a palette; the one compression and filter method; no interlacing. */
     static const uint8_t format[] = {8, 3, 0, 0, 0};
 
+    /* All the room at once: doubling would take twice as much, and leave holes in the heap. */
+    size_t bytes = wf_png_bytes(picture->width, picture->height);
+    if (wf_buffer_extend(out, bytes))
+        out->bytes -= bytes;
+
     wf_buffer_add_text(out, SIGNATURE);
     size_t start = begin_chunk(out, "IHDR", IHDR_BYTES);
     add_big_endian(out, picture->width);
