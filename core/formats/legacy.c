@@ -65,8 +65,11 @@ static bool walk_file(struct wf_legacy_walk *walk, struct wf_error *error)
 /* A few integers can be read as any family's, so a fit needs more than that to stand on. */
 static bool is_believable(const struct wf_legacy_fit *fit)
 {
-    return fit->has_readable_name || (fit->end == WF_LEGACY_WHOLE && fit->records > 0) ||
-           (fit->end >= WF_LEGACY_CUT && fit->tokens > 0 && fit->records == 0);
+    if (fit->records > 0)
+        return fit->has_readable_name || fit->end == WF_LEGACY_WHOLE;
+    if (fit->end == WF_LEGACY_UNSIZED)
+        return fit->has_typical_name || fit->tokens > 0;
+    return fit->end >= WF_LEGACY_CUT && fit->tokens > 0 && !fit->has_odd_heads;
 }
 
 /* Above 0 for a fit that is believable. The criteria are in the order of their weight. */

@@ -57,6 +57,9 @@ static bool is_plausible(struct wf_legacy_walk *walk, const struct wf_legacy_fie
     case WF_FIELD_AGAIN:
         walk->fit.agreements++;
         return number == reference(walk, field, 0);
+    case WF_FIELD_HEADS:
+        walk->fit.has_odd_heads = number == 0 || reference(walk, field, 0) % number != 0;
+        return number <= INT32_MAX;
     case WF_FIELD_HEAD_SIZE:
         walk->fit.agreements +=
             (uint64_t)number * reference(walk, field, 1) == reference(walk, field, 0);

@@ -3,13 +3,13 @@
 /* clang-format off */
 
 static const struct wf_legacy_container containers[] = {
-    /* name  magic  version  scores  alignment  quantization  holds */
-    {"ggml", "lmgg",   0,    false,      1,          0,       WF_LEGACY_TEXT | WF_LEGACY_AUDIO_IMAGE},
-    {"ggmf", "fmgg",   1,    true,       1,          0,       WF_LEGACY_TEXT},
-    {"ggjt", "tjgg",   1,    true,      32,          0,       WF_LEGACY_TEXT},
-    {"ggjt", "tjgg",   2,    true,      32,          1,       WF_LEGACY_TEXT},
-    {"ggjt", "tjgg",   3,    true,      32,          2,       WF_LEGACY_TEXT},
-    {"ggla", "algg",   1,    false,     32,          0,       WF_LEGACY_ADAPTER},
+    /* name  magic  version  scores  alignment  quantization holds */
+    {"ggml", "lmgg",   0,    false,      1,          0,      WF_LEGACY_TEXT | WF_LEGACY_AUDIO_IMAGE},
+    {"ggmf", "fmgg",   1,    true,       1,          0,      WF_LEGACY_TEXT},
+    {"ggjt", "tjgg",   1,    true,      32,          0,      WF_LEGACY_TEXT},
+    {"ggjt", "tjgg",   2,    true,      32,          1,      WF_LEGACY_TEXT},
+    {"ggjt", "tjgg",   3,    true,      32,          2,      WF_LEGACY_TEXT},
+    {"ggla", "algg",   1,    false,     32,          0,      WF_LEGACY_ADAPTER},
 };
 
 #define KEY(name)                    "hparams." #name
@@ -17,6 +17,7 @@ static const struct wf_legacy_container containers[] = {
 #define FLAG(name)                   {WF_FIELD_FLAG, KEY(name), {0}}
 #define FTYPE                        {WF_FIELD_FTYPE, KEY(ftype), {0}}
 #define AGAIN(earlier)               {WF_FIELD_AGAIN, NULL, {KEY(earlier)}}
+#define HEADS(name, width)           {WF_FIELD_HEADS, KEY(name), {KEY(width)}}
 #define HEAD_SIZE(name)              {WF_FIELD_HEAD_SIZE, KEY(name), {KEY(n_embd), KEY(n_head)}}
 #define FLOAT(name)                  {WF_FIELD_FLOAT, KEY(name), {0}}
 #define TEXT(name)                   {WF_FIELD_TEXT, KEY(name), {0}}
@@ -31,35 +32,38 @@ static const struct wf_legacy_container containers[] = {
 
 static const struct wf_legacy_family families[] = {
     {"llama", WF_LEGACY_TEXT, "tok_embeddings.",
-     {INT(n_vocab), INT(n_embd), INT(n_mult), INT(n_head), INT(n_layer), HEAD_SIZE(n_rot),
+     {INT(n_vocab), INT(n_embd), INT(n_mult), HEADS(n_head, n_embd), INT(n_layer),
+      HEAD_SIZE(n_rot),
       FTYPE, TOKENS}},
     {"llama", WF_LEGACY_TEXT, "tok_embeddings.",
-     {INT(n_vocab), INT(n_embd), INT(n_mult), INT(n_head), INT(n_layer), HEAD_SIZE(n_rot),
+     {INT(n_vocab), INT(n_embd), INT(n_mult), HEADS(n_head, n_embd), INT(n_layer),
+      HEAD_SIZE(n_rot),
       FTYPE, GPT4ALL_TOKENS}},
     {"gpt2", WF_LEGACY_TEXT, "model/", /* and StarCoder */
-     {INT(n_vocab), INT(n_ctx), INT(n_embd), INT(n_head), INT(n_layer),
+     {INT(n_vocab), INT(n_ctx), INT(n_embd), HEADS(n_head, n_embd), INT(n_layer),
       FTYPE, AGAIN(n_vocab), TOKENS}},
     {"gptj", WF_LEGACY_TEXT, "transformer.",
-     {INT(n_vocab), INT(n_ctx), INT(n_embd), INT(n_head), INT(n_layer), INT(n_rot),
+     {INT(n_vocab), INT(n_ctx), INT(n_embd), HEADS(n_head, n_embd), INT(n_layer), INT(n_rot),
       FTYPE, AGAIN(n_vocab), TOKENS}},
     {"gptneox", WF_LEGACY_TEXT, "gpt_neox.", /* and Dolly */
-     {INT(n_vocab), INT(n_ctx), INT(n_embd), INT(n_head), INT(n_layer), INT(n_rot), FLAG(par_res),
+     {INT(n_vocab), INT(n_ctx), INT(n_embd), HEADS(n_head, n_embd), INT(n_layer), INT(n_rot),
+      FLAG(par_res),
       FTYPE, TOKENS}},
     {"gptneox", WF_LEGACY_TEXT, "gpt_neox.", /* its early form */
-     {INT(n_vocab), INT(n_ctx), INT(n_embd), INT(n_head), INT(n_layer), INT(n_rot),
+     {INT(n_vocab), INT(n_ctx), INT(n_embd), HEADS(n_head, n_embd), INT(n_layer), INT(n_rot),
       FTYPE, TOKENS}},
     {"mpt", WF_LEGACY_TEXT, "transformer.",
-     {INT(d_model), INT(max_seq_len), INT(n_heads), INT(n_layers), INT(n_vocab),
+     {INT(d_model), INT(max_seq_len), HEADS(n_heads, d_model), INT(n_layers), INT(n_vocab),
       FLOAT(alibi_bias_max), FLOAT(clip_qkv),
       FTYPE, TOKENS}},
     {"replit", WF_LEGACY_TEXT, "transformer.",
-     {INT(d_model), INT(max_seq_len), INT(n_heads), INT(n_layers), INT(n_vocab),
+     {INT(d_model), INT(max_seq_len), HEADS(n_heads, d_model), INT(n_layers), INT(n_vocab),
       FTYPE, SCORED_TOKENS}},
     {"bloom", WF_LEGACY_TEXT, "tok_embeddings.",
-     {INT(n_vocab), INT(n_embd), INT(n_mult), INT(n_head), INT(n_layer),
+     {INT(n_vocab), INT(n_embd), INT(n_mult), HEADS(n_head, n_embd), INT(n_layer),
       FTYPE, TOKENS}},
     {"falcon", WF_LEGACY_TEXT, "transformer.",
-     {INT(n_vocab), INT(n_embd), INT(n_head), INT(n_head_kv), INT(n_layer),
+     {INT(n_vocab), INT(n_embd), HEADS(n_head, n_embd), INT(n_head_kv), INT(n_layer),
       FTYPE, TOKENS}},
 
     {"whisper", WF_LEGACY_AUDIO_IMAGE, "encoder.",

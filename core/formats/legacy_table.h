@@ -33,6 +33,7 @@ enum wf_legacy_kind {
     WF_FIELD_FLAG,      /* 0 or 1 */
     WF_FIELD_FTYPE,     /* 1000 x quantization version + a summary of the tensors' types */
     WF_FIELD_AGAIN,     /* equal to the reference */
+    WF_FIELD_HEADS,     /* an INT, expected to divide the reference */
     WF_FIELD_HEAD_SIZE, /* an INT, expected to be the reference divided by the second one */
     WF_FIELD_FLOAT,
     WF_FIELD_TEXT,   /* a length and bytes */

@@ -26,6 +26,7 @@ struct wf_legacy_fit {
     uint32_t records;
     bool has_readable_name;
     bool has_typical_name;
+    bool has_odd_heads;
     unsigned agreements; /* of fields with earlier ones */
 };
 

@@ -2,7 +2,7 @@
 
     PYTHONPATH=tests python tests/fuzz/write_seeds.py FOLDER
 
-tests/unit/test_cuts.c cuts the seeds whose names start with "small".
+tests/unit/test_cuts.c cuts some of them too.
 """
 
 import json
@@ -69,8 +69,9 @@ def legacy_seeds():
     tensors = [ramp("tok_embeddings.weight", 2, 8, dtype="f2"), ramp("norm.weight", 8)]
     for container in ("ggml", "ggmf1", "ggjt3"):
         yield f"small-{container}", legacy.llama_bytes(container, tensors)
-    for index, (_, name, _, header) in enumerate(legacy.family_headers()):
-        yield f"family{index}", legacy.legacy_bytes("ggml", header, [ramp(name, 3)])
+    for architecture, name, hparams, header in legacy.family_headers():
+        label = architecture + ("-par_res" if "par_res" in hparams else "")
+        yield label, legacy.legacy_bytes("ggml", header, [ramp(name, 3), tensors[1]])
 
     numbers = legacy.numbers
     tokens = numbers(len(legacy.TOKENS)) + legacy.vocabulary(scored=False)
