@@ -1,5 +1,6 @@
 """`weightfs diff`, against numpy in float64."""
 
+import itertools
 import os
 import pty
 import subprocess
@@ -172,3 +173,26 @@ def test_progress_goes_only_to_a_terminal(write):
             text += shown.read(4096)
     assert text.startswith(b"\rcomparing [")
     assert b"comparing" not in result.stdout
+
+
+def test_any_failed_call_is_trouble_or_harmless(write, tmp_path):
+    a = write("a", {"w": WEIGHTS[0], "x": WEIGHTS[1], "n": np.arange(3)}, {"k": [1]})
+    b = write("b", {"w": WEIGHTS[0], "x": NOISE[1], "n": np.arange(3)}, {"k": [2]})
+    expected = report(a, b)
+    countdown = np.memmap(tmp_path / "countdown", np.int64, "w+", shape=1)
+    command = [PROGRAM.parent / "tests/faults/weightfs", "diff", a, b]
+    environment = os.environ | {"WEIGHTFS_COUNTDOWN": str(countdown.filename)}
+    troubles = 0
+    for fault in itertools.count(1):
+        countdown[0] = fault
+        result = subprocess.run(
+            command, env=environment, capture_output=True, text=True, check=False
+        )
+        if result.returncode == 2:
+            troubles += 1
+            assert len(result.stderr.splitlines()) == 1, result.stderr
+        else:
+            assert (result.returncode, result.stdout, result.stderr) == (1, expected, "")
+        if countdown[0] > 0:
+            break
+    assert troubles > 0
