@@ -185,8 +185,10 @@ static bool is_leftover(struct assembly *assembly, const struct wf_tensor *tenso
         return false;
 
     struct wf_module module = module_at(assembly, tensor, *stem);
-    if (is_piece) /* unless the weight was only calibrated, and saved as floats */
-        return !is_wide_float(wf_module_find(&module, ".weight"));
+    /* A weight of floats was only calibrated, unless they are bitsandbytes' codes in disguise. */
+    if (is_piece)
+        return !is_wide_float(wf_module_find(&module, ".weight")) ||
+               wf_module_find(&module, ".weight.absmax");
     if (wf_tensor_is_fp8(tensor))
         return declared || (is_weight && wf_module_find(&module, ".scale"));
     return declared && is_weight;

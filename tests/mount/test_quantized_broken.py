@@ -28,6 +28,7 @@ def assert_left_as_stored(model, tensors, reason, *options):
     warnings = cat(model, "warnings.txt", *options).decode()
     assert NOT_WEIGHTS in warnings
     assert reason in warnings
+    return warnings
 
 
 def configure(**changes):
@@ -79,8 +80,6 @@ FAULTS = [
     ("gptq-4", replace(".weight", lambda _: np.ones(3, np.float32)), "another tensor is named"),
     ("gptq-4-shuffled", remove(".g_idx"), "desc_act, and there is no g_idx"),
     ("ct-4-shuffled", remove(".weight_g_idx"), "none of the config groups"),
-    ("mlx-mxfp4", remove(".weight"), "go with a.scales are missing"),
-    ("mxfp4", remove("_blocks"), "go with a_scales are missing"),
     ("fp8-blocks", replace(".weight_scale_inv", lambda scales: scales[:1, :1]), "no grouping"),
     ("fp8-blocks", rename(".weight", ".gate_up_proj"), "go with a.gate_up_proj are missing"),
     ("awq", configure(version="gemv"), "only version GEMM"),
@@ -122,19 +121,28 @@ def test_a_fault_is_named(tmp_path, case, spoil, reason):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_no_piece_may_be_missing_empty_or_too_long(tmp_path, case):
+def test_no_piece_may_be_missing(tmp_path, case):
+    module = load(case)
+    needed = {f"m{n}": suffix for n, suffix in enumerate(module.pieces.keys() - OPTIONAL)}
+    tensors = {}
+    for stem, suffix in needed.items():
+        tensors |= module.tensors(stem)
+        del tensors[stem + suffix]
+    warnings = assert_left_as_stored(module.write(tmp_path, tensors), tensors, "")
+    for stem, suffix in needed.items():
+        assert f": {stem} is quantized" in warnings, suffix
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_no_piece_may_be_empty_or_too_long(tmp_path, case):
     module = load(case)
     tensors = {}
     for number, (suffix, piece) in enumerate(module.pieces.items()):
-        if suffix not in OPTIONAL:
-            tensors |= module.tensors(f"missing{number}")
-            del tensors[f"missing{number}{suffix}"]
-        if piece.ndim > 0:
-            tensors |= module.tensors(f"short{number}") | {f"short{number}{suffix}": piece[:0]}
+        tensors |= module.tensors(f"empty{number}") | {f"empty{number}{suffix}": piece.ravel()[:0]}
         if piece.size > 2 and case not in ("fp8-tensor", "fp8-modelopt"):  # one scale fits any size
             doubled = np.concatenate([piece, piece])
             tensors |= module.tensors(f"long{number}") | {f"long{number}{suffix}": doubled}
-    assert_left_as_stored(module.write(tmp_path, tensors), tensors, "")
+    assert_left_as_stored(module.write(tmp_path, tensors), tensors, "is empty")
 
 
 @pytest.mark.parametrize("case", ["gptq-4", "awq", "mlx-4", "ct-4", "fp8-blocks", "nvfp4"])
