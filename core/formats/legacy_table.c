@@ -3,13 +3,13 @@
 /* clang-format off */
 
 static const struct wf_legacy_container containers[] = {
-    /* name  magic  version  scores  alignment  quantization holds */
-    {"ggml", "lmgg",   0,    false,      1,          0,      WF_LEGACY_TEXT | WF_LEGACY_AUDIO_IMAGE},
-    {"ggmf", "fmgg",   1,    true,       1,          0,      WF_LEGACY_TEXT},
-    {"ggjt", "tjgg",   1,    true,      32,          0,      WF_LEGACY_TEXT},
-    {"ggjt", "tjgg",   2,    true,      32,          1,      WF_LEGACY_TEXT},
-    {"ggjt", "tjgg",   3,    true,      32,          2,      WF_LEGACY_TEXT},
-    {"ggla", "algg",   1,    false,     32,          0,      WF_LEGACY_ADAPTER},
+    /* name  magic  version  scores  alignment  quant.  holds */
+    {"ggml", "lmgg",   0,    false,      1,       0,     WF_LEGACY_TEXT | WF_LEGACY_AUDIO_IMAGE},
+    {"ggmf", "fmgg",   1,    true,       1,       0,     WF_LEGACY_TEXT},
+    {"ggjt", "tjgg",   1,    true,      32,       0,     WF_LEGACY_TEXT},
+    {"ggjt", "tjgg",   2,    true,      32,       1,     WF_LEGACY_TEXT},
+    {"ggjt", "tjgg",   3,    true,      32,       2,     WF_LEGACY_TEXT},
+    {"ggla", "algg",   1,    false,     32,       0,     WF_LEGACY_ADAPTER},
 };
 
 #define KEY(name)                    "hparams." #name
