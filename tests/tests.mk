@@ -24,7 +24,8 @@ test-sanitized:
 test-libfuse-3.18: $(TOOLS)/fuse318/ready
 	@PKG_CONFIG_PATH=$(FUSE318)/lib/pkgconfig $(MAKE) test BUILD=$(BUILD)/libfuse-3.18 \
 		LDFLAGS=-Wl,-rpath,$(FUSE318)/lib
-	@$(BUILD)/libfuse-3.18/weightfs --version
+	@ldd $(BUILD)/libfuse-3.18/weightfs | grep -qF $(FUSE318)/lib/libfuse3 || { \
+		echo 'weightfs: these tests ran against another libfuse' >&2; exit 1; }
 
 test-real: $(TOOLS)/ggml/ready $(TOOLS)/oracles/ready
 	@$(DEPENDENCIES) build run

@@ -1,16 +1,20 @@
 """Running the project's Makefile on the program under test, which it must not build again."""
 
 import os
+import shlex
 import subprocess
 
 from support.program import PROGRAM, ROOT
 
 MODEL = ROOT / "docs/demo/base.gguf"
-MAKE = ["make", "-s", "-C", str(ROOT), f"PROGRAM={PROGRAM}", f"--old-file={PROGRAM}"]
+# A make passes its variables to those that it starts, but not --old-file.
+SPARING = ["make", f"--old-file={PROGRAM}"]
+MAKE = [*SPARING, "-s", "-C", str(ROOT), f"PROGRAM={PROGRAM}", f"MAKE={shlex.join(SPARING)}"]
 
 
 def make(*arguments: str, status: int = 0) -> str:
     """Gives all the output. No variable of the make that runs the tests reaches this one."""
+    built = PROGRAM.stat().st_mtime_ns
     result = subprocess.run(
         [*MAKE, *arguments],
         env={"PATH": os.environ["PATH"]},
@@ -20,4 +24,5 @@ def make(*arguments: str, status: int = 0) -> str:
         check=False,
     )
     assert result.returncode == status, result.stdout
+    assert PROGRAM.stat().st_mtime_ns == built, "the program under test was replaced"
     return result.stdout
