@@ -11,6 +11,14 @@ bool wf_tensor_check(const struct wf_tensor *tensor, struct wf_error *error)
     return wf_source_check(tensor->source, error);
 }
 
+bool wf_tensor_check_f32(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
+                         struct wf_error *error)
+{
+    const struct wf_layout *layout = tensor->layout;
+    return wf_tensor_check(tensor, error) &&
+           (!layout || !layout->check_f32 || layout->check_f32(decoder, tensor, error));
+}
+
 /* Ends a read. A change to the file spoils one that worked, and explains one that did not. */
 static bool vouch(const struct wf_tensor *tensor, bool ok, struct wf_error *error)
 {

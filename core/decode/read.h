@@ -24,10 +24,17 @@ struct wf_layout {
     /* NULL if the tensor's dtype decodes `raw`. */
     bool (*read_f32)(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                      uint64_t first, size_t count, float *out, struct wf_error *error);
+    /* Fails if small stored tables, which the header does not show, rule out f32. May be NULL. */
+    bool (*check_f32)(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
+                      struct wf_error *error);
 };
 
 /* Fails with the reason if the tensor is known to be unreadable, or its file has changed. */
 bool wf_tensor_check(const struct wf_tensor *tensor, struct wf_error *error);
+
+/* The same for its f32 form, which may also depend on a table that is damaged. */
+bool wf_tensor_check_f32(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
+                         struct wf_error *error);
 
 /* Any range within the tensor, from any thread. They give the model's original data or fail. */
 bool wf_tensor_read_raw(const struct wf_decoder *decoder, const struct wf_tensor *tensor,

@@ -51,6 +51,17 @@ static bool fill_index(const struct wf_chunk_request *request, void *data, struc
     return true;
 }
 
+static const struct index *borrow_index(const struct reading *reading, struct wf_error *error)
+{
+    struct wf_chunk_request request = {
+        .owner = reading->weight,
+        .bytes = sizeof(struct index) + (size_t)reading->weight->group_index->raw_bytes,
+        .fill = fill_index,
+        .context = reading,
+    };
+    return wf_cache_get(reading->decoder->cache, &request, error);
+}
+
 /* The largest window that starts at element `first` and stays within `count`. */
 static struct wf_window next_window(struct wf_extents extents, uint64_t first, size_t count)
 {
@@ -157,13 +168,7 @@ static bool read_f32(const struct wf_decoder *decoder, const struct wf_tensor *t
     struct reading reading = {.decoder = decoder, .weight = weight};
     const struct index *index = NULL;
     if (weight->group_index) {
-        struct wf_chunk_request request = {
-            .owner = weight,
-            .bytes = sizeof *index + (size_t)weight->group_index->raw_bytes,
-            .fill = fill_index,
-            .context = &reading,
-        };
-        index = wf_cache_get(decoder->cache, &request, error);
+        index = borrow_index(&reading, error);
         if (!index)
             return false;
         reading.index = index->in_order ? NULL : index->groups;
@@ -183,7 +188,19 @@ static bool read_f32(const struct wf_decoder *decoder, const struct wf_tensor *t
     return ok;
 }
 
-static const struct wf_layout layout = {.read_f32 = read_f32};
+static bool check_f32(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
+                      struct wf_error *error)
+{
+    struct reading reading = {.decoder = decoder, .weight = tensor->layout_data};
+    if (!reading.weight->group_index)
+        return true;
+    const struct index *index = borrow_index(&reading, error);
+    if (index)
+        wf_cache_put(decoder->cache, index);
+    return index != NULL;
+}
+
+static const struct wf_layout layout = {.read_f32 = read_f32, .check_f32 = check_f32};
 
 static bool check_sizes(const struct wf_weight *weight, struct wf_error *error)
 {

@@ -61,8 +61,8 @@ extern const struct wf_kind wf_kind_metadata_table;
 extern const struct wf_kind wf_kind_tensors;
 extern const struct wf_kind wf_kind_tensor_table;
 
-/* The check of a file that is made from the data of tensor `item`. */
-bool wf_check_tensor_item(const struct wf_tree *tree, uint32_t item, struct wf_error *error);
+/* The check of a file that is made from the f32 form of tensor `item`. */
+bool wf_check_f32_item(const struct wf_tree *tree, uint32_t item, struct wf_error *error);
 
 /* Any range of bytes of a tensor's f32 form, through the cache of decoded chunks. */
 bool wf_read_f32_bytes(struct wf_tree *tree, const struct wf_tensor *tensor,

@@ -9,7 +9,12 @@ static const struct wf_tensor *tensor_of(const struct wf_tree *tree, uint32_t it
     return tree->model->tensors[item];
 }
 
-bool wf_check_tensor_item(const struct wf_tree *tree, uint32_t item, struct wf_error *error)
+bool wf_check_f32_item(const struct wf_tree *tree, uint32_t item, struct wf_error *error)
+{
+    return wf_tensor_check_f32(tree->decoder, tensor_of(tree, item), error);
+}
+
+static bool check_raw(const struct wf_tree *tree, uint32_t item, struct wf_error *error)
 {
     return wf_tensor_check(tensor_of(tree, item), error);
 }
@@ -73,7 +78,7 @@ static const struct wf_kind raw = {
     .cost = WF_COST_BULK,
     .size = size_raw,
     .read = read_raw,
-    .check = wf_check_tensor_item,
+    .check = check_raw,
 };
 
 static const struct wf_kind f32 = {
@@ -82,7 +87,7 @@ static const struct wf_kind f32 = {
     .cost = WF_COST_BULK,
     .size = size_f32,
     .read = read_f32,
-    .check = wf_check_tensor_item,
+    .check = wf_check_f32_item,
 };
 
 static const struct wf_kind tensor_directory = {

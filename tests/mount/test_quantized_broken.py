@@ -195,7 +195,7 @@ def test_broken_modules_spare_the_others_and_share_a_few_warnings(mount, tmp_pat
 
 
 @pytest.mark.parametrize("group", [2, -1, 2**31 - 1])
-def test_an_index_out_of_range_fails_the_read(mount, tmp_path, group):
+def test_an_index_out_of_range_fails_at_open(mount, tmp_path, group):
     module = load("gptq-4-shuffled")
     module.pieces[".g_idx"][-1] = group
     path = "tensors/a.weight/f32"
@@ -203,7 +203,7 @@ def test_an_index_out_of_range_fails_the_read(mount, tmp_path, group):
     assert f"a.g_idx names group {group}, of 2".encode() in result.stderr
     assert not result.stdout
     with pytest.raises(OSError, match=os.strerror(errno.EIO)):
-        (mount(tmp_path) / path).read_bytes()
+        os.open(mount(tmp_path) / path, os.O_RDONLY)
 
 
 def shard_and_cut(folder, module, suffix):

@@ -221,7 +221,7 @@ static const struct wf_kind picture = {
     .cost = WF_COST_PASS,
     .size = size,
     .read = read_range,
-    .check = wf_check_tensor_item,
+    .check = wf_check_f32_item,
 };
 
 const struct wf_kind wf_kind_heatmap = {

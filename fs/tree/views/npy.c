@@ -50,7 +50,7 @@ static const struct wf_kind array = {
     .cost = WF_COST_BULK,
     .size = size,
     .read = read_range,
-    .check = wf_check_tensor_item,
+    .check = wf_check_f32_item,
 };
 
 const struct wf_kind wf_kind_npy = {

@@ -204,7 +204,7 @@ static const struct wf_kind page = {
     .cost = WF_COST_PASS,
     .size = size_page,
     .read = read_page,
-    .check = wf_check_tensor_item,
+    .check = wf_check_f32_item,
 };
 
 const struct wf_kind wf_kind_stats = {
