@@ -30,7 +30,8 @@
 
 /*
  * Defines wf_TYPE_LEVEL for a plain type, given `void TYPE(const uint8_t *bytes, float *out)`,
- * which turns `step_bytes` into `step_elements`. The scalar kernel takes what is left over.
+ * which turns `step_bytes` into `step_elements`. What is left over goes through it too, so that
+ * the bits of a NaN do not depend on where a read begins or ends.
  */
 #define WF_VECTOR_KERNEL(type, level, step_bytes, step_elements)                                   \
     void wf_##type##_##level(const uint8_t *restrict blocks, float *restrict out, size_t count)    \
@@ -41,7 +42,13 @@
             blocks += (step_bytes);                                                                \
             out += (step_elements);                                                                \
         }                                                                                          \
-        wf_##type##_scalar(blocks, out, count);                                                    \
+        if (count > 0) {                                                                           \
+            uint8_t last_bytes[step_bytes] = {0};                                                  \
+            float last_values[step_elements];                                                      \
+            memcpy(last_bytes, blocks, count *wf_##type##_bytes);                                  \
+            type(last_bytes, last_values);                                                         \
+            memcpy(out, last_values, count *wf_##type##_elements * sizeof *out);                   \
+        }                                                                                          \
     }
 
 #endif

@@ -28,6 +28,12 @@ static bool is_nonfinite(const struct wf_value *value)
            (value->type == WF_F64 && !isfinite(value->f64));
 }
 
+static bool is_negative_zero(const struct wf_value *value)
+{
+    return (value->type == WF_F32 && value->f32 == 0 && signbit(value->f32)) ||
+           (value->type == WF_F64 && value->f64 == 0 && signbit(value->f64));
+}
+
 static void print_json_array(struct wf_buffer *out, struct wf_array rest)
 {
     wf_buffer_add_char(out, '[');
@@ -47,6 +53,8 @@ void wf_print_json(struct wf_buffer *out, const struct wf_value *value)
         wf_escape_json(out, value->string);
     } else if (value->type == WF_JSON) {
         wf_buffer_add(out, value->string.data, value->string.bytes);
+    } else if (is_negative_zero(value)) {
+        wf_buffer_add_text(out, "-0.0"); /* Python reads -0 as an integer, which has no sign */
     } else if (is_nonfinite(value)) {
         wf_buffer_add_char(out, '"');
         print_number(out, value);

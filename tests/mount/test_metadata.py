@@ -63,6 +63,11 @@ def test_odd_text(tmp_path, mount):
     assert len((root / "metadata.json").read_text().splitlines()) == 4
 
 
+def test_json_keeps_the_sign_of_zero(tmp_path, mount):
+    root = mount(write_gguf(tmp_path / "m", {"narrow": -0.0, "wide": Value("f64", -0.0)}))
+    assert np.signbit(list(strict_json(root / "metadata.json").values())).all()
+
+
 def test_no_keys(tmp_path, mount):
     root = mount(write_gguf(tmp_path / "m"))
     assert strict_json(root / "metadata.json") == {}

@@ -13,6 +13,7 @@ import pytest
 
 from support.gguf_files import Tensor, write_gguf
 from support.program import PROGRAM, mounted
+from support.safetensors_files import write_packed
 from support.tree import assert_same_bits, read_f32
 
 Type = gguf.GGMLQuantizationType
@@ -98,6 +99,18 @@ def test_random_ranges_from_many_threads(options, model, weights, mount):
         list(pool.map(read_some, range(8)))
     for file, _ in shared:
         os.close(file)
+
+
+@pytest.mark.parametrize("dtype", ["F16", "F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ"])
+def test_a_nan_has_the_same_bits_in_every_range(dtype, tmp_path, mount):
+    stored = bytes([0x7D, 0x7F, 0x80, 0xFF, 0xFD]) * 40_000
+    shape = [len(stored) // (2 if dtype == "F16" else 1)]
+    model = write_packed(tmp_path / "m", {"w": (dtype, shape, stored)})
+    path = mount(model, "cache=0") / "tensors/w/f32"
+    whole = path.read_bytes()
+    assert np.isnan(np.frombuffer(whole, "<f4")).any()
+    with path.open("rb", buffering=0) as file:
+        assert b"".join(file.read(28) for _ in range(20)) == whole[: 28 * 20]
 
 
 def test_opening_a_file_leaves_its_mappings_whole(model, weights, mount):

@@ -4,6 +4,8 @@
 
 #ifdef __x86_64__
 
+#define VECTOR_KERNEL(type, bytes, elements) WF_AVX2 WF_VECTOR_KERNEL(type, avx2, bytes, elements)
+
 /* `values` makes eight floats of the eight elements at `bytes`. */
 #define KERNEL(type, values)                                                                       \
     WF_AVX2_INLINE void type(const uint8_t *bytes, float *out)                                     \
@@ -12,7 +14,7 @@
                                      i += 8, bytes += (size_t)8 * wf_##type##_bytes)               \
             _mm256_storeu_ps(out + i, (values));                                                   \
     }                                                                                              \
-    WF_AVX2 WF_VECTOR_KERNEL(type, avx2, 32 * wf_##type##_bytes, 32)
+    VECTOR_KERNEL(type, 32 * wf_##type##_bytes, 32)
 
 WF_AVX2_INLINE __m256i load_u16(const uint8_t *bytes)
 {
@@ -45,9 +47,9 @@ WF_AVX2_INLINE void i64(const uint8_t *bytes, float *out)
     else
         wf_i64_scalar(bytes, out, 8);
 }
-WF_AVX2 WF_VECTOR_KERNEL(i64, avx2, 64, 8)
+VECTOR_KERNEL(i64, 64, 8)
 
-    WF_AVX2_INLINE __m256 convert_e8m0(__m256i codes)
+WF_AVX2_INLINE __m256 convert_e8m0(__m256i codes)
 {
     /* The top bit of the mantissa makes 2^-127 of code 0, and NaN of code 255. */
     __m256i is_end = _mm256_cmpeq_epi32(codes, _mm256_setzero_si256()) |
@@ -100,34 +102,33 @@ WF_AVX2_INLINE void e5m2(const uint8_t *bytes, float *out)
 {
     store_f16(out, load_high_bytes(bytes), 1);
 }
-WF_AVX2 WF_VECTOR_KERNEL(e5m2, avx2, 16, 16)
+VECTOR_KERNEL(e5m2, 16, 16)
 
-    WF_AVX2_INLINE void e4m3(const uint8_t *bytes, float *out)
+WF_AVX2_INLINE void e4m3(const uint8_t *bytes, float *out)
 {
     __m256i codes = load_high_bytes(bytes);
     store_f16(out, widen_exponent(codes) | nan_where(codes, 0x7F, 0x7F), 0x1p8F);
 }
-WF_AVX2 WF_VECTOR_KERNEL(e4m3, avx2, 16, 16)
+VECTOR_KERNEL(e4m3, 16, 16)
 
-    WF_AVX2_INLINE void e4m3fnuz(const uint8_t *bytes, float *out)
+WF_AVX2_INLINE void e4m3fnuz(const uint8_t *bytes, float *out)
 {
     __m256i codes = load_high_bytes(bytes);
     store_f16(out, widen_exponent(codes) | nan_where(codes, 0xFF, 0x80), 0x1p7F);
 }
-WF_AVX2 WF_VECTOR_KERNEL(e4m3fnuz, avx2, 16, 16)
+VECTOR_KERNEL(e4m3fnuz, 16, 16)
 
-    /* Its top exponent is finite, so halve before converting: a subnormal shifts, the rest count
-       down. */
-    WF_AVX2_INLINE void e5m2fnuz(const uint8_t *bytes, float *out)
+/* Its top exponent is finite, so halve first: a subnormal shifts, and the rest count down. */
+WF_AVX2_INLINE void e5m2fnuz(const uint8_t *bytes, float *out)
 {
     __m256i codes = load_high_bytes(bytes);
     __m256i half_size = _mm256_srli_epi16(codes & _mm256_set1_epi16(0x7FFF), 1);
     __m256i halved = _mm256_sub_epi16(codes, _mm256_min_epi16(half_size, _mm256_set1_epi16(0x400)));
     store_f16(out, halved | nan_where(codes, 0xFF, 0x80), 1);
 }
-WF_AVX2 WF_VECTOR_KERNEL(e5m2fnuz, avx2, 16, 16)
+VECTOR_KERNEL(e5m2fnuz, 16, 16)
 
-    WF_AVX2_INLINE void e2m1(const uint8_t *bytes, float *out)
+WF_AVX2_INLINE void e2m1(const uint8_t *bytes, float *out)
 {
     const __m256 sizes = _mm256_setr_ps(0, 0.5F, 1, 1.5F, 2, 3, 4, 6);
     __m256i codes = wf_avx2_spread(wf_load_u32(bytes), 4);
@@ -135,6 +136,6 @@ WF_AVX2 WF_VECTOR_KERNEL(e5m2fnuz, avx2, 16, 16)
         _mm256_and_ps(_mm256_castsi256_ps(_mm256_slli_epi32(codes, 28)), _mm256_set1_ps(-0.0F));
     _mm256_storeu_ps(out, _mm256_or_ps(_mm256_permutevar8x32_ps(sizes, codes), signs));
 }
-WF_AVX2 WF_VECTOR_KERNEL(e2m1, avx2, 4, 8)
+VECTOR_KERNEL(e2m1, 4, 8)
 
 #endif
