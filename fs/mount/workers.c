@@ -3,6 +3,7 @@
 #include "fs/mount/reads.h"
 #include "fs/mount/slow_reads.h"
 
+#include <linux/fuse.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -14,6 +15,8 @@
 
 /* Its only effect is to make a worker's read of the device return. */
 #define NUDGE_SIGNAL SIGUSR1
+
+#define OPCODE_STATX 52 /* which older kernel headers lack */
 
 struct crew {
     struct fuse_session *session;
@@ -47,11 +50,24 @@ void wf_workers_hold_signals(void)
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
 }
 
+/*
+ * A libfuse 3.18 that was built without statx drops that request, whatever our callbacks, and the
+ * caller hangs. On ENOSYS the kernel uses getattr from then on.
+ */
+static bool decline_statx(struct fuse_session *session, const struct fuse_buf *buffer)
+{
+    const struct fuse_in_header *request = buffer->mem;
+    if ((buffer->flags & FUSE_BUF_IS_FD) || request->opcode != OPCODE_STATX)
+        return false;
+    struct fuse_out_header reply = {sizeof reply, -ENOSYS, request->unique};
+    return write(fuse_session_fd(session), &reply, sizeof reply) >= 0;
+}
+
 /* Returns the request's size, 0 once unmounted, or a negative errno. */
 static int serve_one(struct fuse_session *session, struct fuse_buf *buffer)
 {
     int result = fuse_session_receive_buf(session, buffer);
-    if (result > 0)
+    if (result > 0 && !decline_statx(session, buffer))
         fuse_session_process_buf(session, buffer);
     return result;
 }

@@ -10,10 +10,10 @@
 #define FLAGS2_OFFSET (sizeof(struct fuse_in_header) + 16)
 #define FLAG2_ALLOW_MMAP 0x10
 
-ssize_t read(int fd, void *buffer, size_t room)
+ssize_t read(int fd, void *buf, size_t nbytes)
 {
-    ssize_t bytes = syscall(SYS_read, fd, buffer, room);
-    uint8_t *request = buffer;
+    ssize_t bytes = syscall(SYS_read, fd, buf, nbytes);
+    uint8_t *request = buf;
     if (bytes > (ssize_t)FLAGS2_OFFSET && wf_load_u32(request) == bytes &&
         wf_load_u32(request + offsetof(struct fuse_in_header, opcode)) == FUSE_INIT)
         request[FLAGS2_OFFSET] &= (uint8_t)~FLAG2_ALLOW_MMAP;
