@@ -70,6 +70,12 @@ static inline uint64_t wf_divide_up(uint64_t value, uint64_t divisor)
     return value / divisor + (value % divisor != 0);
 }
 
+/* Fibonacci hashing: the high bits of the result depend on all of `value`. */
+static inline uint64_t wf_scramble(uint64_t value)
+{
+    return value * UINT64_C(0x9e3779b97f4a7c15);
+}
+
 /* These three return false on overflow. */
 static inline bool wf_add(uint64_t a, uint64_t b, uint64_t *sum)
 {

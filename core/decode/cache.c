@@ -2,10 +2,12 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/queue.h>
 
 #define BUCKET_BITS 12
 #define DATA_ALIGNMENT 64
+#define HUGE_PAGE_BYTES (2 * WF_MIB)
 
 enum state {
     FILLING,
@@ -19,6 +21,7 @@ struct chunk {
     size_t footprint; /* of this struct with its data */
     enum state state;
     unsigned borrowers;
+    bool spent;
     LIST_ENTRY(chunk) in_bucket;
     TAILQ_ENTRY(chunk) in_idle;
     _Alignas(DATA_ALIGNMENT) char data[];
@@ -30,7 +33,7 @@ struct wf_cache {
     pthread_cond_t filled;
     size_t used;
     size_t idle_bytes;
-    TAILQ_HEAD(, chunk) idle; /* ready chunks that no one borrows, oldest first */
+    TAILQ_HEAD(, chunk) idle; /* ready chunks that no one borrows, spent and oldest first */
     LIST_HEAD(bucket, chunk) buckets[1 << BUCKET_BITS];
 };
 
@@ -68,8 +71,7 @@ size_t wf_cache_budget(const struct wf_cache *cache)
 
 static struct bucket *bucket_of(struct wf_cache *cache, const void *owner, uint64_t index)
 {
-    const uint64_t golden_ratio = 0x9e3779b97f4a7c15U;
-    uint64_t hash = ((uintptr_t)owner * golden_ratio + index) * golden_ratio;
+    uint64_t hash = wf_scramble(wf_scramble((uintptr_t)owner) + index);
     return &cache->buckets[hash >> (64 - BUCKET_BITS)];
 }
 
@@ -94,7 +96,10 @@ static void release(struct wf_cache *cache, struct chunk *chunk)
         free(chunk);
         return;
     }
-    TAILQ_INSERT_TAIL(&cache->idle, chunk, in_idle);
+    if (chunk->spent)
+        TAILQ_INSERT_HEAD(&cache->idle, chunk, in_idle);
+    else
+        TAILQ_INSERT_TAIL(&cache->idle, chunk, in_idle);
     cache->idle_bytes += chunk->footprint;
 }
 
@@ -126,7 +131,8 @@ static struct chunk *evict(struct wf_cache *cache, size_t footprint)
 {
     struct chunk *reusable = NULL;
     struct chunk *oldest = TAILQ_FIRST(&cache->idle);
-    while (footprint > cache->budget - cache->used) {
+    while (footprint > cache->budget - cache->used ||
+           (!reusable && oldest && oldest->spent && oldest->footprint == footprint)) {
         struct chunk *next = TAILQ_NEXT(oldest, in_idle);
         leave_idle(cache, oldest);
         forget(cache, oldest);
@@ -139,16 +145,36 @@ static struct chunk *evict(struct wf_cache *cache, size_t footprint)
     return reusable;
 }
 
+static size_t footprint_of(const struct wf_chunk_request *request)
+{
+    size_t lines = (size_t)wf_divide_up(wf_min(request->bytes, SIZE_MAX / 2), DATA_ALIGNMENT);
+    return sizeof(struct chunk) + lines * DATA_ALIGNMENT;
+}
+
+static bool has_room(const struct wf_cache *cache, const struct wf_chunk_request *request)
+{
+    return footprint_of(request) <= cache->budget - (cache->used - cache->idle_bytes);
+}
+
+/* The first touch of a large chunk costs more than filling it, unless its pages are huge. */
+static struct chunk *allocate(size_t footprint)
+{
+    size_t huge_bytes = footprint - footprint % HUGE_PAGE_BYTES;
+    void *memory;
+    if (posix_memalign(&memory, huge_bytes ? HUGE_PAGE_BYTES : DATA_ALIGNMENT, footprint) != 0)
+        return NULL;
+    if (huge_bytes)
+        (void)madvise(memory, huge_bytes, MADV_HUGEPAGE);
+    return memory;
+}
+
 static struct chunk *create(struct wf_cache *cache, const struct wf_chunk_request *request)
 {
-    if (request->bytes > SIZE_MAX / 2)
-        return NULL;
-    size_t footprint = sizeof(struct chunk) +
-                       (size_t)wf_divide_up(request->bytes, DATA_ALIGNMENT) * DATA_ALIGNMENT;
-    bool fits = footprint <= cache->budget - (cache->used - cache->idle_bytes);
+    size_t footprint = footprint_of(request);
+    bool fits = has_room(cache, request);
     struct chunk *chunk = fits ? evict(cache, footprint) : NULL;
     if (!chunk)
-        chunk = aligned_alloc(DATA_ALIGNMENT, footprint);
+        chunk = allocate(footprint);
     if (!chunk)
         return NULL;
 
@@ -208,9 +234,33 @@ const void *wf_cache_find(struct wf_cache *cache, const void *owner, uint64_t in
     return chunk ? chunk->data : NULL;
 }
 
+static void put(struct wf_cache *cache, const void *data, bool spent)
+{
+    struct chunk *chunk = (struct chunk *)((char *)data - offsetof(struct chunk, data));
+    pthread_mutex_lock(&cache->lock);
+    chunk->spent = spent;
+    release(cache, chunk);
+    pthread_mutex_unlock(&cache->lock);
+}
+
 void wf_cache_put(struct wf_cache *cache, const void *data)
 {
+    put(cache, data, false);
+}
+
+void wf_cache_put_spent(struct wf_cache *cache, const void *data)
+{
+    put(cache, data, true);
+}
+
+void wf_cache_prefetch(struct wf_cache *cache, const struct wf_chunk_request *request)
+{
     pthread_mutex_lock(&cache->lock);
-    release(cache, (struct chunk *)((char *)data - offsetof(struct chunk, data)));
+    bool wanted = !look_up(cache, request->owner, request->index) && has_room(cache, request);
+    struct chunk *created = wanted ? create(cache, request) : NULL;
     pthread_mutex_unlock(&cache->lock);
+
+    struct wf_error left_for_the_reader;
+    if (created && fill(cache, created, request, &left_for_the_reader))
+        put(cache, created->data, false);
 }

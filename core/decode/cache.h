@@ -40,4 +40,13 @@ const void *wf_cache_find(struct wf_cache *cache, const void *owner, uint64_t in
 /* Gives back what wf_cache_get or wf_cache_find returned. */
 void wf_cache_put(struct wf_cache *cache, const void *data);
 
+/*
+ * The same for a chunk that is unlikely to be wanted again. The next chunk of its size takes its
+ * memory, so that a stream runs through a few warm buffers and pushes nothing else out.
+ */
+void wf_cache_put_spent(struct wf_cache *cache, const void *data);
+
+/* Fills a chunk unless it is there, is being filled or does not fit. Never waits for others. */
+void wf_cache_prefetch(struct wf_cache *cache, const struct wf_chunk_request *request);
+
 #endif

@@ -9,7 +9,8 @@
 
 #include <stdlib.h>
 
-#define STAGE_BYTES (256 * WF_KIB)
+/* Room for 64 padded runs of 8 KiB, so that a transposition writes 256 bytes of each row. */
+#define STAGE_BYTES (544 * WF_KIB)
 
 /* Reading past this many unwanted bytes costs about as much as another system call. */
 #define MAX_GAP_BYTES (4 * WF_KIB)

@@ -2,6 +2,7 @@
 
 #include "fs/mount/direct_mmap.h"
 #include "fs/mount/reads.h"
+#include "fs/mount/reply.h"
 #include "fs/mount/slow_reads.h"
 
 #include <fcntl.h>
@@ -79,8 +80,13 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     /* Each mapping that waits for a pass holds one of these, and the kernel's own limit is 12. */
     connection->max_background = MOST_PAGE_REQUESTS;
 
+    /* libfuse derives the size of reads from this too. */
+    connection->max_write = wf_reply_largest_bytes();
+
     /* Attributes come with every listing, and are never stale. */
     connection->want &= ~(unsigned)(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA);
+    /* The workers look into each request, so it must come in memory. */
+    connection->want &= ~(unsigned)FUSE_CAP_SPLICE_READ;
 }
 
 static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)

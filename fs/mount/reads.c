@@ -1,5 +1,8 @@
 #include "fs/mount/reads.h"
 
+#include "fs/mount/read_ahead.h"
+#include "fs/mount/reply.h"
+
 #include <stdlib.h>
 
 #define REPLY_ALIGNMENT 4096
@@ -32,13 +35,26 @@ static char *reply_room(uint64_t offset, size_t bytes)
     return reply.data + offset % REPLY_ALIGNMENT;
 }
 
-void wf_reads_answer(fuse_req_t request, struct wf_node file, uint64_t offset, size_t bytes)
+static void answer_afresh(fuse_req_t request, struct wf_node file, uint64_t offset, size_t bytes)
 {
     const struct wf_daemon *daemon = fuse_req_userdata(request);
     struct wf_read read = {.offset = offset, .bytes = bytes, .out = reply_room(offset, bytes)};
     struct wf_error error;
     if (read.out ? wf_tree_read(daemon->tree, file, &read, &error) : wf_fail_memory(&error))
-        fuse_reply_buf(request, read.out, read.bytes);
+        wf_reply_data(request, &(struct iovec){read.out, read.bytes}, 1);
     else
         wf_daemon_fail(request, &error);
+}
+
+void wf_reads_answer(fuse_req_t request, struct wf_node file, uint64_t offset, size_t bytes)
+{
+    struct wf_stream_read read;
+    if (!wf_read_ahead_notice(&read, fuse_req_userdata(request), file, offset, bytes)) {
+        answer_afresh(request, file, offset, bytes);
+        return;
+    }
+    bool covered = wf_read_ahead_answer(&read, request);
+    if (!covered)
+        answer_afresh(request, file, offset, bytes);
+    wf_read_ahead_continue(&read, covered);
 }

@@ -1,6 +1,7 @@
 #include "fs/mount/workers.h"
 
 #include "fs/mount/reads.h"
+#include "fs/mount/reply.h"
 #include "fs/mount/slow_reads.h"
 
 #include <linux/fuse.h>
@@ -9,8 +10,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Enough that a few reads from a slow disk hold up no one; few enough to bound reply buffers. */
-#define LEAST_DEFAULT_WORKERS 4
+/*
+ * One for each core: the kernel hands requests out in turn, so more would only push each other from
+ * core to core. The upper bound limits the memory in reply buffers.
+ */
+#define LEAST_DEFAULT_WORKERS 2
 #define MOST_DEFAULT_WORKERS 16
 
 /* Its only effect is to make a worker's read of the device return. */
@@ -54,10 +58,9 @@ void wf_workers_hold_signals(void)
  * A libfuse 3.18 that was built without statx drops that request, whatever our callbacks, and the
  * caller hangs. On ENOSYS the kernel uses getattr from then on.
  */
-static bool decline_statx(struct fuse_session *session, const struct fuse_buf *buffer)
+static bool decline_statx(struct fuse_session *session, const struct fuse_in_header *request)
 {
-    const struct fuse_in_header *request = buffer->mem;
-    if ((buffer->flags & FUSE_BUF_IS_FD) || request->opcode != OPCODE_STATX)
+    if (request->opcode != OPCODE_STATX)
         return false;
     struct fuse_out_header reply = {sizeof reply, -ENOSYS, request->unique};
     return write(fuse_session_fd(session), &reply, sizeof reply) >= 0;
@@ -67,7 +70,11 @@ static bool decline_statx(struct fuse_session *session, const struct fuse_buf *b
 static int serve_one(struct fuse_session *session, struct fuse_buf *buffer)
 {
     int result = fuse_session_receive_buf(session, buffer);
-    if (result > 0 && !decline_statx(session, buffer))
+    if (result <= 0)
+        return result;
+    const struct fuse_in_header *request = buffer->mem; /* init turns off spliced requests */
+    wf_reply_expect(request->unique);
+    if (!decline_statx(session, request))
         fuse_session_process_buf(session, buffer);
     return result;
 }
@@ -124,6 +131,7 @@ bool wf_workers_run(struct fuse_session *session, struct wf_daemon *daemon, unsi
     if (!workers)
         return wf_fail_memory(error);
 
+    wf_reply_start(session);
     struct crew crew = {.session = session};
     unsigned started = 0;
     int refusal = 0;
@@ -138,6 +146,7 @@ bool wf_workers_run(struct fuse_session *session, struct wf_daemon *daemon, unsi
         dismiss(&crew, workers, started);
         wf_slow_reads_stop();
     }
+    wf_reply_stop();
     free(workers);
 
     if (started == 0)

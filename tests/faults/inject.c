@@ -51,6 +51,8 @@ WRAP(void *, malloc, (size_t bytes), (bytes), ENOMEM, NULL)
 WRAP(void *, calloc, (size_t count, size_t bytes), (count, bytes), ENOMEM, NULL)
 WRAP(void *, realloc, (void *old, size_t bytes), (old, bytes), ENOMEM, NULL)
 WRAP(void *, aligned_alloc, (size_t alignment, size_t bytes), (alignment, bytes), ENOMEM, NULL)
+WRAP(int, posix_memalign, (void **memory, size_t alignment, size_t bytes),
+     (memory, alignment, bytes), ENOMEM, ENOMEM)
 WRAP(char *, strdup, (const char *text), (text), ENOMEM, NULL)
 WRAP(char *, strndup, (const char *text, size_t bytes), (text, bytes), ENOMEM, NULL)
 WRAP(int, scandir64, (const char *path, struct dirent ***list, filter *keep, order *compare),

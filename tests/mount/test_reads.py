@@ -76,7 +76,7 @@ def test_memmap_where_the_kernel_cannot_map_direct_files(model, weights, fuse, t
         check_numpy(daemon.root, weights)
 
 
-@pytest.mark.parametrize("options", ["cache=0", "cache=100K", "cache=3M", ""])
+@pytest.mark.parametrize("options", ["cache=0", "cache=100K", "cache=5M", ""])
 def test_random_ranges_from_many_threads(options, model, weights, mount):
     root = mount(model, options)
     files = {}
