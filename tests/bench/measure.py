@@ -7,6 +7,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
 from support.program import PROGRAM, mounted
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -57,6 +59,14 @@ def read_rate(path, piece=MIB, total=None):
             assert got, f"{path} ended early"
             done += got
         return done / (time.perf_counter() - start) / 1e9
+
+
+def warm(*paths):
+    """Undoes what an idle machine does: it drops files from the page cache, and a virtual one
+    hands free memory back to its host, which whoever comes next would pay for."""
+    for path in paths:
+        read_rate(path)
+    np.ones(GIB, np.uint8)
 
 
 def evict(path):

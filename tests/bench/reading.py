@@ -22,9 +22,11 @@ from bench.measure import (
     report,
     seconds,
     serving,
+    warm,
 )
 from bench.quantized_models import write_models
 from support import libggml
+from support.torch_files import tensor_of, write_zip
 
 
 def kernels():
@@ -55,14 +57,18 @@ def numpy():
     """np.fromfile of every tensor of the Q4_K_M model, on a fresh mount"""
     model = models.q4_k_m()
     tensors = models.reference_tensors(model)
-    ours, ggml, python = medians(
-        7,
-        lambda: fromfile_rate(model, tensors),
-        lambda: rate_of_every(tensors, libggml.to_float),
-        lambda: rate_of_every(tensors, lambda t: gguf.dequantize(t.data, t.tensor_type)),
-    )
-    report("against gguf.dequantize", ours, python, "GB/s", least=5)
-    report("against libggml's to_float into fresh arrays", ours, ggml, "GB/s", least=1)
+
+    def against(rounds, load):
+        return medians(
+            rounds,
+            lambda: warm(model) or fromfile_rate(model, tensors),
+            lambda: warm(model) or rate_of_every(tensors, load),
+        )
+
+    pair = against(5, lambda tensor: gguf.dequantize(tensor.data, tensor.tensor_type))
+    report("against gguf.dequantize", *pair, "GB/s", least=5)
+    pair = against(15, libggml.to_float)
+    report("against libggml's to_float into fresh arrays", *pair, "GB/s", least=1)
 
 
 def cold():
@@ -79,8 +85,8 @@ def cold():
 
         ours, ggml = medians(
             5,
-            lambda: evict(copy) or fromfile_rate(copy, tensors),
-            lambda: evict(copy) or rate_of_every(tensors, from_disk),
+            lambda: warm() or evict(copy) or fromfile_rate(copy, tensors),
+            lambda: warm() or evict(copy) or rate_of_every(tensors, from_disk),
         )
     report("against read and libggml's to_float", ours, ggml, "GB/s")
 
@@ -130,19 +136,20 @@ def rows():
             )
         return elapsed / len(offsets) * 1e6
 
-    read_rate(models.rows())  # into the page cache
+    warm(models.rows())
     with serving(models.rows()) as daemon:
         large, small = (daemon.root / "tensors" / name / "f32" for name in ("large", "small"))
         pair = medians(11, lambda: microseconds(large), lambda: microseconds(small))
     report("time for a row", *pair, "us", most=1.5)
 
 
+def fresh_rate(model, name, total=None):
+    with serving(model) as daemon:
+        return read_rate(daemon.root / "tensors" / name / "f32", MIB, total)
+
+
 def quantized():
     """1 MiB reads of a 14336 x 4096 weight of each scheme, on a fresh mount, against Q4_K"""
-
-    def fresh_rate(model, name, total=None):
-        with serving(model) as daemon:
-            return read_rate(daemon.root / "tensors" / name / "f32", MIB, total)
 
     shape = (14336, 4096)
     with tempfile.TemporaryDirectory() as folder:
@@ -153,3 +160,33 @@ def quantized():
                 lambda: fresh_rate(models.rows(), "large", 4 * shape[0] * shape[1]),
             )
             report(scheme, *pair, "GB/s", least=0.5)
+
+
+def transposed():
+    """Time for each byte of a transposed PyTorch tensor: 16 times as large, against 64 MiB"""
+
+    def write(path, side):
+        base = np.ones((side, side), np.float32)
+        return write_zip(path, {"w": tensor_of(base.T, base)})
+
+    with tempfile.TemporaryDirectory() as folder:
+        large, small = (write(Path(folder) / str(side), side) for side in (16384, 4096))
+        pair = medians(5, lambda: 1 / fresh_rate(large, "w"), lambda: 1 / fresh_rate(small, "w"))
+    report("1 GiB against 64 MiB", *pair, "s/GB")
+
+
+def cache():
+    """The default cache against -o cache=0, on fresh mounts"""
+
+    def compare(title, model, name, piece, total):
+        def rate(options):
+            with serving(model, options) as daemon:
+                return read_rate(daemon.root / "tensors" / name / "f32", piece, total)
+
+        report(title, *medians(7, lambda: rate(""), lambda: rate("cache=0")), "GB/s")
+
+    with tempfile.TemporaryDirectory() as folder:
+        gptq = write_models(Path(folder), 4096, 4096)["GPTQ_4"]
+        for label, (model, name) in {"Q4_K": (models.rows(), "large"), "GPTQ_4": gptq}.items():
+            compare(f"{label}, 1 MiB reads", model, name, MIB, 64 * MIB)
+            compare(f"{label}, 4 KiB reads", model, name, 4 * KIB, 4 * MIB)
