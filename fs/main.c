@@ -4,6 +4,7 @@
 #include "fs/mount/mount_options.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -107,8 +108,21 @@ static void prepare_descriptors(void)
     }
 }
 
+/*
+ * Left alone, glibc raises these as it sees large blocks freed, and then each thread's heap keeps
+ * evicted chunks of the cache. Smaller blocks come and go with every read, and are better kept.
+ */
+static void prepare_allocator(void)
+{
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 2 * WF_MIB);
+    mallopt(M_TRIM_THRESHOLD, 2 * WF_MIB);
+#endif
+}
+
 int main(int argc, char **argv)
 {
+    prepare_allocator();
     prepare_descriptors();
     struct wf_options options;
     int status = run(&options, argc, argv);

@@ -234,6 +234,15 @@ const void *wf_cache_find(struct wf_cache *cache, const void *owner, uint64_t in
     return chunk ? chunk->data : NULL;
 }
 
+bool wf_cache_is_filling(struct wf_cache *cache, const void *owner, uint64_t index)
+{
+    pthread_mutex_lock(&cache->lock);
+    const struct chunk *chunk = look_up(cache, owner, index);
+    bool is_filling = chunk && chunk->state == FILLING;
+    pthread_mutex_unlock(&cache->lock);
+    return is_filling;
+}
+
 static void put(struct wf_cache *cache, const void *data, bool spent)
 {
     struct chunk *chunk = (struct chunk *)((char *)data - offsetof(struct chunk, data));

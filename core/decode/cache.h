@@ -37,6 +37,9 @@ const void *wf_cache_get(struct wf_cache *cache, const struct wf_chunk_request *
 /* Borrows a chunk only if it is there or being filled; else returns NULL. */
 const void *wf_cache_find(struct wf_cache *cache, const void *owner, uint64_t index);
 
+/* A hint: whether borrowing the chunk now would mean waiting for another thread. */
+bool wf_cache_is_filling(struct wf_cache *cache, const void *owner, uint64_t index);
+
 /* Gives back what wf_cache_get or wf_cache_find returned. */
 void wf_cache_put(struct wf_cache *cache, const void *data);
 

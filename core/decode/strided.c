@@ -88,24 +88,51 @@ static bool fill_band(const struct wf_chunk_request *request, void *data, struct
     return gather_bytes(bands->array, request->index * bands->bytes, request->bytes, data, error);
 }
 
+static struct wf_chunk_request request_band(const struct bands *bands, uint64_t index)
+{
+    return (struct wf_chunk_request){
+        .owner = bands->array,
+        .index = index,
+        .bytes = (size_t)wf_min(bands->bytes, bands->total_bytes - index * bands->bytes),
+        .fill = fill_band,
+        .context = bands,
+    };
+}
+
+/* A reader in order is done with the band before the last, whose memory is mapped and warm. */
+static void retire_earlier_band(const struct bands *bands, uint64_t index)
+{
+    const void *band = index >= 2 ? wf_cache_find(bands->cache, bands->array, index - 2) : NULL;
+    if (band)
+        wf_cache_put_spent(bands->cache, band);
+}
+
+/* Better than waiting for the thread that gathers band `index`, and over as soon. */
+static void gather_next_band(const struct bands *bands, uint64_t index)
+{
+    if ((index + 1) * bands->bytes >= bands->total_bytes)
+        return;
+    struct wf_chunk_request next = request_band(bands, index + 1);
+    retire_earlier_band(bands, next.index);
+    wf_cache_prefetch(bands->cache, &next);
+}
+
 /* For a range within one band. */
 static bool read_band(const struct bands *bands, uint64_t offset, size_t bytes, char *out,
                       struct wf_error *error)
 {
     size_t skip = (size_t)(offset % bands->bytes);
-    struct wf_chunk_request request = {
-        .owner = bands->array,
-        .index = offset / bands->bytes,
-        .bytes = (size_t)wf_min(bands->bytes, bands->total_bytes - (offset - skip)),
-        .fill = fill_band,
-        .context = bands,
-    };
+    struct wf_chunk_request request = request_band(bands, offset / bands->bytes);
+    if (wf_cache_is_filling(bands->cache, request.owner, request.index))
+        gather_next_band(bands, request.index);
     const char *band = wf_cache_find(bands->cache, request.owner, request.index);
     if (!band) {
         uint64_t spacing = wf_divide_up(request.bytes, MARKS_IN_BAND);
         bool touches_mark = wf_divide_up(skip, spacing) * spacing < skip + bytes;
         if (!touches_mark || bytes == request.bytes)
             return gather_bytes(bands->array, offset, bytes, out, error);
+        if (skip == 0)
+            retire_earlier_band(bands, request.index);
         band = wf_cache_get(bands->cache, &request, error);
         if (!band)
             return false;
