@@ -11,6 +11,7 @@ struct wf_daemon {
     const struct wf_decoder *decoder;
     struct wf_tree *tree;
     bool page_cache; /* every file goes through it: by choice, or so that mmap works */
+    bool skips_opendir;
     atomic_bool change_logged;
 };
 

@@ -76,6 +76,7 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     struct wf_daemon *daemon = context;
     if (!wf_direct_mmap_request(connection))
         daemon->page_cache = true;
+    daemon->skips_opendir = connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
 
     /* Each mapping that waits for a pass holds one of these, and the kernel's own limit is 12. */
     connection->max_background = MOST_PAGE_REQUESTS;
@@ -123,6 +124,11 @@ static void on_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_in
 static void on_opendir(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
 {
     (void)inode;
+    /* The kernel then caches listings, and sends neither opendir nor releasedir again. */
+    if (daemon_of(request)->skips_opendir) {
+        fuse_reply_err(request, ENOSYS);
+        return;
+    }
     file->cache_readdir = true;
     file->keep_cache = true;
     fuse_reply_open(request, file);
