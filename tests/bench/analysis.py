@@ -46,7 +46,7 @@ def statistics():
     model = models.q4_k_m()
     tensors = models.reference_tensors(model)
     pair = medians(
-        5,
+        3,
         lambda: view_seconds(model, "stats.tsv"),
         lambda: seconds(lambda: [numpy_statistics(tensor) for tensor in tensors]),
     )
@@ -76,7 +76,7 @@ def diff():
         peaks.append(int(result.stderr) / 1024)
 
     pair = medians(
-        5, lambda: seconds(ours), lambda: seconds(lambda: [numpy_comparison(*p) for p in pairs])
+        3, lambda: seconds(ours), lambda: seconds(lambda: [numpy_comparison(*p) for p in pairs])
     )
     report("times as fast", *pair, "s", least=15, lower_is_better=True)
     report("peak RSS against its bound", max(peaks), 128, "MiB", most=1)

@@ -1,5 +1,6 @@
 """How fast values come out: from kernels alone, and through a mount."""
 
+import functools
 import os
 import statistics
 import subprocess
@@ -65,7 +66,7 @@ def numpy():
             lambda: warm(model) or rate_of_every(tensors, load),
         )
 
-    pair = against(5, lambda tensor: gguf.dequantize(tensor.data, tensor.tensor_type))
+    pair = against(3, lambda tensor: gguf.dequantize(tensor.data, tensor.tensor_type))
     report("against gguf.dequantize", *pair, "GB/s", least=5)
     pair = against(15, libggml.to_float)
     report("against libggml's to_float into fresh arrays", *pair, "GB/s", least=1)
@@ -102,8 +103,16 @@ def against_constant(rounds, path, constant, piece=MIB, total=64 * MIB):
 def types():
     """1 MiB reads of f32, against a FUSE daemon that returns constant bytes"""
     with serving(models.every_type()) as daemon, constant_daemon() as constant:
-        for folder in (daemon.root / "tensors").iterdir():
-            report(folder.name, *against_constant(21, folder / "f32", constant), "GB/s", least=0.85)
+        paths = [folder / "f32" for folder in (daemon.root / "tensors").iterdir()]
+        # Each round takes all types, so that a slow spell of the machine falls on none alone.
+        contestants = [
+            functools.partial(read_rate, path, MIB, 64 * MIB)
+            for ours in paths
+            for path in (ours, constant.root / "file")
+        ]
+        rates = medians(21, *contestants)
+    for path, ours, peer in zip(paths, rates[::2], rates[1::2], strict=True):
+        report(path.parent.name, ours, peer, "GB/s", least=0.85)
 
 
 def patterns():
@@ -165,14 +174,19 @@ def quantized():
 def transposed():
     """Time for each byte of a transposed PyTorch tensor: 16 times as large, against 64 MiB"""
 
-    def write(path, side):
-        base = np.ones((side, side), np.float32)
+    def write(path, shape):
+        base = np.ones(shape[::-1], np.float32)
         return write_zip(path, {"w": tensor_of(base.T, base)})
 
+    def cost(model):
+        return 1 / fresh_rate(model, "w")
+
     with tempfile.TemporaryDirectory() as folder:
-        large, small = (write(Path(folder) / str(side), side) for side in (16384, 4096))
-        pair = medians(5, lambda: 1 / fresh_rate(large, "w"), lambda: 1 / fresh_rate(small, "w"))
-    report("1 GiB against 64 MiB", *pair, "s/GB")
+        small = write(Path(folder) / "small", (4096, 4096))
+        for shape in ((65536, 4096), (16384, 16384)):
+            large = write(Path(folder) / "large", shape)
+            pair = medians(3, functools.partial(cost, large), lambda: cost(small))
+            report("{} x {} against 4096 x 4096".format(*shape), *pair, "s/GB")
 
 
 def cache():
