@@ -71,6 +71,14 @@ def random_blocks(random, size):
     return np.where(chosen, special, blocks)
 
 
+def near_ties(random, dtype):
+    """Wide integers at and beside the midpoint of two floats, where rounding twice goes wrong."""
+    shifts = np.arange(np.iinfo(dtype).bits - 25)
+    midpoints = (2 * random.integers(1 << 23, 1 << 24, (4, 1)) + 1) << shifts
+    values = np.add.outer(midpoints, [-1, 0, 1]).ravel()
+    return np.concatenate([values, -values]).astype(dtype)
+
+
 def plain_case(random, dtype):
     size = np.dtype(dtype).itemsize
     blocks = random_blocks(random, size)
@@ -78,6 +86,8 @@ def plain_case(random, dtype):
         extra = np.arange(256**size, dtype=f"<u{size}")
     else:
         extra = (random.standard_normal(BLOCKS + 1) * 1e6).astype(np.int64).astype(dtype)
+        if np.issubdtype(dtype, np.integer):
+            extra = np.concatenate([extra, near_ties(random, dtype)])
     blocks = np.concatenate([extra.view(np.uint8).reshape(-1, size), blocks])
     return Case(blocks, blocks.view(dtype).astype(np.float32))
 

@@ -33,21 +33,26 @@ WF_AVX2_INLINE __m128 narrow_f64(const uint8_t *bytes)
     return _mm256_cvtpd_ps(_mm256_castsi256_pd(wf_avx2_load32(bytes)));
 }
 
-/* AVX2 cannot convert 64-bit integers, but it can when they all fit in 32 bits, as most do. */
-WF_AVX2_INLINE void i64(const uint8_t *bytes, float *out)
+/*
+ * AVX2 cannot convert 64-bit integers, so they go by way of exact doubles. One that has too many
+ * bits for that trades its lowest 11 for a sticky bit, which lies far below where a float rounds.
+ */
+WF_AVX2_INLINE __m128 narrow_i64(const uint8_t *bytes)
 {
-    __m256 first = _mm256_castsi256_ps(wf_avx2_load32(bytes));
-    __m256 second = _mm256_castsi256_ps(wf_avx2_load32(bytes + 32));
-    __m256i low = _mm256_castps_si256(_mm256_shuffle_ps(first, second, _MM_SHUFFLE(2, 0, 2, 0)));
-    __m256i high = _mm256_castps_si256(_mm256_shuffle_ps(first, second, _MM_SHUFFLE(3, 1, 3, 1)));
-    __m256i excess = high ^ _mm256_srai_epi32(low, 31);
-    if (_mm256_testz_si256(excess, excess))
-        _mm256_storeu_ps(
-            out, _mm256_cvtepi32_ps(_mm256_permute4x64_epi64(low, _MM_SHUFFLE(3, 1, 2, 0))));
-    else
-        wf_i64_scalar(bytes, out, 8);
+    const __m256i low_bits = _mm256_set1_epi64x(0x7FF);
+    __m256i exact = wf_avx2_load32(bytes);
+    __m256i sticky = (exact | _mm256_add_epi64(exact & low_bits, low_bits)) & ~low_bits;
+    __m256i excess = _mm256_srli_epi64(_mm256_add_epi64(exact, _mm256_set1_epi64x(1LL << 52)), 53);
+    __m256i whole =
+        _mm256_blendv_epi8(sticky, exact, _mm256_cmpeq_epi64(excess, _mm256_setzero_si256()));
+
+    /* Each half becomes the mantissa of a power of two, which is then taken off again. */
+    __m256i low = _mm256_blend_epi32(whole, _mm256_castpd_si256(_mm256_set1_pd(0x1p52)), 0xAA);
+    __m256i high =
+        _mm256_srli_epi64(whole, 32) ^ _mm256_castpd_si256(_mm256_set1_pd(0x1p84 + 0x1p63));
+    return _mm256_cvtpd_ps(_mm256_castsi256_pd(high) - (0x1p84 + 0x1p63 + 0x1p52) +
+                           _mm256_castsi256_pd(low));
 }
-VECTOR_KERNEL(i64, 64, 8)
 
 WF_AVX2_INLINE __m256 convert_e8m0(__m256i codes)
 {
@@ -62,6 +67,7 @@ KERNEL(f64, _mm256_set_m128(narrow_f64(bytes + 32), narrow_f64(bytes)))
 KERNEL(f16, _mm256_cvtph_ps(wf_avx2_load16(bytes)))
 KERNEL(bf16, _mm256_castsi256_ps(_mm256_slli_epi32(load_u16(bytes), 16)))
 KERNEL(e8m0, convert_e8m0(wf_avx2_load_u8(bytes)))
+KERNEL(i64, _mm256_set_m128(narrow_i64(bytes + 32), narrow_i64(bytes)))
 KERNEL(i32, _mm256_cvtepi32_ps(wf_avx2_load32(bytes)))
 KERNEL(i16, _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(wf_avx2_load16(bytes))))
 KERNEL(i8, wf_avx2_widen8(wf_avx2_load8(bytes)))
