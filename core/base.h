@@ -70,13 +70,19 @@ static inline uint64_t wf_divide_up(uint64_t value, uint64_t divisor)
     return value / divisor + (value % divisor != 0);
 }
 
+/* For values that are known to be far from overflow. */
+static inline uint64_t wf_round_up(uint64_t value, uint64_t multiple)
+{
+    return wf_divide_up(value, multiple) * multiple;
+}
+
 /* Fibonacci hashing: the high bits of the result depend on all of `value`. */
 static inline uint64_t wf_scramble(uint64_t value)
 {
     return value * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-/* These three return false on overflow. */
+/* These two return false on overflow. */
 static inline bool wf_add(uint64_t a, uint64_t b, uint64_t *sum)
 {
     return !__builtin_add_overflow(a, b, sum);
@@ -85,11 +91,6 @@ static inline bool wf_add(uint64_t a, uint64_t b, uint64_t *sum)
 static inline bool wf_multiply(uint64_t a, uint64_t b, uint64_t *product)
 {
     return !__builtin_mul_overflow(a, b, product);
-}
-
-static inline bool wf_round_up(uint64_t value, uint64_t multiple, uint64_t *rounded)
-{
-    return wf_multiply(wf_divide_up(value, multiple), multiple, rounded);
 }
 
 #define WF_DEFINE_LOAD(name, type)                                                                 \

@@ -191,7 +191,7 @@ void *wf_pass_new(const struct wf_pass_plan *plan)
     uint64_t grain = plan->grain ? plan->grain : plan->piece_units;
     uint64_t share =
         wf_max(wf_divide_up(plan->units, WF_MAX_LANES), MIN_LANE_PIECES * plan->piece_units);
-    uint64_t lane_units = wf_divide_up(share, grain) * grain;
+    uint64_t lane_units = wf_round_up(share, grain);
     unsigned lanes = (unsigned)wf_divide_up(plan->units, lane_units);
 
     struct wf_pass *pass = calloc(1, plan->state_bytes + lanes * plan->lane_bytes);

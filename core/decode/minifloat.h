@@ -85,9 +85,4 @@ static inline float wf_load_f16(const void *bytes)
     return wf_f16_to_f32(wf_load_u16(bytes));
 }
 
-static inline float wf_load_bf16(const void *bytes)
-{
-    return wf_bf16_to_f32(wf_load_u16(bytes));
-}
-
 #endif

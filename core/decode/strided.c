@@ -128,7 +128,7 @@ static bool read_band(const struct bands *bands, uint64_t offset, size_t bytes, 
     const char *band = wf_cache_find(bands->cache, request.owner, request.index);
     if (!band) {
         uint64_t spacing = wf_divide_up(request.bytes, MARKS_IN_BAND);
-        bool touches_mark = wf_divide_up(skip, spacing) * spacing < skip + bytes;
+        bool touches_mark = wf_round_up(skip, spacing) < skip + bytes;
         if (!touches_mark || bytes == request.bytes)
             return gather_bytes(bands->array, offset, bytes, out, error);
         if (skip == 0)

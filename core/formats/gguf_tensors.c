@@ -31,7 +31,7 @@ static bool locate_section(struct section *section, const struct wf_gguf_header 
                    section->alignment > UINT32_MAX))
         return wf_fail(error, "general.alignment is not an integer from 1 to 2^32 - 1, so the "
                               "tensors cannot be found");
-    section->start = wf_divide_up(header->bytes, section->alignment) * section->alignment;
+    section->start = wf_round_up(header->bytes, section->alignment);
     return true;
 }
 

@@ -38,7 +38,7 @@ static enum wf_legacy_end take_record(struct wf_legacy_walk *walk, struct wf_ggm
         record->shape[axis] = wf_stream_u32(stream);
     record->name = wf_cursor_take(wf_stream_need(stream, name_bytes), name_bytes);
     uint32_t alignment = walk->container->alignment;
-    record->offset = wf_divide_up(wf_stream_offset(stream), alignment) * alignment;
+    record->offset = wf_round_up(wf_stream_offset(stream), alignment);
     return stream->overrun ? WF_LEGACY_CUT : WF_LEGACY_WHOLE;
 }
 

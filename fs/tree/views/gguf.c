@@ -16,20 +16,6 @@ struct wf_gguf_plan {
     const void *tensors[];
 };
 
-static int compare_keys(const void *a, const void *b)
-{
-    uint32_t first = (*(const struct wf_key *const *)a)->sequence;
-    uint32_t second = (*(const struct wf_key *const *)b)->sequence;
-    return (first > second) - (first < second);
-}
-
-static int compare_tensors(const void *a, const void *b)
-{
-    uint32_t first = (*(const struct wf_tensor *const *)a)->sequence;
-    uint32_t second = (*(const struct wf_tensor *const *)b)->sequence;
-    return (first > second) - (first < second);
-}
-
 static uint64_t alignment_of(const struct wf_model *model)
 {
     uint32_t index;
@@ -48,11 +34,9 @@ static struct wf_gguf_plan *make_plan(const struct wf_model *model)
     plan->alignment = alignment_of(model);
     plan->keys = plan->tensors + model->tensor_count;
     for (uint32_t i = 0; i < model->tensor_count; i++)
-        plan->tensors[i] = model->tensors[i];
+        plan->tensors[model->tensors[i]->sequence] = model->tensors[i];
     for (uint32_t i = 0; i < model->key_count; i++)
-        plan->keys[i] = model->keys[i];
-    qsort((void *)plan->tensors, model->tensor_count, sizeof(void *), compare_tensors);
-    qsort((void *)plan->keys, model->key_count, sizeof(void *), compare_keys);
+        plan->keys[model->keys[i]->sequence] = model->keys[i];
     return plan;
 }
 
@@ -63,7 +47,7 @@ static const struct wf_gguf_plan *plan_of(const struct wf_tree *tree)
 
 static uint64_t padded(const struct wf_tree *tree, uint64_t bytes)
 {
-    return wf_divide_up(bytes, plan_of(tree)->alignment) * plan_of(tree)->alignment;
+    return wf_round_up(bytes, plan_of(tree)->alignment);
 }
 
 static uint64_t part_bytes(const struct wf_tree *tree, uint32_t index)

@@ -110,8 +110,7 @@ static bool measure(struct wf_tree *tree, enum wf_precision precision, struct si
                         &tree->views->safetensors_json_bytes[precision], &sizes->json, error))
         return false;
     sizes->padded_json =
-        wf_divide_up(sizeof(uint64_t) + sizes->json, DATA_ALIGNMENT) * DATA_ALIGNMENT -
-        sizeof(uint64_t);
+        wf_round_up(sizeof(uint64_t) + sizes->json, DATA_ALIGNMENT) - sizeof(uint64_t);
     return true;
 }
 
