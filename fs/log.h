@@ -2,7 +2,7 @@
 #ifndef WF_LOG_H
 #define WF_LOG_H
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 void wf_log(const char *format, ...) WF_PRINTF(1, 2);
 

@@ -3,7 +3,7 @@
 #define WF_OPTIONS_H
 
 #include "core/decode/dtype.h"
-#include "core/open.h"
+#include "core/open/open.h"
 
 /* Flags that only some commands take. */
 enum wf_flag {

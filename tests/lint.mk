@@ -1,4 +1,4 @@
-# `make lint` checks, and `make format` rewrites. `make tidy/core/model.c` checks one file.
+# `make lint` checks, and `make format` rewrites. `make tidy/core/model/model.c` checks one file.
 
 FOLDERS := $(wildcard .ci core docs fs mount-helpers tests)
 C_FILES = $(sort $(shell find $(FOLDERS) -name '*.c'))

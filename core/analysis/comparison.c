@@ -1,8 +1,8 @@
 #include "core/analysis/comparison.h"
 
 #include "core/analysis/plain.h"
-#include "core/analysis/sums.h"
-#include "core/cursor.h"
+#include "core/base/cursor.h"
+#include "core/decode/sums.h"
 
 #include <math.h>
 

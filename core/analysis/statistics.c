@@ -1,6 +1,6 @@
 #include "core/analysis/statistics.h"
 
-#include "core/analysis/sums.h"
+#include "core/decode/sums.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #ifndef WF_DTYPE_H
 #define WF_DTYPE_H
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 enum wf_simd {
     WF_SIMD_SCALAR,

@@ -4,8 +4,8 @@
  */
 #include "core/decode/strided.h"
 
+#include "core/base/limits.h"
 #include "core/decode/transpose.h"
-#include "core/limits.h"
 
 #include <stdlib.h>
 

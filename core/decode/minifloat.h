@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 static inline float wf_float_of_bits(uint32_t bits)
 {

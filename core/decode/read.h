@@ -2,9 +2,9 @@
 #ifndef WF_READ_H
 #define WF_READ_H
 
-#include "core/decode/cache.h"
+#include "core/base/cache.h"
 #include "core/decode/dtype.h"
-#include "core/tensor.h"
+#include "core/model/tensor.h"
 
 /* What reads work with. Threads may share one, and one may serve several models. */
 struct wf_decoder {

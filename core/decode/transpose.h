@@ -2,7 +2,7 @@
 #ifndef WF_TRANSPOSE_H
 #define WF_TRANSPOSE_H
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 struct wf_transposition {
     size_t item_bytes;

@@ -2,7 +2,7 @@
 #ifndef WF_FORMAT_H
 #define WF_FORMAT_H
 
-#include "core/open.h"
+#include "core/open/open.h"
 
 /* How much of a file's start `recognizes` sees, if the file is that long. */
 #define WF_FORMAT_HEAD_BYTES 512

@@ -1,6 +1,6 @@
 #include "core/formats/impostor.h"
 
-#include "core/formats/json.h"
+#include "core/json/json.h"
 
 #include <stdio.h>
 #include <strings.h>

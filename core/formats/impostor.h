@@ -2,7 +2,7 @@
 #ifndef WF_IMPOSTOR_H
 #define WF_IMPOSTOR_H
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 bool wf_impostor_is_known(struct wf_str head);
 

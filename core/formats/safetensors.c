@@ -7,11 +7,11 @@
  * Offsets count from the start of the data. What the reference reader refuses but has only one
  * meaning is read, with a warning.
  */
+#include "core/base/limits.h"
+#include "core/base/utf8.h"
 #include "core/decode/dtype.h"
 #include "core/formats/format.h"
-#include "core/formats/json_keys.h"
-#include "core/limits.h"
-#include "core/utf8.h"
+#include "core/json/keys.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #define WF_DIFF_H
 
 #include "core/analysis/comparison.h"
-#include "core/model.h"
+#include "core/model/model.h"
 
 enum wf_verdict {
     WF_SAME,

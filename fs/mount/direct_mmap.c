@@ -19,7 +19,7 @@ bool wf_direct_mmap_request(struct fuse_conn_info *connection)
  * These versions of libfuse do not know the flag, but let us do their I/O. So we look for it in
  * the kernel's first request, and set it in the reply. The offsets are those of the kernel's ABI.
  */
-#include "core/base.h"
+#include "core/base/base.h"
 
 #include <unistd.h>
 

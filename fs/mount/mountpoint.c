@@ -1,8 +1,8 @@
 #include "fs/mount/mountpoint.h"
 
-#include "core/buffer.h"
-#include "core/locate/filename.h"
-#include "core/name.h"
+#include "core/base/buffer.h"
+#include "core/model/name.h"
+#include "core/open/filename.h"
 
 #include <libgen.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef WF_MOUNTPOINT_H
 #define WF_MOUNTPOINT_H
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 #include <limits.h>
 

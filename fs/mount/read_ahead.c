@@ -1,6 +1,6 @@
 #include "fs/mount/read_ahead.h"
 
-#include "core/limits.h"
+#include "core/base/limits.h"
 #include "fs/mount/reply.h"
 
 /*

@@ -1,6 +1,6 @@
 #include "fs/mount/reader_signals.h"
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 #include <signal.h>
 #include <stdio.h>

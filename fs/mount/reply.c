@@ -1,6 +1,6 @@
 #include "fs/mount/reply.h"
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 #include <fcntl.h>
 #include <linux/fuse.h>

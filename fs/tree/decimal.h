@@ -2,7 +2,7 @@
 #ifndef WF_DECIMAL_H
 #define WF_DECIMAL_H
 
-#include "core/buffer.h"
+#include "core/base/buffer.h"
 
 /* `is_f32` says at which width it must read back. Prints nan, inf and -inf as such. */
 void wf_print_float(struct wf_buffer *out, double value, bool is_f32);

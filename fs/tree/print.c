@@ -1,6 +1,6 @@
 #include "fs/tree/print.h"
 
-#include "core/utf8.h"
+#include "core/base/utf8.h"
 #include "fs/tree/decimal.h"
 
 #include <inttypes.h>

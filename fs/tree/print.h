@@ -2,9 +2,9 @@
 #ifndef WF_PRINT_H
 #define WF_PRINT_H
 
-#include "core/escape.h"
-#include "core/tensor.h"
-#include "core/value.h"
+#include "core/base/escape.h"
+#include "core/model/tensor.h"
+#include "core/model/value.h"
 
 /* Strict JSON on one line. */
 void wf_print_json(struct wf_buffer *out, const struct wf_value *value);

@@ -1,5 +1,5 @@
 /* summary.txt */
-#include "core/map.h"
+#include "core/base/map.h"
 #include "fs/tree/kind.h"
 #include "fs/tree/print.h"
 

@@ -1,6 +1,6 @@
 #include "fs/tree/text.h"
 
-#include "core/map.h"
+#include "core/base/map.h"
 #include "fs/tree/kind.h"
 
 #include <pthread.h>

@@ -6,7 +6,7 @@
 #define WF_TREE_H
 
 #include "core/decode/read.h"
-#include "core/model.h"
+#include "core/model/model.h"
 
 #include <limits.h>
 

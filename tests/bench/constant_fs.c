@@ -3,7 +3,7 @@
  *
  *     constant_fs IGNORED MOUNTPOINT
  */
-#include "core/base.h"
+#include "core/base/base.h"
 
 #include <fuse_lowlevel.h>
 

@@ -3,7 +3,7 @@
  * second, and so on. One fault may fail one operation, which must name the cause and work when it
  * is tried again. Either way, the tree must be the one that a run with no fault gives.
  */
-#include "core/open.h"
+#include "core/open/open.h"
 #include "fs/tree/tree.h"
 #include "tests/faults/inject.h"
 

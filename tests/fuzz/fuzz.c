@@ -3,7 +3,7 @@
  * under WEIGHTFS_FUZZ_FOLDER, opens it as a user would, and walks the tree.
  */
 #include "core/formats/format.h"
-#include "core/formats/pytorch/zip.h"
+#include "core/io/zip.h"
 #include "tests/fuzz/walk.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "tests/fuzz/walk.h"
 
-#include "core/utf8.h"
+#include "core/base/utf8.h"
 #include "fs/tree/tree.h"
 
 /* A tiny file may describe a huge model, through strides of 0 or tensors that share their bytes. */

@@ -2,7 +2,7 @@
 #ifndef WF_TESTS_WALK_H
 #define WF_TESTS_WALK_H
 
-#include "core/model.h"
+#include "core/model/model.h"
 
 #include <stdio.h>
 #include <stdlib.h>

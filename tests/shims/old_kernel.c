@@ -1,7 +1,7 @@
 /* For LD_PRELOAD: makes the kernel's FUSE_INIT look like one from before Linux 6.6. */
 #undef _FORTIFY_SOURCE
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 #include <linux/fuse.h>
 #include <sys/syscall.h>

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "core/base.h"
+#include "core/base/base.h"
 
 /* Knuth's 64-bit congruential generator, of which only the top bits are good. */
 static inline uint8_t random_byte(void)

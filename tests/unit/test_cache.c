@@ -1,5 +1,5 @@
 /* The cache of chunks: what it keeps, what it evicts, and how threads share a fill. */
-#include "core/decode/cache.h"
+#include "core/base/cache.h"
 
 #include <pthread.h>
 #include <sched.h>

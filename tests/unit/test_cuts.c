@@ -1,5 +1,5 @@
 /* A small file of each format, cut at every byte: a clean refusal, or a warning and right bytes. */
-#include "core/open.h"
+#include "core/open/open.h"
 #include "tests/fuzz/walk.h"
 
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* Every SIMD level adds in the same order, so its sums have the scalar ones' bits. */
-#include "core/analysis/sums.h"
+#include "core/decode/sums.h"
 
 #include <math.h>
 #include <setjmp.h>

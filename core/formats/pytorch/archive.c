@@ -1,7 +1,7 @@
 /* The container of torch 1.6 and later: a zip of one folder, with data.pkl and data/KEY in it. */
 #include "core/formats/pytorch/checkpoint.h"
 
-#include "core/formats/pytorch/zip.h"
+#include "core/io/zip.h"
 
 #include <stdlib.h>
 

@@ -5,9 +5,9 @@
 #ifndef WF_PYTORCH_CHECKPOINT_H
 #define WF_PYTORCH_CHECKPOINT_H
 
+#include "core/base/map.h"
 #include "core/formats/pytorch/element.h"
-#include "core/map.h"
-#include "core/model.h"
+#include "core/model/model.h"
 
 struct wf_torch_storage {
     struct wf_str key;

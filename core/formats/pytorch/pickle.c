@@ -1,9 +1,9 @@
 /* The opcodes of pickle protocols 1 to 5. Python's `pickletools` module describes each. */
 #include "core/formats/pytorch/pickle.h"
 
-#include "core/cursor.h"
+#include "core/base/cursor.h"
+#include "core/base/limits.h"
 #include "core/formats/pytorch/machine.h"
-#include "core/limits.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -5,9 +5,9 @@
 #ifndef WF_PYTORCH_PICKLE_H
 #define WF_PYTORCH_PICKLE_H
 
-#include "core/arena.h"
-#include "core/buffer.h"
-#include "core/formats/stream.h"
+#include "core/base/arena.h"
+#include "core/base/buffer.h"
+#include "core/io/stream.h"
 
 /* Enough for about 700,000 tensors in one file. */
 #define WF_MAX_PICKLE_MEMORY_BYTES (512 * WF_MIB)

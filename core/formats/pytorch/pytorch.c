@@ -2,7 +2,7 @@
 #include "core/formats/format.h"
 
 #include "core/formats/pytorch/checkpoint.h"
-#include "core/formats/pytorch/zip.h"
+#include "core/io/zip.h"
 
 /* Any pickle that begins with its protocol, so that one of something else can be called so. */
 static bool is_pickle(struct wf_str head)

@@ -2,8 +2,8 @@
 #ifndef WF_PYTORCH_VIEW_H
 #define WF_PYTORCH_VIEW_H
 
+#include "core/base/limits.h"
 #include "core/formats/pytorch/checkpoint.h"
-#include "core/limits.h"
 
 struct wf_torch_view {
     const struct wf_torch_element *element;

@@ -1,6 +1,6 @@
 /* views/checksums.txt, in the form that `xxhsum -c` reads. */
 #include "core/analysis/checksum.h"
-#include "fs/tree/views/rows.h"
+#include "fs/tree/rows.h"
 
 #include <inttypes.h>
 

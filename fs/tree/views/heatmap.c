@@ -1,6 +1,6 @@
 /* views/heatmap/<name>.png: the largest magnitude in each cell, against that of a typical cell. */
 #include "core/analysis/grid.h"
-#include "fs/tree/views/png.h"
+#include "fs/tree/png.h"
 #include "fs/tree/views/views.h"
 
 #include <math.h>

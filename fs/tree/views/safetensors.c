@@ -7,9 +7,9 @@
  * data goes through the tensors four times, widest elements first, and has a part for each visit.
  */
 #include "core/analysis/plain.h"
-#include "core/limits.h"
+#include "core/base/limits.h"
+#include "fs/tree/convert.h"
 #include "fs/tree/print.h"
-#include "fs/tree/views/convert.h"
 #include "fs/tree/views/views.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* views/stats.tsv and views/stats/<name>.txt. Numbers have fixed widths, so sizes need no pass. */
 #include "core/analysis/statistics.h"
 #include "fs/tree/print.h"
-#include "fs/tree/views/rows.h"
+#include "fs/tree/rows.h"
 
 #include <inttypes.h>
 #include <math.h>

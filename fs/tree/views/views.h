@@ -3,8 +3,8 @@
 #define WF_VIEWS_H
 
 #include "fs/tree/kind.h"
-#include "fs/tree/views/parts.h"
-#include "fs/tree/views/results.h"
+#include "fs/tree/parts.h"
+#include "fs/tree/results.h"
 
 enum wf_precision {
     WF_AS_F32,

@@ -1,0 +1,88 @@
+#include "core/base/arena.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+
+/* Under AddressSanitizer every allocation is a block of its own, so that overruns are caught. */
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#define SHARES_BLOCKS false
+#else
+#define SHARES_BLOCKS true
+#endif
+
+#define SHARED_BLOCK_BYTES (64 * WF_KIB)
+
+struct wf_arena_block {
+    struct wf_arena_block *next;
+    _Alignas(uint64_t) char data[];
+};
+
+static char *add_block(struct wf_arena *arena, size_t bytes)
+{
+    struct wf_arena_block *block = calloc(1, sizeof *block + bytes);
+    if (!block)
+        return NULL;
+    block->next = arena->blocks;
+    arena->blocks = block;
+    return block->data;
+}
+
+void *wf_arena_alloc(struct wf_arena *arena, uint64_t count, size_t item_bytes)
+{
+    uint64_t wanted;
+    if (!wf_multiply(count, item_bytes, &wanted) || wanted > SIZE_MAX / 4)
+        return NULL;
+    if (!SHARES_BLOCKS || wanted > SHARED_BLOCK_BYTES / 8)
+        return add_block(arena, (size_t)wanted);
+
+    size_t bytes = ((size_t)wanted + 7) & ~(size_t)7;
+    if (!arena->spare || bytes > arena->spare_bytes) {
+        char *fresh = add_block(arena, SHARED_BLOCK_BYTES);
+        if (!fresh)
+            return NULL;
+        arena->spare = fresh;
+        arena->spare_bytes = SHARED_BLOCK_BYTES;
+    }
+    arena->spare += bytes;
+    arena->spare_bytes -= bytes;
+    return arena->spare - bytes;
+}
+
+void *wf_arena_copy(struct wf_arena *arena, const void *data, size_t bytes)
+{
+    void *copy = wf_arena_alloc(arena, (uint64_t)bytes + 1, 1);
+    if (copy && bytes > 0)
+        memcpy(copy, data, bytes);
+    return copy;
+}
+
+char *wf_arena_printf(struct wf_arena *arena, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+
+    char *text = length < 0 ? NULL : wf_arena_alloc(arena, (uint64_t)length + 1, 1);
+    if (text) {
+        va_start(arguments, format);
+        (void)vsnprintf(text, (size_t)length + 1, format, arguments);
+        va_end(arguments);
+    }
+    return text;
+}
+
+void wf_arena_free(struct wf_arena *arena)
+{
+    while (arena->blocks) {
+        struct wf_arena_block *next = arena->blocks->next;
+        free(arena->blocks);
+        arena->blocks = next;
+    }
+    *arena = (struct wf_arena){0};
+}

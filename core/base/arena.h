@@ -1,0 +1,23 @@
+/* Memory that is freed all at once. A zeroed arena is empty. Not for several threads. */
+#ifndef WF_ARENA_H
+#define WF_ARENA_H
+
+#include "core/base/base.h"
+
+struct wf_arena {
+    struct wf_arena_block *blocks;
+    char *spare;
+    size_t spare_bytes;
+};
+
+/* Each returns NULL only when memory runs out. Allocations are zeroed, and aligned to 8 bytes. */
+void *wf_arena_alloc(struct wf_arena *arena, uint64_t count, size_t item_bytes);
+
+/* A copy with a NUL after it. */
+void *wf_arena_copy(struct wf_arena *arena, const void *data, size_t bytes);
+
+char *wf_arena_printf(struct wf_arena *arena, const char *format, ...) WF_PRINTF(2, 3);
+
+void wf_arena_free(struct wf_arena *arena);
+
+#endif

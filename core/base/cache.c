@@ -1,0 +1,275 @@
+#include "core/base/cache.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+
+#define BUCKET_BITS 12
+#define DATA_ALIGNMENT 64
+#define HUGE_PAGE_BYTES (2 * WF_MIB)
+
+enum state {
+    FILLING,
+    READY,
+    ORPHAN, /* in no list: its fill failed, or it did not fit the budget */
+};
+
+struct chunk {
+    const void *owner;
+    uint64_t index;
+    size_t footprint; /* of this struct with its data */
+    enum state state;
+    unsigned borrowers;
+    bool spent;
+    LIST_ENTRY(chunk) in_bucket;
+    TAILQ_ENTRY(chunk) in_idle;
+    _Alignas(DATA_ALIGNMENT) char data[];
+};
+
+struct wf_cache {
+    size_t budget;
+    pthread_mutex_t lock; /* guards what follows, and all of a chunk but its data */
+    pthread_cond_t filled;
+    size_t used;
+    size_t idle_bytes;
+    TAILQ_HEAD(, chunk) idle; /* ready chunks that no one borrows, spent and oldest first */
+    LIST_HEAD(bucket, chunk) buckets[1 << BUCKET_BITS];
+};
+
+struct wf_cache *wf_cache_new(size_t budget_bytes, struct wf_error *error)
+{
+    struct wf_cache *cache = calloc(1, sizeof *cache);
+    if (!cache) {
+        wf_error_set_memory(error);
+        return NULL;
+    }
+    cache->budget = budget_bytes;
+    pthread_mutex_init(&cache->lock, NULL);
+    pthread_cond_init(&cache->filled, NULL);
+    TAILQ_INIT(&cache->idle);
+    return cache;
+}
+
+void wf_cache_free(struct wf_cache *cache)
+{
+    if (!cache)
+        return;
+    for (struct chunk *chunk = TAILQ_FIRST(&cache->idle), *next; chunk; chunk = next) {
+        next = TAILQ_NEXT(chunk, in_idle);
+        free(chunk);
+    }
+    pthread_cond_destroy(&cache->filled);
+    pthread_mutex_destroy(&cache->lock);
+    free(cache);
+}
+
+size_t wf_cache_budget(const struct wf_cache *cache)
+{
+    return cache->budget;
+}
+
+static struct bucket *bucket_of(struct wf_cache *cache, const void *owner, uint64_t index)
+{
+    uint64_t hash = wf_scramble(wf_scramble((uintptr_t)owner) + index);
+    return &cache->buckets[hash >> (64 - BUCKET_BITS)];
+}
+
+static void leave_idle(struct wf_cache *cache, struct chunk *chunk)
+{
+    TAILQ_REMOVE(&cache->idle, chunk, in_idle);
+    cache->idle_bytes -= chunk->footprint;
+}
+
+static void forget(struct wf_cache *cache, struct chunk *chunk)
+{
+    LIST_REMOVE(chunk, in_bucket);
+    cache->used -= chunk->footprint;
+    chunk->state = ORPHAN;
+}
+
+static void release(struct wf_cache *cache, struct chunk *chunk)
+{
+    if (--chunk->borrowers > 0)
+        return;
+    if (chunk->state == ORPHAN) {
+        free(chunk);
+        return;
+    }
+    if (chunk->spent)
+        TAILQ_INSERT_HEAD(&cache->idle, chunk, in_idle);
+    else
+        TAILQ_INSERT_TAIL(&cache->idle, chunk, in_idle);
+    cache->idle_bytes += chunk->footprint;
+}
+
+static struct chunk *look_up(struct wf_cache *cache, const void *owner, uint64_t index)
+{
+    struct chunk *chunk = LIST_FIRST(bucket_of(cache, owner, index));
+    while (chunk && (chunk->owner != owner || chunk->index != index))
+        chunk = LIST_NEXT(chunk, in_bucket);
+    return chunk;
+}
+
+/* Waits for a fill that is under way. Another thread's failure is not ours, so look again. */
+static struct chunk *borrow(struct wf_cache *cache, const void *owner, uint64_t index)
+{
+    for (struct chunk *chunk; (chunk = look_up(cache, owner, index));) {
+        if (chunk->borrowers++ == 0)
+            leave_idle(cache, chunk);
+        while (chunk->state == FILLING)
+            pthread_cond_wait(&cache->filled, &cache->lock);
+        if (chunk->state == READY)
+            return chunk;
+        release(cache, chunk);
+    }
+    return NULL;
+}
+
+/* Makes room. Returns an evicted chunk of the wanted size, if any: its pages are already mapped. */
+static struct chunk *evict(struct wf_cache *cache, size_t footprint)
+{
+    struct chunk *reusable = NULL;
+    struct chunk *oldest = TAILQ_FIRST(&cache->idle);
+    while (footprint > cache->budget - cache->used ||
+           (!reusable && oldest && oldest->spent && oldest->footprint == footprint)) {
+        struct chunk *next = TAILQ_NEXT(oldest, in_idle);
+        leave_idle(cache, oldest);
+        forget(cache, oldest);
+        if (!reusable && oldest->footprint == footprint)
+            reusable = oldest;
+        else
+            free(oldest);
+        oldest = next;
+    }
+    return reusable;
+}
+
+static size_t footprint_of(const struct wf_chunk_request *request)
+{
+    size_t lines = (size_t)wf_divide_up(wf_min(request->bytes, SIZE_MAX / 2), DATA_ALIGNMENT);
+    return sizeof(struct chunk) + lines * DATA_ALIGNMENT;
+}
+
+static bool has_room(const struct wf_cache *cache, const struct wf_chunk_request *request)
+{
+    return footprint_of(request) <= cache->budget - (cache->used - cache->idle_bytes);
+}
+
+/* The first touch of a large chunk costs more than filling it, unless its pages are huge. */
+static struct chunk *allocate(size_t footprint)
+{
+    size_t huge_bytes = footprint - footprint % HUGE_PAGE_BYTES;
+    void *memory;
+    if (posix_memalign(&memory, huge_bytes ? HUGE_PAGE_BYTES : DATA_ALIGNMENT, footprint) != 0)
+        return NULL;
+    if (huge_bytes)
+        (void)madvise(memory, huge_bytes, MADV_HUGEPAGE);
+    return memory;
+}
+
+static struct chunk *create(struct wf_cache *cache, const struct wf_chunk_request *request)
+{
+    size_t footprint = footprint_of(request);
+    bool fits = has_room(cache, request);
+    struct chunk *chunk = fits ? evict(cache, footprint) : NULL;
+    if (!chunk)
+        chunk = allocate(footprint);
+    if (!chunk)
+        return NULL;
+
+    *chunk = (struct chunk){.owner = request->owner,
+                            .index = request->index,
+                            .footprint = footprint,
+                            .state = fits ? FILLING : ORPHAN,
+                            .borrowers = 1};
+    if (fits) {
+        LIST_INSERT_HEAD(bucket_of(cache, request->owner, request->index), chunk, in_bucket);
+        cache->used += footprint;
+    }
+    return chunk;
+}
+
+static const void *fill(struct wf_cache *cache, struct chunk *chunk,
+                        const struct wf_chunk_request *request, struct wf_error *error)
+{
+    bool ok = request->fill(request, chunk->data, error);
+
+    pthread_mutex_lock(&cache->lock);
+    if (chunk->state == FILLING) {
+        if (ok)
+            chunk->state = READY;
+        else
+            forget(cache, chunk);
+        if (chunk->borrowers > 1)
+            pthread_cond_broadcast(&cache->filled);
+    }
+    if (!ok)
+        release(cache, chunk);
+    pthread_mutex_unlock(&cache->lock);
+    return ok ? chunk->data : NULL;
+}
+
+const void *wf_cache_get(struct wf_cache *cache, const struct wf_chunk_request *request,
+                         struct wf_error *error)
+{
+    pthread_mutex_lock(&cache->lock);
+    struct chunk *found = borrow(cache, request->owner, request->index);
+    struct chunk *created = found ? NULL : create(cache, request);
+    pthread_mutex_unlock(&cache->lock);
+
+    if (found)
+        return found->data;
+    if (created)
+        return fill(cache, created, request, error);
+    wf_error_set_memory(error);
+    return NULL;
+}
+
+const void *wf_cache_find(struct wf_cache *cache, const void *owner, uint64_t index)
+{
+    pthread_mutex_lock(&cache->lock);
+    struct chunk *chunk = borrow(cache, owner, index);
+    pthread_mutex_unlock(&cache->lock);
+    return chunk ? chunk->data : NULL;
+}
+
+bool wf_cache_is_filling(struct wf_cache *cache, const void *owner, uint64_t index)
+{
+    pthread_mutex_lock(&cache->lock);
+    const struct chunk *chunk = look_up(cache, owner, index);
+    bool is_filling = chunk && chunk->state == FILLING;
+    pthread_mutex_unlock(&cache->lock);
+    return is_filling;
+}
+
+static void put(struct wf_cache *cache, const void *data, bool spent)
+{
+    struct chunk *chunk = (struct chunk *)((char *)data - offsetof(struct chunk, data));
+    pthread_mutex_lock(&cache->lock);
+    chunk->spent = spent;
+    release(cache, chunk);
+    pthread_mutex_unlock(&cache->lock);
+}
+
+void wf_cache_put(struct wf_cache *cache, const void *data)
+{
+    put(cache, data, false);
+}
+
+void wf_cache_put_spent(struct wf_cache *cache, const void *data)
+{
+    put(cache, data, true);
+}
+
+void wf_cache_prefetch(struct wf_cache *cache, const struct wf_chunk_request *request)
+{
+    pthread_mutex_lock(&cache->lock);
+    bool wanted = !look_up(cache, request->owner, request->index) && has_room(cache, request);
+    struct chunk *created = wanted ? create(cache, request) : NULL;
+    pthread_mutex_unlock(&cache->lock);
+
+    struct wf_error left_for_the_reader;
+    if (created && fill(cache, created, request, &left_for_the_reader))
+        put(cache, created->data, false);
+}

@@ -1,0 +1,55 @@
+/*
+ * Chunks that are costly to make, kept under a budget and shared between threads. The least
+ * recently used go first. Threads that want the same chunk wait for one of them to fill it.
+ */
+#ifndef WF_CACHE_H
+#define WF_CACHE_H
+
+#include "core/base/error.h"
+
+struct wf_cache;
+
+struct wf_chunk_request {
+    /* The key. `owner` is any address that stands for the data, and outlives the cache's use. */
+    const void *owner;
+    uint64_t index;
+    size_t bytes; /* the same whenever the key is */
+
+    /* Runs with no lock held, so it may borrow other chunks. `data` is aligned to 64 bytes. */
+    bool (*fill)(const struct wf_chunk_request *request, void *data, struct wf_error *error);
+    const void *context;
+};
+
+struct wf_cache *wf_cache_new(size_t budget_bytes, struct wf_error *error);
+
+/* Takes NULL. No chunk is still borrowed. */
+void wf_cache_free(struct wf_cache *cache);
+
+size_t wf_cache_budget(const struct wf_cache *cache);
+
+/*
+ * Borrows a chunk, filling it first if need be. One that does not fit the budget is made for this
+ * caller alone. A failed fill is not remembered.
+ */
+const void *wf_cache_get(struct wf_cache *cache, const struct wf_chunk_request *request,
+                         struct wf_error *error);
+
+/* Borrows a chunk only if it is there or being filled; else returns NULL. */
+const void *wf_cache_find(struct wf_cache *cache, const void *owner, uint64_t index);
+
+/* A hint: whether borrowing the chunk now would mean waiting for another thread. */
+bool wf_cache_is_filling(struct wf_cache *cache, const void *owner, uint64_t index);
+
+/* Gives back what wf_cache_get or wf_cache_find returned. */
+void wf_cache_put(struct wf_cache *cache, const void *data);
+
+/*
+ * The same for a chunk that is unlikely to be wanted again. The next chunk of its size takes its
+ * memory, so that a stream runs through a few warm buffers and pushes nothing else out.
+ */
+void wf_cache_put_spent(struct wf_cache *cache, const void *data);
+
+/* Fills a chunk unless it is there, is being filled or does not fit. Never waits for others. */
+void wf_cache_prefetch(struct wf_cache *cache, const struct wf_chunk_request *request);
+
+#endif

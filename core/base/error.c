@@ -1,0 +1,75 @@
+#include "core/base/error.h"
+
+#include "core/base/utf8.h"
+
+#include <stdio.h>
+
+void wf_message_format(char text[WF_MESSAGE_BYTES], const char *format, va_list arguments)
+{
+    static const char widest_character[] = "\\xe2\\x80\\xa8";
+    char raw[WF_MESSAGE_BYTES];
+    if (vsnprintf(raw, sizeof raw, format, arguments) < 0)
+        raw[0] = '\0';
+
+    struct wf_str rest = wf_str_of(raw);
+    char *end = text;
+    while (rest.bytes > 0 && end + sizeof widest_character <= text + WF_MESSAGE_BYTES) {
+        struct wf_char character = wf_utf8_take(&rest);
+        for (size_t i = 0; i < character.encoded.bytes; i++) {
+            if (character.class == WF_CHAR_PRINTABLE)
+                *end++ = character.encoded.data[i];
+            else
+                end += snprintf(end, sizeof "\\xhh", "\\x%02x", (uint8_t)character.encoded.data[i]);
+        }
+    }
+    *end = '\0';
+}
+
+void wf_error_set(struct wf_error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    wf_message_format(error->text, format, arguments);
+    va_end(arguments);
+    error->code = EIO;
+}
+
+static void join(struct wf_error *error, int code, const char *place, const char *cause)
+{
+    wf_error_set(error, "%s: %s", place, cause);
+    error->code = code;
+}
+
+void wf_error_set_errno(struct wf_error *error, int code, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    wf_message_format(error->text, format, arguments);
+    va_end(arguments);
+
+    char spare[128];
+    join(error, code, error->text, strerror_r(code, spare, sizeof spare));
+}
+
+void wf_error_set_memory(struct wf_error *error)
+{
+    wf_error_set(error, "out of memory");
+    error->code = ENOMEM;
+}
+
+void wf_error_prefix(struct wf_error *error, const char *format, ...)
+{
+    char place[WF_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    wf_message_format(place, format, arguments);
+    va_end(arguments);
+
+    /* When both do not fit, the cause matters more than the start of a long path. */
+    size_t place_bytes = strlen(place);
+    size_t room = WF_MESSAGE_BYTES - 16 - wf_min(strlen(error->text), WF_MESSAGE_BYTES / 2);
+    size_t cut = place_bytes > room ? place_bytes - room : 0;
+    if (cut > 0)
+        memset(place + cut, '.', 3);
+    join(error, error->code, place + cut, error->text);
+}

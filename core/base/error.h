@@ -1,0 +1,43 @@
+/*
+ * How calls fail: they return false or NULL, and leave one sentence in an error that the caller
+ * owns. Only the top layer prints it.
+ */
+#ifndef WF_ERROR_H
+#define WF_ERROR_H
+
+#include "core/base/base.h"
+
+#include <errno.h>
+#include <stdarg.h>
+
+#define WF_MESSAGE_BYTES 1024
+
+struct wf_error {
+    int code; /* the errno behind the failure; EIO where the model is at fault */
+    char text[WF_MESSAGE_BYTES];
+};
+
+/*
+ * Formats a message that is safe to print as one line: control characters and invalid UTF-8
+ * become \xhh, whichever argument they came from. A long message is cut.
+ */
+void wf_message_format(char text[WF_MESSAGE_BYTES], const char *format, va_list arguments)
+    WF_PRINTF(2, 0);
+
+void wf_error_set(struct wf_error *error, const char *format, ...) WF_PRINTF(2, 3);
+
+/* The same, followed by ": " and the system's words for `code`. */
+void wf_error_set_errno(struct wf_error *error, int code, const char *format, ...) WF_PRINTF(3, 4);
+
+void wf_error_set_memory(struct wf_error *error);
+
+/* Puts a place and ": " before the sentence. */
+void wf_error_prefix(struct wf_error *error, const char *format, ...) WF_PRINTF(2, 3);
+
+/* For `return wf_fail(...)`. Macros, so that compilers and analyzers see the false. */
+#define wf_fail(...) (wf_error_set(__VA_ARGS__), false)
+#define wf_fail_errno(...) (wf_error_set_errno(__VA_ARGS__), false)
+#define wf_fail_memory(error) (wf_error_set_memory(error), false)
+#define wf_fail_in(...) (wf_error_prefix(__VA_ARGS__), false)
+
+#endif

@@ -1,0 +1,70 @@
+#include "core/base/escape.h"
+
+#include "core/base/utf8.h"
+
+/* Copies the printable ASCII that `text` starts with, which is most of most texts. */
+static void copy_plain_run(struct wf_buffer *out, struct wf_str *text)
+{
+    size_t run = 0;
+    while (run < text->bytes && text->data[run] >= ' ' && text->data[run] <= '~' &&
+           text->data[run] != '\\' && text->data[run] != '"')
+        run++;
+    wf_buffer_add(out, text->data, run);
+    text->data += run;
+    text->bytes -= run;
+}
+
+static const char *short_escape(uint32_t code_point, bool is_json)
+{
+    switch (code_point) {
+    case '\\':
+        return "\\\\";
+    case '\n':
+        return "\\n";
+    case '\r':
+        return "\\r";
+    case '\t':
+        return "\\t";
+    case '"':
+        return is_json ? "\\\"" : NULL;
+    default:
+        return NULL;
+    }
+}
+
+static void escape_character(struct wf_buffer *out, struct wf_char character, bool is_json)
+{
+    const char *escape = short_escape(character.code_point, is_json);
+    if (escape)
+        wf_buffer_add_text(out, escape);
+    else if (character.class == WF_CHAR_PRINTABLE)
+        wf_buffer_add(out, character.encoded.data, character.encoded.bytes);
+    else if (is_json && character.class == WF_CHAR_INVALID)
+        wf_buffer_add_text(out, u8"\ufffd");
+    else if (is_json)
+        wf_buffer_printf(out, "\\u%04x", character.code_point);
+    else
+        for (size_t i = 0; i < character.encoded.bytes; i++)
+            wf_buffer_printf(out, "\\x%02x", (uint8_t)character.encoded.data[i]);
+}
+
+static void escape_text(struct wf_buffer *out, struct wf_str text, bool is_json)
+{
+    while (text.bytes > 0) {
+        copy_plain_run(out, &text);
+        if (text.bytes > 0)
+            escape_character(out, wf_utf8_take(&text), is_json);
+    }
+}
+
+void wf_escape_line(struct wf_buffer *out, struct wf_str text)
+{
+    escape_text(out, text, false);
+}
+
+void wf_escape_json(struct wf_buffer *out, struct wf_str text)
+{
+    wf_buffer_add_char(out, '"');
+    escape_text(out, text, true);
+    wf_buffer_add_char(out, '"');
+}

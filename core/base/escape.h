@@ -1,0 +1,13 @@
+/* Any bytes as one line of text that is safe for a terminal. */
+#ifndef WF_ESCAPE_H
+#define WF_ESCAPE_H
+
+#include "core/base/buffer.h"
+
+/* With \\, \n, \r, \t, and \xhh for other control characters and for invalid UTF-8. */
+void wf_escape_line(struct wf_buffer *out, struct wf_str text);
+
+/* As a JSON string, in quotes. Invalid UTF-8 becomes U+FFFD. */
+void wf_escape_json(struct wf_buffer *out, struct wf_str text);
+
+#endif

@@ -1,0 +1,165 @@
+#include "core/derive/quant/scheme.h"
+
+#include <assert.h>
+
+struct wf_plane wf_plane_e2m1(const struct wf_tensor *tensor)
+{
+    static const float levels[16] = {0.0F,  0.5F,  1.0F,  1.5F,  2.0F,  3.0F,  4.0F,  6.0F,
+                                     -0.0F, -0.5F, -1.0F, -1.5F, -2.0F, -3.0F, -4.0F, -6.0F};
+    struct wf_plane plane = wf_plane_packed(WF_PLANE_ROWS, tensor, 4);
+    plane.format.levels = levels;
+    return plane;
+}
+
+bool wf_tensor_is(const struct wf_tensor *tensor, const char *dtype_name)
+{
+    return tensor && tensor->dtype && strcmp(tensor->dtype->name, dtype_name) == 0;
+}
+
+bool wf_tensor_is_fp8(const struct wf_tensor *tensor)
+{
+    return tensor->dtype && wf_str_starts_with(wf_str_of(tensor->dtype->name), "F8_") &&
+           !wf_tensor_is(tensor, "F8_E8M0");
+}
+
+struct wf_tensor *wf_module_find(const struct wf_module *module, const char *suffix)
+{
+    struct wf_buffer *name = module->scratch;
+    name->bytes = 0;
+    wf_buffer_add(name, module->stem.data, module->stem.bytes);
+    wf_buffer_add_text(name, suffix);
+    return name->failed ? NULL
+                        : wf_map_get(module->tensors, (struct wf_str){name->data, name->bytes});
+}
+
+static bool check_piece(const struct wf_tensor *tensor, struct wf_error *error)
+{
+    const char *fault = NULL;
+    if (tensor->part_of)
+        fault = "belongs to another weight";
+    else if (tensor->layout || tensor->big_endian)
+        fault = "is not stored as one little-endian run";
+    else if (!tensor->has_f32 || !tensor->dtype || tensor->dtype->block_elements != 1)
+        fault = "has a dtype that no scheme uses";
+    else if (tensor->elements == 0)
+        fault = "is empty";
+    return !fault || wf_fail(error, "%s %s", WF_ESCAPED(tensor->name.stored), fault);
+}
+
+bool wf_module_take_optional(struct wf_module *module, const char *suffix,
+                             const struct wf_tensor **piece, struct wf_error *error)
+{
+    struct wf_tensor *tensor = wf_module_find(module, suffix);
+    *piece = tensor;
+    if (!tensor)
+        return !module->scratch->failed || wf_fail_memory(error);
+    if (!check_piece(tensor, error))
+        return false;
+    /* The tensor of the codes may have the weight's name, and then becomes the weight. */
+    if (module->piece_count == 0)
+        *piece = wf_arena_copy(&module->model->arena, tensor, sizeof *tensor);
+    assert(module->piece_count < WF_MAX_PIECES);
+    module->pieces[module->piece_count++] = tensor;
+    return *piece || wf_fail_memory(error);
+}
+
+bool wf_module_take(struct wf_module *module, const char *suffix, const struct wf_tensor **piece,
+                    struct wf_error *error)
+{
+    return wf_module_take_optional(module, suffix, piece, error) &&
+           (*piece || wf_fail(error, "%s%s is missing", WF_ESCAPED(module->stem), suffix));
+}
+
+bool wf_module_need_method(const struct wf_module *module, const char *method,
+                           struct wf_error *error)
+{
+    struct wf_str named = module->settings->method;
+    if (named.bytes == 0)
+        return wf_fail(error, "no config names the quantization method, and shapes cannot tell");
+    return wf_str_is(named, method) ||
+           wf_fail(error, "this layout of the method %s is not supported", WF_ESCAPED(named));
+}
+
+bool wf_module_set_shape(struct wf_module *module, const uint64_t *shape, uint32_t rank,
+                         struct wf_error *error)
+{
+    struct wf_tensor shaped = {.shape = shape, .rank = rank, .elements = 1};
+    for (uint32_t i = 0; i < rank; i++) {
+        module->shape[i] = shape[i];
+        if (!wf_multiply(shaped.elements, shape[i], &shaped.elements) || shaped.elements == 0 ||
+            shaped.elements > WF_MAX_ELEMENTS)
+            return wf_fail(error, "its shape is empty, or passes the limit of 2^58 elements");
+    }
+    module->rank = rank;
+    module->weight.extents = wf_extents_of(&shaped);
+    return true;
+}
+
+bool wf_module_set_shape_like(struct wf_module *module, const struct wf_tensor *like,
+                              uint64_t columns, struct wf_error *error)
+{
+    if (like->rank < 2)
+        return wf_fail(error, "%s is not a matrix", WF_ESCAPED(like->name.stored));
+    memcpy(module->shape, like->shape, like->rank * sizeof *like->shape);
+    module->shape[like->rank - 1] = columns;
+    return wf_module_set_shape(module, module->shape, like->rank, error);
+}
+
+bool wf_module_nest(struct wf_module *module, struct wf_weight inner, struct wf_plane *plane,
+                    struct wf_error *error)
+{
+    struct {
+        struct wf_tensor tensor;
+        uint64_t shape[3];
+    } *nested = wf_arena_alloc(&module->model->arena, 1, sizeof *nested);
+    if (!nested)
+        return wf_fail_memory(error);
+    nested->shape[0] = inner.extents.matrices;
+    nested->shape[1] = inner.extents.rows;
+    nested->shape[2] = inner.extents.columns;
+    nested->tensor = *inner.codes.tensor;
+    nested->tensor.rank = 3;
+    nested->tensor.shape = nested->shape;
+    nested->tensor.elements = inner.extents.matrices * inner.extents.rows * inner.extents.columns;
+    *plane = wf_plane_plain(&nested->tensor);
+    return wf_weight_attach(inner, &nested->tensor, &module->model->arena, error);
+}
+
+bool wf_module_rescale(struct wf_module *module, struct wf_plane factors, bool divides,
+                       struct wf_error *error)
+{
+    struct wf_weight scales = {
+        .extents = wf_weight_groups(&module->weight),
+        .group_rows = UINT64_MAX,
+        .group_columns = UINT64_MAX,
+        .codes = module->weight.scales,
+        .scales = factors,
+        .divides = divides,
+    };
+    return wf_module_nest(module, scales, &module->weight.scales, error);
+}
+
+bool wf_module_read(struct wf_module *module, const struct wf_tensor *piece, uint64_t offset,
+                    size_t bytes, void *out, struct wf_error *error)
+{
+    if (piece->unreadable)
+        return wf_fail(error, "%s is cut off", WF_ESCAPED(piece->name.stored));
+    module->file_failed = !wf_source_read(piece->source, piece->offset + offset, bytes, out, error);
+    return !module->file_failed;
+}
+
+bool wf_module_read_integer(struct wf_module *module, const struct wf_tensor *piece, uint64_t index,
+                            int64_t *integer, struct wf_error *error)
+{
+    const struct wf_dtype *dtype = piece->dtype;
+    if (dtype->number != WF_NUMBER_SIGNED && dtype->number != WF_NUMBER_UNSIGNED)
+        return wf_fail(error, "%s is %s where an integer is expected",
+                       WF_ESCAPED(piece->name.stored), dtype->name);
+    uint64_t bits = 0;
+    if (!wf_module_read(module, piece, index * dtype->block_bytes, dtype->block_bytes, &bits,
+                        error))
+        return false;
+    uint64_t sign = (uint64_t)(dtype->number == WF_NUMBER_SIGNED) << (8 * dtype->block_bytes - 1);
+    *integer = (int64_t)((bits ^ sign) - sign);
+    return true;
+}

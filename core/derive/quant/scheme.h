@@ -1,0 +1,102 @@
+/* A way to store a weight. A new one is a file in schemes/ and a row in assemble.c. */
+#ifndef WF_QUANT_SCHEME_H
+#define WF_QUANT_SCHEME_H
+
+#include "core/base/limits.h"
+#include "core/derive/quant/settings.h"
+#include "core/derive/quant/weight.h"
+
+#define WF_MAX_PIECES 8
+
+/* The stored tensors whose names share a stem, and the weight that a scheme makes of them. */
+struct wf_module {
+    struct wf_model *model;
+    const struct wf_settings *settings;
+    const struct wf_map *tensors; /* of the checkpoint, by name */
+    struct wf_buffer *scratch;
+    struct wf_str stem;
+    struct wf_str path;             /* the stem as configs know it: without the model's prefix */
+    const struct wf_tensor *marker; /* the tensor that has the scheme's suffix */
+
+    struct wf_tensor *pieces[WF_MAX_PIECES]; /* the first holds the codes */
+    size_t piece_count;
+    bool file_failed; /* so the error is not the checkpoint's fault */
+
+    /* The scheme fills in these. */
+    const char *dtype_name;
+    const char *name_suffix; /* ".weight", unless the scheme changes it */
+    uint64_t shape[WF_MAX_RANK];
+    uint32_t rank;
+    struct wf_weight weight;
+};
+
+struct wf_scheme {
+    const char *suffix; /* of the one tensor that marks a module */
+
+    /* Whether the module is meant as this scheme, though it may be broken. NULL if always. */
+    bool (*recognizes)(const struct wf_module *module);
+
+    /* Takes the pieces and describes the weight. A fault that it names becomes a warning. */
+    bool (*describe)(struct wf_module *module, struct wf_error *error);
+};
+
+extern const struct wf_scheme wf_scheme_awq;
+extern const struct wf_scheme wf_scheme_bnb_fp4;
+extern const struct wf_scheme wf_scheme_bnb_int8;
+extern const struct wf_scheme wf_scheme_bnb_nf4;
+extern const struct wf_scheme wf_scheme_compressed_nvfp4;
+extern const struct wf_scheme wf_scheme_compressed_packed;
+extern const struct wf_scheme wf_scheme_fp8;
+extern const struct wf_scheme wf_scheme_gptq;
+extern const struct wf_scheme wf_scheme_mlx;
+extern const struct wf_scheme wf_scheme_modelopt_nvfp4;
+extern const struct wf_scheme wf_scheme_mxfp4_openai;
+extern const struct wf_scheme wf_scheme_mxfp4_transformers;
+
+/* Rows of the 4-bit float E2M1, the low half of each byte first. */
+struct wf_plane wf_plane_e2m1(const struct wf_tensor *tensor);
+
+/* Takes NULL. */
+bool wf_tensor_is(const struct wf_tensor *tensor, const char *dtype_name);
+
+/* Any of the 8-bit floats that hold weights. */
+bool wf_tensor_is_fp8(const struct wf_tensor *tensor);
+
+/* The tensor named by the stem and `suffix`, or NULL. If memory runs out, `scratch` has failed. */
+struct wf_tensor *wf_module_find(const struct wf_module *module, const char *suffix);
+
+/* Makes that tensor a piece, and gives a copy that stays as stored. It must exist. */
+bool wf_module_take(struct wf_module *module, const char *suffix, const struct wf_tensor **piece,
+                    struct wf_error *error);
+
+/* The same, but `*piece` is NULL if there is none. */
+bool wf_module_take_optional(struct wf_module *module, const char *suffix,
+                             const struct wf_tensor **piece, struct wf_error *error);
+
+/* Fails unless the config names `method`. */
+bool wf_module_need_method(const struct wf_module *module, const char *method,
+                           struct wf_error *error);
+
+/* Gives the weight that shape, and the extents that follow from it. */
+bool wf_module_set_shape(struct wf_module *module, const uint64_t *shape, uint32_t rank,
+                         struct wf_error *error);
+
+/* The same with the shape of `like`, which is a matrix or a stack of them, but for `columns`. */
+bool wf_module_set_shape_like(struct wf_module *module, const struct wf_tensor *like,
+                              uint64_t columns, struct wf_error *error);
+
+/* Turns `inner` into a plane of its values. */
+bool wf_module_nest(struct wf_module *module, struct wf_weight inner, struct wf_plane *plane,
+                    struct wf_error *error);
+
+/* Multiplies or divides the weight's scales by `factors`, which has a number for each matrix. */
+bool wf_module_rescale(struct wf_module *module, struct wf_plane factors, bool divides,
+                       struct wf_error *error);
+
+/* For the tiny pieces that hold settings: a range of their bytes, and one of their integers. */
+bool wf_module_read(struct wf_module *module, const struct wf_tensor *piece, uint64_t offset,
+                    size_t bytes, void *out, struct wf_error *error);
+bool wf_module_read_integer(struct wf_module *module, const struct wf_tensor *piece, uint64_t index,
+                            int64_t *integer, struct wf_error *error);
+
+#endif

@@ -1,0 +1,131 @@
+/*
+ * GPTQ and AWQ, which share their names and keep everything transposed. For O rows, I columns,
+ * b bits and n groups:
+ *
+ *              .qweight                  .qzeros        .scales   .g_idx
+ *     GPTQ     [I*b/32, O] along I       [n, O*b/32]    [n, O]    [I], optional
+ *     AWQ      [I, O/8] along O          [n, O/8]       [n, O]
+ */
+#include "core/derive/quant/scheme.h"
+
+static const char *const gptq_names[] = {
+    [2] = "GPTQ_2", [3] = "GPTQ_3", [4] = "GPTQ_4", [8] = "GPTQ_8"};
+
+static uint64_t configured_bits(const struct wf_module *module)
+{
+    return wf_setting_number(WF_SETTING(&module->settings->main, "bits", "w_bit", "wbits"));
+}
+
+/* Takes the pieces, and sets all but the shape and the width of the codes. */
+static bool take_pieces(struct wf_module *module, enum wf_storage storage, struct wf_error *error)
+{
+    const struct wf_tensor *codes, *zeros, *scales;
+    if (!wf_module_take(module, ".qweight", &codes, error) ||
+        !wf_module_take(module, ".qzeros", &zeros, error) ||
+        !wf_module_take(module, ".scales", &scales, error))
+        return false;
+    if (!wf_tensor_is(codes, "I32") || !wf_tensor_is(zeros, "I32") || codes->rank != 2 ||
+        zeros->rank != 2 || scales->rank != 2)
+        return wf_fail(error, "only matrices that are packed into I32 are supported");
+
+    struct wf_weight *weight = &module->weight;
+    const cJSON *size = WF_SETTING(&module->settings->main, "group_size", "q_group_size");
+    int64_t whole_row;
+    weight->group_rows = 1;
+    weight->group_columns =
+        wf_json_integer(size, &whole_row) && whole_row == -1 ? UINT64_MAX : wf_setting_number(size);
+    weight->codes = wf_plane_packed(storage, codes, 4);
+    weight->zeros = wf_plane_packed(WF_PLANE_COLUMNS, zeros, 4);
+    weight->scales = wf_plane_plain(scales);
+    weight->codes.transposed = weight->zeros.transposed = weight->scales.transposed = true;
+    return true;
+}
+
+static bool is_awq(const struct wf_module *module)
+{
+    return wf_str_is(module->settings->method, "awq");
+}
+
+static bool describe_awq(struct wf_module *module, struct wf_error *error)
+{
+    const struct wf_map *config = &module->settings->main;
+    const cJSON *version = WF_SETTING(config, "version", "checkpoint_format", "format");
+    if ((version && !wf_setting_is(version, "gemm")) || configured_bits(module) != 4 ||
+        cJSON_IsFalse(WF_SETTING(config, "zero_point")))
+        return wf_fail(error, "of AWQ, only version GEMM with 4 bits and zero points is supported");
+    if (!take_pieces(module, WF_PLANE_COLUMNS, error))
+        return false;
+
+    struct wf_weight *weight = &module->weight;
+    const uint64_t *stored = weight->codes.tensor->shape;
+    weight->codes.format.order = weight->zeros.format.order = WF_ORDER_AWQ;
+    module->dtype_name = "AWQ_4";
+    return wf_module_set_shape(module, (uint64_t[]){stored[1] * 8, stored[0]}, 2, error);
+}
+
+/* The two versions differ in nothing but the meaning of the zero points. */
+static bool find_version(const struct wf_settings *settings, bool *is_v1, struct wf_error *error)
+{
+    const struct wf_map *configs[] = {&settings->main, &settings->side};
+    bool v1 = false, v2 = false;
+    for (size_t i = 0; i < WF_COUNT(configs); i++) {
+        const cJSON *format = WF_SETTING(configs[i], "checkpoint_format", "format");
+        if (cJSON_IsTrue(WF_SETTING(configs[i], "is_marlin_format")))
+            return wf_fail(error, "GPTQ in the format marlin is not supported");
+        if (wf_setting_is(format, "gptq"))
+            v1 = true;
+        else if (wf_setting_is(format, "gptq_v2"))
+            v2 = true;
+        else if (format)
+            return wf_fail(error, "GPTQ in the format %s is not supported",
+                           WF_ESCAPED(wf_json_string(format)));
+    }
+    *is_v1 = !v2;
+    return !(v1 && v2) || wf_fail(error, "the two configs disagree on the version of GPTQ");
+}
+
+/*
+ * `dynamic` overrides settings by regular expressions. They need not be run: with an index, the
+ * shapes fix the width, and any size that gives the right number of groups will do.
+ */
+static bool infer_overrides(struct wf_module *module, uint64_t *bits, struct wf_error *error)
+{
+    struct wf_weight *weight = &module->weight;
+    if (!weight->group_index)
+        return wf_fail(error, "the config has dynamic settings, and there is no g_idx");
+    uint64_t columns = weight->group_index->elements;
+    uint64_t stored_bits = weight->codes.tensor->shape[0] * 32;
+    uint64_t groups = weight->scales.tensor->shape[0];
+    if (columns % 32 != 0 || stored_bits % columns != 0)
+        return wf_fail(error, "the config has dynamic settings, and shapes do not tell the width");
+    *bits = stored_bits / columns;
+    weight->group_columns = wf_divide_up(columns, groups);
+    return true;
+}
+
+static bool describe_gptq(struct wf_module *module, struct wf_error *error)
+{
+    struct wf_weight *weight = &module->weight;
+    const cJSON *overrides = WF_SETTING(&module->settings->main, "dynamic");
+    uint64_t bits = configured_bits(module);
+    if (!wf_module_need_method(module, "gptq", error) ||
+        !take_pieces(module, WF_PLANE_ROWS, error) ||
+        !find_version(module->settings, &weight->zeros.less_one, error) ||
+        !wf_module_take_optional(module, ".g_idx", &weight->group_index, error) ||
+        (overrides && overrides->child && !infer_overrides(module, &bits, error)))
+        return false;
+    if (!weight->group_index && cJSON_IsTrue(WF_SETTING(&module->settings->main, "desc_act")) &&
+        weight->scales.tensor->shape[0] > 1)
+        return wf_fail(error, "the config has desc_act, and there is no g_idx");
+    if (bits >= WF_COUNT(gptq_names) || !gptq_names[bits])
+        return wf_fail(error, "of GPTQ, only 2, 3, 4 and 8 bits are supported");
+
+    const uint64_t *stored = weight->codes.tensor->shape;
+    uint64_t columns = weight->group_index ? weight->group_index->elements : stored[0] * 32 / bits;
+    weight->codes.format.bits = weight->zeros.format.bits = (uint32_t)bits;
+    module->dtype_name = gptq_names[bits];
+    return wf_module_set_shape(module, (uint64_t[]){stored[1], columns}, 2, error);
+}
+
+const struct wf_scheme wf_scheme_awq = {".qweight", is_awq, describe_awq};
+const struct wf_scheme wf_scheme_gptq = {".qweight", NULL, describe_gptq};

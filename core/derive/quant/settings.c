@@ -1,0 +1,180 @@
+#include "core/derive/quant/settings.h"
+
+#include <strings.h>
+
+/* Files in which quantizers kept their settings before config.json had a place for them. */
+static const struct side_config {
+    const char *file;
+    const char *member; /* NULL if the settings are the whole file */
+    const char *method;
+} side_configs[] = {
+    {"quantize_config.json", NULL, "gptq"},
+    {"quant_config.json", NULL, "awq"},
+    {"hf_quant_config.json", "quantization", "modelopt"},
+};
+
+const cJSON *wf_settings_find(const struct wf_map *object, const char *const *names)
+{
+    for (; *names; names++) {
+        const cJSON *item = wf_map_get(object, wf_str_of(*names));
+        if (item && !cJSON_IsNull(item))
+            return item;
+    }
+    return NULL;
+}
+
+bool wf_setting_is(const cJSON *item, const char *text)
+{
+    struct wf_str value = wf_json_string(item);
+    return value.bytes == strlen(text) && strcasecmp(value.data, text) == 0;
+}
+
+uint64_t wf_setting_number(const cJSON *item)
+{
+    uint64_t number;
+    return wf_json_natural(item, &number) ? number : 0;
+}
+
+bool wf_setting_pair(const cJSON *item, uint64_t *first, uint64_t *second)
+{
+    const cJSON *head = cJSON_IsArray(item) ? item->child : NULL;
+    return head && wf_json_natural(head, first) && wf_json_natural(head->next, second) &&
+           !head->next->next;
+}
+
+/* Models with several towers keep it with the settings of the text model. */
+static const cJSON *find_object(const cJSON *config, const char *name)
+{
+    const cJSON *object = wf_json_get(config, name);
+    if (!cJSON_IsObject(object))
+        object = wf_json_get(wf_json_get(config, "text_config"), name);
+    return cJSON_IsObject(object) && object->child ? object : NULL;
+}
+
+static const cJSON *find_main(const cJSON *config)
+{
+    const cJSON *object = find_object(config, "quantization_config");
+    return object ? object : find_object(config, "compression_config");
+}
+
+bool wf_settings_declared(const cJSON *config)
+{
+    return find_main(config) || find_object(config, "quantization");
+}
+
+static bool add_members(struct wf_map *map, const cJSON *object, struct wf_error *error)
+{
+    if (!cJSON_IsObject(object))
+        return true;
+    for (cJSON *member = object->child; member; member = member->next)
+        if (!wf_map_put(map, wf_json_name(member), member))
+            return wf_fail_memory(error);
+    return true;
+}
+
+static struct wf_str method_of(const struct wf_map *object)
+{
+    return wf_json_string(WF_SETTING(object, "quant_method", "method"));
+}
+
+/* Takes the first side config that is not for another method than the one that config.json names.
+ */
+static bool load_side_config(struct wf_settings *settings, struct wf_model *model,
+                             const char *folder, struct wf_error *error)
+{
+    for (const struct side_config *side = side_configs;
+         side < side_configs + WF_COUNT(side_configs); side++) {
+        const cJSON *object;
+        if (settings->method.bytes > 0 && !wf_str_is(settings->method, side->method))
+            continue;
+        if (!wf_json_load_config(model, folder, side->file, &settings->arena, &object, error))
+            return false;
+        if (!object)
+            continue;
+        if (side->member)
+            object = wf_json_get(object, side->member);
+        if (!add_members(&settings->side, object, error) ||
+            (settings->main.count == 0 && !add_members(&settings->main, object, error)))
+            return false;
+        if (settings->method.bytes == 0)
+            settings->method = method_of(&settings->side);
+        if (settings->method.bytes == 0)
+            settings->method = wf_str_of(side->method);
+        break;
+    }
+    return true;
+}
+
+static struct wf_recipe parse_recipe(const cJSON *weights)
+{
+    const cJSON *strategy = wf_json_get(weights, "strategy");
+    const cJSON *order = wf_json_get(weights, "actorder");
+    struct wf_recipe recipe = {
+        .integer = !wf_setting_is(wf_json_get(weights, "type"), "float"),
+        .symmetric = !cJSON_IsFalse(wf_json_get(weights, "symmetric")),
+        .shuffled = cJSON_IsTrue(order) || wf_setting_is(order, "group"),
+        .bits = wf_setting_number(wf_json_get(weights, "num_bits")),
+        .group_rows = 1,
+        .group_columns = wf_setting_number(wf_json_get(weights, "group_size")),
+    };
+    if (wf_setting_is(strategy, "channel"))
+        recipe.group_columns = UINT64_MAX;
+    else if (wf_setting_is(strategy, "tensor"))
+        recipe.group_rows = recipe.group_columns = UINT64_MAX;
+    else if (wf_setting_is(strategy, "block") &&
+             !wf_setting_pair(wf_json_get(weights, "block_structure"), &recipe.group_rows,
+                              &recipe.group_columns))
+        recipe.group_columns = 0;
+    return recipe;
+}
+
+static bool has_recipe(const struct wf_settings *settings, struct wf_recipe recipe)
+{
+    for (size_t i = 0; i < settings->recipe_count; i++) {
+        struct wf_recipe known = settings->recipes[i];
+        if (known.integer == recipe.integer && known.symmetric == recipe.symmetric &&
+            known.shuffled == recipe.shuffled && known.bits == recipe.bits &&
+            known.group_rows == recipe.group_rows && known.group_columns == recipe.group_columns)
+            return true;
+    }
+    return false;
+}
+
+static void load_recipes(struct wf_settings *settings)
+{
+    const cJSON *groups = WF_SETTING(&settings->main, "config_groups");
+    for (const cJSON *group = groups ? groups->child : NULL; group; group = group->next) {
+        struct wf_recipe recipe = parse_recipe(wf_json_get(group, "weights"));
+        if (recipe.bits < 1 || recipe.bits > 8 || recipe.group_rows == 0 ||
+            recipe.group_columns == 0 || has_recipe(settings, recipe))
+            continue;
+        if (settings->recipe_count == WF_MAX_RECIPES) {
+            settings->recipe_count = 0;
+            return;
+        }
+        settings->recipes[settings->recipe_count++] = recipe;
+    }
+}
+
+bool wf_settings_load(struct wf_settings *settings, struct wf_model *model,
+                      const struct wf_checkpoint *checkpoint, struct wf_error *error)
+{
+    if (!add_members(&settings->main, find_main(checkpoint->config), error) ||
+        !add_members(&settings->mlx, find_object(checkpoint->config, "quantization"), error))
+        return false;
+    settings->method = method_of(&settings->main);
+    if (settings->method.bytes == 0 && WF_SETTING(&settings->main, "quant_algo"))
+        settings->method = wf_str_of("modelopt");
+    if (!load_side_config(settings, model, checkpoint->folder, error))
+        return false;
+    load_recipes(settings);
+    return true;
+}
+
+void wf_settings_free(struct wf_settings *settings)
+{
+    wf_map_free(&settings->main);
+    wf_map_free(&settings->side);
+    wf_map_free(&settings->mlx);
+    wf_arena_free(&settings->arena);
+}

@@ -1,0 +1,53 @@
+/* What a checkpoint's configs say about its quantization, indexed so that asking costs nothing. */
+#ifndef WF_QUANT_SETTINGS_H
+#define WF_QUANT_SETTINGS_H
+
+#include "core/base/map.h"
+#include "core/derive/quant/quant.h"
+#include "core/json/json.h"
+
+/* One way in which compressed-tensors quantizes weights. A config may list several. */
+struct wf_recipe {
+    bool integer;
+    bool symmetric;
+    bool shuffled; /* so a weight needs its index */
+    uint64_t bits;
+    uint64_t group_rows, group_columns; /* UINT64_MAX for all of them */
+};
+
+#define WF_MAX_RECIPES 64
+
+struct wf_settings {
+    struct wf_str method;                     /* empty if none is named */
+    struct wf_map main;                       /* `quantization_config`, or else the side config */
+    struct wf_map side;                       /* quantize_config.json and its like */
+    struct wf_map mlx;                        /* `quantization` */
+    struct wf_recipe recipes[WF_MAX_RECIPES]; /* no two alike; none if there are too many */
+    size_t recipe_count;
+    struct wf_arena arena;
+};
+
+/* Whether config.json, which may be NULL, says that the checkpoint is quantized. */
+bool wf_settings_declared(const cJSON *config);
+
+/* `settings` is zeroed. Free it whether or not this works. */
+bool wf_settings_load(struct wf_settings *settings, struct wf_model *model,
+                      const struct wf_checkpoint *checkpoint, struct wf_error *error);
+
+void wf_settings_free(struct wf_settings *settings);
+
+/* The value of the first of these names, which end with NULL, that is present and not null. */
+const cJSON *wf_settings_find(const struct wf_map *object, const char *const *names);
+
+#define WF_SETTING(object, ...) wf_settings_find(object, (const char *const[]){__VA_ARGS__, NULL})
+
+/* Whether `item` is that string, in any case. */
+bool wf_setting_is(const cJSON *item, const char *text);
+
+/* A whole number; 0 for anything else. */
+uint64_t wf_setting_number(const cJSON *item);
+
+/* The two numbers of a list such as [128, 128]. */
+bool wf_setting_pair(const cJSON *item, uint64_t *first, uint64_t *second);
+
+#endif

@@ -1,0 +1,37 @@
+/*
+ * What all schemes have in common. A weight is a plane of codes, tiled by groups, and
+ *
+ *     value = (level of the code - zero) * scale + bias
+ *
+ * where zeros, scales and biases are planes with a number for each group. Scales that are
+ * quantized themselves are a weight too. Each step rounds to f32, as in the schemes' libraries.
+ */
+#ifndef WF_QUANT_WEIGHT_H
+#define WF_QUANT_WEIGHT_H
+
+#include "core/derive/quant/plane.h"
+
+/* The index of a weight is held in memory whole. */
+#define WF_MAX_INDEXED_COLUMNS (UINT64_C(1) << 20)
+
+struct wf_weight {
+    struct wf_extents extents;
+    uint64_t group_rows, group_columns; /* groups at the edges may be smaller */
+    struct wf_plane codes, zeros, scales, biases;
+    bool divides; /* value = level / scale, and nothing else */
+
+    /* I32, the group of each column. The groups are as many as without it, and have no biases. */
+    const struct wf_tensor *group_index;
+};
+
+/* How many groups it has along each axis. Its extents and those of a group are not 0. */
+struct wf_extents wf_weight_groups(const struct wf_weight *weight);
+
+/*
+ * Makes `tensor` decode as `weight`, of which it keeps a copy in `arena`. Says why not, and leaves
+ * the tensor alone, if a plane does not fit.
+ */
+bool wf_weight_attach(struct wf_weight weight, struct wf_tensor *tensor, struct wf_arena *arena,
+                      struct wf_error *error);
+
+#endif

@@ -1,0 +1,169 @@
+/*
+ * GGML, GGMF, GGJT and GGLA. These files do not name their model's family, on which the header's
+ * layout depends. So each family is tried, and the file is read as the one that fits best. A trial
+ * reads no tensor data, and a wrong one soon meets a field that cannot be.
+ */
+#include "core/formats/format.h"
+
+#include "core/base/limits.h"
+#include "core/formats/ggml/legacy_walk.h"
+
+#include <inttypes.h>
+
+#define MAGIC_BYTES 4
+
+static bool recognizes(struct wf_str head, uint64_t file_bytes)
+{
+    (void)file_bytes;
+    const struct wf_legacy_container *container;
+    for (size_t i = 0; (container = wf_legacy_container_at(i)); i++)
+        if (wf_str_starts_with(head, container->magic))
+            return true;
+    return false;
+}
+
+static bool fail_as_cut(const struct wf_source *source, const char *format, struct wf_error *error)
+{
+    return wf_fail(error,
+                   "truncated: the file ends at byte %" PRIu64 ", inside its %s header (or that "
+                   "is of no known model family). Is the download complete?",
+                   source->bytes, format);
+}
+
+static bool find_container(struct wf_legacy_walk *walk, struct wf_error *error)
+{
+    char bytes[WF_FORMAT_HEAD_BYTES];
+    struct wf_str head;
+    if (!wf_format_read_head(walk->source, bytes, &head, error))
+        return false;
+    struct wf_cursor cursor = wf_cursor_over(head.data, head.bytes);
+    struct wf_str magic = wf_cursor_take(&cursor, MAGIC_BYTES);
+    uint32_t version = wf_cursor_u32(&cursor);
+
+    const char *format = "ggml";
+    for (size_t i = 0; (walk->container = wf_legacy_container_at(i)); i++) {
+        if (!wf_str_is(magic, walk->container->magic))
+            continue;
+        if (walk->container->version == 0 || walk->container->version == version)
+            return true;
+        format = walk->container->name;
+    }
+    if (cursor.overrun)
+        return fail_as_cut(walk->source, format, error);
+    return wf_fail(error, "%s version %u is not one that is known", format, version);
+}
+
+static bool walk_file(struct wf_legacy_walk *walk, struct wf_error *error)
+{
+    walk->quantization_version = walk->container->quantization_version;
+    walk->fit = (struct wf_legacy_fit){.end = WF_LEGACY_WHOLE};
+    wf_stream_seek(walk->stream, MAGIC_BYTES + (walk->container->version ? 4 : 0));
+    return wf_legacy_walk_fields(walk, error) && wf_legacy_walk_records(walk, error) &&
+           wf_stream_check(walk->stream, error);
+}
+
+/* A few integers can be read as any family's, so a fit needs more than that to stand on. */
+static bool is_believable(const struct wf_legacy_fit *fit)
+{
+    if (fit->records > 0)
+        return fit->has_readable_name || fit->end == WF_LEGACY_WHOLE;
+    if (fit->end == WF_LEGACY_UNSIZED)
+        return fit->has_typical_name || fit->tokens > 0;
+    return fit->end >= WF_LEGACY_CUT && fit->tokens > 0 && !fit->has_odd_heads;
+}
+
+/* Above 0 for a fit that is believable. The criteria are in the order of their weight. */
+static uint64_t score(const struct wf_legacy_fit *fit)
+{
+    uint64_t points = fit->has_readable_name;
+    points = points << 4 | fit->end;
+    points = points << 32 | fit->records;
+    points = points << 1 | fit->has_typical_name;
+    points = points << 8 | fit->agreements;
+    return is_believable(fit) ? points : 0;
+}
+
+/* What to blame if no family is believable. A header with too little after it was cut too. */
+static enum wf_legacy_end excuse(const struct wf_legacy_fit *fit)
+{
+    if (fit->end <= WF_LEGACY_HEADER_CUT)
+        return fit->end;
+    return fit->end >= WF_LEGACY_CUT ? WF_LEGACY_HEADER_CUT : WF_LEGACY_MISFIT;
+}
+
+static bool fail_for_fit(const struct wf_legacy_walk *walk, enum wf_legacy_end end,
+                         struct wf_error *error)
+{
+    const struct wf_legacy_container *container = walk->container;
+    if (end == WF_LEGACY_HEADER_CUT)
+        return fail_as_cut(walk->source, container->name, error);
+    if (end == WF_LEGACY_OVER_LIMIT)
+        return wf_fail(error,
+                       "its %s header is of no known model family, or passes the limit of %u "
+                       "tokens or 1 GiB",
+                       container->name, WF_MAX_KEYS);
+    return wf_fail(error, "it has the magic of %s (\"%s\"), but a header of no known model family",
+                   container->name, container->magic);
+}
+
+static bool find_family(struct wf_legacy_walk *walk, struct wf_error *error)
+{
+    struct wf_legacy_walk trial = *walk;
+    enum wf_legacy_end best_excuse = WF_LEGACY_MISFIT;
+    for (size_t i = 0; (trial.family = wf_legacy_family_at(i)); i++) {
+        if (!(trial.family->group & walk->container->groups))
+            continue;
+        if (!walk_file(&trial, error))
+            return false;
+        if (score(&trial.fit) > score(&walk->fit))
+            *walk = trial;
+        if (excuse(&trial.fit) > best_excuse)
+            best_excuse = excuse(&trial.fit);
+    }
+    return walk->family || fail_for_fit(walk, best_excuse, error);
+}
+
+/* The large LLaMA models came as NAME, NAME.1 and so on, each with a slice of every matrix. */
+static void warn_of_slices(const struct wf_legacy_walk *walk, uint32_t first)
+{
+    struct wf_model *model = walk->model;
+    uint32_t width = wf_legacy_number(walk, "hparams.n_embd");
+    for (uint32_t i = first; i < model->tensor_count; i++) {
+        const struct wf_tensor *tensor = model->tensors[i];
+        if (tensor->rank != 2 || !wf_str_is(tensor->name.stored, "tok_embeddings.weight"))
+            continue;
+        for (uint32_t parts = 2; parts <= 8 && width > 0; parts *= 2)
+            if (tensor->shape[1] * parts == width)
+                wf_model_warn(model, walk->source->path,
+                              "this is one of %u parts of a multi-part model: each matrix is a "
+                              "slice of the whole one, and the other parts are not read",
+                              parts);
+    }
+}
+
+static bool load(struct wf_model *model, struct wf_source *source,
+                 const struct wf_open_options *options, struct wf_error *error)
+{
+    (void)options;
+    struct wf_stream stream;
+    wf_stream_over_file(&stream, source, source->bytes);
+    struct wf_legacy_walk walk = {.source = source, .stream = &stream};
+    if (!find_container(&walk, error) || !find_family(&walk, error))
+        return false;
+
+    model->format = walk.container->name;
+    model->version = walk.container->version;
+    model->architecture = wf_str_of(walk.family->architecture);
+
+    uint32_t first = model->tensor_count;
+    enum wf_legacy_end expected_end = walk.fit.end;
+    walk.model = model;
+    if (!walk_file(&walk, error))
+        return false;
+    if (walk.fit.end != expected_end)
+        return wf_fail(error, "the file changed while it was being read");
+    warn_of_slices(&walk, first);
+    return wf_model_mark_cut(model, source, first, error);
+}
+
+const struct wf_format wf_format_legacy = {.recognizes = recognizes, .load = load};

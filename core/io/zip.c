@@ -1,0 +1,217 @@
+/*
+ * An archive is its members, each behind a local header; then the directory; then, with zip64, a
+ * wide end record and its locator; then the end record and a comment. torch leaves the sizes in
+ * local headers at 0, so only the directory counts.
+ */
+#include "core/io/zip.h"
+
+#include "core/base/limits.h"
+#include "core/io/stream.h"
+#include "core/model/name.h"
+
+#include <inttypes.h>
+
+#define SIGNATURE_BYTES 4
+#define LOCAL_SIGNATURE "PK\3\4"
+#define ENTRY_SIGNATURE "PK\1\2"
+#define WIDE_END_SIGNATURE "PK\6\6"
+#define LOCATOR_SIGNATURE "PK\6\7"
+#define END_SIGNATURE "PK\5\6"
+
+#define LOCAL_BYTES 30
+#define ENTRY_BYTES 46
+#define WIDE_END_BYTES 56
+#define LOCATOR_BYTES 20
+#define END_BYTES 22
+#define MAX_COMMENT_BYTES UINT16_MAX
+
+#define MAX_NAME_BYTES 4096
+#define ZIP64_FIELD 1
+#define FLAG_ENCRYPTED 1
+#define METHOD_STORED 0
+
+struct directory {
+    uint64_t offset;
+    uint64_t bytes;
+};
+
+static bool is_signed(const char *record, const char *signature)
+{
+    return memcmp(record, signature, SIGNATURE_BYTES) == 0;
+}
+
+static bool fits(const struct wf_source *source, uint64_t offset, uint64_t bytes)
+{
+    return offset <= source->bytes && bytes <= source->bytes - offset;
+}
+
+bool wf_zip_recognizes(struct wf_str head)
+{
+    return wf_str_starts_with(head, LOCAL_SIGNATURE) || wf_str_starts_with(head, END_SIGNATURE);
+}
+
+static bool read_record(const struct wf_source *source, uint64_t offset, const char *signature,
+                        size_t bytes, char *record, struct wf_error *error)
+{
+    bool inside = fits(source, offset, bytes);
+    if (inside && !wf_source_read(source, offset, bytes, record, error))
+        return false;
+    return (inside && is_signed(record, signature)) ||
+           wf_fail(error, "damaged zip archive: there is no header at byte %" PRIu64, offset);
+}
+
+/* The locator, if there is one, lies just before the end record. */
+static bool widen_directory(const struct wf_source *source, uint64_t end_offset,
+                            struct directory *directory, struct wf_error *error)
+{
+    char locator[LOCATOR_BYTES];
+    if (end_offset < sizeof locator)
+        return true;
+    if (!wf_source_read(source, end_offset - sizeof locator, sizeof locator, locator, error))
+        return false;
+    if (!is_signed(locator, LOCATOR_SIGNATURE))
+        return true;
+
+    char end[WIDE_END_BYTES];
+    if (!read_record(source, wf_load_u64(locator + 8), WIDE_END_SIGNATURE, sizeof end, end, error))
+        return false;
+    *directory =
+        (struct directory){.bytes = wf_load_u64(end + 40), .offset = wf_load_u64(end + 48)};
+    return true;
+}
+
+static bool find_directory(struct wf_zip *zip, struct directory *directory, struct wf_error *error)
+{
+    const struct wf_source *source = zip->source;
+    size_t tail_bytes = (size_t)wf_min(source->bytes, END_BYTES + MAX_COMMENT_BYTES);
+    uint64_t tail_offset = source->bytes - tail_bytes;
+    char *tail = wf_arena_alloc(&zip->arena, tail_bytes, 1);
+    if (!tail)
+        return wf_fail_memory(error);
+    if (!wf_source_read(source, tail_offset, tail_bytes, tail, error))
+        return false;
+
+    for (size_t after = tail_bytes; after >= END_BYTES; after--) {
+        const char *end = tail + after - END_BYTES;
+        if (!is_signed(end, END_SIGNATURE) || wf_load_u16(end + 20) > tail_bytes - after)
+            continue;
+        *directory =
+            (struct directory){.bytes = wf_load_u32(end + 12), .offset = wf_load_u32(end + 16)};
+        return widen_directory(source, tail_offset + after - END_BYTES, directory, error);
+    }
+    return wf_fail(error,
+                   "truncated: this zip archive ends at byte %" PRIu64
+                   ", before its directory. Is the download complete?",
+                   source->bytes);
+}
+
+/* The zip64 field holds, in this order, only those of the three that overflowed. */
+static void read_extra_fields(struct wf_stream *stream, uint64_t bytes, uint64_t *numbers[3])
+{
+    uint64_t end = wf_stream_offset(stream) + bytes;
+    while (!stream->overrun && wf_stream_offset(stream) + 4 <= end) {
+        uint32_t header = wf_stream_u32(stream);
+        uint64_t left = wf_min(header >> 16, end - wf_stream_offset(stream));
+        for (size_t i = 0; (uint16_t)header == ZIP64_FIELD && i < 3; i++) {
+            if (*numbers[i] == UINT32_MAX && left >= sizeof(uint64_t)) {
+                *numbers[i] = wf_stream_u64(stream);
+                left -= sizeof(uint64_t);
+            }
+        }
+        wf_stream_skip(stream, left);
+    }
+    wf_stream_skip(stream, end - wf_stream_offset(stream));
+}
+
+static struct wf_str take(struct wf_stream *stream, size_t bytes)
+{
+    return wf_cursor_take(wf_stream_need(stream, bytes), bytes);
+}
+
+/* The name lies in the arena, and is NULL if memory ran out. False if there is no whole entry. */
+static bool read_entry(struct wf_zip *zip, struct wf_stream *stream, struct wf_zip_member *member)
+{
+    char entry[ENTRY_BYTES] = "";
+    struct wf_str fixed = take(stream, sizeof entry);
+    memcpy(entry, fixed.data, fixed.bytes);
+    if (!is_signed(entry, ENTRY_SIGNATURE) || wf_load_u16(entry + 28) > MAX_NAME_BYTES)
+        return false;
+
+    struct wf_str name = take(stream, wf_load_u16(entry + 28));
+    *member = (struct wf_zip_member){
+        .name = {wf_arena_copy(&zip->arena, name.data, name.bytes), name.bytes},
+        .encrypted = wf_load_u16(entry + 8) & FLAG_ENCRYPTED,
+        .compressed = wf_load_u16(entry + 10) != METHOD_STORED,
+        .bytes = wf_load_u32(entry + 24),
+        .header_offset = wf_load_u32(entry + 42),
+    };
+    uint64_t packed_bytes = wf_load_u32(entry + 20);
+    uint64_t *numbers[] = {&member->bytes, &packed_bytes, &member->header_offset};
+    read_extra_fields(stream, wf_load_u16(entry + 30), numbers);
+    member->bytes = wf_min(member->bytes, packed_bytes);
+    wf_stream_skip(stream, wf_load_u16(entry + 32));
+    return !stream->overrun;
+}
+
+static bool read_entries(struct wf_zip *zip, struct wf_stream *stream, struct wf_error *error)
+{
+    for (const struct wf_zip_member **link = &zip->first; wf_stream_left(stream) > 0;) {
+        uint64_t offset = wf_stream_offset(stream);
+        struct wf_zip_member *member = wf_arena_alloc(&zip->arena, 1, sizeof *member);
+        if (member && !read_entry(zip, stream, member))
+            return wf_stream_check(stream, error) &&
+                   wf_fail(error, "damaged zip archive: there is no entry at byte %" PRIu64,
+                           offset);
+        if (!member || !member->name.data || !wf_map_put(&zip->by_name, member->name, member))
+            return wf_fail_memory(error);
+        *link = member;
+        link = &member->next;
+    }
+    return true;
+}
+
+bool wf_zip_read(struct wf_zip *zip, struct wf_error *error)
+{
+    struct directory directory;
+    if (!find_directory(zip, &directory, error))
+        return false;
+    if (!fits(zip->source, directory.offset, directory.bytes))
+        return wf_fail(error,
+                       "truncated or damaged: this zip archive ends at byte %" PRIu64
+                       ", but its directory is said to take %" PRIu64 " bytes from byte %" PRIu64,
+                       zip->source->bytes, directory.bytes, directory.offset);
+    if (directory.bytes > WF_MAX_HEADER_BYTES)
+        return wf_fail(error, "the zip directory is longer than the limit of 1 GiB");
+
+    struct wf_stream stream;
+    wf_stream_over_file(&stream, zip->source, directory.offset + directory.bytes);
+    wf_stream_seek(&stream, directory.offset);
+    return read_entries(zip, &stream, error);
+}
+
+void wf_zip_free(struct wf_zip *zip)
+{
+    wf_map_free(&zip->by_name);
+    wf_arena_free(&zip->arena);
+}
+
+bool wf_zip_locate(const struct wf_zip *zip, const struct wf_zip_member *member, uint64_t *offset,
+                   struct wf_error *error)
+{
+    if (member->compressed || member->encrypted)
+        return wf_fail(error,
+                       "zip member %s is %s, so it cannot be read in place; unzip the file, and "
+                       "pack its folder again with `zip -0 -r`",
+                       WF_ESCAPED(member->name), member->encrypted ? "encrypted" : "compressed");
+
+    /* The padding that aligns the data is in the local header alone. */
+    char local[LOCAL_BYTES];
+    if (!read_record(zip->source, member->header_offset, LOCAL_SIGNATURE, sizeof local, local,
+                     error))
+        return false;
+    *offset =
+        member->header_offset + sizeof local + wf_load_u16(local + 26) + wf_load_u16(local + 28);
+    return fits(zip->source, *offset, member->bytes) ||
+           wf_fail(error, "truncated: zip member %s runs past the end, at byte %" PRIu64,
+                   WF_ESCAPED(member->name), zip->source->bytes);
+}

@@ -1,0 +1,169 @@
+#include "core/json/keys.h"
+
+#include "core/base/escape.h"
+
+#include <math.h>
+
+#define TYPE_BIT(type) (1U << (type))
+#define LARGEST_EXACT_DOUBLE (INT64_C(1) << 53)
+
+static bool is_spelled_whole(const cJSON *number)
+{
+    struct wf_str spelling = wf_json_spelling(number);
+    return strspn(spelling.data, "-0123456789") == spelling.bytes;
+}
+
+static void write_number(struct wf_buffer *out, const cJSON *number)
+{
+    if (isfinite(number->valuedouble) || is_spelled_whole(number))
+        wf_buffer_add_text(out, wf_json_spelling(number).data);
+    else if (isnan(number->valuedouble))
+        wf_buffer_add_text(out, "\"nan\"");
+    else
+        wf_buffer_add_text(out, number->valuedouble < 0 ? "\"-inf\"" : "\"inf\"");
+}
+
+/* One line of strict JSON. cJSON's printer would round numbers and cut strings. */
+static void write_json(struct wf_buffer *out, const cJSON *item)
+{
+    bool is_object = cJSON_IsObject(item);
+    if (cJSON_IsString(item)) {
+        wf_escape_json(out, wf_json_string(item));
+    } else if (cJSON_IsNumber(item)) {
+        write_number(out, item);
+    } else if (cJSON_IsBool(item)) {
+        wf_buffer_add_text(out, cJSON_IsTrue(item) ? "true" : "false");
+    } else if (cJSON_IsNull(item)) {
+        wf_buffer_add_text(out, "null");
+    } else {
+        wf_buffer_add_char(out, is_object ? '{' : '[');
+        for (const cJSON *child = item->child; child; child = child->next) {
+            if (is_object) {
+                wf_escape_json(out, wf_json_name(child));
+                wf_buffer_add_text(out, ": ");
+            }
+            write_json(out, child);
+            if (child->next)
+                wf_buffer_add_text(out, ", ");
+        }
+        wf_buffer_add_char(out, is_object ? '}' : ']');
+    }
+}
+
+/* The types, other than WF_JSON, that hold `item` exactly. */
+static unsigned fitting_types(const cJSON *item)
+{
+    if (cJSON_IsString(item))
+        return TYPE_BIT(WF_STRING);
+    if (cJSON_IsBool(item))
+        return TYPE_BIT(WF_BOOL);
+    if (cJSON_IsArray(item))
+        return TYPE_BIT(WF_ARRAY);
+    if (!cJSON_IsNumber(item))
+        return 0;
+    if (!is_spelled_whole(item))
+        return TYPE_BIT(WF_F64);
+
+    uint64_t natural;
+    int64_t integer;
+    unsigned types = wf_json_natural(item, &natural) ? TYPE_BIT(WF_U64) : 0;
+    if (!wf_json_integer(item, &integer))
+        return types;
+    if (integer >= -LARGEST_EXACT_DOUBLE && integer <= LARGEST_EXACT_DOUBLE)
+        types |= TYPE_BIT(WF_F64);
+    return types | TYPE_BIT(WF_I64);
+}
+
+static enum wf_type best_type(unsigned types)
+{
+    static const enum wf_type order[] = {WF_STRING, WF_BOOL, WF_ARRAY, WF_I64, WF_U64, WF_F64};
+    for (size_t i = 0; i < WF_COUNT(order); i++)
+        if (types & TYPE_BIT(order[i]))
+            return order[i];
+    return WF_JSON;
+}
+
+static void encode(struct wf_buffer *out, const cJSON *item, enum wf_type type);
+
+/* What the value borrows is in `item` or is written to `bytes`, which starts empty. */
+static struct wf_value to_value(const cJSON *item, enum wf_type type, struct wf_buffer *bytes)
+{
+    struct wf_value value = {.type = type};
+    if (type == WF_ARRAY) {
+        unsigned types = ~0U;
+        uint64_t count = 0;
+        for (const cJSON *element = item->child; element; element = element->next, count++)
+            types &= fitting_types(element);
+        for (const cJSON *element = item->child; element; element = element->next)
+            encode(bytes, element, best_type(types));
+        return wf_value_array(best_type(types), count, bytes->data, bytes->bytes);
+    }
+    if (type == WF_JSON) {
+        write_json(bytes, item);
+        value.string = (struct wf_str){bytes->data, bytes->bytes};
+    } else if (type == WF_STRING) {
+        value.string = wf_json_string(item);
+    } else if (type == WF_BOOL) {
+        value.natural = cJSON_IsTrue(item) != 0;
+    } else if (type == WF_I64) {
+        wf_json_integer(item, &value.integer);
+    } else if (type == WF_U64) {
+        wf_json_natural(item, &value.natural);
+    } else {
+        value.f64 = item->valuedouble;
+    }
+    return value;
+}
+
+static void encode(struct wf_buffer *out, const cJSON *item, enum wf_type type)
+{
+    struct wf_buffer bytes = {0};
+    struct wf_value value = to_value(item, type, &bytes);
+    if (bytes.failed)
+        out->failed = true;
+    else
+        wf_value_encode(out, &value);
+    wf_buffer_free(&bytes);
+}
+
+static bool add_key(struct wf_model *model, struct wf_str name, const cJSON *item,
+                    struct wf_error *error)
+{
+    enum wf_type type = best_type(fitting_types(item));
+    struct wf_buffer bytes = {0};
+    wf_buffer_add(&bytes, name.data, name.bytes);
+    encode(&bytes, item, type);
+    const char *kept = bytes.failed ? NULL : wf_arena_copy(&model->arena, bytes.data, bytes.bytes);
+    size_t value_bytes = bytes.bytes - name.bytes;
+    wf_buffer_free(&bytes);
+    if (!kept)
+        return wf_fail_memory(error);
+
+    struct wf_cursor encoded = wf_cursor_over(kept + name.bytes, value_bytes);
+    struct wf_value value = wf_value_decode(&encoded, type, sizeof(uint64_t));
+    return wf_model_add_key(model, (struct wf_str){kept, name.bytes}, value, error);
+}
+
+bool wf_json_add_keys(struct wf_model *model, struct wf_str name, const cJSON *item,
+                      struct wf_error *error)
+{
+    /* Under a very long name an object stays whole, or each of its members would repeat the name.
+     */
+    if (!cJSON_IsObject(item) || !item->child || name.bytes > WF_NAME_MAX_BYTES)
+        return add_key(model, name, item, error);
+
+    struct wf_buffer path = {0};
+    bool ok = true;
+    for (const cJSON *member = item->child; member && ok; member = member->next) {
+        struct wf_str last = wf_json_name(member);
+        path.bytes = 0;
+        wf_buffer_add(&path, name.data, name.bytes);
+        wf_buffer_add_char(&path, '.');
+        wf_buffer_add(&path, last.data, last.bytes);
+        ok = path.failed
+                 ? wf_fail_memory(error)
+                 : wf_json_add_keys(model, (struct wf_str){path.data, path.bytes}, member, error);
+    }
+    wf_buffer_free(&path);
+    return ok;
+}

@@ -1,0 +1,11 @@
+/* JSON as the keys of a model: a config, or the metadata of a safetensors file. */
+#ifndef WF_JSON_KEYS_H
+#define WF_JSON_KEYS_H
+
+#include "core/json/json.h"
+
+/* Adds a key `name`, or for an object one key `name.path.to.value` for each value within it. */
+bool wf_json_add_keys(struct wf_model *model, struct wf_str name, const cJSON *item,
+                      struct wf_error *error);
+
+#endif

@@ -1,0 +1,87 @@
+/*
+ * A model: its files, keys, tensors and warnings. Parsers build one with the calls below;
+ * core/open/open.h hands it out finished. From then on it is immutable, and threads may share it.
+ */
+#ifndef WF_MODEL_H
+#define WF_MODEL_H
+
+#include "core/base/arena.h"
+#include "core/io/access.h"
+#include "core/model/tensor.h"
+#include "core/model/value.h"
+
+struct wf_key {
+    struct wf_name name;
+    uint32_t sequence; /* its place in the order of the model's files */
+    struct wf_value value;
+};
+
+struct wf_model {
+    const char *format; /* "gguf", "safetensors" and so on */
+    uint32_t version;   /* 0 where the format has none */
+    bool big_endian;
+    struct wf_str architecture; /* empty where unknown */
+    bool last_name_wins;        /* which of two equal names keeps it */
+
+    /* Keys and tensors are in the order of their addition; once finished, in natural order. */
+    struct wf_source **sources;
+    struct wf_key **keys;
+    struct wf_tensor **tensors;
+    uint32_t source_count;
+    uint32_t key_count;
+    uint32_t tensor_count;
+
+    struct wf_buffer warnings; /* whole lines */
+    struct wf_access access;
+
+    struct wf_arena arena; /* owns all that the fields above point into, such as names */
+    const struct wf_source *_Atomic changed;
+};
+
+struct wf_model *wf_model_new(struct wf_error *error);
+
+/* Takes NULL and half-built models. */
+void wf_model_close(struct wf_model *model);
+
+/* Opens a file that holds keys or tensors. The model owns it. An error names the path. */
+struct wf_source *wf_model_add_source(struct wf_model *model, const char *path,
+                                      struct wf_error *error);
+
+/* The name and the value's bytes are borrowed: they are literals or lie in the model's arena. */
+bool wf_model_add_key(struct wf_model *model, struct wf_str name, struct wf_value value,
+                      struct wf_error *error);
+
+/*
+ * Returns a tensor with its name (borrowed), shape (copied) and element count set, for the caller
+ * to fill in. It does not move. Fails where the count, rank or size passes a limit.
+ */
+struct wf_tensor *wf_model_add_tensor(struct wf_model *model, struct wf_str name,
+                                      const uint64_t *shape, uint32_t rank, struct wf_error *error);
+
+/* Drops tensors for which `unwanted` is true. Their memory stays valid. */
+void wf_model_drop_tensors(struct wf_model *model,
+                           bool (*unwanted)(const struct wf_tensor *tensor, void *context),
+                           void *context);
+
+/* Adds the line "PATH: TEXT". Pass names through WF_ESCAPED. Finishing reports lost warnings. */
+void wf_model_warn(struct wf_model *model, const char *path, const char *format, ...)
+    WF_PRINTF(3, 4);
+
+/*
+ * Marks the tensors of `source`, from index `first` on, that end past its end as unreadable, warns
+ * with the bytes found and expected, and lets the file grow. Does nothing for a whole file.
+ */
+bool wf_model_mark_cut(struct wf_model *model, struct wf_source *source, uint32_t first,
+                       struct wf_error *error);
+
+/* Escapes the names, tells equal ones apart, and sorts. The model has at least one source. */
+bool wf_model_finish(struct wf_model *model, struct wf_error *error);
+
+/* In a finished model, by escaped name. */
+bool wf_model_find_key(const struct wf_model *model, const char *shown, uint32_t *index);
+bool wf_model_find_tensor(const struct wf_model *model, const char *shown, uint32_t *index);
+
+/* wf_source_check for every file. */
+bool wf_model_check(const struct wf_model *model, struct wf_error *error);
+
+#endif

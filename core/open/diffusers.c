@@ -1,0 +1,63 @@
+/* A diffusers pipeline. In its index, "unet": ["diffusers", "UNet2DModel"] names a subfolder. */
+#include "core/base/map.h"
+#include "core/open/config.h"
+#include "core/open/folder.h"
+#include "core/open/layouts.h"
+
+/* An unused component is [null, null]. */
+static bool is_component(const cJSON *member)
+{
+    return cJSON_IsArray(member) && cJSON_IsString(member->child) &&
+           !wf_str_starts_with(wf_json_name(member), "_");
+}
+
+static bool load_component(struct wf_search *search, const char *root, const char *index_path,
+                           struct wf_str name)
+{
+    if (!wf_path_stays_inside(name))
+        return wf_fail(search->error, "%s: the entry \"%.400s\" is outside the folder", index_path,
+                       name.data);
+    const char *folder = wf_search_join(search, root, name.data);
+    const char *config = folder ? wf_search_join(search, folder, "config.json") : NULL;
+    const char *prefix = wf_search_printf(search, "%s.", name.data);
+    if (!config || !prefix)
+        return false;
+    if (wf_path_is_missing(folder)) {
+        wf_model_warn(search->model, index_path, "the subfolder %s is missing", name.data);
+        return true;
+    }
+
+    struct wf_file_set set;
+    if (!wf_folder_choose(search, folder, &set))
+        return false;
+    if (set.count > 0)
+        return wf_file_set_load(search, &set, prefix);
+    /* Tokenizers and schedulers have no weights, and no config.json. */
+    if (!wf_path_is_missing(config))
+        wf_model_warn(search->model, folder, "the weights are missing; is the download complete?");
+    return true;
+}
+
+bool wf_diffusers_load(struct wf_search *search, const char *folder)
+{
+    struct wf_model *model = search->model;
+    const char *path = wf_search_join(search, folder, WF_DIFFUSERS_INDEX);
+    const cJSON *index =
+        path ? wf_json_parse_file(path, &model->access, &search->scratch, search->error) : NULL;
+    if (!index || !wf_config_apply(search, index, ""))
+        return false;
+
+    struct wf_map seen = {0};
+    bool ok = true;
+    for (const cJSON *member = index->child; member && ok; member = member->next) {
+        struct wf_str name = wf_json_name(member);
+        if (is_component(member) && !wf_map_get(&seen, name))
+            ok = wf_map_put(&seen, name, &seen) ? load_component(search, folder, path, name)
+                                                : wf_fail_memory(search->error);
+    }
+    wf_map_free(&seen);
+    if (ok && model->source_count == 0)
+        return wf_fail(search->error, "%s: none of the subfolders that it names holds weights",
+                       path);
+    return ok;
+}

@@ -1,0 +1,240 @@
+/* Finding the shards of a checkpoint. file_set_load.c loads them. */
+#include "core/open/file_set.h"
+
+#include "core/base/map.h"
+#include "core/open/filename.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MAX_LINKS 8
+
+static bool start_set(struct wf_search *search, const char *path, size_t capacity,
+                      struct wf_file_set *set)
+{
+    *set = (struct wf_file_set){.folder = wf_search_parent(search, path)};
+    if (set->folder)
+        set->paths = wf_search_alloc(search, capacity, sizeof *set->paths);
+    return set->paths != NULL;
+}
+
+bool wf_file_set_of_one(struct wf_search *search, const char *path, struct wf_file_set *set)
+{
+    if (!start_set(search, path, 1, set))
+        return false;
+    set->paths[set->count++] = path;
+    return true;
+}
+
+/* `blamed` is the file that calls for the others. */
+static bool check_present(struct wf_search *search, const struct wf_file_set *set,
+                          const char *blamed)
+{
+    struct wf_mention missing = {0};
+    for (size_t i = 0; i < set->count; i++)
+        if (wf_path_is_missing(set->paths[i]))
+            wf_mention_add(&missing, wf_path_name(set->paths[i]));
+    if (missing.count == 0)
+        return true;
+    return wf_fail(search->error,
+                   "%s: %zu of %zu shards %s missing: %s; finish the download, or open one shard "
+                   "with -o single",
+                   blamed, missing.count, set->count, missing.count == 1 ? "is" : "are",
+                   missing.text);
+}
+
+const cJSON *wf_file_set_read_index(struct wf_search *search, const char *path,
+                                    struct wf_access *access, struct wf_file_set *set)
+{
+    if (!start_set(search, path, 0, set))
+        return NULL;
+    const cJSON *root = wf_json_parse_file(path, access, &search->scratch, search->error);
+    const cJSON *weight_map = wf_json_get(root, "weight_map");
+    set->index_path = path;
+    set->weight_map = cJSON_IsObject(weight_map) ? weight_map : NULL;
+    return root;
+}
+
+struct wf_str wf_file_set_entry(const cJSON *member)
+{
+    struct wf_str name = wf_json_string(member);
+    while (wf_str_starts_with(name, "./"))
+        name = (struct wf_str){name.data + 2, name.bytes - 2};
+    return name;
+}
+
+static bool add_entry(struct wf_search *search, struct wf_file_set *set, const cJSON *member,
+                      struct wf_map *seen)
+{
+    struct wf_str name = wf_file_set_entry(member);
+    if (wf_map_get(seen, name))
+        return true;
+    if (name.bytes == 0 || strlen(name.data) < name.bytes)
+        return wf_fail(search->error, "%s: the entry for tensor %s is not a file name",
+                       set->index_path, WF_ESCAPED(wf_json_name(member)));
+    if (!wf_path_stays_inside(name))
+        return wf_fail(search->error,
+                       "%s: the entry \"%.400s\" for tensor %s is outside the folder",
+                       set->index_path, name.data, WF_ESCAPED(wf_json_name(member)));
+    if (!wf_map_put(seen, name, seen))
+        return wf_fail_memory(search->error);
+    set->paths[set->count] = wf_search_join(search, set->folder, name.data);
+    return set->paths[set->count++] != NULL;
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return wf_name_compare(*(const char *const *)a, *(const char *const *)b);
+}
+
+bool wf_file_set_follow_index(struct wf_search *search, struct wf_file_set *set)
+{
+    if (!set->weight_map || !set->weight_map->child)
+        return wf_fail(search->error, "%s: the index has no weight_map, or an empty one",
+                       set->index_path);
+    set->paths =
+        wf_search_alloc(search, (uint64_t)cJSON_GetArraySize(set->weight_map), sizeof *set->paths);
+    struct wf_map seen = {0};
+    bool ok = set->paths != NULL;
+    for (const cJSON *member = set->weight_map->child; member && ok; member = member->next)
+        ok = add_entry(search, set, member, &seen);
+    wf_map_free(&seen);
+    if (!ok)
+        return false;
+    qsort(set->paths, set->count, sizeof *set->paths, compare_paths);
+    return check_present(search, set, set->index_path);
+}
+
+/* `digits` is the shard number within `path`. */
+static const char *renumber(struct wf_search *search, const char *path, struct wf_str digits,
+                            int width, uint32_t number)
+{
+    return wf_search_printf(search, "%.*s%0*u%s", (int)(digits.data - path), path, width, number,
+                            digits.data + digits.bytes);
+}
+
+bool wf_file_set_by_number(struct wf_search *search, const char *path, struct wf_file_set *set)
+{
+    struct wf_filename name = wf_filename_parse(wf_path_name(path));
+    if (name.shard_count == 0)
+        return wf_file_set_of_one(search, path, set);
+    if (!start_set(search, path, name.shard_count + 1, set))
+        return false;
+
+    /* In "12-of-20" the padding does not show, so see how shard 1 is named. */
+    const char *unpadded = renumber(search, path, name.shard_number, 1, 1);
+    if (!unpadded)
+        return false;
+    bool is_padded = name.shard_number.data[0] == '0' || wf_path_is_missing(unpadded);
+    int width = is_padded ? (int)name.shard_number.bytes : 1;
+
+    /* Most writers count from 1 to M, some from 0 to M - 1, and some from 0 to M. */
+    bool has_zero = false;
+    for (uint32_t number = 0; number <= name.shard_count; number++) {
+        const char *sibling = renumber(search, path, name.shard_number, width, number);
+        if (!sibling)
+            return false;
+        bool is_optional = number == 0 || (number == name.shard_count && has_zero);
+        if (is_optional && wf_path_is_missing(sibling))
+            continue;
+        has_zero |= number == 0;
+        set->paths[set->count++] = sibling;
+    }
+    return check_present(search, set, path);
+}
+
+static bool names_file(const cJSON *weight_map, const char *name)
+{
+    for (const cJSON *member = weight_map ? weight_map->child : NULL; member; member = member->next)
+        if (wf_str_is(wf_file_set_entry(member), name))
+            return true;
+    return false;
+}
+
+/* Leaves `set->weight_map` NULL unless the file `index_name` is an index that names `path`. */
+static bool try_index(struct wf_search *search, const char *folder, const char *index_name,
+                      const char *path, struct wf_file_set *set)
+{
+    const char *index_path = wf_search_join(search, folder, index_name);
+    struct wf_access access = search->model->access;
+    if (!index_path)
+        return false;
+    if (!wf_file_set_read_index(search, index_path, &access, set)) {
+        if (!wf_json_is_unusable(search->error))
+            return false;
+        wf_model_warn(search->model, search->error->text, "the file is ignored");
+    }
+    if (names_file(set->weight_map, wf_path_name(path)))
+        search->model->access = access;
+    else
+        set->weight_map = NULL;
+    return true;
+}
+
+/* Any index may name the file, since shards have many styles of name. Its namesakes go first. */
+static bool find_index(struct wf_search *search, const char *path, struct wf_file_set *set)
+{
+    const char *folder = wf_search_parent(search, path);
+    struct wf_listing listing;
+    if (!folder || !wf_search_list(search, folder, &listing))
+        return folder && search->error->code == EACCES;
+
+    struct wf_filename shard = wf_filename_parse(wf_path_name(path));
+    for (int namesakes = 1; namesakes >= 0; namesakes--) {
+        for (size_t i = 0; i < listing.count && !set->weight_map; i++) {
+            struct wf_filename index = wf_filename_parse(listing.names[i]);
+            bool is_namesake =
+                index.extension == shard.extension && strcmp(index.base, shard.base) == 0;
+            if (index.is_index && is_namesake == namesakes &&
+                !try_index(search, folder, listing.names[i], path, set))
+                return false;
+        }
+    }
+    return true;
+}
+
+/*
+ * A link that stands alone is followed to a shard, or to a file with a config beside it. The links
+ * of a Hugging Face snapshot are not, because their targets are nameless.
+ */
+static const char *follow_lone_link(struct wf_search *search, const char *path)
+{
+    const char *step = path;
+    for (int links = 0; links < MAX_LINKS; links++) {
+        const char *folder = wf_search_parent(search, step);
+        const char *config = folder ? wf_search_join(search, folder, "config.json") : NULL;
+        if (!config)
+            return NULL;
+        struct wf_filename name = wf_filename_parse(wf_path_name(step));
+        if (name.shard_count > 0 || !wf_path_is_missing(config))
+            return step;
+
+        char *target = wf_search_alloc(search, PATH_MAX, 1);
+        if (!target)
+            return NULL;
+        if (readlink(step, target, PATH_MAX - 1) <= 0)
+            break;
+        step = target[0] == '/' ? target : wf_search_join(search, folder, target);
+        if (!step)
+            return NULL;
+    }
+    return path;
+}
+
+bool wf_file_set_around(struct wf_search *search, const char *path, struct wf_file_set *set)
+{
+    *set = (struct wf_file_set){0};
+    if (!find_index(search, path, set))
+        return false;
+    if (!set->weight_map) {
+        const char *target = follow_lone_link(search, path);
+        if (!target || (target != path && !find_index(search, target, set)))
+            return false;
+        path = target;
+    }
+    if (!(set->weight_map ? wf_file_set_follow_index(search, set)
+                          : wf_file_set_by_number(search, path, set)))
+        return false;
+    set->is_lone = set->count == 1 && wf_filename_parse(wf_path_name(path)).shard_count == 0;
+    return true;
+}

@@ -1,0 +1,33 @@
+/*
+ * What the name of a file says about its place among its neighbours. It never decides a format.
+ *
+ *     model.fp16-00002-of-00006.safetensors      base "model.fp16", shard 2 of 6
+ *     model.safetensors.index.fp16.json          base "model.fp16", an index
+ */
+#ifndef WF_FILENAME_H
+#define WF_FILENAME_H
+
+#include "core/base/base.h"
+
+#include <linux/limits.h>
+
+/* From the most to the least wanted, where one model is there in several. */
+enum wf_extension {
+    WF_EXTENSION_SAFETENSORS,
+    WF_EXTENSION_PYTORCH,
+    WF_EXTENSION_GGUF,
+    WF_EXTENSION_NONE,
+};
+
+struct wf_filename {
+    char base[NAME_MAX + 1]; /* without the shard number and extensions */
+    enum wf_extension extension;
+    bool is_index;
+
+    uint32_t shard_count;       /* 0 where the name has no shard number */
+    struct wf_str shard_number; /* its digits, within the name */
+};
+
+struct wf_filename wf_filename_parse(const char *name);
+
+#endif

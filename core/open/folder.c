@@ -1,0 +1,359 @@
+/*
+ * Each index, run of numbered shards and other file of weights is a candidate. The best is taken
+ * if every other one is explained: as a twin of it, a side file, or something that is not whole.
+ */
+#include "core/open/folder.h"
+
+#include "core/base/map.h"
+#include "core/formats/format.h"
+#include "core/open/filename.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+
+enum role {
+    ROLE_TRAINING_STATE,
+    ROLE_COMPANION, /* weights that go with a model */
+    ROLE_MODEL,
+};
+
+struct candidate {
+    struct candidate *next;
+    const char *path; /* of the index, or of its first file */
+    struct wf_filename name;
+    enum role role;
+    bool has_weights; /* false for an LFS pointer, say, or an index without any of its shards */
+    bool is_mlx;
+    bool is_pickle;
+    bool is_checkpoint;
+};
+
+struct survey {
+    struct wf_search *search;
+    struct wf_listing listing;
+    struct wf_map claimed; /* the names of shards, with their candidates */
+    struct candidate *first;
+    struct candidate **end;
+};
+
+static const struct {
+    const char *pattern;
+    enum role role;
+} side_files[] = {
+    {"training_args", ROLE_TRAINING_STATE}, {"optimizer*", ROLE_TRAINING_STATE},
+    {"scheduler*", ROLE_TRAINING_STATE},    {"scaler", ROLE_TRAINING_STATE},
+    {"rng_state*", ROLE_TRAINING_STATE},    {"random_states*", ROLE_TRAINING_STATE},
+    {"*mmproj*", ROLE_COMPANION},           {"imatrix*", ROLE_COMPANION},
+    {"*[-.]imatrix", ROLE_COMPANION},
+};
+
+/* What libraries call the weights of a folder, the most wanted first. All name the same model. */
+static const char *const standard_stems[] = {
+    "model",
+    "diffusion_pytorch_model",
+    "pytorch_model",
+    "consolidated",
+};
+
+static enum role role_of(const struct wf_filename *name)
+{
+    for (size_t i = 0; i < WF_COUNT(side_files); i++)
+        if (fnmatch(side_files[i].pattern, name->base, 0) == 0)
+            return side_files[i].role;
+    return ROLE_MODEL;
+}
+
+/* The base without a last word such as "fp16". The ".1" of a version is no such word. */
+static struct wf_str stem_of(const struct candidate *candidate)
+{
+    const char *base = candidate->name.base;
+    const char *dot = strrchr(base, '.');
+    bool is_variant = candidate->is_checkpoint && dot && isalpha((unsigned char)dot[1]);
+    return (struct wf_str){base, is_variant ? (size_t)(dot - base) : strlen(base)};
+}
+
+static bool is_plain(const struct candidate *candidate)
+{
+    return wf_str_is(stem_of(candidate), candidate->name.base);
+}
+
+/* Higher for a more wanted stem, and 0 for any other name. */
+static size_t standard_rank(const struct candidate *candidate)
+{
+    for (size_t i = 0; i < WF_COUNT(standard_stems) && candidate->is_checkpoint; i++)
+        if (wf_str_is(stem_of(candidate), standard_stems[i]))
+            return WF_COUNT(standard_stems) - i;
+    return 0;
+}
+
+/* A file that may not be read has no weights. If it is chosen all the same, loading says why. */
+static bool probe(struct wf_search *search, const char *path, struct candidate *candidate)
+{
+    struct wf_probe found;
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return true;
+    if (!wf_format_probe(path, &found, search->error))
+        return search->error->code == EACCES || search->error->code == ENOENT;
+    if (found.format) {
+        candidate->has_weights = true;
+        candidate->is_checkpoint = wf_format_is_checkpoint(found.format);
+        candidate->is_mlx = memmem(found.head.data, found.head.bytes, "\"mlx\"", 5) != NULL;
+        candidate->is_pickle = found.format == &wf_format_pytorch;
+    }
+    return true;
+}
+
+static struct candidate *new_candidate(struct survey *survey, const char *name)
+{
+    struct candidate *candidate = wf_search_alloc(survey->search, 1, sizeof *candidate);
+    if (!candidate)
+        return NULL;
+    candidate->path = wf_search_join(survey->search, survey->listing.folder, name);
+    candidate->name = wf_filename_parse(name);
+    candidate->role = role_of(&candidate->name);
+    candidate->is_checkpoint = candidate->name.extension != WF_EXTENSION_GGUF;
+    return candidate->path ? candidate : NULL;
+}
+
+static void enter(struct survey *survey, struct candidate *candidate)
+{
+    *survey->end = candidate;
+    survey->end = &candidate->next;
+}
+
+static bool claim(struct survey *survey, struct wf_str name, struct candidate *candidate)
+{
+    return wf_map_put(&survey->claimed, name, candidate) || wf_fail_memory(survey->search->error);
+}
+
+static bool survey_index(struct survey *survey, const char *name)
+{
+    struct wf_search *search = survey->search;
+    struct candidate *candidate = new_candidate(survey, name);
+    struct wf_file_set set;
+    if (!candidate)
+        return false;
+    enter(survey, candidate);
+    if (!wf_file_set_read_index(search, candidate->path, &(struct wf_access){0}, &set))
+        return wf_json_is_unusable(search->error);
+
+    for (const cJSON *member = set.weight_map ? set.weight_map->child : NULL; member;
+         member = member->next) {
+        struct wf_str shard = wf_file_set_entry(member);
+        if (wf_map_get(&survey->claimed, shard) == candidate)
+            continue;
+        if (!wf_path_stays_inside(shard)) {
+            candidate->has_weights = true; /* so that it is chosen, and refused */
+            continue;
+        }
+        const char *path = wf_search_join(search, set.folder, shard.data);
+        if (!path || !claim(survey, shard, candidate) ||
+            (!candidate->has_weights && !probe(search, path, candidate)))
+            return false;
+    }
+    return true;
+}
+
+/* A pickle or a zip may be anything, so in a folder they also need a name that fits. */
+static bool is_worth_entering(const struct candidate *candidate)
+{
+    if (candidate->name.extension != WF_EXTENSION_NONE)
+        return !wf_path_is_folder(candidate->path);
+    return candidate->has_weights && !candidate->is_pickle;
+}
+
+static bool survey_file(struct survey *survey, const char *name)
+{
+    struct wf_search *search = survey->search;
+    if (wf_map_get(&survey->claimed, wf_str_of(name)))
+        return true;
+    struct candidate *candidate = new_candidate(survey, name);
+    if (!candidate || !probe(search, candidate->path, candidate))
+        return false;
+    if (!is_worth_entering(candidate))
+        return true;
+
+    if (candidate->name.shard_count > 0) {
+        /* The shards of a run differ only in their numbers. No file has a slash in its name. */
+        struct wf_str digits = candidate->name.shard_number;
+        const char *run = wf_search_printf(search, "/%.*s%s", (int)(digits.data - name), name,
+                                           digits.data + digits.bytes);
+        if (!run)
+            return false;
+        struct candidate *earlier = wf_map_get(&survey->claimed, wf_str_of(run));
+        if (earlier) {
+            earlier->has_weights |= candidate->has_weights;
+            return true;
+        }
+        if (!claim(survey, wf_str_of(run), candidate))
+            return false;
+    }
+    enter(survey, candidate);
+    return true;
+}
+
+static bool survey_folder(struct survey *survey)
+{
+    const struct wf_listing *listing = &survey->listing;
+    for (size_t i = 0; i < listing->count; i++)
+        if (wf_filename_parse(listing->names[i]).is_index &&
+            !survey_index(survey, listing->names[i]))
+            return false;
+    for (size_t i = 0; i < listing->count; i++)
+        if (!wf_filename_parse(listing->names[i]).is_index &&
+            !survey_file(survey, listing->names[i]))
+            return false;
+    return true;
+}
+
+/* As in transformers, a whole file goes before an index of the same name. */
+static size_t form_rank(const struct candidate *candidate)
+{
+    if (candidate->name.is_index)
+        return 1;
+    return candidate->name.shard_count > 0 ? 0 : 2;
+}
+
+static size_t count_dots(const char *text)
+{
+    size_t dots = 0;
+    for (; *text; text++)
+        dots += *text == '.';
+    return dots;
+}
+
+/* The criteria in falling order of weight, each as one digit. */
+static uint64_t merit(const struct candidate *candidate)
+{
+    const uint64_t digits[] = {
+        candidate->role != ROLE_TRAINING_STATE,
+        candidate->role == ROLE_MODEL,
+        candidate->has_weights,
+        standard_rank(candidate) > 0 || candidate->name.is_index,
+        NAME_MAX - count_dots(candidate->name.base), /* a variant has one more */
+        WF_EXTENSION_NONE - candidate->name.extension,
+        standard_rank(candidate),
+        form_rank(candidate),
+    };
+    uint64_t sum = 0;
+    for (size_t i = 0; i < WF_COUNT(digits); i++)
+        sum = sum << 8 | digits[i];
+    return sum;
+}
+
+static bool are_twins(const struct candidate *best, const struct candidate *other)
+{
+    if (!best->is_checkpoint || !other->is_checkpoint || merit(best) == merit(other))
+        return false;
+    struct wf_str stem = stem_of(best);
+    struct wf_str other_stem = stem_of(other);
+    if (wf_str_is(other_stem, best->name.base))
+        return true;
+    bool same_stem =
+        wf_str_equal(stem, other_stem) || (standard_rank(best) && standard_rank(other));
+    return same_stem && (is_plain(best) ||
+                         strcmp(stem.data + stem.bytes, other_stem.data + other_stem.bytes) == 0);
+}
+
+enum verdict {
+    VERDICT_SILENT,
+    VERDICT_WARN,
+    VERDICT_RIVAL,
+};
+
+static enum verdict judge(const struct candidate *best, const struct candidate *other)
+{
+    if (other->role == ROLE_TRAINING_STATE && best->role != ROLE_TRAINING_STATE)
+        return VERDICT_SILENT;
+    if (are_twins(best, other)) {
+        bool is_leftover = best->name.extension == other->name.extension &&
+                           strcmp(best->name.base, other->name.base) == 0;
+        bool was_wanted = other->name.extension < best->name.extension && is_plain(other);
+        return is_leftover || was_wanted ? VERDICT_WARN : VERDICT_SILENT;
+    }
+    if (other->role < best->role || other->has_weights < best->has_weights)
+        return VERDICT_WARN;
+
+    /* Repositories keep extra heads and embeddings beside the weights that they declare. */
+    bool is_extra = other->is_checkpoint && !other->name.is_index && !standard_rank(other) &&
+                    (best->name.is_index ||
+                     (standard_rank(best) && other->name.extension == WF_EXTENSION_PYTORCH));
+    return is_extra ? VERDICT_WARN : VERDICT_RIVAL;
+}
+
+static bool is_mlx_shard(const struct candidate *candidate)
+{
+    const char *name = wf_path_name(candidate->path);
+    return candidate->has_weights && form_rank(candidate) == 2 &&
+           ((candidate->is_mlx && fnmatch("model*.safetensors", name, 0) == 0) ||
+            fnmatch("weights.[0-9][0-9].safetensors", name, 0) == 0);
+}
+
+/* MLX reads no index: it loads every file of such a name. Leaves the set empty if others exist. */
+static bool gather_mlx(const struct survey *survey, struct wf_file_set *set)
+{
+    const char **paths = wf_search_alloc(survey->search, survey->listing.count, sizeof *paths);
+    size_t count = 0;
+    if (!paths)
+        return false;
+    for (const struct candidate *each = survey->first; each; each = each->next) {
+        if (is_mlx_shard(each))
+            paths[count++] = each->path;
+        else if (each->has_weights && each->role == ROLE_MODEL)
+            return true;
+    }
+    *set = (struct wf_file_set){
+        .folder = survey->listing.folder, .paths = paths, .count = count, .is_guessed = true};
+    return true;
+}
+
+static bool take(struct wf_search *search, const struct candidate *best, struct wf_file_set *set)
+{
+    if (best->name.is_index)
+        return wf_file_set_read_index(search, best->path, &search->model->access, set) &&
+               wf_file_set_follow_index(search, set);
+    /* A split GGUF finds its own parts. */
+    return best->is_checkpoint ? wf_file_set_by_number(search, best->path, set)
+                               : wf_file_set_of_one(search, best->path, set);
+}
+
+static bool decide(const struct survey *survey, struct wf_file_set *set)
+{
+    struct wf_search *search = survey->search;
+    const struct candidate *best = survey->first;
+    for (const struct candidate *each = best; each; each = each->next)
+        if (merit(each) > merit(best))
+            best = each;
+
+    struct wf_mention rivals = {0};
+    struct wf_mention passed_over = {0};
+    for (const struct candidate *each = survey->first; each; each = each->next) {
+        enum verdict verdict = each == best ? VERDICT_RIVAL : judge(best, each);
+        if (verdict != VERDICT_SILENT)
+            wf_mention_add(verdict == VERDICT_RIVAL ? &rivals : &passed_over,
+                           wf_path_name(each->path));
+    }
+    /* Where nothing holds weights, loading the best says what it is instead. */
+    if (rivals.count > 1 && best->has_weights) {
+        if (!gather_mlx(survey, set))
+            return false;
+        return set->count > 0 ||
+               wf_fail(search->error, "%s: there are several models here; name one of %s",
+                       survey->listing.folder, rivals.text);
+    }
+    if (passed_over.count > 0)
+        wf_model_warn(search->model, survey->listing.folder, "%s is shown, and not %s",
+                      wf_path_name(best->path), passed_over.text);
+    return take(search, best, set);
+}
+
+bool wf_folder_choose(struct wf_search *search, const char *folder, struct wf_file_set *set)
+{
+    struct survey survey = {.search = search, .end = &survey.first};
+    *set = (struct wf_file_set){0};
+    bool ok = wf_search_list(search, folder, &survey.listing) && survey_folder(&survey) &&
+              (!survey.first || decide(&survey, set));
+    wf_map_free(&survey.claimed);
+    return ok;
+}

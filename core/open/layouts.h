@@ -1,0 +1,19 @@
+/* The layouts in which tools keep models: one file each in this folder. */
+#ifndef WF_LAYOUTS_H
+#define WF_LAYOUTS_H
+
+#include "core/json/json.h"
+#include "core/open/search.h"
+
+/* The current snapshot of a Hugging Face `models--*` folder. For any other folder, that folder. */
+const char *wf_hub_cache_snapshot(struct wf_search *search, const char *folder);
+
+#define WF_DIFFUSERS_INDEX "model_index.json"
+
+/* Loads each model of a folder that holds a WF_DIFFUSERS_INDEX. */
+bool wf_diffusers_load(struct wf_search *search, const char *folder);
+
+bool wf_ollama_is_manifest(const cJSON *root);
+bool wf_ollama_load(struct wf_search *search, const char *path, const cJSON *manifest);
+
+#endif

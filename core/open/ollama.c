@@ -1,0 +1,138 @@
+/*
+ * Ollama's store:
+ *
+ *     manifests/HOST/NAMESPACE/MODEL/TAG    JSON, with a media type and a digest for each layer
+ *     blobs/sha256-HEX
+ *
+ * The weights are one `model` layer, a GGUF, or else many `tensor` layers, each a safetensors file.
+ */
+#include "core/open/file_set.h"
+#include "core/open/layouts.h"
+
+#include <linux/limits.h>
+#include <stdlib.h>
+
+#define MEDIA_PREFIX "application/vnd.ollama.image."
+#define DIGEST_PREFIX "sha256:"
+#define DIGEST_DIGITS 64
+
+bool wf_ollama_is_manifest(const cJSON *root)
+{
+    return wf_json_get(cJSON_GetArrayItem(wf_json_get(root, "layers"), 0), "mediaType") != NULL;
+}
+
+/* "model", "projector" and so on. */
+static const char *kind_of(const cJSON *layer)
+{
+    struct wf_str type = wf_json_string(wf_json_get(layer, "mediaType"));
+    return wf_str_starts_with(type, MEDIA_PREFIX) ? type.data + strlen(MEDIA_PREFIX) : "";
+}
+
+static bool holds_weights(const char *kind)
+{
+    static const char *const kinds[] = {"model", "tensor", "projector", "adapter"};
+    for (size_t i = 0; i < WF_COUNT(kinds); i++)
+        if (strcmp(kind, kinds[i]) == 0)
+            return true;
+    return false;
+}
+
+/* The nearest `blobs` in the manifest's folder or above it. */
+static const char *find_blobs(struct wf_search *search, const char *manifest_path)
+{
+    char real[PATH_MAX];
+    const char *folder = wf_search_parent(search, manifest_path);
+    const char *starts[] = {folder, manifest_path}; /* the second for a link to a manifest */
+    for (size_t i = 0; folder && i < WF_COUNT(starts); i++) {
+        if (!realpath(starts[i], real)) {
+            wf_error_set_errno(search->error, errno, "%s", starts[i]);
+            return NULL;
+        }
+        for (char *end = real + strlen(real); end; end = strrchr(real, '/')) {
+            *end = '\0';
+            const char *blobs = wf_search_printf(search, "%s/blobs", real);
+            if (!blobs || wf_path_is_folder(blobs))
+                return blobs;
+        }
+    }
+    if (folder)
+        wf_error_set(search->error,
+                     "%s: an Ollama manifest, but the folder blobs is missing above it",
+                     manifest_path);
+    return NULL;
+}
+
+static const char *blob_of(struct wf_search *search, const char *manifest_path, const char *blobs,
+                           const cJSON *layer)
+{
+    struct wf_str digest = wf_json_string(wf_json_get(layer, "digest"));
+    size_t prefix_bytes = strlen(DIGEST_PREFIX);
+    if (wf_str_starts_with(digest, DIGEST_PREFIX) && digest.bytes == prefix_bytes + DIGEST_DIGITS &&
+        strspn(digest.data + prefix_bytes, "0123456789abcdefABCDEF") == DIGEST_DIGITS)
+        return wf_search_printf(search, "%s/sha256-%s", blobs, digest.data + prefix_bytes);
+    wf_error_set(search->error,
+                 "%s: the digest \"%.200s\" is not " DIGEST_PREFIX " and %d hex digits",
+                 manifest_path, digest.data, DIGEST_DIGITS);
+    return NULL;
+}
+
+static void warn_if_packed(struct wf_model *model, const char *path)
+{
+    for (uint32_t i = 0; i < model->key_count; i++) {
+        if (wf_str_is(model->keys[i]->name.stored, "quant_type")) {
+            wf_model_warn(model, path,
+                          "quantized tensor layers are shown as stored, so their "
+                          "values are not the weights");
+            return;
+        }
+    }
+}
+
+static bool has_model_layer(const cJSON *layers)
+{
+    for (const cJSON *layer = layers->child; layer; layer = layer->next)
+        if (strcmp(kind_of(layer), "model") == 0)
+            return true;
+    return false;
+}
+
+static bool gather_layers(struct wf_search *search, const char *path, const cJSON *layers,
+                          struct wf_file_set *set)
+{
+    const char *blobs = find_blobs(search, path);
+    if (!blobs)
+        return false;
+    bool wants_one = has_model_layer(layers);
+    for (const cJSON *layer = layers->child; layer; layer = layer->next) {
+        const char *kind = kind_of(layer);
+        if (!holds_weights(kind))
+            continue;
+        const char *blob = blob_of(search, path, blobs, layer);
+        if (!blob)
+            return false;
+        if (strcmp(kind, wants_one ? "model" : "tensor") != 0 || (wants_one && set->count > 0))
+            wf_model_warn(search->model, path, "the %s layer is not shown; to see it, open %s",
+                          kind, blob);
+        else if (wf_path_is_missing(blob))
+            return wf_fail(search->error, "%s: the blob %s is missing; run `ollama pull` again",
+                           path, blob);
+        else
+            set->paths[set->count++] = blob;
+    }
+    return set->count > 0 ||
+           wf_fail(search->error, "%s: the Ollama manifest has no model layer", path);
+}
+
+bool wf_ollama_load(struct wf_search *search, const char *path, const cJSON *manifest)
+{
+    const cJSON *layers = wf_json_get(manifest, "layers");
+    struct wf_file_set set = {
+        .paths = wf_search_alloc(search, (uint64_t)cJSON_GetArraySize(layers), sizeof *set.paths),
+    };
+    if (!set.paths || !gather_layers(search, path, layers, &set) ||
+        !wf_file_set_load(search, &set, ""))
+        return false;
+    if (!has_model_layer(layers))
+        warn_if_packed(search->model, path);
+    return true;
+}

@@ -1,0 +1,112 @@
+#include "core/open/open.h"
+
+#include "core/formats/format.h"
+#include "core/formats/impostor.h"
+#include "core/open/filename.h"
+#include "core/open/folder.h"
+#include "core/open/layouts.h"
+
+static bool load_set(struct wf_search *search, const struct wf_file_set *set, const char *path)
+{
+    if (search->options->single && set->count > 1)
+        return wf_fail(search->error,
+                       "%s: this stands for %zu files; with -o single, name one of them", path,
+                       set->count);
+    return wf_file_set_load(search, set, "");
+}
+
+static bool refuse_folder(struct wf_search *search, const char *folder)
+{
+    struct wf_listing listing;
+    struct wf_mention subfolders = {0};
+    if (!wf_search_list(search, folder, &listing))
+        return false;
+    for (size_t i = 0; i < listing.count; i++) {
+        const char *path = wf_search_join(search, folder, listing.names[i]);
+        if (!path)
+            return false;
+        if (wf_path_is_folder(path))
+            wf_mention_add(&subfolders, listing.names[i]);
+    }
+    return wf_fail(search->error, "%s: no model file is in this folder%s%s", folder,
+                   subfolders.count > 0 ? "; its subfolders are " : "", subfolders.text);
+}
+
+static bool load_folder(struct wf_search *search, const char *path)
+{
+    const char *folder = wf_hub_cache_snapshot(search, path);
+    const char *pipeline = folder ? wf_search_join(search, folder, WF_DIFFUSERS_INDEX) : NULL;
+    if (!pipeline)
+        return false;
+    if (!wf_path_is_missing(pipeline)) {
+        if (search->options->single)
+            return wf_fail(search->error,
+                           "%s: this is a pipeline; with -o single, name one of its files", path);
+        return wf_diffusers_load(search, folder);
+    }
+
+    struct wf_file_set set;
+    if (!wf_folder_choose(search, folder, &set))
+        return false;
+    return set.count > 0 ? load_set(search, &set, path) : refuse_folder(search, folder);
+}
+
+static bool refuse_file(struct wf_search *search, const char *path, struct wf_str head)
+{
+    wf_impostor_describe(head, search->error);
+    return wf_fail_in(search->error, "%s", path);
+}
+
+/* A damaged index is best explained by the parser, unless it is something with a name. */
+static bool is_meant_as_json(const char *path, struct wf_str head)
+{
+    return wf_str_starts_with(wf_json_skip_lead(head), "{") ||
+           (wf_filename_parse(wf_path_name(path)).is_index && !wf_impostor_is_known(head));
+}
+
+static bool load_json(struct wf_search *search, const char *path, struct wf_str head)
+{
+    if (strcmp(wf_path_name(path), WF_DIFFUSERS_INDEX) == 0) {
+        const char *folder = wf_search_parent(search, path);
+        return folder && load_folder(search, folder);
+    }
+    struct wf_file_set set;
+    const cJSON *root = wf_file_set_read_index(search, path, &search->model->access, &set);
+    if (!root)
+        return false;
+    if (wf_ollama_is_manifest(root))
+        return wf_ollama_load(search, path, root);
+    if (!set.weight_map)
+        return refuse_file(search, path, head);
+    return wf_file_set_follow_index(search, &set) && load_set(search, &set, path);
+}
+
+static bool load_file(struct wf_search *search, const char *path)
+{
+    struct wf_probe probe;
+    if (!wf_format_probe(path, &probe, search->error))
+        return false;
+    if (!probe.format)
+        return is_meant_as_json(path, probe.head) ? load_json(search, path, probe.head)
+                                                  : refuse_file(search, path, probe.head);
+
+    /* A split GGUF finds its own parts. */
+    struct wf_file_set set;
+    bool has_siblings = wf_format_is_checkpoint(probe.format) && !search->options->single;
+    return (has_siblings ? wf_file_set_around(search, path, &set)
+                         : wf_file_set_of_one(search, path, &set)) &&
+           wf_file_set_load(search, &set, "");
+}
+
+struct wf_model *wf_model_open(const char *path, const struct wf_open_options *options,
+                               struct wf_error *error)
+{
+    struct wf_search search = {.model = wf_model_new(error), .options = options, .error = error};
+    bool ok = search.model &&
+              (wf_path_is_folder(path) ? load_folder(&search, path) : load_file(&search, path));
+    wf_arena_free(&search.scratch);
+    if (ok && wf_model_finish(search.model, error))
+        return search.model;
+    wf_model_close(search.model);
+    return NULL;
+}

@@ -1,0 +1,222 @@
+#include "fs/tree/results.h"
+
+#include "fs/tree/views/views.h"
+
+#include <stdlib.h>
+
+/* A job is busy while it has readers, and spare otherwise. */
+struct wf_job {
+    uint32_t item;
+    unsigned readers;
+    struct wf_pass *pass; /* kept until it is concluded and has no readers */
+    bool concluded;
+    struct wf_buffer result;
+    LIST_ENTRY(wf_job) in_bucket;
+    TAILQ_ENTRY(wf_job) in_spare;
+};
+
+void wf_results_init(struct wf_results *results, const struct wf_tree *tree)
+{
+    *results = (struct wf_results){.tree = tree};
+    pthread_mutex_init(&results->lock, NULL);
+    pthread_cond_init(&results->released, NULL);
+    TAILQ_INIT(&results->spare);
+}
+
+static void free_job(struct wf_job *job)
+{
+    LIST_REMOVE(job, in_bucket);
+    wf_pass_free(job->pass);
+    wf_buffer_free(&job->result);
+    free(job);
+}
+
+static void leave_spare(struct wf_results *results, struct wf_job *job)
+{
+    TAILQ_REMOVE(&results->spare, job, in_spare);
+    results->spare_count--;
+}
+
+static void trim_spare(struct wf_results *results, unsigned most)
+{
+    for (struct wf_job *job = TAILQ_FIRST(&results->spare), *next; results->spare_count > most;
+         job = next) {
+        next = TAILQ_NEXT(job, in_spare);
+        leave_spare(results, job);
+        free_job(job);
+    }
+}
+
+static void enter_spare(struct wf_results *results, const struct wf_study *study,
+                        struct wf_job *job)
+{
+    trim_spare(results, study->most_spare - 1);
+    TAILQ_INSERT_TAIL(&results->spare, job, in_spare);
+    results->spare_count++;
+}
+
+void wf_results_destroy(struct wf_results *results)
+{
+    trim_spare(results, 0);
+    free(results->remembered);
+    pthread_cond_destroy(&results->released);
+    pthread_mutex_destroy(&results->lock);
+}
+
+static struct wf_job *find_job(struct wf_results *results, uint32_t item)
+{
+    struct wf_job *job = LIST_FIRST(&results->buckets[item % WF_RESULT_BUCKETS]);
+    while (job && job->item != item)
+        job = LIST_NEXT(job, in_bucket);
+    return job;
+}
+
+/* The job is neither busy nor spare yet. */
+static struct wf_job *start_job(struct wf_results *results, const struct wf_study *study,
+                                uint32_t item, struct wf_error *error)
+{
+    struct wf_job *job = calloc(1, sizeof *job);
+    if (!job) {
+        wf_error_set_memory(error);
+        return NULL;
+    }
+    job->item = item;
+    job->pass = study->plan(results->tree, item);
+    LIST_INSERT_HEAD(&results->buckets[item % WF_RESULT_BUCKETS], job, in_bucket);
+    if (wf_pass_start(results->tree->views->pool, job->pass, error))
+        return job;
+    free_job(job);
+    return NULL;
+}
+
+static bool is_remembered(const struct wf_results *results, uint32_t item)
+{
+    return results->remembered && results->is_remembered[item];
+}
+
+static bool remember(struct wf_results *results, const struct wf_study *study,
+                     const struct wf_job *job)
+{
+    if (!results->remembered) {
+        size_t count = results->tree->model->tensor_count;
+        results->remembered = calloc(count, study->remembered_bytes + sizeof(bool));
+        if (!results->remembered)
+            return false;
+        results->is_remembered = (bool *)(results->remembered + count * study->remembered_bytes);
+    }
+    memcpy(results->remembered + job->item * study->remembered_bytes, job->result.data,
+           study->remembered_bytes);
+    results->is_remembered[job->item] = true;
+    return true;
+}
+
+static bool conclude(struct wf_results *results, const struct wf_study *study, struct wf_job *job,
+                     struct wf_error *error)
+{
+    if (job->concluded)
+        return true;
+    wf_buffer_free(&job->result);
+    study->conclude(job->pass, &job->result);
+    job->concluded =
+        !job->result.failed && (study->remembered_bytes == 0 || remember(results, study, job));
+    return job->concluded || wf_fail_memory(error);
+}
+
+static struct wf_job *acquire(struct wf_results *results, const struct wf_study *study,
+                              uint32_t item, const struct wf_patience *patience,
+                              struct wf_error *error)
+{
+    while (study->most_busy > 0 && results->busy_count >= study->most_busy &&
+           !find_job(results, item))
+        if (!wf_patience_wait(patience, &results->released, &results->lock, error))
+            return NULL;
+
+    struct wf_job *job = find_job(results, item);
+    if (job && job->readers == 0)
+        leave_spare(results, job);
+    if (!job)
+        job = start_job(results, study, item, error);
+    if (job && job->readers++ == 0)
+        results->busy_count++;
+    return job;
+}
+
+static void release(struct wf_results *results, const struct wf_study *study, struct wf_job *job)
+{
+    if (--job->readers > 0)
+        return;
+    results->busy_count--;
+    pthread_cond_broadcast(&results->released);
+
+    if (job->concluded && study->remembered_bytes == 0) {
+        wf_pass_free(job->pass);
+        job->pass = NULL;
+        enter_spare(results, study, job);
+    } else {
+        free_job(job);
+    }
+}
+
+static bool read_job(struct wf_results *results, const struct wf_study *study, uint32_t item,
+                     const struct wf_read *read, struct wf_error *error)
+{
+    struct wf_job *job = acquire(results, study, item, read->patience, error);
+    if (!job)
+        return false;
+    bool ok = job->concluded;
+    if (!ok) {
+        pthread_mutex_unlock(&results->lock);
+        ok = wf_pass_wait(job->pass, read->patience, error);
+        pthread_mutex_lock(&results->lock);
+        ok = ok && conclude(results, study, job, error);
+    }
+    if (ok)
+        memcpy(read->out, job->result.data + read->offset, read->bytes);
+    release(results, study, job);
+    return ok;
+}
+
+const void *wf_results_recall(const struct wf_results *results, const struct wf_study *study,
+                              uint32_t item)
+{
+    return results->remembered + item * study->remembered_bytes;
+}
+
+bool wf_results_read(struct wf_results *results, const struct wf_study *study, uint32_t item,
+                     const struct wf_read *read, struct wf_error *error)
+{
+    bool ok = true;
+    pthread_mutex_lock(&results->lock);
+    if (is_remembered(results, item))
+        memcpy(read->out, (const char *)wf_results_recall(results, study, item) + read->offset,
+               read->bytes);
+    else
+        ok = read_job(results, study, item, read, error);
+    pthread_mutex_unlock(&results->lock);
+    return ok;
+}
+
+bool wf_results_prepare(struct wf_results *results, const struct wf_study *study, uint32_t item)
+{
+    pthread_mutex_lock(&results->lock);
+    bool ready = is_remembered(results, item);
+    struct wf_job *job = ready ? NULL : find_job(results, item);
+    if (job) {
+        ready = job->concluded || wf_pass_has_ended(job->pass);
+    } else if (!ready) {
+        struct wf_error ignored;
+        job = start_job(results, study, item, &ignored);
+        if (job)
+            enter_spare(results, study, job);
+    }
+    pthread_mutex_unlock(&results->lock);
+    return ready;
+}
+
+void wf_results_cancel_prepared(struct wf_results *results)
+{
+    pthread_mutex_lock(&results->lock);
+    if (results->busy_count == 0)
+        trim_spare(results, 0);
+    pthread_mutex_unlock(&results->lock);
+}
