@@ -1,15 +1,9 @@
 #include "core/analysis/pass.h"
 
-#include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define STEP_PIECES 32     /* between two turns at the lock: about half a millisecond */
 #define MIN_LANE_PIECES 16 /* less is not worth waking a thread for */
-#define STACK_BYTES (2 * WF_MIB)
-#define PATIENCE_NANOSECONDS 25000000
-#define NANOSECONDS_PER_SECOND 1000000000
-
 TAILQ_HEAD(queue, wf_pass);
 
 struct wf_pool {
@@ -23,44 +17,6 @@ struct wf_pool {
     unsigned thread_count;
     pthread_t threads[];
 };
-
-int wf_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
-{
-    pthread_attr_t attributes;
-    int code = pthread_attr_init(&attributes);
-    if (code != 0)
-        return code;
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    code = pthread_create(thread, &attributes, run, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-    return code;
-}
-
-bool wf_patience_wait(const struct wf_patience *patience, pthread_cond_t *condition,
-                      pthread_mutex_t *lock, struct wf_error *error)
-{
-    if (!patience) {
-        pthread_cond_wait(condition, lock);
-        return true;
-    }
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_nsec += PATIENCE_NANOSECONDS;
-    until.tv_sec += until.tv_nsec / NANOSECONDS_PER_SECOND;
-    until.tv_nsec %= NANOSECONDS_PER_SECOND;
-    pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &until);
-
-    pthread_mutex_unlock(lock);
-    bool lasts = patience->lasts(patience->context);
-    pthread_mutex_lock(lock);
-    return lasts || wf_fail_errno(error, EINTR, "the wait for a tensor was given up");
-}
 
 static struct queue *queue_of(const struct wf_pass *pass)
 {
@@ -178,12 +134,10 @@ static bool start_threads(struct wf_pool *pool, struct wf_error *error)
 {
     if (pool->thread_count > 0)
         return true;
-    int code = 0;
-    while (code == 0 && pool->thread_count < pool->decoder->threads) {
-        code = wf_thread_start(&pool->threads[pool->thread_count], work, pool);
-        pool->thread_count += code == 0;
-    }
-    return pool->thread_count > 0 || wf_fail_errno(error, code, "cannot start a thread");
+    while (pool->thread_count < pool->decoder->threads &&
+           wf_thread_start(&pool->threads[pool->thread_count], work, pool, error))
+        pool->thread_count++;
+    return pool->thread_count > 0;
 }
 
 void *wf_pass_new(const struct wf_pass_plan *plan)
@@ -221,13 +175,13 @@ bool wf_pass_start(struct wf_pool *pool, struct wf_pass *pass, struct wf_error *
     return ok;
 }
 
-bool wf_pass_wait(struct wf_pass *pass, const struct wf_patience *patience, struct wf_error *error)
+bool wf_pass_wait(struct wf_pass *pass, const struct wf_cancel *cancel, struct wf_error *error)
 {
     bool ok = true;
     pthread_mutex_lock(&pass->pool->lock);
     reschedule(pass, pass->idle_lanes, pass->waiters + 1);
     while (ok && !has_ended(pass))
-        ok = wf_patience_wait(patience, &pass->ended, &pass->pool->lock, error);
+        ok = wf_cancel_wait(cancel, &pass->ended, &pass->pool->lock, error);
     reschedule(pass, pass->idle_lanes, pass->waiters - 1);
     if (ok && pass->stopped) {
         *error = pass->error;

@@ -9,9 +9,9 @@
 #ifndef WF_PASS_H
 #define WF_PASS_H
 
+#include "core/base/thread.h"
 #include "core/decode/read.h"
 
-#include <pthread.h>
 #include <sys/queue.h>
 
 #define WF_MAX_LANES 64
@@ -71,12 +71,6 @@ struct wf_pass {
     uint64_t visited[WF_MAX_LANES];
 };
 
-/* Asked now and then during a wait. Returning false gives the wait up. */
-struct wf_patience {
-    bool (*lasts)(void *context);
-    void *context;
-};
-
 /* Borrows the decoder. Its threads start with the first pass, so the process may still fork. */
 struct wf_pool *wf_pool_new(const struct wf_decoder *decoder, struct wf_error *error);
 
@@ -89,11 +83,8 @@ void *wf_pass_new(const struct wf_pass_plan *plan);
 /* Takes NULL for a pass that could not be made, and reports that. Free the pass either way. */
 bool wf_pass_start(struct wf_pool *pool, struct wf_pass *pass, struct wf_error *error);
 
-/*
- * For any number of threads. Fails if the pass did, or with EINTR if `patience`, which may be NULL,
- * ran out; the pass then goes on.
- */
-bool wf_pass_wait(struct wf_pass *pass, const struct wf_patience *patience, struct wf_error *error);
+/* For any number of threads. Fails if the pass did. If the wait is cancelled, the pass goes on. */
+bool wf_pass_wait(struct wf_pass *pass, const struct wf_cancel *cancel, struct wf_error *error);
 
 /* How much of a started pass is done, from 0 to 1. */
 double wf_pass_progress(const struct wf_pass *pass);
@@ -103,12 +94,5 @@ bool wf_pass_has_ended(const struct wf_pass *pass);
 
 /* Cancels what is left of it. Takes NULL. No one is waiting for it. */
 void wf_pass_free(struct wf_pass *pass);
-
-/* One round of a patient wait on `condition`. `lock` is released while `patience` is asked. */
-bool wf_patience_wait(const struct wf_patience *patience, pthread_cond_t *condition,
-                      pthread_mutex_t *lock, struct wf_error *error);
-
-/* Starts a thread that takes no signals. Returns 0 or an errno. */
-int wf_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
 #endif

@@ -45,7 +45,7 @@ void wf_cache_put(struct wf_cache *cache, const void *data);
 
 /*
  * The same for a chunk that is unlikely to be wanted again. The next chunk of its size takes its
- * memory, so that a stream runs through a few warm buffers and pushes nothing else out.
+ * memory, so that a long read runs through a few warm buffers and pushes nothing else out.
  */
 void wf_cache_put_spent(struct wf_cache *cache, const void *data);
 

@@ -8,7 +8,7 @@
 #define WF_CODE_SLACK_BYTES 8
 
 enum wf_code_order {
-    WF_ORDER_STREAM,      /* from the lowest bit up; a code may straddle bytes and words */
+    WF_ORDER_LOW_FIRST,   /* from the lowest bit up; a code may straddle bytes and words */
     WF_ORDER_WHOLE_CODES, /* the same, but a 32-bit word leaves unused what cannot hold a code */
     WF_ORDER_HIGH_FIRST,  /* 4 bits: the high half of each byte, then the low */
     WF_ORDER_AWQ,         /* 4 bits: the nibbles of a word hold codes 0 2 4 6 1 3 5 7 */

@@ -47,7 +47,8 @@ static bool recognizes(struct wf_str head, uint64_t file_bytes)
     return is_plausible || json.bytes == 0 || json.data[0] == '"' || json.data[0] == '}';
 }
 
-static bool add_metadata(struct reader *reader, const cJSON *metadata, struct wf_error *error)
+static bool add_metadata(struct reader *reader, const struct wf_json *metadata,
+                         struct wf_error *error)
 {
     struct wf_model *model = reader->model;
     const char *path = reader->source->path;
@@ -55,14 +56,14 @@ static bool add_metadata(struct reader *reader, const cJSON *metadata, struct wf
         wf_model_warn(model, path, "__metadata__ is given twice" REFERENCE_REFUSES);
     reader->has_metadata = true;
 
-    if (cJSON_IsNull(metadata))
+    if (wf_json_is_null(metadata))
         return true;
-    if (!cJSON_IsObject(metadata)) {
+    if (!wf_json_is_object(metadata)) {
         wf_model_warn(model, path, "__metadata__ is not an object" REFERENCE_REFUSES);
         return wf_json_add_keys(model, wf_json_name(metadata), metadata, error);
     }
-    for (const cJSON *member = metadata->child; member; member = member->next) {
-        if (!cJSON_IsString(member))
+    WF_JSON_EACH(member, metadata) {
+        if (!wf_json_is_string(member))
             wf_model_warn(model, path, "key %s of __metadata__ is not a string" REFERENCE_REFUSES,
                           WF_ESCAPED(wf_json_name(member)));
         if (!wf_json_add_keys(model, wf_json_name(member), member, error))
@@ -72,18 +73,20 @@ static bool add_metadata(struct reader *reader, const cJSON *metadata, struct wf
 }
 
 /* The reference also takes an entry as an array of its three fields. */
-static const cJSON *field(const cJSON *entry, const char *name, int position)
+static const struct wf_json *field(const struct wf_json *entry, const char *name, size_t position)
 {
-    return cJSON_IsArray(entry) ? cJSON_GetArrayItem(entry, position) : wf_json_get(entry, name);
+    return wf_json_is_array(entry) ? wf_json_at(entry, position) : wf_json_get(entry, name);
 }
 
-/* Stores up to `capacity` numbers, and counts them all. */
-static bool read_naturals(const cJSON *array, uint64_t *numbers, uint32_t capacity, uint32_t *count)
+/* Counts every number but stores only `capacity`, so that a refusal can name a rank of 40. */
+static bool read_naturals(const struct wf_json *array, uint64_t *numbers, uint32_t capacity,
+                          uint32_t *count)
 {
     *count = 0;
-    if (!array || !cJSON_IsArray(array))
+    if (!array || !wf_json_is_array(array))
         return false;
-    for (const cJSON *item = array->child; item; item = item->next, ++*count)
+    for (const struct wf_json *item = wf_json_first(array); item;
+         item = wf_json_next(item), ++*count)
         if (*count < capacity && !wf_json_natural(item, &numbers[*count]))
             return false;
     return true;
@@ -120,15 +123,15 @@ static bool set_dtype(struct reader *reader, struct wf_tensor *tensor, struct wf
     return true;
 }
 
-static bool add_tensor(struct reader *reader, const cJSON *entry, struct wf_error *error)
+static bool add_tensor(struct reader *reader, const struct wf_json *entry, struct wf_error *error)
 {
     struct wf_str name = wf_json_name(entry);
-    const cJSON *dtype = field(entry, "dtype", 0);
+    const struct wf_json *dtype = field(entry, "dtype", 0);
     uint64_t shape[WF_MAX_RANK];
     uint64_t range[2];
     uint32_t rank;
     uint32_t count;
-    if (!cJSON_IsString(dtype))
+    if (!wf_json_is_string(dtype))
         return wf_fail(error, "tensor %s has no dtype", WF_ESCAPED(name));
     if (!read_naturals(field(entry, "shape", 1), shape, WF_MAX_RANK, &rank))
         return wf_fail(error,
@@ -151,7 +154,7 @@ static bool add_tensor(struct reader *reader, const cJSON *entry, struct wf_erro
     return set_dtype(reader, tensor, wf_json_string(dtype), error);
 }
 
-static bool add_member(const cJSON *member, void *reader, struct wf_error *error)
+static bool add_member(const struct wf_json *member, void *reader, struct wf_error *error)
 {
     if (wf_str_is(wf_json_name(member), "__metadata__"))
         return add_metadata(reader, member, error);

@@ -7,7 +7,6 @@
 
 #include "core/base/limits.h"
 #include "core/io/stream.h"
-#include "core/model/name.h"
 
 #include <inttypes.h>
 
@@ -200,9 +199,10 @@ bool wf_zip_locate(const struct wf_zip *zip, const struct wf_zip_member *member,
 {
     if (member->compressed || member->encrypted)
         return wf_fail(error,
-                       "zip member %s is %s, so it cannot be read in place; unzip the file, and "
+                       "zip member %.*s is %s, so it cannot be read in place; unzip the file, and "
                        "pack its folder again with `zip -0 -r`",
-                       WF_ESCAPED(member->name), member->encrypted ? "encrypted" : "compressed");
+                       (int)member->name.bytes, member->name.data,
+                       member->encrypted ? "encrypted" : "compressed");
 
     /* The padding that aligns the data is in the local header alone. */
     char local[LOCAL_BYTES];
@@ -212,6 +212,6 @@ bool wf_zip_locate(const struct wf_zip *zip, const struct wf_zip_member *member,
     *offset =
         member->header_offset + sizeof local + wf_load_u16(local + 26) + wf_load_u16(local + 28);
     return fits(zip->source, *offset, member->bytes) ||
-           wf_fail(error, "truncated: zip member %s runs past the end, at byte %" PRIu64,
-                   WF_ESCAPED(member->name), zip->source->bytes);
+           wf_fail(error, "truncated: zip member %.*s runs past the end, at byte %" PRIu64,
+                   (int)member->name.bytes, member->name.data, zip->source->bytes);
 }

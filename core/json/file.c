@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 /* Sets the code EBADMSG where the content is at fault. */
-static const cJSON *parse_source(const struct wf_source *file, struct wf_arena *arena,
-                                 struct wf_error *error)
+static const struct wf_json *parse_source(const struct wf_source *file, struct wf_arena *arena,
+                                          struct wf_error *error)
 {
     if (!wf_json_check_size(file->bytes, error)) {
         error->code = EBADMSG;
@@ -17,10 +17,10 @@ static const cJSON *parse_source(const struct wf_source *file, struct wf_arena *
         return NULL;
     }
     bool is_read = wf_source_read(file, 0, (size_t)file->bytes, text, error);
-    const cJSON *root =
+    const struct wf_json *root =
         is_read ? wf_json_parse((struct wf_str){text, (size_t)file->bytes}, arena, error) : NULL;
     free(text);
-    if (cJSON_IsObject(root))
+    if (wf_json_is_object(root))
         return root;
     if (root)
         wf_error_set(error, "the JSON is not an object");
@@ -29,8 +29,8 @@ static const cJSON *parse_source(const struct wf_source *file, struct wf_arena *
     return NULL;
 }
 
-const cJSON *wf_json_parse_file(const char *path, struct wf_access *access, struct wf_arena *arena,
-                                struct wf_error *error)
+const struct wf_json *wf_json_parse_file(const char *path, struct wf_access *access,
+                                         struct wf_arena *arena, struct wf_error *error)
 {
     struct wf_source file = {.path = path};
     if (!wf_source_open(&file, error)) {
@@ -38,7 +38,7 @@ const cJSON *wf_json_parse_file(const char *path, struct wf_access *access, stru
             error->code = EBADMSG;
         return NULL;
     }
-    const cJSON *root = parse_source(&file, arena, error);
+    const struct wf_json *root = parse_source(&file, arena, error);
     if (root)
         wf_access_add(access, &file);
     else
@@ -54,7 +54,8 @@ bool wf_json_is_unusable(const struct wf_error *error)
 }
 
 bool wf_json_load_config(struct wf_model *model, const char *folder, const char *name,
-                         struct wf_arena *arena, const cJSON **config, struct wf_error *error)
+                         struct wf_arena *arena, const struct wf_json **config,
+                         struct wf_error *error)
 {
     *config = NULL;
     if (!folder)

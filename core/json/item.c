@@ -1,36 +1,85 @@
-/* Reading a parsed tree, with the notes that json.c has left in its items. */
+/* Reading a parsed tree. An item is a cJSON, with the notes that json.c has left in it. */
 #include "core/json/json.h"
 
+#include <cJSON.h>
 #include <ctype.h>
+#include <math.h>
 
-const cJSON *wf_json_get(const cJSON *object, const char *name)
+static const cJSON *node(const struct wf_json *item)
 {
-    const cJSON *found = NULL;
+    return (const cJSON *)item;
+}
+
+#define DEFINE_TEST(type, test)                                                                    \
+    bool wf_json_is_##type(const struct wf_json *item)                                             \
+    {                                                                                              \
+        return test(node(item));                                                                   \
+    }
+
+DEFINE_TEST(null, cJSON_IsNull)
+DEFINE_TEST(true, cJSON_IsTrue)
+DEFINE_TEST(false, cJSON_IsFalse)
+DEFINE_TEST(bool, cJSON_IsBool)
+DEFINE_TEST(number, cJSON_IsNumber)
+DEFINE_TEST(string, cJSON_IsString)
+DEFINE_TEST(array, cJSON_IsArray)
+DEFINE_TEST(object, cJSON_IsObject)
+
+const struct wf_json *wf_json_first(const struct wf_json *container)
+{
+    return container ? (const struct wf_json *)node(container)->child : NULL;
+}
+
+const struct wf_json *wf_json_next(const struct wf_json *item)
+{
+    return item ? (const struct wf_json *)node(item)->next : NULL;
+}
+
+const struct wf_json *wf_json_at(const struct wf_json *container, size_t index)
+{
+    const struct wf_json *item = wf_json_first(container);
+    while (item && index-- > 0)
+        item = wf_json_next(item);
+    return item;
+}
+
+size_t wf_json_count(const struct wf_json *container)
+{
+    return (size_t)cJSON_GetArraySize(node(container));
+}
+
+const struct wf_json *wf_json_get(const struct wf_json *object, const char *name)
+{
+    const struct wf_json *found = NULL;
     struct wf_str wanted = wf_str_of(name);
-    if (cJSON_IsObject(object))
-        for (const cJSON *member = object->child; member; member = member->next)
-            if (wf_str_equal(wf_json_name(member), wanted))
-                found = member;
+    WF_JSON_EACH(member, wf_json_is_object(object) ? object : NULL)
+        if (wf_str_equal(wf_json_name(member), wanted))
+            found = member;
     return found;
 }
 
-struct wf_str wf_json_name(const cJSON *member)
+struct wf_str wf_json_name(const struct wf_json *member)
 {
-    if (!member || !member->string)
+    if (!member || !node(member)->string)
         return wf_str_of("");
-    return (struct wf_str){member->string, (size_t)member->valueint};
+    return (struct wf_str){node(member)->string, (size_t)node(member)->valueint};
 }
 
-struct wf_str wf_json_string(const cJSON *item)
+struct wf_str wf_json_string(const struct wf_json *item)
 {
-    if (!item || !cJSON_IsString(item))
+    if (!item || !wf_json_is_string(item))
         return wf_str_of("");
-    return (struct wf_str){item->valuestring, (size_t)item->valuedouble};
+    return (struct wf_str){node(item)->valuestring, (size_t)node(item)->valuedouble};
 }
 
-struct wf_str wf_json_spelling(const cJSON *item)
+struct wf_str wf_json_spelling(const struct wf_json *item)
 {
-    return wf_str_of(item && cJSON_IsNumber(item) ? item->valuestring : "");
+    return wf_str_of(item && wf_json_is_number(item) ? node(item)->valuestring : "");
+}
+
+double wf_json_number(const struct wf_json *item)
+{
+    return item && wf_json_is_number(item) ? node(item)->valuedouble : NAN;
 }
 
 static bool parse_digits(const char *digits, uint64_t *natural)
@@ -45,12 +94,12 @@ static bool parse_digits(const char *digits, uint64_t *natural)
     return *digits != '\0';
 }
 
-bool wf_json_natural(const cJSON *item, uint64_t *natural)
+bool wf_json_natural(const struct wf_json *item, uint64_t *natural)
 {
     return parse_digits(wf_json_spelling(item).data, natural);
 }
 
-bool wf_json_integer(const cJSON *item, int64_t *integer)
+bool wf_json_integer(const struct wf_json *item, int64_t *integer)
 {
     const char *spelling = wf_json_spelling(item).data;
     bool negative = spelling[0] == '-';

@@ -10,6 +10,7 @@
 
 #include "core/base/limits.h"
 
+#include <cJSON.h>
 #include <ctype.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -269,8 +270,9 @@ static bool apply_notes(cJSON *item, const struct note **notes, const char *text
         if (!item->valuestring)
             return false;
         uint64_t natural;
-        item->valuedouble =
-            wf_json_natural(item, &natural) ? (double)natural : strtod(item->valuestring, NULL);
+        item->valuedouble = wf_json_natural((struct wf_json *)item, &natural)
+                                ? (double)natural
+                                : strtod(item->valuestring, NULL);
     }
     for (cJSON *child = item->child; child; child = child->next)
         if (!apply_notes(child, notes, text, arena))
@@ -278,7 +280,8 @@ static bool apply_notes(cJSON *item, const struct note **notes, const char *text
     return true;
 }
 
-static const cJSON *parse_batch(struct parser *parser, size_t enough, struct wf_arena *arena)
+static const struct wf_json *parse_batch(struct parser *parser, size_t enough,
+                                         struct wf_arena *arena)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_allocator);
@@ -300,7 +303,7 @@ static const cJSON *parse_batch(struct parser *parser, size_t enough, struct wf_
     }
     if (!root)
         fail_at(parser, start + (size_t)(end - parser->copy.data), "a syntax error");
-    return root;
+    return (struct wf_json *)root;
 }
 
 bool wf_json_check_size(uint64_t bytes, struct wf_error *error)
@@ -323,12 +326,13 @@ static void parser_free(struct parser *parser)
     wf_buffer_free(&parser->copy);
 }
 
-const cJSON *wf_json_parse(struct wf_str text, struct wf_arena *arena, struct wf_error *error)
+const struct wf_json *wf_json_parse(struct wf_str text, struct wf_arena *arena,
+                                    struct wf_error *error)
 {
     if (!wf_json_check_size(text.bytes, error))
         return NULL;
     struct parser parser = parser_over(text, error);
-    const cJSON *root = parse_batch(&parser, SIZE_MAX, arena);
+    const struct wf_json *root = parse_batch(&parser, SIZE_MAX, arena);
     parser_free(&parser);
     return root;
 }
@@ -338,12 +342,12 @@ static bool visit_batch(struct parser *parser, wf_json_visitor *visit, void *con
     struct wf_arena arena = {0};
     size_t start = parser->next;
     bool first = parser->depth == 0;
-    const cJSON *batch = parse_batch(parser, BATCH_BYTES, &arena);
+    const struct wf_json *batch = parse_batch(parser, BATCH_BYTES, &arena);
     bool ok = batch != NULL;
-    if (ok && !batch->child && !(first && parser->depth == 0))
+    if (ok && !wf_json_first(batch) && !(first && parser->depth == 0))
         ok = fail_at(parser, start, "a stray comma");
-    for (const cJSON *member = ok ? batch->child : NULL; member && ok; member = member->next)
-        ok = visit(member, context, parser->error);
+    WF_JSON_EACH(member, batch)
+        ok = ok && visit(member, context, parser->error);
     wf_arena_free(&arena);
     return ok;
 }

@@ -7,43 +7,43 @@
 #define TYPE_BIT(type) (1U << (type))
 #define LARGEST_EXACT_DOUBLE (INT64_C(1) << 53)
 
-static bool is_spelled_whole(const cJSON *number)
+static bool is_spelled_whole(const struct wf_json *number)
 {
     struct wf_str spelling = wf_json_spelling(number);
     return strspn(spelling.data, "-0123456789") == spelling.bytes;
 }
 
-static void write_number(struct wf_buffer *out, const cJSON *number)
+static void write_number(struct wf_buffer *out, const struct wf_json *number)
 {
-    if (isfinite(number->valuedouble) || is_spelled_whole(number))
+    if (isfinite(wf_json_number(number)) || is_spelled_whole(number))
         wf_buffer_add_text(out, wf_json_spelling(number).data);
-    else if (isnan(number->valuedouble))
+    else if (isnan(wf_json_number(number)))
         wf_buffer_add_text(out, "\"nan\"");
     else
-        wf_buffer_add_text(out, number->valuedouble < 0 ? "\"-inf\"" : "\"inf\"");
+        wf_buffer_add_text(out, wf_json_number(number) < 0 ? "\"-inf\"" : "\"inf\"");
 }
 
-/* One line of strict JSON. cJSON's printer would round numbers and cut strings. */
-static void write_json(struct wf_buffer *out, const cJSON *item)
+/* One line of strict JSON. A library's printer would round numbers and cut strings. */
+static void write_json(struct wf_buffer *out, const struct wf_json *item)
 {
-    bool is_object = cJSON_IsObject(item);
-    if (cJSON_IsString(item)) {
+    bool is_object = wf_json_is_object(item);
+    if (wf_json_is_string(item)) {
         wf_escape_json(out, wf_json_string(item));
-    } else if (cJSON_IsNumber(item)) {
+    } else if (wf_json_is_number(item)) {
         write_number(out, item);
-    } else if (cJSON_IsBool(item)) {
-        wf_buffer_add_text(out, cJSON_IsTrue(item) ? "true" : "false");
-    } else if (cJSON_IsNull(item)) {
+    } else if (wf_json_is_bool(item)) {
+        wf_buffer_add_text(out, wf_json_is_true(item) ? "true" : "false");
+    } else if (wf_json_is_null(item)) {
         wf_buffer_add_text(out, "null");
     } else {
         wf_buffer_add_char(out, is_object ? '{' : '[');
-        for (const cJSON *child = item->child; child; child = child->next) {
+        WF_JSON_EACH(child, item) {
             if (is_object) {
                 wf_escape_json(out, wf_json_name(child));
                 wf_buffer_add_text(out, ": ");
             }
             write_json(out, child);
-            if (child->next)
+            if (wf_json_next(child))
                 wf_buffer_add_text(out, ", ");
         }
         wf_buffer_add_char(out, is_object ? '}' : ']');
@@ -51,15 +51,15 @@ static void write_json(struct wf_buffer *out, const cJSON *item)
 }
 
 /* The types, other than WF_JSON, that hold `item` exactly. */
-static unsigned fitting_types(const cJSON *item)
+static unsigned fitting_types(const struct wf_json *item)
 {
-    if (cJSON_IsString(item))
+    if (wf_json_is_string(item))
         return TYPE_BIT(WF_STRING);
-    if (cJSON_IsBool(item))
+    if (wf_json_is_bool(item))
         return TYPE_BIT(WF_BOOL);
-    if (cJSON_IsArray(item))
+    if (wf_json_is_array(item))
         return TYPE_BIT(WF_ARRAY);
-    if (!cJSON_IsNumber(item))
+    if (!wf_json_is_number(item))
         return 0;
     if (!is_spelled_whole(item))
         return TYPE_BIT(WF_F64);
@@ -83,18 +83,20 @@ static enum wf_type best_type(unsigned types)
     return WF_JSON;
 }
 
-static void encode(struct wf_buffer *out, const cJSON *item, enum wf_type type);
+static void encode(struct wf_buffer *out, const struct wf_json *item, enum wf_type type);
 
 /* What the value borrows is in `item` or is written to `bytes`, which starts empty. */
-static struct wf_value to_value(const cJSON *item, enum wf_type type, struct wf_buffer *bytes)
+static struct wf_value to_value(const struct wf_json *item, enum wf_type type,
+                                struct wf_buffer *bytes)
 {
     struct wf_value value = {.type = type};
     if (type == WF_ARRAY) {
         unsigned types = ~0U;
         uint64_t count = 0;
-        for (const cJSON *element = item->child; element; element = element->next, count++)
+        for (const struct wf_json *element = wf_json_first(item); element;
+             element = wf_json_next(element), count++)
             types &= fitting_types(element);
-        for (const cJSON *element = item->child; element; element = element->next)
+        WF_JSON_EACH(element, item)
             encode(bytes, element, best_type(types));
         return wf_value_array(best_type(types), count, bytes->data, bytes->bytes);
     }
@@ -104,18 +106,18 @@ static struct wf_value to_value(const cJSON *item, enum wf_type type, struct wf_
     } else if (type == WF_STRING) {
         value.string = wf_json_string(item);
     } else if (type == WF_BOOL) {
-        value.natural = cJSON_IsTrue(item) != 0;
+        value.natural = wf_json_is_true(item) != 0;
     } else if (type == WF_I64) {
         wf_json_integer(item, &value.integer);
     } else if (type == WF_U64) {
         wf_json_natural(item, &value.natural);
     } else {
-        value.f64 = item->valuedouble;
+        value.f64 = wf_json_number(item);
     }
     return value;
 }
 
-static void encode(struct wf_buffer *out, const cJSON *item, enum wf_type type)
+static void encode(struct wf_buffer *out, const struct wf_json *item, enum wf_type type)
 {
     struct wf_buffer bytes = {0};
     struct wf_value value = to_value(item, type, &bytes);
@@ -126,7 +128,7 @@ static void encode(struct wf_buffer *out, const cJSON *item, enum wf_type type)
     wf_buffer_free(&bytes);
 }
 
-static bool add_key(struct wf_model *model, struct wf_str name, const cJSON *item,
+static bool add_key(struct wf_model *model, struct wf_str name, const struct wf_json *item,
                     struct wf_error *error)
 {
     enum wf_type type = best_type(fitting_types(item));
@@ -144,17 +146,18 @@ static bool add_key(struct wf_model *model, struct wf_str name, const cJSON *ite
     return wf_model_add_key(model, (struct wf_str){kept, name.bytes}, value, error);
 }
 
-bool wf_json_add_keys(struct wf_model *model, struct wf_str name, const cJSON *item,
+bool wf_json_add_keys(struct wf_model *model, struct wf_str name, const struct wf_json *item,
                       struct wf_error *error)
 {
     /* Under a very long name an object stays whole, or each of its members would repeat the name.
      */
-    if (!cJSON_IsObject(item) || !item->child || name.bytes > WF_NAME_MAX_BYTES)
+    if (!wf_json_is_object(item) || !wf_json_first(item) || name.bytes > WF_NAME_MAX_BYTES)
         return add_key(model, name, item, error);
 
     struct wf_buffer path = {0};
     bool ok = true;
-    for (const cJSON *member = item->child; member && ok; member = member->next) {
+    for (const struct wf_json *member = wf_json_first(item); member && ok;
+         member = wf_json_next(member)) {
         struct wf_str last = wf_json_name(member);
         path.bytes = 0;
         wf_buffer_add(&path, name.data, name.bytes);

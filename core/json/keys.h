@@ -5,7 +5,7 @@
 #include "core/json/json.h"
 
 /* Adds a key `name`, or for an object one key `name.path.to.value` for each value within it. */
-bool wf_json_add_keys(struct wf_model *model, struct wf_str name, const cJSON *item,
+bool wf_json_add_keys(struct wf_model *model, struct wf_str name, const struct wf_json *item,
                       struct wf_error *error);
 
 #endif

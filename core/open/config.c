@@ -2,20 +2,20 @@
 
 #include "core/json/keys.h"
 
-static struct wf_str architecture_in(const cJSON *config)
+static struct wf_str architecture_in(const struct wf_json *config)
 {
     struct wf_str name = wf_json_string(wf_json_get(config, "model_type"));
     if (name.bytes == 0)
-        name = wf_json_string(cJSON_GetArrayItem(wf_json_get(config, "architectures"), 0));
+        name = wf_json_string(wf_json_at(wf_json_get(config, "architectures"), 0));
     if (name.bytes == 0)
         name = wf_json_string(wf_json_get(config, "_class_name"));
     return name;
 }
 
-bool wf_config_apply(struct wf_search *search, const cJSON *config, const char *prefix)
+bool wf_config_apply(struct wf_search *search, const struct wf_json *config, const char *prefix)
 {
     struct wf_model *model = search->model;
-    if (!config || !config->child)
+    if (!config || !wf_json_first(config))
         return true;
     if (model->architecture.bytes == 0) {
         struct wf_str name = architecture_in(config);

@@ -6,6 +6,6 @@
 #include "core/open/search.h"
 
 /* Adds the keys `PREFIXconfig.*`, and the architecture if there is none yet. Takes NULL. */
-bool wf_config_apply(struct wf_search *search, const cJSON *config, const char *prefix);
+bool wf_config_apply(struct wf_search *search, const struct wf_json *config, const char *prefix);
 
 #endif

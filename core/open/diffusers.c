@@ -5,9 +5,9 @@
 #include "core/open/layouts.h"
 
 /* An unused component is [null, null]. */
-static bool is_component(const cJSON *member)
+static bool is_component(const struct wf_json *member)
 {
-    return cJSON_IsArray(member) && cJSON_IsString(member->child) &&
+    return wf_json_is_array(member) && wf_json_is_string(wf_json_first(member)) &&
            !wf_str_starts_with(wf_json_name(member), "_");
 }
 
@@ -42,14 +42,15 @@ bool wf_diffusers_load(struct wf_search *search, const char *folder)
 {
     struct wf_model *model = search->model;
     const char *path = wf_search_join(search, folder, WF_DIFFUSERS_INDEX);
-    const cJSON *index =
+    const struct wf_json *index =
         path ? wf_json_parse_file(path, &model->access, &search->scratch, search->error) : NULL;
     if (!index || !wf_config_apply(search, index, ""))
         return false;
 
     struct wf_map seen = {0};
     bool ok = true;
-    for (const cJSON *member = index->child; member && ok; member = member->next) {
+    for (const struct wf_json *member = wf_json_first(index); member && ok;
+         member = wf_json_next(member)) {
         struct wf_str name = wf_json_name(member);
         if (is_component(member) && !wf_map_get(&seen, name))
             ok = wf_map_put(&seen, name, &seen) ? load_component(search, folder, path, name)

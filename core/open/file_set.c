@@ -30,10 +30,10 @@ bool wf_file_set_of_one(struct wf_search *search, const char *path, struct wf_fi
 static bool check_present(struct wf_search *search, const struct wf_file_set *set,
                           const char *blamed)
 {
-    struct wf_mention missing = {0};
+    struct wf_name_list missing = {0};
     for (size_t i = 0; i < set->count; i++)
         if (wf_path_is_missing(set->paths[i]))
-            wf_mention_add(&missing, wf_path_name(set->paths[i]));
+            wf_name_list_add(&missing, wf_path_name(set->paths[i]));
     if (missing.count == 0)
         return true;
     return wf_fail(search->error,
@@ -43,19 +43,19 @@ static bool check_present(struct wf_search *search, const struct wf_file_set *se
                    missing.text);
 }
 
-const cJSON *wf_file_set_read_index(struct wf_search *search, const char *path,
-                                    struct wf_access *access, struct wf_file_set *set)
+const struct wf_json *wf_file_set_read_index(struct wf_search *search, const char *path,
+                                             struct wf_access *access, struct wf_file_set *set)
 {
     if (!start_set(search, path, 0, set))
         return NULL;
-    const cJSON *root = wf_json_parse_file(path, access, &search->scratch, search->error);
-    const cJSON *weight_map = wf_json_get(root, "weight_map");
+    const struct wf_json *root = wf_json_parse_file(path, access, &search->scratch, search->error);
+    const struct wf_json *weight_map = wf_json_get(root, "weight_map");
     set->index_path = path;
-    set->weight_map = cJSON_IsObject(weight_map) ? weight_map : NULL;
+    set->weight_map = wf_json_is_object(weight_map) ? weight_map : NULL;
     return root;
 }
 
-struct wf_str wf_file_set_entry(const cJSON *member)
+struct wf_str wf_file_set_entry(const struct wf_json *member)
 {
     struct wf_str name = wf_json_string(member);
     while (wf_str_starts_with(name, "./"))
@@ -63,8 +63,8 @@ struct wf_str wf_file_set_entry(const cJSON *member)
     return name;
 }
 
-static bool add_entry(struct wf_search *search, struct wf_file_set *set, const cJSON *member,
-                      struct wf_map *seen)
+static bool add_entry(struct wf_search *search, struct wf_file_set *set,
+                      const struct wf_json *member, struct wf_map *seen)
 {
     struct wf_str name = wf_file_set_entry(member);
     if (wf_map_get(seen, name))
@@ -89,14 +89,14 @@ static int compare_paths(const void *a, const void *b)
 
 bool wf_file_set_follow_index(struct wf_search *search, struct wf_file_set *set)
 {
-    if (!set->weight_map || !set->weight_map->child)
+    if (!set->weight_map || !wf_json_first(set->weight_map))
         return wf_fail(search->error, "%s: the index has no weight_map, or an empty one",
                        set->index_path);
-    set->paths =
-        wf_search_alloc(search, (uint64_t)cJSON_GetArraySize(set->weight_map), sizeof *set->paths);
+    set->paths = wf_search_alloc(search, wf_json_count(set->weight_map), sizeof *set->paths);
     struct wf_map seen = {0};
     bool ok = set->paths != NULL;
-    for (const cJSON *member = set->weight_map->child; member && ok; member = member->next)
+    for (const struct wf_json *member = wf_json_first(set->weight_map); member && ok;
+         member = wf_json_next(member))
         ok = add_entry(search, set, member, &seen);
     wf_map_free(&seen);
     if (!ok)
@@ -143,9 +143,9 @@ bool wf_file_set_by_number(struct wf_search *search, const char *path, struct wf
     return check_present(search, set, path);
 }
 
-static bool names_file(const cJSON *weight_map, const char *name)
+static bool names_file(const struct wf_json *weight_map, const char *name)
 {
-    for (const cJSON *member = weight_map ? weight_map->child : NULL; member; member = member->next)
+    WF_JSON_EACH(member, weight_map)
         if (wf_str_is(wf_file_set_entry(member), name))
             return true;
     return false;

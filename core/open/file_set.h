@@ -17,7 +17,7 @@ struct wf_file_set {
 
     /* With an index. */
     const char *index_path;
-    const cJSON *weight_map;
+    const struct wf_json *weight_map;
 };
 
 bool wf_file_set_of_one(struct wf_search *search, const char *path, struct wf_file_set *set);
@@ -26,11 +26,11 @@ bool wf_file_set_of_one(struct wf_search *search, const char *path, struct wf_fi
  * Reads an index and returns its tree, leaving `weight_map` NULL if the JSON is something else.
  * `access` is the model's, or a copy where the index may turn out to be another model's.
  */
-const cJSON *wf_file_set_read_index(struct wf_search *search, const char *path,
-                                    struct wf_access *access, struct wf_file_set *set);
+const struct wf_json *wf_file_set_read_index(struct wf_search *search, const char *path,
+                                             struct wf_access *access, struct wf_file_set *set);
 
 /* The file in which a member of `weight_map` places its tensor, relative to the folder. */
-struct wf_str wf_file_set_entry(const cJSON *member);
+struct wf_str wf_file_set_entry(const struct wf_json *member);
 
 /* Checks the entries of an index that was read, and sets `paths` from them. */
 bool wf_file_set_follow_index(struct wf_search *search, struct wf_file_set *set);

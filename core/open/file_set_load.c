@@ -46,7 +46,7 @@ static bool read_placements(struct loader *loader)
 {
     struct wf_search *search = loader->search;
     const struct wf_file_set *set = loader->set;
-    for (const cJSON *member = set->weight_map->child; member; member = member->next) {
+    WF_JSON_EACH(member, set->weight_map) {
         const char *path = wf_search_join(search, set->folder, wf_file_set_entry(member).data);
         struct placement *placement = path ? wf_search_alloc(search, 1, sizeof *placement) : NULL;
         if (!placement || !wf_map_put(&loader->placements, wf_json_name(member), placement))
@@ -56,7 +56,7 @@ static bool read_placements(struct loader *loader)
     return true;
 }
 
-static void warn_of_tensors(const struct loader *loader, const struct wf_mention *names,
+static void warn_of_tensors(const struct loader *loader, const struct wf_name_list *names,
                             const char *trouble)
 {
     if (names->count > 0)
@@ -71,29 +71,29 @@ static bool apply_index(struct loader *loader)
     if (!read_placements(loader))
         return false;
 
-    struct wf_mention stale = {0};
-    struct wf_mention unlisted = {0};
+    struct wf_name_list stale = {0};
+    struct wf_name_list unlisted = {0};
     uint32_t kept = loader->first_tensor;
     for (uint32_t i = kept; i < model->tensor_count; i++) {
         struct wf_tensor *tensor = model->tensors[i];
         struct placement *placement = wf_map_get(&loader->placements, tensor->name.stored);
         if (placement && placement->source != tensor->source) {
-            wf_mention_add(&stale, WF_ESCAPED(tensor->name.stored));
+            wf_name_list_add(&stale, WF_ESCAPED(tensor->name.stored));
             continue;
         }
         if (placement)
             placement->is_found = true;
         else
-            wf_mention_add(&unlisted, WF_ESCAPED(tensor->name.stored));
+            wf_name_list_add(&unlisted, WF_ESCAPED(tensor->name.stored));
         model->tensors[kept++] = tensor;
     }
     model->tensor_count = kept;
 
-    struct wf_mention absent = {0};
-    for (const cJSON *member = loader->set->weight_map->child; member; member = member->next) {
+    struct wf_name_list absent = {0};
+    WF_JSON_EACH(member, loader->set->weight_map) {
         const struct placement *placement = wf_map_get(&loader->placements, wf_json_name(member));
         if (!placement->is_found)
-            wf_mention_add(&absent, WF_ESCAPED(wf_json_name(member)));
+            wf_name_list_add(&absent, WF_ESCAPED(wf_json_name(member)));
     }
     warn_of_tensors(loader, &stale,
                     "stale copies in other shards than the index names are left out");

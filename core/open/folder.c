@@ -138,8 +138,7 @@ static bool survey_index(struct survey *survey, const char *name)
     if (!wf_file_set_read_index(search, candidate->path, &(struct wf_access){0}, &set))
         return wf_json_is_unusable(search->error);
 
-    for (const cJSON *member = set.weight_map ? set.weight_map->child : NULL; member;
-         member = member->next) {
+    WF_JSON_EACH(member, set.weight_map) {
         struct wf_str shard = wf_file_set_entry(member);
         if (wf_map_get(&survey->claimed, shard) == candidate)
             continue;
@@ -326,13 +325,13 @@ static bool decide(const struct survey *survey, struct wf_file_set *set)
         if (merit(each) > merit(best))
             best = each;
 
-    struct wf_mention rivals = {0};
-    struct wf_mention passed_over = {0};
+    struct wf_name_list rivals = {0};
+    struct wf_name_list passed_over = {0};
     for (const struct candidate *each = survey->first; each; each = each->next) {
         enum verdict verdict = each == best ? VERDICT_RIVAL : judge(best, each);
         if (verdict != VERDICT_SILENT)
-            wf_mention_add(verdict == VERDICT_RIVAL ? &rivals : &passed_over,
-                           wf_path_name(each->path));
+            wf_name_list_add(verdict == VERDICT_RIVAL ? &rivals : &passed_over,
+                             wf_path_name(each->path));
     }
     /* Where nothing holds weights, loading the best says what it is instead. */
     if (rivals.count > 1 && best->has_weights) {

@@ -40,11 +40,11 @@ const char *wf_hub_cache_snapshot(struct wf_search *search, const char *folder)
     struct wf_listing listing;
     if (!read_ref(search, main_ref, commit) || !wf_search_list(search, snapshots, &listing))
         return NULL;
-    struct wf_mention all = {0};
+    struct wf_name_list all = {0};
     for (size_t i = 0; i < listing.count; i++) {
         if (strcmp(listing.names[i], commit) == 0)
             return wf_search_join(search, snapshots, commit);
-        wf_mention_add(&all, listing.names[i]);
+        wf_name_list_add(&all, listing.names[i]);
     }
 
     if (listing.count == 1) {

@@ -13,7 +13,7 @@ const char *wf_hub_cache_snapshot(struct wf_search *search, const char *folder);
 /* Loads each model of a folder that holds a WF_DIFFUSERS_INDEX. */
 bool wf_diffusers_load(struct wf_search *search, const char *folder);
 
-bool wf_ollama_is_manifest(const cJSON *root);
-bool wf_ollama_load(struct wf_search *search, const char *path, const cJSON *manifest);
+bool wf_ollama_is_manifest(const struct wf_json *root);
+bool wf_ollama_load(struct wf_search *search, const char *path, const struct wf_json *manifest);
 
 #endif

@@ -16,13 +16,13 @@
 #define DIGEST_PREFIX "sha256:"
 #define DIGEST_DIGITS 64
 
-bool wf_ollama_is_manifest(const cJSON *root)
+bool wf_ollama_is_manifest(const struct wf_json *root)
 {
-    return wf_json_get(cJSON_GetArrayItem(wf_json_get(root, "layers"), 0), "mediaType") != NULL;
+    return wf_json_get(wf_json_at(wf_json_get(root, "layers"), 0), "mediaType") != NULL;
 }
 
 /* "model", "projector" and so on. */
-static const char *kind_of(const cJSON *layer)
+static const char *kind_of(const struct wf_json *layer)
 {
     struct wf_str type = wf_json_string(wf_json_get(layer, "mediaType"));
     return wf_str_starts_with(type, MEDIA_PREFIX) ? type.data + strlen(MEDIA_PREFIX) : "";
@@ -63,7 +63,7 @@ static const char *find_blobs(struct wf_search *search, const char *manifest_pat
 }
 
 static const char *blob_of(struct wf_search *search, const char *manifest_path, const char *blobs,
-                           const cJSON *layer)
+                           const struct wf_json *layer)
 {
     struct wf_str digest = wf_json_string(wf_json_get(layer, "digest"));
     size_t prefix_bytes = strlen(DIGEST_PREFIX);
@@ -88,22 +88,22 @@ static void warn_if_packed(struct wf_model *model, const char *path)
     }
 }
 
-static bool has_model_layer(const cJSON *layers)
+static bool has_model_layer(const struct wf_json *layers)
 {
-    for (const cJSON *layer = layers->child; layer; layer = layer->next)
+    WF_JSON_EACH(layer, layers)
         if (strcmp(kind_of(layer), "model") == 0)
             return true;
     return false;
 }
 
-static bool gather_layers(struct wf_search *search, const char *path, const cJSON *layers,
+static bool gather_layers(struct wf_search *search, const char *path, const struct wf_json *layers,
                           struct wf_file_set *set)
 {
     const char *blobs = find_blobs(search, path);
     if (!blobs)
         return false;
     bool wants_one = has_model_layer(layers);
-    for (const cJSON *layer = layers->child; layer; layer = layer->next) {
+    WF_JSON_EACH(layer, layers) {
         const char *kind = kind_of(layer);
         if (!holds_weights(kind))
             continue;
@@ -123,11 +123,11 @@ static bool gather_layers(struct wf_search *search, const char *path, const cJSO
            wf_fail(search->error, "%s: the Ollama manifest has no model layer", path);
 }
 
-bool wf_ollama_load(struct wf_search *search, const char *path, const cJSON *manifest)
+bool wf_ollama_load(struct wf_search *search, const char *path, const struct wf_json *manifest)
 {
-    const cJSON *layers = wf_json_get(manifest, "layers");
+    const struct wf_json *layers = wf_json_get(manifest, "layers");
     struct wf_file_set set = {
-        .paths = wf_search_alloc(search, (uint64_t)cJSON_GetArraySize(layers), sizeof *set.paths),
+        .paths = wf_search_alloc(search, wf_json_count(layers), sizeof *set.paths),
     };
     if (!set.paths || !gather_layers(search, path, layers, &set) ||
         !wf_file_set_load(search, &set, ""))

@@ -18,7 +18,7 @@ static bool load_set(struct wf_search *search, const struct wf_file_set *set, co
 static bool refuse_folder(struct wf_search *search, const char *folder)
 {
     struct wf_listing listing;
-    struct wf_mention subfolders = {0};
+    struct wf_name_list subfolders = {0};
     if (!wf_search_list(search, folder, &listing))
         return false;
     for (size_t i = 0; i < listing.count; i++) {
@@ -26,7 +26,7 @@ static bool refuse_folder(struct wf_search *search, const char *folder)
         if (!path)
             return false;
         if (wf_path_is_folder(path))
-            wf_mention_add(&subfolders, listing.names[i]);
+            wf_name_list_add(&subfolders, listing.names[i]);
     }
     return wf_fail(search->error, "%s: no model file is in this folder%s%s", folder,
                    subfolders.count > 0 ? "; its subfolders are " : "", subfolders.text);
@@ -71,7 +71,7 @@ static bool load_json(struct wf_search *search, const char *path, struct wf_str 
         return folder && load_folder(search, folder);
     }
     struct wf_file_set set;
-    const cJSON *root = wf_file_set_read_index(search, path, &search->model->access, &set);
+    const struct wf_json *root = wf_file_set_read_index(search, path, &search->model->access, &set);
     if (!root)
         return false;
     if (wf_ollama_is_manifest(root))

@@ -92,17 +92,17 @@ bool wf_path_stays_inside(struct wf_str name)
            !memmem(name.data, name.bytes, "/../", 4) && !wf_str_strip_suffix(&name, "/..");
 }
 
-void wf_mention_add(struct wf_mention *mention, const char *name)
+void wf_name_list_add(struct wf_name_list *list, const char *name)
 {
-    char *end = mention->text + mention->bytes;
-    size_t room = sizeof mention->text - mention->bytes;
-    bool is_first = mention->count++ == 0;
-    bool fits = mention->bytes + strlen(name) < WF_MESSAGE_BYTES / 2;
-    if (is_first || (fits && mention->kept + 1 == mention->count)) {
+    char *end = list->text + list->bytes;
+    size_t room = sizeof list->text - list->bytes;
+    bool is_first = list->count++ == 0;
+    bool fits = list->bytes + strlen(name) < WF_MESSAGE_BYTES / 2;
+    if (is_first || (fits && list->kept + 1 == list->count)) {
         (void)snprintf(end, room, "%s%.*s", is_first ? "" : ", ", WF_MESSAGE_BYTES / 2, name);
-        mention->bytes += strlen(end);
-        mention->kept++;
+        list->bytes += strlen(end);
+        list->kept++;
     } else {
-        (void)snprintf(end, room, " and %zu more", mention->count - mention->kept);
+        (void)snprintf(end, room, " and %zu more", list->count - list->kept);
     }
 }

@@ -44,13 +44,13 @@ bool wf_path_is_folder(const char *path);
 bool wf_path_stays_inside(struct wf_str name);
 
 /* Names for a message. A zeroed one is empty. It keeps as many as fit, and counts the rest. */
-struct wf_mention {
+struct wf_name_list {
     size_t count;
     size_t kept;
     size_t bytes;
     char text[WF_MESSAGE_BYTES / 2 + 64];
 };
 
-void wf_mention_add(struct wf_mention *mention, const char *name);
+void wf_name_list_add(struct wf_name_list *list, const char *name);
 
 #endif

@@ -1,7 +1,7 @@
 #include "fs/commands/diff_progress.h"
 
 #include <stdio.h>
-#include <time.h>
+
 #include <unistd.h>
 
 #define REDRAW_SECONDS 0.1
@@ -11,9 +11,7 @@
 
 static double now(void)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+    return (double)wf_now() / 1e9;
 }
 
 struct wf_progress wf_progress_begin(void)
@@ -21,12 +19,13 @@ struct wf_progress wf_progress_begin(void)
     return (struct wf_progress){.enabled = isatty(STDERR_FILENO), .began = now()};
 }
 
+/* Stands in for a cancel, which is asked often enough. It never cancels. */
 static bool redraw(void *context)
 {
     struct wf_progress *progress = context;
     double time = now();
     if (progress->total_elements == 0 || time - progress->drawn < REDRAW_SECONDS)
-        return true;
+        return false;
     progress->drawn = time;
 
     const struct wf_pass *pass = progress->current;
@@ -40,7 +39,7 @@ static bool redraw(void *context)
                  (time - progress->began) * (1 - share) / share);
     fprintf(stderr, "\rcomparing [%-*s] %3d%%  %-20s", BAR_WIDTH, bar, (int)(100 * share),
             estimate);
-    return true;
+    return false;
 }
 
 bool wf_progress_follow(struct wf_progress *progress, struct wf_pass *pass, struct wf_error *error)
@@ -49,7 +48,7 @@ bool wf_progress_follow(struct wf_progress *progress, struct wf_pass *pass, stru
         return wf_pass_wait(pass, NULL, error);
     progress->current = pass;
     redraw(progress);
-    bool ok = wf_pass_wait(pass, &(struct wf_patience){redraw, progress}, error);
+    bool ok = wf_pass_wait(pass, &(struct wf_cancel){redraw, progress}, error);
     progress->done_elements += pass->plan.tensor->elements;
     return ok;
 }

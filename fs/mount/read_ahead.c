@@ -47,7 +47,7 @@ static uint64_t extend_run(struct wf_node file, uint64_t start, uint64_t end)
     return run;
 }
 
-bool wf_read_ahead_notice(struct wf_stream_read *read, const struct wf_daemon *daemon,
+bool wf_read_ahead_notice(struct wf_sequential_read *read, const struct wf_daemon *daemon,
                           struct wf_node file, uint64_t offset, size_t bytes)
 {
     if (wf_node_cost(file) != WF_COST_BULK || daemon->decoder->threads < 2 ||
@@ -55,7 +55,7 @@ bool wf_read_ahead_notice(struct wf_stream_read *read, const struct wf_daemon *d
         return false;
 
     struct wf_error left_for_the_read;
-    *read = (struct wf_stream_read){.daemon = daemon, .file = file, .start = offset};
+    *read = (struct wf_sequential_read){.daemon = daemon, .file = file, .start = offset};
     if (!wf_tree_size(daemon->tree, file, &read->file_bytes, &left_for_the_read) ||
         offset >= read->file_bytes)
         return false;
@@ -65,12 +65,12 @@ bool wf_read_ahead_notice(struct wf_stream_read *read, const struct wf_daemon *d
     return (offset == 0 ? read->end : read->run_bytes) >= LEAST_RUN_BYTES;
 }
 
-static uint64_t chunk_index(const struct wf_stream_read *read, uint64_t offset)
+static uint64_t chunk_index(const struct wf_sequential_read *read, uint64_t offset)
 {
     return (uint64_t)read->file.item << CHUNK_NUMBER_BITS | offset / CHUNK_BYTES;
 }
 
-bool wf_read_ahead_answer(const struct wf_stream_read *read, fuse_req_t request)
+bool wf_read_ahead_answer(const struct wf_sequential_read *read, fuse_req_t request)
 {
     struct wf_cache *cache = read->daemon->decoder->cache;
     const char *chunks[WF_MAX_REPLY_PARTS];
@@ -99,7 +99,7 @@ bool wf_read_ahead_answer(const struct wf_stream_read *read, fuse_req_t request)
 }
 
 struct chunk_source {
-    const struct wf_stream_read *read;
+    const struct wf_sequential_read *read;
     uint64_t offset;
 };
 
@@ -110,7 +110,7 @@ static bool fill_chunk(const struct wf_chunk_request *request, void *data, struc
     return wf_tree_read(source->read->daemon->tree, source->read->file, &range, error);
 }
 
-void wf_read_ahead_continue(const struct wf_stream_read *read, bool was_covered)
+void wf_read_ahead_continue(const struct wf_sequential_read *read, bool was_covered)
 {
     uint64_t chunk_number = read->end / CHUNK_BYTES;
     bool enters_chunk = read->start == 0 || read->start / CHUNK_BYTES != chunk_number;

@@ -8,7 +8,7 @@
 #include "fs/mount/daemon.h"
 
 /* A read that goes on where earlier ones ended. */
-struct wf_stream_read {
+struct wf_sequential_read {
     const struct wf_daemon *daemon;
     struct wf_node file;
     uint64_t file_bytes;
@@ -18,13 +18,13 @@ struct wf_stream_read {
 };
 
 /* Takes note of a read. If it belongs to a run that is worth reading ahead of, describes it. */
-bool wf_read_ahead_notice(struct wf_stream_read *read, const struct wf_daemon *daemon,
+bool wf_read_ahead_notice(struct wf_sequential_read *read, const struct wf_daemon *daemon,
                           struct wf_node file, uint64_t offset, size_t bytes);
 
 /* Replies straight from what was read ahead, if that covers the read. */
-bool wf_read_ahead_answer(const struct wf_stream_read *read, fuse_req_t request);
+bool wf_read_ahead_answer(const struct wf_sequential_read *read, fuse_req_t request);
 
 /* Call it after replying, with what wf_read_ahead_answer returned. */
-void wf_read_ahead_continue(const struct wf_stream_read *read, bool was_covered);
+void wf_read_ahead_continue(const struct wf_sequential_read *read, bool was_covered);
 
 #endif

@@ -48,7 +48,7 @@ static void answer_afresh(fuse_req_t request, struct wf_node file, uint64_t offs
 
 void wf_reads_answer(fuse_req_t request, struct wf_node file, uint64_t offset, size_t bytes)
 {
-    struct wf_stream_read read;
+    struct wf_sequential_read read;
     if (!wf_read_ahead_notice(&read, fuse_req_userdata(request), file, offset, bytes)) {
         answer_afresh(request, file, offset, bytes);
         return;

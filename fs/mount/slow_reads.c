@@ -36,14 +36,19 @@ static bool is_wanted(void *context)
 }
 
 /* Pages need the whole range: the kernel would take a reply that ends early for the file's end. */
+static bool is_cancelled(void *context)
+{
+    return !is_wanted(context);
+}
+
 static bool gather(struct parked *parked, size_t *done, struct wf_error *error)
 {
     const struct wf_daemon *daemon = fuse_req_userdata(parked->request);
-    struct wf_patience patience = {is_wanted, parked};
+    struct wf_cancel cancel = {is_cancelled, parked};
     struct wf_read read;
     do {
         read = (struct wf_read){parked->offset + *done, parked->bytes - *done, parked->data + *done,
-                                &patience};
+                                &cancel};
         if (!wf_tree_read(daemon->tree, parked->node, &read, error))
             return false;
         *done += read.bytes;
@@ -100,13 +105,8 @@ static void park(const struct parked *wanted)
     *parked = *wanted;
     count_parked(+1);
 
-    pthread_t thread;
-    int code = wf_thread_start(&thread, answer, parked);
-    if (code == 0) {
-        pthread_detach(thread);
+    if (wf_thread_start(NULL, answer, parked, &error))
         return;
-    }
-    wf_error_set_errno(&error, code, "cannot start a thread");
     wf_daemon_fail(wanted->request, &error);
     unpark(parked);
 }

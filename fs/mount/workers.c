@@ -22,7 +22,7 @@
 
 #define OPCODE_STATX 52 /* which older kernel headers lack */
 
-struct crew {
+struct workers {
     struct fuse_session *session;
     atomic_bool stopping;
     atomic_uint running;
@@ -91,28 +91,28 @@ bool wf_workers_greet(struct fuse_session *session, struct wf_error *error)
 
 static void *work(void *argument)
 {
-    struct crew *crew = argument;
+    struct workers *pool = argument;
     struct fuse_buf buffer = {0};
-    while (!crew->stopping) {
-        int result = serve_one(crew->session, &buffer);
+    while (!pool->stopping) {
+        int result = serve_one(pool->session, &buffer);
         if (result > 0 || result == -EINTR || result == -EAGAIN || result == -ENOMEM)
             continue;
         if (result < 0)
-            crew->failure = -result;
-        if (!atomic_exchange(&crew->stopping, true))
+            pool->failure = -result;
+        if (!atomic_exchange(&pool->stopping, true))
             kill(getpid(), SIGTERM);
     }
     free(buffer.mem);
     wf_reads_end_thread();
-    crew->running--;
+    pool->running--;
     return NULL;
 }
 
-static void dismiss(struct crew *crew, const pthread_t *workers, unsigned count)
+static void dismiss(struct workers *pool, const pthread_t *workers, unsigned count)
 {
     /* A nudge is lost if it comes just before the read, so repeat it. */
-    crew->stopping = true;
-    while (crew->running > 0) {
+    pool->stopping = true;
+    while (pool->running > 0) {
         for (unsigned i = 0; i < count; i++)
             pthread_kill(workers[i], NUDGE_SIGNAL);
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
@@ -132,18 +132,18 @@ bool wf_workers_run(struct fuse_session *session, struct wf_daemon *daemon, unsi
         return wf_fail_memory(error);
 
     wf_reply_start(session);
-    struct crew crew = {.session = session};
+    struct workers pool = {.session = session};
     unsigned started = 0;
     int refusal = 0;
     while (started < threads &&
-           (refusal = pthread_create(&workers[started], NULL, work, &crew)) == 0) {
+           (refusal = pthread_create(&workers[started], NULL, work, &pool)) == 0) {
         started++;
-        crew.running++;
+        pool.running++;
     }
     if (started > 0) {
         sigset_t signals = stop_signals();
         sigwait(&signals, &(int){0});
-        dismiss(&crew, workers, started);
+        dismiss(&pool, workers, started);
         wf_slow_reads_stop();
     }
     wf_reply_stop();
@@ -151,5 +151,5 @@ bool wf_workers_run(struct fuse_session *session, struct wf_daemon *daemon, unsi
 
     if (started == 0)
         return wf_fail_errno(error, refusal, "cannot start a thread");
-    return crew.failure == 0 || wf_fail_errno(error, crew.failure, "cannot read /dev/fuse");
+    return pool.failure == 0 || wf_fail_errno(error, pool.failure, "cannot read /dev/fuse");
 }

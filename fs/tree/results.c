@@ -47,10 +47,10 @@ static void trim_spare(struct wf_results *results, unsigned most)
     }
 }
 
-static void enter_spare(struct wf_results *results, const struct wf_study *study,
+static void enter_spare(struct wf_results *results, const struct wf_analysis *analysis,
                         struct wf_job *job)
 {
-    trim_spare(results, study->most_spare - 1);
+    trim_spare(results, analysis->most_spare - 1);
     TAILQ_INSERT_TAIL(&results->spare, job, in_spare);
     results->spare_count++;
 }
@@ -72,7 +72,7 @@ static struct wf_job *find_job(struct wf_results *results, uint32_t item)
 }
 
 /* The job is neither busy nor spare yet. */
-static struct wf_job *start_job(struct wf_results *results, const struct wf_study *study,
+static struct wf_job *start_job(struct wf_results *results, const struct wf_analysis *analysis,
                                 uint32_t item, struct wf_error *error)
 {
     struct wf_job *job = calloc(1, sizeof *job);
@@ -81,7 +81,7 @@ static struct wf_job *start_job(struct wf_results *results, const struct wf_stud
         return NULL;
     }
     job->item = item;
-    job->pass = study->plan(results->tree, item);
+    job->pass = analysis->plan(results->tree, item);
     LIST_INSERT_HEAD(&results->buckets[item % WF_RESULT_BUCKETS], job, in_bucket);
     if (wf_pass_start(results->tree->views->pool, job->pass, error))
         return job;
@@ -94,109 +94,110 @@ static bool is_remembered(const struct wf_results *results, uint32_t item)
     return results->remembered && results->is_remembered[item];
 }
 
-static bool remember(struct wf_results *results, const struct wf_study *study,
+static bool remember(struct wf_results *results, const struct wf_analysis *analysis,
                      const struct wf_job *job)
 {
     if (!results->remembered) {
         size_t count = results->tree->model->tensor_count;
-        results->remembered = calloc(count, study->remembered_bytes + sizeof(bool));
+        results->remembered = calloc(count, analysis->remembered_bytes + sizeof(bool));
         if (!results->remembered)
             return false;
-        results->is_remembered = (bool *)(results->remembered + count * study->remembered_bytes);
+        results->is_remembered = (bool *)(results->remembered + count * analysis->remembered_bytes);
     }
-    memcpy(results->remembered + job->item * study->remembered_bytes, job->result.data,
-           study->remembered_bytes);
+    memcpy(results->remembered + job->item * analysis->remembered_bytes, job->result.data,
+           analysis->remembered_bytes);
     results->is_remembered[job->item] = true;
     return true;
 }
 
-static bool conclude(struct wf_results *results, const struct wf_study *study, struct wf_job *job,
-                     struct wf_error *error)
+static bool conclude(struct wf_results *results, const struct wf_analysis *analysis,
+                     struct wf_job *job, struct wf_error *error)
 {
     if (job->concluded)
         return true;
     wf_buffer_free(&job->result);
-    study->conclude(job->pass, &job->result);
-    job->concluded =
-        !job->result.failed && (study->remembered_bytes == 0 || remember(results, study, job));
+    analysis->conclude(job->pass, &job->result);
+    job->concluded = !job->result.failed &&
+                     (analysis->remembered_bytes == 0 || remember(results, analysis, job));
     return job->concluded || wf_fail_memory(error);
 }
 
-static struct wf_job *acquire(struct wf_results *results, const struct wf_study *study,
-                              uint32_t item, const struct wf_patience *patience,
-                              struct wf_error *error)
+static struct wf_job *acquire(struct wf_results *results, const struct wf_analysis *analysis,
+                              uint32_t item, const struct wf_cancel *cancel, struct wf_error *error)
 {
-    while (study->most_busy > 0 && results->busy_count >= study->most_busy &&
+    while (analysis->most_busy > 0 && results->busy_count >= analysis->most_busy &&
            !find_job(results, item))
-        if (!wf_patience_wait(patience, &results->released, &results->lock, error))
+        if (!wf_cancel_wait(cancel, &results->released, &results->lock, error))
             return NULL;
 
     struct wf_job *job = find_job(results, item);
     if (job && job->readers == 0)
         leave_spare(results, job);
     if (!job)
-        job = start_job(results, study, item, error);
+        job = start_job(results, analysis, item, error);
     if (job && job->readers++ == 0)
         results->busy_count++;
     return job;
 }
 
-static void release(struct wf_results *results, const struct wf_study *study, struct wf_job *job)
+static void release(struct wf_results *results, const struct wf_analysis *analysis,
+                    struct wf_job *job)
 {
     if (--job->readers > 0)
         return;
     results->busy_count--;
     pthread_cond_broadcast(&results->released);
 
-    if (job->concluded && study->remembered_bytes == 0) {
+    if (job->concluded && analysis->remembered_bytes == 0) {
         wf_pass_free(job->pass);
         job->pass = NULL;
-        enter_spare(results, study, job);
+        enter_spare(results, analysis, job);
     } else {
         free_job(job);
     }
 }
 
-static bool read_job(struct wf_results *results, const struct wf_study *study, uint32_t item,
+static bool read_job(struct wf_results *results, const struct wf_analysis *analysis, uint32_t item,
                      const struct wf_read *read, struct wf_error *error)
 {
-    struct wf_job *job = acquire(results, study, item, read->patience, error);
+    struct wf_job *job = acquire(results, analysis, item, read->cancel, error);
     if (!job)
         return false;
     bool ok = job->concluded;
     if (!ok) {
         pthread_mutex_unlock(&results->lock);
-        ok = wf_pass_wait(job->pass, read->patience, error);
+        ok = wf_pass_wait(job->pass, read->cancel, error);
         pthread_mutex_lock(&results->lock);
-        ok = ok && conclude(results, study, job, error);
+        ok = ok && conclude(results, analysis, job, error);
     }
     if (ok)
         memcpy(read->out, job->result.data + read->offset, read->bytes);
-    release(results, study, job);
+    release(results, analysis, job);
     return ok;
 }
 
-const void *wf_results_recall(const struct wf_results *results, const struct wf_study *study,
+const void *wf_results_recall(const struct wf_results *results, const struct wf_analysis *analysis,
                               uint32_t item)
 {
-    return results->remembered + item * study->remembered_bytes;
+    return results->remembered + item * analysis->remembered_bytes;
 }
 
-bool wf_results_read(struct wf_results *results, const struct wf_study *study, uint32_t item,
+bool wf_results_read(struct wf_results *results, const struct wf_analysis *analysis, uint32_t item,
                      const struct wf_read *read, struct wf_error *error)
 {
     bool ok = true;
     pthread_mutex_lock(&results->lock);
     if (is_remembered(results, item))
-        memcpy(read->out, (const char *)wf_results_recall(results, study, item) + read->offset,
+        memcpy(read->out, (const char *)wf_results_recall(results, analysis, item) + read->offset,
                read->bytes);
     else
-        ok = read_job(results, study, item, read, error);
+        ok = read_job(results, analysis, item, read, error);
     pthread_mutex_unlock(&results->lock);
     return ok;
 }
 
-bool wf_results_prepare(struct wf_results *results, const struct wf_study *study, uint32_t item)
+bool wf_results_prepare(struct wf_results *results, const struct wf_analysis *analysis,
+                        uint32_t item)
 {
     pthread_mutex_lock(&results->lock);
     bool ready = is_remembered(results, item);
@@ -205,9 +206,9 @@ bool wf_results_prepare(struct wf_results *results, const struct wf_study *study
         ready = job->concluded || wf_pass_has_ended(job->pass);
     } else if (!ready) {
         struct wf_error ignored;
-        job = start_job(results, study, item, &ignored);
+        job = start_job(results, analysis, item, &ignored);
         if (job)
-            enter_spare(results, study, job);
+            enter_spare(results, analysis, job);
     }
     pthread_mutex_unlock(&results->lock);
     return ready;

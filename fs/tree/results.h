@@ -10,8 +10,8 @@
 
 #define WF_RESULT_BUCKETS 256
 
-/* How to come by a result. Use one study with one struct wf_results. */
-struct wf_study {
+/* How to come by a result. Use one analysis with one struct wf_results. */
+struct wf_analysis {
     /* NULL when memory runs out. */
     struct wf_pass *(*plan)(const struct wf_tree *tree, uint32_t item);
     void (*conclude)(const struct wf_pass *pass, struct wf_buffer *result);
@@ -36,21 +36,22 @@ struct wf_results {
 void wf_results_init(struct wf_results *results, const struct wf_tree *tree);
 void wf_results_destroy(struct wf_results *results);
 
-/* Waits for a result as long as `read` has patience, and copies that range of it, if any. */
-bool wf_results_read(struct wf_results *results, const struct wf_study *study, uint32_t item,
+/* Waits for a result unless `read` is cancelled, and copies that range of it, if any. */
+bool wf_results_read(struct wf_results *results, const struct wf_analysis *analysis, uint32_t item,
                      const struct wf_read *read, struct wf_error *error);
 
 /*
  * Starts a pass that will be wanted soon, unless there is one. Returns whether a read would need no
  * wait. Failures are left for that read to report.
  */
-bool wf_results_prepare(struct wf_results *results, const struct wf_study *study, uint32_t item);
+bool wf_results_prepare(struct wf_results *results, const struct wf_analysis *analysis,
+                        uint32_t item);
 
 /* Drops what was prepared and not read, unless a reader is waiting, who may be about to want it. */
 void wf_results_cancel_prepared(struct wf_results *results);
 
 /* A remembered result that has been read before. */
-const void *wf_results_recall(const struct wf_results *results, const struct wf_study *study,
+const void *wf_results_recall(const struct wf_results *results, const struct wf_analysis *analysis,
                               uint32_t item);
 
 #endif

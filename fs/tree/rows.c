@@ -22,7 +22,7 @@ static void work_ahead(const struct wf_tree *tree, const struct wf_rows *rows, s
     for (unsigned row = 0; row < WF_MOST_ROWS_AHEAD && range.bytes > 0; row++) {
         uint32_t item;
         wf_parts_take(rows->parts, &range, &item);
-        if (!wf_results_prepare(rows->results, rows->study, item)) {
+        if (!wf_results_prepare(rows->results, rows->analysis, item)) {
             unfinished++;
             bytes += tree->model->tensors[item]->raw_bytes;
         }
@@ -34,12 +34,12 @@ static void work_ahead(const struct wf_tree *tree, const struct wf_rows *rows, s
 static bool read_row(const struct wf_tree *tree, const struct wf_rows *rows, uint32_t item,
                      struct wf_read *read, struct wf_error *error)
 {
-    struct wf_read nothing = {.out = read->out, .patience = read->patience};
-    if (!wf_results_read(rows->results, rows->study, item, &nothing, error))
+    struct wf_read nothing = {.out = read->out, .cancel = read->cancel};
+    if (!wf_results_read(rows->results, rows->analysis, item, &nothing, error))
         return false;
     struct wf_buffer row = {0};
     rows->print(&row, tree->model->tensors[item],
-                wf_results_recall(rows->results, rows->study, item));
+                wf_results_recall(rows->results, rows->analysis, item));
     return wf_read_take_rendered(read, &row, error);
 }
 
@@ -57,7 +57,7 @@ bool wf_rows_read(const struct wf_tree *tree, const struct wf_rows *rows, struct
         uint32_t item;
         struct wf_read row = wf_parts_take(rows->parts, &rest, &item);
         size_t done = (size_t)(row.out - read->out);
-        bool due = done == 0 || wf_results_prepare(rows->results, rows->study, item);
+        bool due = done == 0 || wf_results_prepare(rows->results, rows->analysis, item);
         if (!due || !read_row(tree, rows, item, &row, error)) {
             read->bytes = done; /* the next read meets a failure again, and reports it */
             return done > 0;

@@ -9,7 +9,7 @@
 
 #define WF_MOST_ROWS_AHEAD 128
 
-/* For the study of a table: room for a few readers, each at another place. */
+/* For the analysis of a table: room for a few readers, each at another place. */
 #define WF_MOST_SPARE_ROWS (4 * WF_MOST_ROWS_AHEAD)
 
 struct wf_rows {
@@ -17,7 +17,7 @@ struct wf_rows {
     wf_part_bytes *row_bytes;
     void (*print)(struct wf_buffer *out, const struct wf_tensor *tensor, const void *result);
 
-    const struct wf_study *study; /* one that remembers */
+    const struct wf_analysis *analysis; /* one that remembers */
     struct wf_results *results;
     struct wf_parts *parts;
 };

@@ -36,7 +36,7 @@ struct wf_read {
     uint64_t offset;
     size_t bytes;
     char *out;
-    const struct wf_patience *patience; /* for a read that waits for a pass; may be NULL */
+    const struct wf_cancel *cancel; /* for a read that waits for a pass; may be NULL */
 };
 
 /* Borrows both. Starts no thread, so the process may still fork. */

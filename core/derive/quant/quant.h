@@ -3,17 +3,15 @@
 #ifndef WF_QUANT_H
 #define WF_QUANT_H
 
-#include "core/model/model.h"
-
-#include <cJSON.h>
+#include "core/json/json.h"
 
 /* A safetensors or PyTorch checkpoint whose shards are loaded, in a model that is not finished. */
 struct wf_checkpoint {
-    const char *folder;    /* NULL with -o single */
-    const cJSON *config;   /* config.json, or NULL */
-    uint32_t first_tensor; /* its tensors are model->tensors[first_tensor..] */
-    const char *prefix;    /* "" or "unet.", already on their names */
-    bool stored;           /* only find out whether it is quantized */
+    const char *folder;           /* NULL with -o single */
+    const struct wf_json *config; /* config.json, or NULL */
+    uint32_t first_tensor;        /* its tensors are model->tensors[first_tensor..] */
+    const char *prefix;           /* "" or "unet.", already on their names */
+    bool stored;                  /* only find out whether it is quantized */
 };
 
 /*

@@ -13,61 +13,61 @@ static const struct side_config {
     {"hf_quant_config.json", "quantization", "modelopt"},
 };
 
-const cJSON *wf_settings_find(const struct wf_map *object, const char *const *names)
+const struct wf_json *wf_settings_find(const struct wf_map *object, const char *const *names)
 {
     for (; *names; names++) {
-        const cJSON *item = wf_map_get(object, wf_str_of(*names));
-        if (item && !cJSON_IsNull(item))
+        const struct wf_json *item = wf_map_get(object, wf_str_of(*names));
+        if (item && !wf_json_is_null(item))
             return item;
     }
     return NULL;
 }
 
-bool wf_setting_is(const cJSON *item, const char *text)
+bool wf_setting_is(const struct wf_json *item, const char *text)
 {
     struct wf_str value = wf_json_string(item);
     return value.bytes == strlen(text) && strcasecmp(value.data, text) == 0;
 }
 
-uint64_t wf_setting_number(const cJSON *item)
+uint64_t wf_setting_number(const struct wf_json *item)
 {
     uint64_t number;
     return wf_json_natural(item, &number) ? number : 0;
 }
 
-bool wf_setting_pair(const cJSON *item, uint64_t *first, uint64_t *second)
+bool wf_setting_pair(const struct wf_json *item, uint64_t *first, uint64_t *second)
 {
-    const cJSON *head = cJSON_IsArray(item) ? item->child : NULL;
-    return head && wf_json_natural(head, first) && wf_json_natural(head->next, second) &&
-           !head->next->next;
+    const struct wf_json *head = wf_json_is_array(item) ? wf_json_first(item) : NULL;
+    return head && wf_json_natural(head, first) && wf_json_natural(wf_json_next(head), second) &&
+           wf_json_count(item) == 2;
 }
 
 /* Models with several towers keep it with the settings of the text model. */
-static const cJSON *find_object(const cJSON *config, const char *name)
+static const struct wf_json *find_object(const struct wf_json *config, const char *name)
 {
-    const cJSON *object = wf_json_get(config, name);
-    if (!cJSON_IsObject(object))
+    const struct wf_json *object = wf_json_get(config, name);
+    if (!wf_json_is_object(object))
         object = wf_json_get(wf_json_get(config, "text_config"), name);
-    return cJSON_IsObject(object) && object->child ? object : NULL;
+    return wf_json_is_object(object) && wf_json_first(object) ? object : NULL;
 }
 
-static const cJSON *find_main(const cJSON *config)
+static const struct wf_json *find_main(const struct wf_json *config)
 {
-    const cJSON *object = find_object(config, "quantization_config");
+    const struct wf_json *object = find_object(config, "quantization_config");
     return object ? object : find_object(config, "compression_config");
 }
 
-bool wf_settings_declared(const cJSON *config)
+bool wf_settings_declared(const struct wf_json *config)
 {
     return find_main(config) || find_object(config, "quantization");
 }
 
-static bool add_members(struct wf_map *map, const cJSON *object, struct wf_error *error)
+static bool add_members(struct wf_map *map, const struct wf_json *object, struct wf_error *error)
 {
-    if (!cJSON_IsObject(object))
+    if (!wf_json_is_object(object))
         return true;
-    for (cJSON *member = object->child; member; member = member->next)
-        if (!wf_map_put(map, wf_json_name(member), member))
+    WF_JSON_EACH(member, object)
+        if (!wf_map_put(map, wf_json_name(member), (void *)member))
             return wf_fail_memory(error);
     return true;
 }
@@ -84,7 +84,7 @@ static bool load_side_config(struct wf_settings *settings, struct wf_model *mode
 {
     for (const struct side_config *side = side_configs;
          side < side_configs + WF_COUNT(side_configs); side++) {
-        const cJSON *object;
+        const struct wf_json *object;
         if (settings->method.bytes > 0 && !wf_str_is(settings->method, side->method))
             continue;
         if (!wf_json_load_config(model, folder, side->file, &settings->arena, &object, error))
@@ -105,14 +105,14 @@ static bool load_side_config(struct wf_settings *settings, struct wf_model *mode
     return true;
 }
 
-static struct wf_recipe parse_recipe(const cJSON *weights)
+static struct wf_recipe parse_recipe(const struct wf_json *weights)
 {
-    const cJSON *strategy = wf_json_get(weights, "strategy");
-    const cJSON *order = wf_json_get(weights, "actorder");
+    const struct wf_json *strategy = wf_json_get(weights, "strategy");
+    const struct wf_json *order = wf_json_get(weights, "actorder");
     struct wf_recipe recipe = {
         .integer = !wf_setting_is(wf_json_get(weights, "type"), "float"),
-        .symmetric = !cJSON_IsFalse(wf_json_get(weights, "symmetric")),
-        .shuffled = cJSON_IsTrue(order) || wf_setting_is(order, "group"),
+        .symmetric = !wf_json_is_false(wf_json_get(weights, "symmetric")),
+        .shuffled = wf_json_is_true(order) || wf_setting_is(order, "group"),
         .bits = wf_setting_number(wf_json_get(weights, "num_bits")),
         .group_rows = 1,
         .group_columns = wf_setting_number(wf_json_get(weights, "group_size")),
@@ -142,8 +142,8 @@ static bool has_recipe(const struct wf_settings *settings, struct wf_recipe reci
 
 static void load_recipes(struct wf_settings *settings)
 {
-    const cJSON *groups = WF_SETTING(&settings->main, "config_groups");
-    for (const cJSON *group = groups ? groups->child : NULL; group; group = group->next) {
+    const struct wf_json *groups = WF_SETTING(&settings->main, "config_groups");
+    WF_JSON_EACH(group, groups) {
         struct wf_recipe recipe = parse_recipe(wf_json_get(group, "weights"));
         if (recipe.bits < 1 || recipe.bits > 8 || recipe.group_rows == 0 ||
             recipe.group_columns == 0 || has_recipe(settings, recipe))

@@ -28,7 +28,7 @@ struct wf_settings {
 };
 
 /* Whether config.json, which may be NULL, says that the checkpoint is quantized. */
-bool wf_settings_declared(const cJSON *config);
+bool wf_settings_declared(const struct wf_json *config);
 
 /* `settings` is zeroed. Free it whether or not this works. */
 bool wf_settings_load(struct wf_settings *settings, struct wf_model *model,
@@ -37,17 +37,17 @@ bool wf_settings_load(struct wf_settings *settings, struct wf_model *model,
 void wf_settings_free(struct wf_settings *settings);
 
 /* The value of the first of these names, which end with NULL, that is present and not null. */
-const cJSON *wf_settings_find(const struct wf_map *object, const char *const *names);
+const struct wf_json *wf_settings_find(const struct wf_map *object, const char *const *names);
 
 #define WF_SETTING(object, ...) wf_settings_find(object, (const char *const[]){__VA_ARGS__, NULL})
 
 /* Whether `item` is that string, in any case. */
-bool wf_setting_is(const cJSON *item, const char *text);
+bool wf_setting_is(const struct wf_json *item, const char *text);
 
 /* A whole number; 0 for anything else. */
-uint64_t wf_setting_number(const cJSON *item);
+uint64_t wf_setting_number(const struct wf_json *item);
 
 /* The two numbers of a list such as [128, 128]. */
-bool wf_setting_pair(const cJSON *item, uint64_t *first, uint64_t *second);
+bool wf_setting_pair(const struct wf_json *item, uint64_t *first, uint64_t *second);
 
 #endif

@@ -148,14 +148,14 @@ static bool read_window(struct reading *reading, struct wf_window window, float 
                         struct wf_error *error)
 {
     const struct wf_weight *weight = reading->weight;
-    struct wf_window grid = groups_of(reading, window);
+    struct wf_window covered = groups_of(reading, window);
     struct wf_groups groups;
-    if (!read_groups(reading, grid, &groups, error) ||
+    if (!read_groups(reading, covered, &groups, error) ||
         !wf_plane_read(reading->decoder, &weight->codes, window, &reading->stage, out, error))
         return false;
     for (size_t row = 0; row < window.rows; row++) {
-        size_t grid_row = (size_t)((window.row + row) / weight->group_rows - grid.row);
-        apply_groups(reading, wf_groups_from(groups, grid_row * grid.columns), window.column,
+        size_t group_row = (size_t)((window.row + row) / weight->group_rows - covered.row);
+        apply_groups(reading, wf_groups_from(groups, group_row * covered.columns), window.column,
                      window.columns, out + row * window.columns);
     }
     return true;

@@ -84,7 +84,7 @@ static uint64_t score(const struct wf_legacy_fit *fit)
 }
 
 /* What to blame if no family is believable. A header with too little after it was cut too. */
-static enum wf_legacy_end excuse(const struct wf_legacy_fit *fit)
+static enum wf_legacy_end likely_cause(const struct wf_legacy_fit *fit)
 {
     if (fit->end <= WF_LEGACY_HEADER_CUT)
         return fit->end;
@@ -109,7 +109,7 @@ static bool fail_for_fit(const struct wf_legacy_walk *walk, enum wf_legacy_end e
 static bool find_family(struct wf_legacy_walk *walk, struct wf_error *error)
 {
     struct wf_legacy_walk trial = *walk;
-    enum wf_legacy_end best_excuse = WF_LEGACY_MISFIT;
+    enum wf_legacy_end best_cause = WF_LEGACY_MISFIT;
     for (size_t i = 0; (trial.family = wf_legacy_family_at(i)); i++) {
         if (!(trial.family->group & walk->container->groups))
             continue;
@@ -117,10 +117,10 @@ static bool find_family(struct wf_legacy_walk *walk, struct wf_error *error)
             return false;
         if (score(&trial.fit) > score(&walk->fit))
             *walk = trial;
-        if (excuse(&trial.fit) > best_excuse)
-            best_excuse = excuse(&trial.fit);
+        if (likely_cause(&trial.fit) > best_cause)
+            best_cause = likely_cause(&trial.fit);
     }
-    return walk->family || fail_for_fit(walk, best_excuse, error);
+    return walk->family || fail_for_fit(walk, best_cause, error);
 }
 
 /* The large LLaMA models came as NAME, NAME.1 and so on, each with a slice of every matrix. */

@@ -14,7 +14,7 @@ static void conclude(const struct wf_pass *pass, struct wf_buffer *result)
     wf_buffer_add_uint(result, wf_checksum_result(pass), sizeof(uint64_t));
 }
 
-static const struct wf_study study = {
+static const struct wf_analysis analysis = {
     .plan = plan,
     .conclude = conclude,
     .remembered_bytes = sizeof(uint64_t),
@@ -41,7 +41,7 @@ static struct wf_rows rows_of(struct wf_views *views)
         .header = "",
         .row_bytes = row_bytes,
         .print = print_row,
-        .study = &study,
+        .analysis = &analysis,
         .results = &views->checksums,
         .parts = &views->checksum_rows,
     };

@@ -1,5 +1,5 @@
 /* views/heatmap/<name>.png: the largest magnitude in each cell, against that of a typical cell. */
-#include "core/analysis/grid.h"
+#include "core/analysis/heat.h"
 #include "fs/tree/png.h"
 #include "fs/tree/views/views.h"
 
@@ -38,7 +38,7 @@ static const struct stop {
 #define RAMP_OCTAVES (stops[WF_COUNT(stops) - 1].octaves - stops[0].octaves)
 
 struct painting {
-    struct wf_grid grid;
+    struct wf_heat_map map;
     int typical;      /* the median level of the cells that are finite and not zero */
     int least_marked; /* cells from this level up get a cross */
     bool has_marks;
@@ -70,22 +70,22 @@ static void mix_palette(struct wf_color palette[WF_PNG_COLORS])
     }
 }
 
-static size_t count_up_to(const struct wf_grid *grid, int level)
+static size_t count_up_to(const struct wf_heat_map *map, int level)
 {
     size_t count = 0;
-    for (size_t i = 0; i < (size_t)grid->shape.down.cells * grid->shape.across.cells; i++)
-        count += grid->peaks[i] <= level;
+    for (size_t i = 0; i < (size_t)map->shape.down.cells * map->shape.across.cells; i++)
+        count += map->peaks[i] <= level;
     return count;
 }
 
 /* The lowest finite level above zero that `rank` cells do not pass. */
-static int level_of_rank(const struct wf_grid *grid, size_t rank)
+static int level_of_rank(const struct wf_heat_map *map, size_t rank)
 {
     int low = 1;
     int high = WF_LEVEL_INFINITY - 1;
     while (low < high) {
         int middle = (low + high) / 2;
-        if (count_up_to(grid, middle) >= rank)
+        if (count_up_to(map, middle) >= rank)
             high = middle;
         else
             low = middle + 1;
@@ -93,33 +93,33 @@ static int level_of_rank(const struct wf_grid *grid, size_t rank)
     return low;
 }
 
-static unsigned zoom_of(struct wf_axis axis)
+static unsigned zoom_of(struct wf_heat_axis axis)
 {
     return (unsigned)wf_divide_up(MIN_PIXELS, axis.cells);
 }
 
-static unsigned pixels_of(struct wf_axis axis)
+static unsigned pixels_of(struct wf_heat_axis axis)
 {
     return axis.cells * zoom_of(axis);
 }
 
-/* 0 outside the grid, where an index below zero has wrapped to. */
-static int level_at(const struct wf_grid *grid, unsigned column, unsigned row)
+/* 0 outside the map, where an index below zero has wrapped to. */
+static int level_at(const struct wf_heat_map *map, unsigned column, unsigned row)
 {
-    bool inside = column < grid->shape.across.cells && row < grid->shape.down.cells;
-    return inside ? grid->peaks[row * grid->shape.across.cells + column] : 0;
+    bool inside = column < map->shape.across.cells && row < map->shape.down.cells;
+    return inside ? map->peaks[row * map->shape.across.cells + column] : 0;
 }
 
 /* One pixel is easy to miss, so NaN, infinity and the greatest outliers reach out in a cross. */
 static int marked_level(const struct painting *painting, unsigned x, unsigned y)
 {
-    const struct wf_grid *grid = &painting->grid;
-    unsigned across = zoom_of(grid->shape.across);
-    unsigned down = zoom_of(grid->shape.down);
-    int level = level_at(grid, x / across, y / down);
+    const struct wf_heat_map *map = &painting->map;
+    unsigned across = zoom_of(map->shape.across);
+    unsigned down = zoom_of(map->shape.down);
+    int level = level_at(map, x / across, y / down);
     for (unsigned i = 0; i <= 2 * MARK_RADIUS && level < painting->least_marked; i++) {
-        int beside = level_at(grid, (x + i - MARK_RADIUS) / across, y / down);
-        int above = level_at(grid, x / across, (y + i - MARK_RADIUS) / down);
+        int beside = level_at(map, (x + i - MARK_RADIUS) / across, y / down);
+        int above = level_at(map, x / across, (y + i - MARK_RADIUS) / down);
         if (beside >= painting->least_marked || above >= painting->least_marked)
             level = beside > above ? beside : above;
     }
@@ -136,16 +136,16 @@ static bool is_dash(const struct painting *painting, int faintest, uint64_t leng
 static uint8_t color_at(const void *context, unsigned x, unsigned y)
 {
     const struct painting *painting = context;
-    const struct wf_grid *grid = &painting->grid;
-    unsigned column = x / zoom_of(grid->shape.across);
-    unsigned row = y / zoom_of(grid->shape.down);
-    int level = painting->has_marks ? marked_level(painting, x, y) : level_at(grid, column, row);
+    const struct wf_heat_map *map = &painting->map;
+    unsigned column = x / zoom_of(map->shape.across);
+    unsigned row = y / zoom_of(map->shape.down);
+    int level = painting->has_marks ? marked_level(painting, x, y) : level_at(map, column, row);
     if (level >= WF_LEVEL_INFINITY)
         return level > WF_LEVEL_INFINITY ? COLOR_NAN : COLOR_INFINITY;
 
     double octaves = (double)(level - painting->typical) / WF_LEVELS_PER_OCTAVE;
-    bool dashed = is_dash(painting, grid->faintest_row[row], grid->shape.across.lines, x) ||
-                  is_dash(painting, grid->faintest_column[column], grid->shape.down.lines, y);
+    bool dashed = is_dash(painting, map->faintest_row[row], map->shape.across.lines, x) ||
+                  is_dash(painting, map->faintest_column[column], map->shape.down.lines, y);
     if (dashed && (level == 0 || octaves < 1)) /* a dash never hides an outlier */
         return COLOR_DEAD;
     if (level == 0)
@@ -156,31 +156,31 @@ static uint8_t color_at(const void *context, unsigned x, unsigned y)
 
 static void choose_levels(struct painting *painting)
 {
-    const struct wf_grid *grid = &painting->grid;
-    size_t cells = count_up_to(grid, UINT16_MAX);
-    size_t zeros = count_up_to(grid, 0);
-    size_t finite = count_up_to(grid, WF_LEVEL_INFINITY - 1);
+    const struct wf_heat_map *map = &painting->map;
+    size_t cells = count_up_to(map, UINT16_MAX);
+    size_t zeros = count_up_to(map, 0);
+    size_t finite = count_up_to(map, WF_LEVEL_INFINITY - 1);
     painting->all_zero = zeros == cells;
-    painting->typical = level_of_rank(grid, (zeros + finite + 1) / 2);
+    painting->typical = level_of_rank(map, (zeros + finite + 1) / 2);
 
     int white = painting->typical + OUTLIER_OCTAVES * WF_LEVELS_PER_OCTAVE;
-    int rare = level_of_rank(grid, finite - (size_t)wf_min(finite, MOST_MARKED_OUTLIERS)) + 1;
+    int rare = level_of_rank(map, finite - (size_t)wf_min(finite, MOST_MARKED_OUTLIERS)) + 1;
     painting->least_marked = (int)wf_min(wf_max((size_t)white, (size_t)rare), WF_LEVEL_INFINITY);
-    painting->has_marks = count_up_to(grid, painting->least_marked - 1) < cells;
+    painting->has_marks = count_up_to(map, painting->least_marked - 1) < cells;
 }
 
 static void paint(const struct wf_pass *pass, struct wf_buffer *png)
 {
     struct painting painting;
-    const struct wf_grid *grid = &painting.grid;
-    wf_grid_result(pass, &painting.grid);
+    const struct wf_heat_map *map = &painting.map;
+    wf_heat_result(pass, &painting.map);
     choose_levels(&painting);
 
     struct wf_color palette[WF_PNG_COLORS];
     mix_palette(palette);
     wf_png_write(png, &(struct wf_picture){
-                          .width = pixels_of(grid->shape.across),
-                          .height = pixels_of(grid->shape.down),
+                          .width = pixels_of(map->shape.across),
+                          .height = pixels_of(map->shape.down),
                           .palette = palette,
                           .color_at = color_at,
                           .context = &painting,
@@ -189,11 +189,11 @@ static void paint(const struct wf_pass *pass, struct wf_buffer *png)
 
 static struct wf_pass *plan(const struct wf_tree *tree, uint32_t item)
 {
-    return wf_grid_pass(tree->model->tensors[item]);
+    return wf_heat_pass(tree->model->tensors[item]);
 }
 
-/* A grid takes up to 640 KiB and a picture 260 KiB, so all of these stay within 8 MiB. */
-static const struct wf_study study = {
+/* A map takes up to 640 KiB and a picture 260 KiB, so all of these stay within 8 MiB. */
+static const struct wf_analysis analysis = {
     .plan = plan,
     .conclude = paint,
     .most_spare = 8,
@@ -203,7 +203,7 @@ static const struct wf_study study = {
 static bool size(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf_error *error)
 {
     (void)error;
-    struct wf_grid_shape shape = wf_grid_shape_of(tree->model->tensors[item]);
+    struct wf_heat_shape shape = wf_heat_shape_of(tree->model->tensors[item]);
     *bytes = wf_png_bytes(pixels_of(shape.across), pixels_of(shape.down));
     return true;
 }
@@ -211,7 +211,7 @@ static bool size(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf
 static bool read_range(struct wf_tree *tree, uint32_t item, struct wf_read *read,
                        struct wf_error *error)
 {
-    return wf_results_read(&tree->views->pictures, &study, item, read, error);
+    return wf_results_read(&tree->views->pictures, &analysis, item, read, error);
 }
 
 static const struct wf_kind picture = {

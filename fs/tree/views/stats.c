@@ -23,7 +23,7 @@ static void conclude_statistics(const struct wf_pass *pass, struct wf_buffer *re
     wf_buffer_add(result, &statistics, sizeof statistics);
 }
 
-static const struct wf_study statistics_study = {
+static const struct wf_analysis statistics_analysis = {
     .plan = plan_statistics,
     .conclude = conclude_statistics,
     .remembered_bytes = sizeof(struct wf_statistics),
@@ -33,8 +33,9 @@ static const struct wf_study statistics_study = {
 /* A reader of the histogram has read the statistics first. */
 static struct wf_pass *plan_histogram(const struct wf_tree *tree, uint32_t item)
 {
-    return wf_histogram_pass(tree->model->tensors[item],
-                             wf_results_recall(&tree->views->statistics, &statistics_study, item));
+    return wf_histogram_pass(
+        tree->model->tensors[item],
+        wf_results_recall(&tree->views->statistics, &statistics_analysis, item));
 }
 
 static void conclude_histogram(const struct wf_pass *pass, struct wf_buffer *result)
@@ -43,7 +44,7 @@ static void conclude_histogram(const struct wf_pass *pass, struct wf_buffer *res
     wf_buffer_add(result, &histogram, sizeof histogram);
 }
 
-static const struct wf_study histogram_study = {
+static const struct wf_analysis histogram_analysis = {
     .plan = plan_histogram,
     .conclude = conclude_histogram,
     .most_spare = 1024,
@@ -99,7 +100,7 @@ static struct wf_rows rows_of(struct wf_views *views)
         .header = "name\tmin\tmax\tmean\tstd\tnan\tinf\tzeros\n",
         .row_bytes = row_bytes,
         .print = print_row,
-        .study = &statistics_study,
+        .analysis = &statistics_analysis,
         .results = &views->statistics,
         .parts = &views->statistics_rows,
     };
@@ -184,10 +185,10 @@ static bool read_page(struct wf_tree *tree, uint32_t item, struct wf_read *read,
 {
     struct wf_statistics statistics;
     struct wf_histogram histogram;
-    struct wf_read first = {0, sizeof statistics, (char *)&statistics, read->patience};
-    struct wf_read second = {0, sizeof histogram, (char *)&histogram, read->patience};
-    if (!wf_results_read(&tree->views->statistics, &statistics_study, item, &first, error) ||
-        !wf_results_read(&tree->views->histograms, &histogram_study, item, &second, error))
+    struct wf_read first = {0, sizeof statistics, (char *)&statistics, read->cancel};
+    struct wf_read second = {0, sizeof histogram, (char *)&histogram, read->cancel};
+    if (!wf_results_read(&tree->views->statistics, &statistics_analysis, item, &first, error) ||
+        !wf_results_read(&tree->views->histograms, &histogram_analysis, item, &second, error))
         return false;
 
     struct wf_buffer text = {0};

@@ -31,34 +31,36 @@ static bool take_scales(struct wf_module *module, const char *suffix, struct wf_
     return wf_module_take(module, suffix, &plane->tensor, error);
 }
 
-static bool take_nested_scales(struct wf_module *module, const cJSON *state, struct wf_error *error)
+static bool take_nested_scales(struct wf_module *module, const struct wf_json *state,
+                               struct wf_error *error)
 {
-    const cJSON *offset = wf_json_get(state, "nested_offset");
-    if (!cJSON_IsNumber(offset))
+    const struct wf_json *offset = wf_json_get(state, "nested_offset");
+    if (!wf_json_is_number(offset))
         return wf_fail(error, "its quant_state has no nested_offset");
     struct wf_weight scales = {
         .extents = wf_weight_groups(&module->weight),
         .group_rows = 1,
         .group_columns = wf_setting_number(wf_json_get(state, "nested_blocksize")),
-        .biases = wf_plane_constant((float)offset->valuedouble),
+        .biases = wf_plane_constant((float)wf_json_number(offset)),
     };
     return take_codes(module, ".absmax", ".nested_quant_map", 8, &scales.codes, error) &&
            take_scales(module, ".nested_absmax", &scales.scales, error) &&
            wf_module_nest(module, scales, &module->weight.scales, error);
 }
 
-static bool apply_state(struct wf_module *module, const cJSON *state, struct wf_error *error)
+static bool apply_state(struct wf_module *module, const struct wf_json *state,
+                        struct wf_error *error)
 {
     struct wf_weight *weight = &module->weight;
-    const cJSON *shape = wf_json_get(state, "shape");
+    const struct wf_json *shape = wf_json_get(state, "shape");
     weight->group_rows = 1;
     weight->group_columns = wf_setting_number(wf_json_get(state, "blocksize"));
-    if (!cJSON_IsArray(shape) || cJSON_GetArraySize(shape) > (int)WF_MAX_RANK ||
+    if (!wf_json_is_array(shape) || wf_json_count(shape) > WF_MAX_RANK ||
         weight->group_columns == 0)
         return wf_fail(error, "its quant_state has no usable shape or blocksize");
 
     uint32_t rank = 0;
-    for (const cJSON *extent = shape->child; extent; extent = extent->next)
+    WF_JSON_EACH(extent, shape)
         module->shape[rank++] = wf_setting_number(extent);
     if (!wf_module_set_shape(module, module->shape, rank, error))
         return false;
@@ -86,7 +88,7 @@ static bool describe_4_bits(struct wf_module *module, const char *state_suffix,
         return false;
 
     struct wf_arena arena = {0};
-    const cJSON *state = wf_json_parse((struct wf_str){text, bytes}, &arena, error);
+    const struct wf_json *state = wf_json_parse((struct wf_str){text, bytes}, &arena, error);
     bool ok = state ? apply_state(module, state, error) : wf_fail_in(error, "its quant_state");
     wf_arena_free(&arena);
     return ok;

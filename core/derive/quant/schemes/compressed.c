@@ -55,7 +55,7 @@ static bool try_recipe(struct wf_weight *weight, struct pieces pieces, struct wf
     struct wf_extents groups = wf_weight_groups(weight);
     return recipe.integer && recipe.symmetric == !pieces.zeros &&
            (weight->group_index || !recipe.shuffled) &&
-           (order == WF_ORDER_STREAM || 32 % bits != 0) &&
+           (order == WF_ORDER_LOW_FIRST || 32 % bits != 0) &&
            wf_plane_fits(&weight->codes, weight->extents) &&
            wf_plane_fits(&weight->scales, groups) && wf_plane_fits(&weight->zeros, groups);
 }
@@ -73,7 +73,7 @@ static bool decode_alike(const struct wf_weight *a, const struct wf_weight *b)
  */
 static bool choose_recipe(struct wf_module *module, struct pieces pieces, struct wf_error *error)
 {
-    static const enum wf_code_order orders[] = {WF_ORDER_STREAM, WF_ORDER_WHOLE_CODES};
+    static const enum wf_code_order orders[] = {WF_ORDER_LOW_FIRST, WF_ORDER_WHOLE_CODES};
     const struct wf_settings *settings = module->settings;
     bool found = false;
     for (size_t i = 0; i < settings->recipe_count; i++) {

@@ -29,7 +29,7 @@ static bool take_pieces(struct wf_module *module, enum wf_storage storage, struc
         return wf_fail(error, "only matrices that are packed into I32 are supported");
 
     struct wf_weight *weight = &module->weight;
-    const cJSON *size = WF_SETTING(&module->settings->main, "group_size", "q_group_size");
+    const struct wf_json *size = WF_SETTING(&module->settings->main, "group_size", "q_group_size");
     int64_t whole_row;
     weight->group_rows = 1;
     weight->group_columns =
@@ -49,9 +49,9 @@ static bool is_awq(const struct wf_module *module)
 static bool describe_awq(struct wf_module *module, struct wf_error *error)
 {
     const struct wf_map *config = &module->settings->main;
-    const cJSON *version = WF_SETTING(config, "version", "checkpoint_format", "format");
+    const struct wf_json *version = WF_SETTING(config, "version", "checkpoint_format", "format");
     if ((version && !wf_setting_is(version, "gemm")) || configured_bits(module) != 4 ||
-        cJSON_IsFalse(WF_SETTING(config, "zero_point")))
+        wf_json_is_false(WF_SETTING(config, "zero_point")))
         return wf_fail(error, "of AWQ, only version GEMM with 4 bits and zero points is supported");
     if (!take_pieces(module, WF_PLANE_COLUMNS, error))
         return false;
@@ -69,8 +69,8 @@ static bool find_version(const struct wf_settings *settings, bool *is_v1, struct
     const struct wf_map *configs[] = {&settings->main, &settings->side};
     bool v1 = false, v2 = false;
     for (size_t i = 0; i < WF_COUNT(configs); i++) {
-        const cJSON *format = WF_SETTING(configs[i], "checkpoint_format", "format");
-        if (cJSON_IsTrue(WF_SETTING(configs[i], "is_marlin_format")))
+        const struct wf_json *format = WF_SETTING(configs[i], "checkpoint_format", "format");
+        if (wf_json_is_true(WF_SETTING(configs[i], "is_marlin_format")))
             return wf_fail(error, "GPTQ in the format marlin is not supported");
         if (wf_setting_is(format, "gptq"))
             v1 = true;
@@ -106,15 +106,15 @@ static bool infer_overrides(struct wf_module *module, uint64_t *bits, struct wf_
 static bool describe_gptq(struct wf_module *module, struct wf_error *error)
 {
     struct wf_weight *weight = &module->weight;
-    const cJSON *overrides = WF_SETTING(&module->settings->main, "dynamic");
+    const struct wf_json *overrides = WF_SETTING(&module->settings->main, "dynamic");
     uint64_t bits = configured_bits(module);
     if (!wf_module_need_method(module, "gptq", error) ||
         !take_pieces(module, WF_PLANE_ROWS, error) ||
         !find_version(module->settings, &weight->zeros.less_one, error) ||
         !wf_module_take_optional(module, ".g_idx", &weight->group_index, error) ||
-        (overrides && overrides->child && !infer_overrides(module, &bits, error)))
+        (overrides && wf_json_first(overrides) && !infer_overrides(module, &bits, error)))
         return false;
-    if (!weight->group_index && cJSON_IsTrue(WF_SETTING(&module->settings->main, "desc_act")) &&
+    if (!weight->group_index && wf_json_is_true(WF_SETTING(&module->settings->main, "desc_act")) &&
         weight->scales.tensor->shape[0] > 1)
         return wf_fail(error, "the config has desc_act, and there is no g_idx");
     if (bits >= WF_COUNT(gptq_names) || !gptq_names[bits])

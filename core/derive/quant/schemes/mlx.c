@@ -25,35 +25,36 @@ static bool is_mlx(const struct wf_module *module)
 }
 
 /* The module's own settings, which replace those for all modules. NULL if it has none. */
-static const cJSON *own_settings(const struct wf_module *module)
+static const struct wf_json *own_settings(const struct wf_module *module)
 {
-    const cJSON *own = wf_map_get(&module->settings->mlx, module->path);
-    return cJSON_IsObject(own) ? own : NULL;
+    const struct wf_json *own = wf_map_get(&module->settings->mlx, module->path);
+    return wf_json_is_object(own) ? own : NULL;
 }
 
-static const cJSON *setting(const struct wf_module *module, const char *name)
+static const struct wf_json *setting(const struct wf_module *module, const char *name)
 {
-    const cJSON *own = own_settings(module);
+    const struct wf_json *own = own_settings(module);
     return own ? wf_json_get(own, name) : WF_SETTING(&module->settings->mlx, name);
 }
 
 /* In a module's own settings, mlx-lm writes null where MLX's default applies. */
 static uint64_t number_or(const struct wf_module *module, const char *name, uint64_t usual)
 {
-    const cJSON *item = setting(module, name);
-    return own_settings(module) && (!item || cJSON_IsNull(item)) ? usual : wf_setting_number(item);
+    const struct wf_json *item = setting(module, name);
+    return own_settings(module) && (!item || wf_json_is_null(item)) ? usual
+                                                                    : wf_setting_number(item);
 }
 
 static bool describe_affine(struct wf_module *module, const struct wf_tensor *codes,
                             const struct wf_tensor *scales, struct wf_error *error)
 {
-    const cJSON *mode = setting(module, "mode");
+    const struct wf_json *mode = setting(module, "mode");
     uint64_t bits = number_or(module, "bits", 4);
     uint64_t group_size = number_or(module, "group_size", 64);
     if (bits == 0 || group_size == 0)
         return wf_fail(error, "no config gives MLX's bits and group_size, and shapes cannot tell");
     if (bits >= WF_COUNT(affine_names) || !affine_names[bits] ||
-        (cJSON_IsString(mode) && !wf_setting_is(mode, "affine")))
+        (wf_json_is_string(mode) && !wf_setting_is(mode, "affine")))
         return wf_fail(error, "the mode and the bits in MLX's config do not go with float scales");
 
     const struct wf_tensor *biases;

@@ -50,7 +50,7 @@ static bool is_modelopt(const struct wf_module *module)
 static bool describe_modelopt(struct wf_module *module, struct wf_error *error)
 {
     const struct wf_settings *settings = module->settings;
-    const cJSON *algorithm = WF_SETTING(&settings->main, "quant_algo");
+    const struct wf_json *algorithm = WF_SETTING(&settings->main, "quant_algo");
     if (!algorithm)
         algorithm = WF_SETTING(&settings->side, "quant_algo");
     if (!wf_module_need_method(module, "modelopt", error))

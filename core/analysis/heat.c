@@ -1,4 +1,4 @@
-#include "core/analysis/grid.h"
+#include "core/analysis/heat.h"
 
 /* Narrower rows, such as those of a convolution's kernel, take in the extent before them. */
 #define MIN_COLUMNS 16
@@ -7,31 +7,32 @@
 #define MAX_FOLLOWED_COLUMNS 65536
 
 /* A lane is a whole number of bands, so only the peaks of columns are shared between threads. */
-struct grid {
+struct heat {
     struct wf_pass pass;
-    struct wf_grid_shape shape;
+    struct wf_heat_shape shape;
     wf_level row_peak[WF_MAX_LANES]; /* so far, of the row that each lane is in */
-    wf_level faintest_row[WF_GRID_MAX_CELLS];
+    wf_level faintest_row[WF_HEAT_MAX_CELLS];
     size_t followed_columns;
     wf_level *peaks; /* after the columns, in the same allocation */
     _Atomic wf_level column_peaks[];
 };
 
-static struct wf_axis axis_of(uint64_t lines)
+static struct wf_heat_axis axis_of(uint64_t lines)
 {
-    uint64_t per_cell = wf_max(1, wf_divide_up(lines, WF_GRID_MAX_CELLS));
-    return (struct wf_axis){lines, per_cell, (unsigned)wf_max(1, wf_divide_up(lines, per_cell))};
+    uint64_t per_cell = wf_max(1, wf_divide_up(lines, WF_HEAT_MAX_CELLS));
+    return (struct wf_heat_axis){lines, per_cell,
+                                 (unsigned)wf_max(1, wf_divide_up(lines, per_cell))};
 }
 
-struct wf_grid_shape wf_grid_shape_of(const struct wf_tensor *tensor)
+struct wf_heat_shape wf_heat_shape_of(const struct wf_tensor *tensor)
 {
     if (tensor->elements == 0)
-        return (struct wf_grid_shape){axis_of(0), axis_of(0)};
+        return (struct wf_heat_shape){axis_of(0), axis_of(0)};
     uint32_t axis = tensor->rank;
     uint64_t columns = axis > 0 ? tensor->shape[--axis] : 1;
     while (axis > 1 && columns < MIN_COLUMNS)
         columns *= tensor->shape[--axis];
-    return (struct wf_grid_shape){axis_of(tensor->elements / columns), axis_of(columns)};
+    return (struct wf_heat_shape){axis_of(tensor->elements / columns), axis_of(columns)};
 }
 
 static wf_level level_of(const float *value)
@@ -54,11 +55,11 @@ static void raise_shared(_Atomic wf_level *peak, wf_level level)
 }
 
 /* Takes in columns `first` to `end` of a row, and returns their peak. */
-static wf_level add_run(struct grid *grid, wf_level *band, const float *values, uint64_t first,
+static wf_level add_run(struct heat *map, wf_level *band, const float *values, uint64_t first,
                         uint64_t end)
 {
-    uint64_t per_cell = grid->shape.across.lines_per_cell;
-    bool follow = grid->followed_columns > 0;
+    uint64_t per_cell = map->shape.across.lines_per_cell;
+    bool follow = map->followed_columns > 0;
     wf_level run_peak = 0;
     for (uint64_t column = first, cell = first / per_cell; column < end; cell++) {
         wf_level peak = 0;
@@ -66,7 +67,7 @@ static wf_level add_run(struct grid *grid, wf_level *band, const float *values, 
             wf_level level = level_of(values++);
             peak = higher(peak, level);
             if (follow)
-                raise_shared(&grid->column_peaks[column], level);
+                raise_shared(&map->column_peaks[column], level);
         }
         band[cell] = higher(band[cell], peak);
         run_peak = higher(run_peak, peak);
@@ -76,60 +77,60 @@ static wf_level add_run(struct grid *grid, wf_level *band, const float *values, 
 
 static bool visit(struct wf_pass *pass, const struct wf_piece *piece, struct wf_error *error)
 {
-    struct grid *grid = (struct grid *)pass;
+    struct heat *map = (struct heat *)pass;
     const float *values = wf_piece_read_f32(piece, pass->plan.tensor, 0, error);
     if (!values)
         return false;
 
-    uint64_t columns = grid->shape.across.lines;
-    wf_level row_peak = grid->row_peak[piece->lane];
+    uint64_t columns = map->shape.across.lines;
+    wf_level row_peak = map->row_peak[piece->lane];
     for (size_t done = 0; done < piece->count;) {
-        uint64_t band = (piece->first + done) / columns / grid->shape.down.lines_per_cell;
+        uint64_t band = (piece->first + done) / columns / map->shape.down.lines_per_cell;
         uint64_t first = (piece->first + done) % columns;
         uint64_t end = wf_min(columns, first + piece->count - done);
-        wf_level *cells = grid->peaks + band * grid->shape.across.cells;
-        row_peak = higher(row_peak, add_run(grid, cells, values + done, first, end));
+        wf_level *cells = map->peaks + band * map->shape.across.cells;
+        row_peak = higher(row_peak, add_run(map, cells, values + done, first, end));
         if (end == columns) {
-            grid->faintest_row[band] = (wf_level)wf_min(grid->faintest_row[band], row_peak);
+            map->faintest_row[band] = (wf_level)wf_min(map->faintest_row[band], row_peak);
             row_peak = 0;
         }
         done += (size_t)(end - first);
     }
-    grid->row_peak[piece->lane] = row_peak;
+    map->row_peak[piece->lane] = row_peak;
     return true;
 }
 
-struct wf_pass *wf_grid_pass(const struct wf_tensor *tensor)
+struct wf_pass *wf_heat_pass(const struct wf_tensor *tensor)
 {
-    struct wf_grid_shape shape = wf_grid_shape_of(tensor);
+    struct wf_heat_shape shape = wf_heat_shape_of(tensor);
     size_t followed = shape.across.lines <= MAX_FOLLOWED_COLUMNS ? (size_t)shape.across.lines : 0;
     size_t cells = (size_t)shape.down.cells * shape.across.cells;
-    struct grid *grid = wf_pass_new(&(struct wf_pass_plan){
+    struct heat *map = wf_pass_new(&(struct wf_pass_plan){
         .tensor = tensor,
         .visit = visit,
         .units = tensor->elements,
         .piece_units = WF_PIECE_ELEMENTS,
         .grain = shape.down.lines_per_cell * shape.across.lines,
-        .state_bytes = sizeof *grid + (followed + cells) * sizeof(wf_level),
+        .state_bytes = sizeof *map + (followed + cells) * sizeof(wf_level),
     });
-    if (!grid)
+    if (!map)
         return NULL;
-    grid->shape = shape;
-    grid->followed_columns = followed;
-    grid->peaks = (void *)(grid->column_peaks + followed);
-    memset(grid->faintest_row, 0xff, sizeof grid->faintest_row);
-    return &grid->pass;
+    map->shape = shape;
+    map->followed_columns = followed;
+    map->peaks = (void *)(map->column_peaks + followed);
+    memset(map->faintest_row, 0xff, sizeof map->faintest_row);
+    return &map->pass;
 }
 
-void wf_grid_result(const struct wf_pass *pass, struct wf_grid *grid)
+void wf_heat_result(const struct wf_pass *pass, struct wf_heat_map *map)
 {
-    const struct grid *state = (const struct grid *)pass;
-    grid->shape = state->shape;
-    grid->peaks = state->peaks;
-    memcpy(grid->faintest_row, state->faintest_row, sizeof grid->faintest_row);
-    memset(grid->faintest_column, 0xff, sizeof grid->faintest_column);
+    const struct heat *state = (const struct heat *)pass;
+    map->shape = state->shape;
+    map->peaks = state->peaks;
+    memcpy(map->faintest_row, state->faintest_row, sizeof map->faintest_row);
+    memset(map->faintest_column, 0xff, sizeof map->faintest_column);
     for (size_t column = 0; column < state->followed_columns; column++) {
-        wf_level *faintest = &grid->faintest_column[column / state->shape.across.lines_per_cell];
+        wf_level *faintest = &map->faintest_column[column / state->shape.across.lines_per_cell];
         *faintest = (wf_level)wf_min(*faintest, state->column_peaks[column]);
     }
 }
