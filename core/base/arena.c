@@ -15,6 +15,8 @@
 #define SHARES_BLOCKS true
 #endif
 
+/* Blocks grow from the one size to the other, since a model has an arena for each of its files. */
+#define FIRST_BLOCK_BYTES WF_KIB
 #define SHARED_BLOCK_BYTES (64 * WF_KIB)
 
 struct wf_arena_block {
@@ -42,11 +44,13 @@ void *wf_arena_alloc(struct wf_arena *arena, uint64_t count, size_t item_bytes)
 
     size_t bytes = ((size_t)wanted + 7) & ~(size_t)7;
     if (!arena->spare || bytes > arena->spare_bytes) {
-        char *fresh = add_block(arena, SHARED_BLOCK_BYTES);
+        size_t doubled = (size_t)wf_max(2 * arena->block_bytes, FIRST_BLOCK_BYTES);
+size_t block_bytes = (size_t)wf_max(wf_min(doubled, SHARED_BLOCK_BYTES), bytes);
+char *fresh = add_block(arena, block_bytes);
         if (!fresh)
             return NULL;
         arena->spare = fresh;
-        arena->spare_bytes = SHARED_BLOCK_BYTES;
+        arena->spare_bytes = arena->block_bytes = block_bytes;
     }
     arena->spare += bytes;
     arena->spare_bytes -= bytes;
@@ -75,6 +79,16 @@ char *wf_arena_printf(struct wf_arena *arena, const char *format, ...)
         va_end(arguments);
     }
     return text;
+}
+
+void wf_arena_adopt(struct wf_arena *arena, struct wf_arena *other)
+{
+    struct wf_arena_block **end = &other->blocks;
+    while (*end)
+        end = &(*end)->next;
+    *end = arena->blocks;
+    arena->blocks = other->blocks;
+    *other = (struct wf_arena){0};
 }
 
 void wf_arena_free(struct wf_arena *arena)

@@ -8,6 +8,7 @@ struct wf_arena {
     struct wf_arena_block *blocks;
     char *spare;
     size_t spare_bytes;
+size_t block_bytes; /* of the one that `spare` is in */
 };
 
 /* Each returns NULL only when memory runs out. Allocations are zeroed, and aligned to 8 bytes. */
@@ -17,6 +18,9 @@ void *wf_arena_alloc(struct wf_arena *arena, uint64_t count, size_t item_bytes);
 void *wf_arena_copy(struct wf_arena *arena, const void *data, size_t bytes);
 
 char *wf_arena_printf(struct wf_arena *arena, const char *format, ...) WF_PRINTF(2, 3);
+
+/* Takes over all the memory of `other`, which is left empty. */
+void wf_arena_adopt(struct wf_arena *arena, struct wf_arena *other);
 
 void wf_arena_free(struct wf_arena *arena);
 

@@ -55,6 +55,11 @@ static inline bool wf_str_strip_suffix(struct wf_str *str, const char *suffix)
     return true;
 }
 
+static inline bool wf_str_ends_with(struct wf_str str, const char *suffix)
+{
+    return wf_str_strip_suffix(&str, suffix);
+}
+
 static inline uint64_t wf_min(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

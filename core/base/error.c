@@ -73,3 +73,18 @@ void wf_error_prefix(struct wf_error *error, const char *format, ...)
         memset(place + cut, '.', 3);
     join(error, error->code, place + cut, error->text);
 }
+
+void wf_name_list_add(struct wf_name_list *list, const char *name)
+{
+    char *end = list->text + list->bytes;
+    size_t room = sizeof list->text - list->bytes;
+    bool is_first = list->count++ == 0;
+    bool fits = list->bytes + strlen(name) < WF_MESSAGE_BYTES / 2;
+    if (is_first || (fits && list->kept + 1 == list->count)) {
+        (void)snprintf(end, room, "%s%.*s", is_first ? "" : ", ", WF_MESSAGE_BYTES / 2, name);
+        list->bytes += strlen(end);
+        list->kept++;
+    } else {
+        (void)snprintf(end, room, " and %zu more", list->count - list->kept);
+    }
+}

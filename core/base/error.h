@@ -34,6 +34,16 @@ void wf_error_set_memory(struct wf_error *error);
 /* Puts a place and ": " before the sentence. */
 void wf_error_prefix(struct wf_error *error, const char *format, ...) WF_PRINTF(2, 3);
 
+/* Names for a message. A zeroed one is empty. It keeps as many as fit, and counts the rest. */
+struct wf_name_list {
+    size_t count;
+    size_t kept;
+    size_t bytes;
+    char text[WF_MESSAGE_BYTES / 2 + 64];
+};
+
+void wf_name_list_add(struct wf_name_list *list, const char *name);
+
 /* For `return wf_fail(...)`. Macros, so that compilers and analyzers see the false. */
 #define wf_fail(...) (wf_error_set(__VA_ARGS__), false)
 #define wf_fail_errno(...) (wf_error_set_errno(__VA_ARGS__), false)

@@ -106,7 +106,7 @@ static bool stage_runs(const struct box *box, struct run run, uint32_t rank, uin
                        char *stage, struct wf_error *error)
 {
     if (rank == run.rank)
-        return wf_source_read(box->array->source, offset, (size_t)run.bytes, stage, error);
+        return wf_source_read(box->array->source, offset, (size_t)run.bytes, stage, NULL, error);
     const struct side *side = &box->sides[rank - 1];
     for (size_t i = 0; i < side->extent; i++)
         if (!stage_runs(box, run, rank - 1, offset + i * side->file_step,

@@ -8,7 +8,7 @@ bool wf_tensor_check(const struct wf_tensor *tensor, struct wf_error *error)
     if (tensor->unreadable)
         return wf_fail(error, "%s: tensor %s is cut off: the model is truncated",
                        tensor->source->path, WF_ESCAPED(tensor->name.stored));
-    return wf_source_check(tensor->source, error);
+    return wf_source_check(tensor->source, WF_CHECK_FULLY, error);
 }
 
 bool wf_tensor_check_f32(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
@@ -30,7 +30,7 @@ static bool fetch(const struct wf_decoder *decoder, const struct wf_tensor *tens
 {
     if (tensor->layout && tensor->layout->read_raw)
         return tensor->layout->read_raw(decoder, tensor, offset, bytes, out, error);
-    return wf_source_read(tensor->source, tensor->offset + offset, bytes, out, error) ||
+    return wf_source_read(tensor->source, tensor->offset + offset, bytes, out, NULL, error) ||
            wf_fail_in(error, "%s: tensor %s", tensor->source->path,
                       WF_ESCAPED(tensor->name.stored));
 }

@@ -1,12 +1,14 @@
 #include "core/formats/impostor.h"
 
 #include "core/json/json.h"
+#include "core/model/name.h"
 
 #include <stdio.h>
 #include <strings.h>
 
 #define FAILED "not a model: the download failed; fetch it again"
 #define UNREAD "which weightfs does not read; convert it to safetensors or GGUF"
+#define SAVE_AGAIN "which weightfs does not read; save its state_dict() with torch.save"
 #define MAGIC(literal)                                                                             \
     {                                                                                              \
         literal, sizeof(literal) - 1                                                               \
@@ -57,6 +59,19 @@ static const struct {
     {"Access to model", "a gated model's refusal, " FAILED " with a token"},
 };
 
+/* By the end of a member's name. */
+static const struct {
+    const char *suffix;
+    const char *message;
+} zips[] = {
+    {"/constants.pkl", "a TorchScript archive, " SAVE_AGAIN},
+    {"/.data/extern_modules", "a torch.package archive, " SAVE_AGAIN},
+    {"/archive_format", "a torch.export archive, " SAVE_AGAIN},
+    {"serialized_exported_program.json", "a torch.export archive, " SAVE_AGAIN},
+    {"model.weights.h5", "a Keras archive, " UNREAD},
+    {".npy", "a NumPy .npz zip archive, not a model; read it with `numpy.load`"},
+};
+
 static bool has_at(struct wf_str head, size_t offset, struct wf_str magic)
 {
     return head.bytes >= offset + magic.bytes &&
@@ -96,7 +111,7 @@ bool wf_impostor_is_known(struct wf_str head)
     return find_message(head) != NULL;
 }
 
-void wf_impostor_describe(struct wf_str head, struct wf_error *error)
+void wf_impostor_describe(struct wf_str head, const char *formats, struct wf_error *error)
 {
     const char *message = find_message(head);
     if (message) {
@@ -110,5 +125,20 @@ void wf_impostor_describe(struct wf_str head, struct wf_error *error)
         wf_error_set(error, "not a model, or truncated at byte %zu: it holds only%s", head.bytes,
                      hex);
     else
-        wf_error_set(error, "not a GGUF, ggml, safetensors or PyTorch model: its magic is%s", hex);
+        wf_error_set(error, "not a model in a known format (%s): its magic is%s", formats, hex);
+}
+
+void wf_impostor_describe_zip(const struct wf_zip *zip, struct wf_error *error)
+{
+    for (size_t i = 0; i < WF_COUNT(zips); i++) {
+        if (wf_zip_find_suffix(zip, zips[i].suffix)) {
+            wf_error_set(error, "%s", zips[i].message);
+            return;
+        }
+    }
+    if (zip->first)
+        wf_error_set(error, "a zip archive of something else (%s), not a model; unpack it with `unzip`",
+                     WF_ESCAPED(zip->first->name));
+    else
+        wf_error_set(error, "an empty zip archive, not a model");
 }

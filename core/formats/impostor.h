@@ -2,11 +2,12 @@
 #ifndef WF_IMPOSTOR_H
 #define WF_IMPOSTOR_H
 
-#include "core/base/error.h"
+#include "core/io/zip.h"
 
 bool wf_impostor_is_known(struct wf_str head);
 
-/* Sets an error that says what a file which starts with `head` is, and what to do about it. */
-void wf_impostor_describe(struct wf_str head, struct wf_error *error);
+/* Each sets an error that says what a file is, and what to do. `formats` lists those we read. */
+void wf_impostor_describe(struct wf_str head, const char *formats, struct wf_error *error);
+void wf_impostor_describe_zip(const struct wf_zip *zip, struct wf_error *error);
 
 #endif

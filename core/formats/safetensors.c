@@ -28,9 +28,8 @@ struct reader {
 };
 
 /* There is no magic. The sign is a length that is not text, and then the start of an object. */
-static bool recognizes(struct wf_str head, uint64_t file_bytes)
+static bool recognizes(struct wf_str head)
 {
-    (void)file_bytes;
     struct wf_cursor cursor = wf_cursor_over(head.data, head.bytes);
     uint64_t header_bytes = wf_cursor_u64(&cursor);
     uint8_t top_byte = (uint8_t)(header_bytes >> 56);
@@ -184,7 +183,7 @@ static bool read_header(struct reader *reader, struct wf_error *error)
 {
     const struct wf_source *source = reader->source;
     uint64_t bytes;
-    if (!wf_source_read(source, 0, LENGTH_BYTES, &bytes, error))
+    if (!wf_source_read(source, 0, LENGTH_BYTES, &bytes, NULL, error))
         return false;
     if (bytes > WF_MAX_JSON_BYTES)
         return wf_fail(error,
@@ -201,7 +200,7 @@ static bool read_header(struct reader *reader, struct wf_error *error)
     char *header = malloc((size_t)bytes + 1);
     if (!header)
         return wf_fail_memory(error);
-    bool ok = wf_source_read(source, LENGTH_BYTES, (size_t)bytes, header, error) &&
+    bool ok = wf_source_read(source, LENGTH_BYTES, (size_t)bytes, header, NULL, error) &&
               parse_header(reader, (struct wf_str){header, (size_t)bytes}, error);
     free(header);
     return ok;
@@ -242,31 +241,34 @@ static void check_tiling(const struct reader *reader, const struct wf_tensor **s
                       source->bytes - end);
 }
 
-static bool check_ranges(const struct reader *reader, uint32_t first, struct wf_error *error)
+static bool check_ranges(const struct reader *reader, struct wf_error *error)
 {
-    size_t count = reader->model->tensor_count - first;
+    size_t count = reader->model->tensor_count;
     const struct wf_tensor **sorted = calloc(count + 1, sizeof(void *));
     if (!sorted)
         return wf_fail_memory(error);
     for (size_t i = 0; i < count; i++)
-        sorted[i] = reader->model->tensors[first + i];
+        sorted[i] = reader->model->tensors[i];
     qsort(sorted, count, sizeof(void *), compare_ranges);
     check_tiling(reader, sorted, count);
     free(sorted);
-    return wf_model_mark_cut(reader->model, reader->source, first, error);
+    return wf_model_mark_cut(reader->model,  error);
 }
 
 static bool load(struct wf_model *model, struct wf_source *source,
-                 const struct wf_open_options *options, struct wf_error *error)
+                 struct wf_error *error)
 {
-    (void)options;
     model->format = "safetensors";
-    model->version = 0;
-    model->big_endian = false;
     model->last_name_wins = true;
     struct reader reader = {.model = model, .source = source};
-    uint32_t first = model->tensor_count;
-    return read_header(&reader, error) && check_ranges(&reader, first, error);
+    return read_header(&reader, error) && check_ranges(&reader, error);
 }
 
-const struct wf_format wf_format_safetensors = {.recognizes = recognizes, .load = load};
+const struct wf_format wf_format_safetensors = {
+    .title = "safetensors",
+    .recognizes = recognizes,
+    .load = load,
+    .extensions = {"safetensors"},
+    .preference = 30,
+    .is_checkpoint = true,
+};

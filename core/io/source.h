@@ -1,47 +1,57 @@
-/*
- * One open file of a model. It is read with pread and never mapped, so that a file that shrinks
- * gives an error and not SIGBUS. Once its model is open, threads may share it.
- */
+/* The bytes of one file, wherever it lies. Once its model is open, threads may share it. */
 #ifndef WF_SOURCE_H
 #define WF_SOURCE_H
 
-#include "core/base/error.h"
+#include "core/base/thread.h"
+#include "core/io/access.h"
 
 #include <stdatomic.h>
-#include <sys/stat.h>
 
-struct wf_source {
-    const char *path; /* absolute, with the links in its last part unresolved */
-    int fd;
-    uint64_t bytes;     /* when it was opened */
-    struct stat status; /* the same */
+struct wf_source;
 
-    /* For a file that may grow: a hash of its two ends, and the time when that last held. */
-    bool may_grow;
-    uint64_t ends_hash;
-    _Atomic int64_t verified_mtime_ns;
-
-    /* Shared by the sources of a model: the first of them that was found changed. */
-    const struct wf_source *_Atomic *changed;
+/* How far a look for changes goes. */
+enum wf_check {
+    WF_CHECK_KNOWN, /* by what this machine knows already: it never waits for a disk or a server */
+    WF_CHECK_FULLY,
 };
 
-/* Opens `source->path` for reading. Refuses, by name, what is not a regular file. */
-bool wf_source_open(struct wf_source *source, struct wf_error *error);
+/* Their errors do not name the path. */
+struct wf_source_ops {
+    /* All of the range or an error. It may take any time, so no caller holds a lock. */
+    bool (*read)(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
+                 const struct wf_cancel *cancel, struct wf_error *error);
+    /* NULL where a read never gives other bytes than the original ones. */
+    bool (*find_change)(struct wf_source *source, enum wf_check check, bool *changed,
+                        struct wf_error *error);
+    /* From now on, bytes that are appended are no change. May be NULL. */
+    bool (*allow_growth)(struct wf_source *source, struct wf_error *error);
+    void (*close)(struct wf_source *source);
+};
 
+/* It begins the struct of each kind of source. */
+struct wf_source {
+    const struct wf_source_ops *ops;
+    struct wf_store *store;
+    const char *path; /* in full, with the links in its last part unresolved */
+    uint64_t bytes;   /* when it was opened */
+    struct wf_access access;
+    bool may_grow;
+};
+
+/* Takes NULL. */
 void wf_source_close(struct wf_source *source);
 
-/* All of the range, or an error without the path. Check for changes after reading. */
+/* Check for changes after reading. */
 bool wf_source_read(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
-                    struct wf_error *error);
+                    const struct wf_cancel *cancel, struct wf_error *error);
 
 /* For a parser that finds the file cut short: a download may still be appending to it. */
 bool wf_source_allow_growth(struct wf_source *source, struct wf_error *error);
 
 /*
- * Fails with ESTALE, from then on and for every source of the model, if the file was modified since
- * it was opened. A write moves the modification time before it changes data, so bytes that were
- * read before a successful check are the original ones.
+ * Fails with ESTALE, from then on and for every source of the store, if the file was modified since
+ * it was opened. Bytes that were read before a full check that passes are the original ones.
  */
-bool wf_source_check(struct wf_source *source, struct wf_error *error);
+bool wf_source_check(struct wf_source *source, enum wf_check check, struct wf_error *error);
 
 #endif

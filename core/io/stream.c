@@ -29,7 +29,7 @@ void wf_stream_refill(struct wf_stream *stream, size_t bytes)
     uint64_t offset = wf_stream_offset(stream);
     size_t window_bytes = (size_t)wf_min(wf_stream_left(stream), sizeof stream->buffer);
     if (bytes > window_bytes || !wf_source_read(stream->source, offset, window_bytes,
-                                                stream->buffer, &stream->read_error)) {
+                                                stream->buffer, NULL, &stream->read_error)) {
         wf_stream_seek(stream, UINT64_MAX);
         return;
     }

@@ -53,7 +53,7 @@ static bool read_record(const struct wf_source *source, uint64_t offset, const c
                         size_t bytes, char *record, struct wf_error *error)
 {
     bool inside = fits(source, offset, bytes);
-    if (inside && !wf_source_read(source, offset, bytes, record, error))
+    if (inside && !wf_source_read(source, offset, bytes, record, NULL, error))
         return false;
     return (inside && is_signed(record, signature)) ||
            wf_fail(error, "damaged zip archive: there is no header at byte %" PRIu64, offset);
@@ -66,7 +66,7 @@ static bool widen_directory(const struct wf_source *source, uint64_t end_offset,
     char locator[LOCATOR_BYTES];
     if (end_offset < sizeof locator)
         return true;
-    if (!wf_source_read(source, end_offset - sizeof locator, sizeof locator, locator, error))
+    if (!wf_source_read(source, end_offset - sizeof locator, sizeof locator, locator, NULL, error))
         return false;
     if (!is_signed(locator, LOCATOR_SIGNATURE))
         return true;
@@ -87,7 +87,7 @@ static bool find_directory(struct wf_zip *zip, struct directory *directory, stru
     char *tail = wf_arena_alloc(&zip->arena, tail_bytes, 1);
     if (!tail)
         return wf_fail_memory(error);
-    if (!wf_source_read(source, tail_offset, tail_bytes, tail, error))
+    if (!wf_source_read(source, tail_offset, tail_bytes, tail, NULL, error))
         return false;
 
     for (size_t after = tail_bytes; after >= END_BYTES; after--) {
@@ -192,6 +192,14 @@ void wf_zip_free(struct wf_zip *zip)
 {
     wf_map_free(&zip->by_name);
     wf_arena_free(&zip->arena);
+}
+
+const struct wf_zip_member *wf_zip_find_suffix(const struct wf_zip *zip, const char *suffix)
+{
+    const struct wf_zip_member *member = zip->first;
+    while (member && !wf_str_ends_with(member->name, suffix))
+        member = member->next;
+    return member;
 }
 
 bool wf_zip_locate(const struct wf_zip *zip, const struct wf_zip_member *member, uint64_t *offset,

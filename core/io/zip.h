@@ -29,6 +29,9 @@ bool wf_zip_read(struct wf_zip *zip, struct wf_error *error);
 
 void wf_zip_free(struct wf_zip *zip);
 
+/* The first member whose name ends so, or NULL. */
+const struct wf_zip_member *wf_zip_find_suffix(const struct wf_zip *zip, const char *suffix);
+
 /* Where the member's bytes start. Fails unless they are all in the file, as they are. */
 bool wf_zip_locate(const struct wf_zip *zip, const struct wf_zip_member *member, uint64_t *offset,
                    struct wf_error *error);

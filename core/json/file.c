@@ -1,6 +1,6 @@
-/* JSON files beside a model: indexes, configs and manifests. */
-#include "core/json/json.h"
+#include "core/json/file.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 /* Sets the code EBADMSG where the content is at fault. */
@@ -16,7 +16,7 @@ static const struct wf_json *parse_source(const struct wf_source *file, struct w
         wf_error_set_memory(error);
         return NULL;
     }
-    bool is_read = wf_source_read(file, 0, (size_t)file->bytes, text, error);
+    bool is_read = wf_source_read(file, 0, (size_t)file->bytes, text, NULL, error);
     const struct wf_json *root =
         is_read ? wf_json_parse((struct wf_str){text, (size_t)file->bytes}, arena, error) : NULL;
     free(text);
@@ -29,48 +29,42 @@ static const struct wf_json *parse_source(const struct wf_source *file, struct w
     return NULL;
 }
 
-const struct wf_json *wf_json_parse_file(const char *path, struct wf_access *access,
+const struct wf_json *wf_json_parse_file(struct wf_store *store, const char *path, struct wf_access *access,
                                          struct wf_arena *arena, struct wf_error *error)
 {
-    struct wf_source file = {.path = path};
-    if (!wf_source_open(&file, error)) {
-        if (file.status.st_mode != 0 && !S_ISREG(file.status.st_mode))
-            error->code = EBADMSG;
+    struct wf_source *file = wf_store_open_file(store, path, error);
+    if (!file)
         return NULL;
-    }
-    const struct wf_json *root = parse_source(&file, arena, error);
+    const struct wf_json *root = parse_source(file, arena, error);
     if (root)
-        wf_access_add(access, &file);
+        wf_access_add(access, &file->access);
     else
         wf_error_prefix(error, "%s", path);
-    wf_source_close(&file);
+    wf_source_close(file);
     return root;
 }
 
-bool wf_json_is_unusable(const struct wf_error *error)
+bool wf_side_file_load(const struct wf_side_files *files, const char *name,
+                       const struct wf_json **object, struct wf_error *error)
 {
-    int code = error->code;
-    return code == EBADMSG || code == EACCES || code == EPERM || code == ENOENT || code == ELOOP;
-}
-
-bool wf_json_load_config(struct wf_model *model, const char *folder, const char *name,
-                         struct wf_arena *arena, const struct wf_json **config,
-                         struct wf_error *error)
-{
-    *config = NULL;
-    if (!folder)
+    *object = NULL;
+    if (!files->folder)
         return true;
-    const char *path = wf_arena_printf(arena, "%s/%s", folder, name);
+    const char *path = wf_arena_printf(files->arena, "%s/%s", files->folder, name);
     if (!path)
         return wf_fail_memory(error);
-    struct stat status;
-    if (lstat(path, &status) != 0 && errno == ENOENT)
+    enum wf_path_kind kind;
+    char target[PATH_MAX];
+    if (!files->store->ops->stat(files->store, path, &kind, error))
+        return false;
+    /* A link to nothing is a download that has not finished, and worth a warning. */
+    if (kind == WF_PATH_MISSING && !wf_store_read_link(files->store, path, target))
         return true;
 
-    *config = wf_json_parse_file(path, &model->access, arena, error);
-    if (!*config && !wf_json_is_unusable(error))
+    *object = wf_json_parse_file(files->store, path, &files->notes->access, files->arena, error);
+    if (!*object && !wf_error_is_lasting(error))
         return false;
-    if (!*config)
-        wf_model_warn(model, error->text, "the file is ignored");
+    if (!*object)
+        wf_model_warn(files->notes, error->text, "the file is ignored");
     return true;
 }

@@ -8,6 +8,7 @@
  */
 #include "core/json/json.h"
 
+#include "core/base/buffer.h"
 #include "core/base/limits.h"
 
 #include <cJSON.h>

@@ -8,7 +8,8 @@
 #ifndef WF_JSON_H
 #define WF_JSON_H
 
-#include "core/model/model.h"
+#include "core/base/arena.h"
+#include "core/base/error.h"
 
 /* Any value in a parsed text. */
 struct wf_json;
@@ -26,24 +27,6 @@ typedef bool wf_json_visitor(const struct wf_json *member, void *context, struct
 /* Visits the members of one large object in order, without ever holding all of its tree. */
 bool wf_json_parse_members(struct wf_str text, wf_json_visitor *visit, void *context,
                            struct wf_error *error);
-
-/* Parses a file that holds an object, and narrows `access` by it. An error names the path. */
-const struct wf_json *wf_json_parse_file(const char *path, struct wf_access *access,
-                                         struct wf_arena *arena, struct wf_error *error);
-
-/*
- * After a failed wf_json_parse_file: whether the file is unusable for good, as opposed to a failure
- * of memory or the disk. Only such a file may be ignored, or a passing fault would change a model.
- */
-bool wf_json_is_unusable(const struct wf_error *error);
-
-/*
- * Loads the optional file `name` from `folder`, which may be NULL. `*config` is NULL if it is
- * absent or, after a warning, unusable. Fails only where memory or the disk does.
- */
-bool wf_json_load_config(struct wf_model *model, const char *folder, const char *name,
-                         struct wf_arena *arena, const struct wf_json **config,
-                         struct wf_error *error);
 
 /* All of these take NULL and items of any type, so that lookups can be chained. */
 

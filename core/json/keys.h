@@ -3,6 +3,7 @@
 #define WF_JSON_KEYS_H
 
 #include "core/json/json.h"
+#include "core/model/model.h"
 
 /* Adds a key `name`, or for an object one key `name.path.to.value` for each value within it. */
 bool wf_json_add_keys(struct wf_model *model, struct wf_str name, const struct wf_json *item,

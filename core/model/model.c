@@ -1,11 +1,11 @@
-/* Building a model. model_finish.c finishes it. */
+/* Building a model. finish.c finishes it. */
 #include "core/model/model.h"
 
 #include "core/base/limits.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
+
 
 /* A hostile header can hold millions of oddities. */
 #define MAX_WARNING_BYTES (4 * WF_MIB)
@@ -40,57 +40,48 @@ static void *make_room(void *list, uint32_t count)
     return realloc(list, (size_t)wf_max(2 * (uint64_t)count, 16) * sizeof(void *));
 }
 
-static const char *absolute_path(struct wf_arena *arena, const char *path, struct wf_error *error)
+bool wf_model_add_source(struct wf_model *model, struct wf_source *source, struct wf_error *error)
 {
-    char folder[4096] = "";
-    if (path[0] != '/' && !getcwd(folder, sizeof folder)) {
-        wf_error_set_errno(error, errno, "%s: cannot find the current folder", path);
-        return NULL;
-    }
-    while (path[0] == '.' && path[1] == '/' && path[2] != '/')
-        path += 2;
-    const char *separator = path[0] == '/' || strcmp(folder, "/") == 0 ? "" : "/";
-    const char *absolute = wf_arena_printf(arena, "%s%s%s", folder, separator, path);
-    if (!absolute)
-        wf_error_set_memory(error);
-    return absolute;
-}
-
-struct wf_source *wf_model_add_source(struct wf_model *model, const char *path,
-                                      struct wf_error *error)
-{
-    struct wf_source *source = wf_arena_alloc(&model->arena, 1, sizeof *source);
-    struct wf_source **sources = source ? make_room(model->sources, model->source_count) : NULL;
+    struct wf_source **sources = make_room(model->sources, model->source_count);
     if (!sources) {
-        wf_error_set_memory(error);
-        return NULL;
+        wf_source_close(source);
+        return wf_fail_memory(error);
     }
     model->sources = sources;
-
-    source->changed = &model->changed;
-    source->path = absolute_path(&model->arena, path, error);
-    if (!source->path || !wf_source_open(source, error))
-        return NULL;
-    wf_access_add(&model->access, source);
     sources[model->source_count++] = source;
-    return source;
+    wf_access_add(&model->access, &source->access);
+    return true;
+}
+
+static bool list_key(struct wf_model *model, struct wf_key *key, struct wf_error *error)
+{
+    if (model->key_count == WF_MAX_KEYS)
+        return wf_fail(error, "more keys than the limit of %u", WF_MAX_KEYS);
+    struct wf_key **keys = make_room(model->keys, model->key_count);
+    if (!keys)
+        return wf_fail_memory(error);
+    model->keys = keys;
+    keys[model->key_count++] = key;
+    return true;
 }
 
 bool wf_model_add_key(struct wf_model *model, struct wf_str name, struct wf_value value,
                       struct wf_error *error)
 {
-    if (model->key_count == WF_MAX_KEYS)
-        return wf_fail(error, "more keys than the limit of %u", WF_MAX_KEYS);
     struct wf_key *key = wf_arena_alloc(&model->arena, 1, sizeof *key);
-    struct wf_key **keys = key ? make_room(model->keys, model->key_count) : NULL;
-    if (!keys)
+    if (!key)
         return wf_fail_memory(error);
-    model->keys = keys;
-
     key->name.stored = name;
     key->value = value;
-    keys[model->key_count++] = key;
-    return true;
+    return list_key(model, key, error);
+}
+
+const struct wf_value *wf_model_value(const struct wf_model *model, const char *name)
+{
+    for (uint32_t i = 0; i < model->key_count; i++)
+        if (wf_str_is(model->keys[i]->name.stored, name))
+            return &model->keys[i]->value;
+    return NULL;
 }
 
 static bool count_elements(struct wf_str name, const uint64_t *shape, uint32_t rank,
@@ -110,54 +101,85 @@ static bool count_elements(struct wf_str name, const uint64_t *shape, uint32_t r
     return true;
 }
 
-struct wf_tensor *wf_model_add_tensor(struct wf_model *model, struct wf_str name,
+struct wf_tensor *wf_model_new_tensor(struct wf_model *model, struct wf_str name,
                                       const uint64_t *shape, uint32_t rank, struct wf_error *error)
 {
     uint64_t elements;
     if (!count_elements(name, shape, rank, &elements, error))
         return NULL;
-    if (model->tensor_count == WF_MAX_TENSORS) {
-        wf_error_set(error, "more tensors than the limit of %u", WF_MAX_TENSORS);
-        return NULL;
-    }
-
     struct wf_tensor *tensor = wf_arena_alloc(&model->arena, 1, sizeof *tensor);
     const uint64_t *own_shape = wf_arena_copy(&model->arena, shape, rank * sizeof *shape);
-    struct wf_tensor **tensors =
-        tensor && own_shape ? make_room(model->tensors, model->tensor_count) : NULL;
-    if (!tensors) {
+    if (!tensor || !own_shape) {
         wf_error_set_memory(error);
         return NULL;
     }
-    model->tensors = tensors;
-
     tensor->name.stored = name;
     tensor->rank = rank;
     tensor->shape = own_shape;
     tensor->elements = elements;
-    tensors[model->tensor_count++] = tensor;
     return tensor;
 }
 
-void wf_model_drop_tensors(struct wf_model *model,
-                           bool (*unwanted)(const struct wf_tensor *tensor, void *context),
-                           void *context)
+bool wf_model_list_tensor(struct wf_model *model, struct wf_tensor *tensor, struct wf_error *error)
 {
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < model->tensor_count; i++)
-        if (!unwanted(model->tensors[i], context))
-            model->tensors[kept++] = model->tensors[i];
-    model->tensor_count = kept;
+    if (model->tensor_count == WF_MAX_TENSORS)
+        return wf_fail(error, "more tensors than the limit of %u", WF_MAX_TENSORS);
+    struct wf_tensor **tensors = make_room(model->tensors, model->tensor_count);
+    if (!tensors)
+        return wf_fail_memory(error);
+    model->tensors = tensors;
+    tensors[model->tensor_count++] = tensor;
+    return true;
 }
 
-WF_PRINTF(2, 3) static void add_safe_text(struct wf_buffer *out, const char *format, ...)
+struct wf_tensor *wf_model_add_tensor(struct wf_model *model, struct wf_str name,
+                                      const uint64_t *shape, uint32_t rank, struct wf_error *error)
 {
-    char text[WF_MESSAGE_BYTES];
+    struct wf_tensor *tensor = wf_model_new_tensor(model, name, shape, rank, error);
+    return tensor && wf_model_list_tensor(model, tensor, error) ? tensor : NULL;
+}
+
+static void add_warnings(struct wf_model *model, struct wf_str lines)
+{
+    struct wf_buffer *warnings = &model->warnings;
+    if (warnings->bytes >= MAX_WARNING_BYTES || lines.bytes == 0)
+        return;
+    size_t room = MAX_WARNING_BYTES - warnings->bytes;
+    if (lines.bytes < room) {
+        wf_buffer_add(warnings, lines.data, lines.bytes);
+        return;
+    }
+    const char *end = memchr(lines.data + room - 1, '\n', lines.bytes - room + 1);
+    wf_buffer_add(warnings, lines.data, (size_t)(end - lines.data));
+    wf_buffer_add_text(warnings, "\ntoo many warnings; any further ones are left out\n");
+}
+
+bool wf_model_adopt(struct wf_model *model, struct wf_model *other, struct wf_error *error)
+{
+    wf_arena_adopt(&model->arena, &other->arena);
+    wf_access_add(&model->access, &other->access);
+    add_warnings(model, (struct wf_str){other->warnings.data, other->warnings.bytes});
+    model->warnings.failed |= other->warnings.failed;
+
+    bool ok = true;
+    for (uint32_t i = 0; ok && i < other->source_count; i++) {
+        ok = wf_model_add_source(model, other->sources[i], error);
+        other->sources[i] = NULL;
+    }
+    for (uint32_t i = 0; ok && i < other->key_count; i++)
+        ok = list_key(model, other->keys[i], error);
+    for (uint32_t i = 0; ok && i < other->tensor_count; i++)
+        ok = wf_model_list_tensor(model, other->tensors[i], error);
+    wf_model_close(other);
+    return ok;
+}
+
+WF_PRINTF(2, 3) static void format_safely(char text[WF_MESSAGE_BYTES], const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
     wf_message_format(text, format, arguments);
     va_end(arguments);
-    wf_buffer_add_text(out, text);
 }
 
 void wf_model_warn(struct wf_model *model, const char *path, const char *format, ...)
@@ -165,29 +187,28 @@ void wf_model_warn(struct wf_model *model, const char *path, const char *format,
     if (model->warnings.bytes >= MAX_WARNING_BYTES)
         return;
 
-    char text[WF_MESSAGE_BYTES];
+    char line[2 * WF_MESSAGE_BYTES + sizeof ": "];
+    format_safely(line, "%s", path);
+    char *text = stpcpy(line + strlen(line), ": ");
     va_list arguments;
     va_start(arguments, format);
     wf_message_format(text, format, arguments);
     va_end(arguments);
-
-    add_safe_text(&model->warnings, "%s", path);
-    wf_buffer_printf(&model->warnings, ": %s\n", text);
-    if (model->warnings.bytes >= MAX_WARNING_BYTES)
-        wf_buffer_add_text(&model->warnings, "too many warnings; any further ones are left out\n");
+    stpcpy(text + strlen(text), "\n");
+    add_warnings(model, wf_str_of(line));
 }
 
-bool wf_model_mark_cut(struct wf_model *model, struct wf_source *source, uint32_t first,
-                       struct wf_error *error)
+bool wf_model_mark_cut(struct wf_model *model, struct wf_error *error)
 {
-    uint64_t expected_bytes = 0;
+struct wf_source *source = model->sources[0];
+uint64_t expected_bytes = 0;
     uint32_t lost = 0;
-    for (uint32_t i = first; i < model->tensor_count; i++) {
+    for (uint32_t i = 0; i < model->tensor_count; i++) {
         struct wf_tensor *tensor = model->tensors[i];
         uint64_t end;
         if (!wf_add(tensor->offset, tensor->raw_bytes, &end))
             end = UINT64_MAX;
-        if (tensor->source != source || tensor->raw_bytes == 0 || end <= source->bytes)
+        if ( tensor->raw_bytes == 0 || end <= source->bytes)
             continue;
         tensor->unreadable = true;
         expected_bytes = wf_max(expected_bytes, end);
@@ -202,10 +223,10 @@ bool wf_model_mark_cut(struct wf_model *model, struct wf_source *source, uint32_
     return wf_source_allow_growth(source, error);
 }
 
-bool wf_model_check(const struct wf_model *model, struct wf_error *error)
+bool wf_model_check(const struct wf_model *model, enum wf_check check, struct wf_error *error)
 {
     for (uint32_t i = 0; i < model->source_count; i++)
-        if (!wf_source_check(model->sources[i], error))
-            return false;
-    return true;
+        if (!wf_source_check(model->sources[i], check, error))
+return false;
+return true;
 }

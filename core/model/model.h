@@ -1,12 +1,13 @@
 /*
- * A model: its files, keys, tensors and warnings. Parsers build one with the calls below;
- * core/open/open.h hands it out finished. From then on it is immutable, and threads may share it.
+ * A model: its files, keys, tensors and warnings. A format fills one from one file, derivations
+ * make it into another, and core/open/ hands it out finished. From then on it is immutable, and
+ * threads may share it.
  */
 #ifndef WF_MODEL_H
 #define WF_MODEL_H
 
 #include "core/base/arena.h"
-#include "core/io/access.h"
+
 #include "core/model/tensor.h"
 #include "core/model/value.h"
 
@@ -35,7 +36,7 @@ struct wf_model {
     struct wf_access access;
 
     struct wf_arena arena; /* owns all that the fields above point into, such as names */
-    const struct wf_source *_Atomic changed;
+    
 };
 
 struct wf_model *wf_model_new(struct wf_error *error);
@@ -43,9 +44,14 @@ struct wf_model *wf_model_new(struct wf_error *error);
 /* Takes NULL and half-built models. */
 void wf_model_close(struct wf_model *model);
 
-/* Opens a file that holds keys or tensors. The model owns it. An error names the path. */
-struct wf_source *wf_model_add_source(struct wf_model *model, const char *path,
-                                      struct wf_error *error);
+/* For a file that holds keys or tensors. The model closes it, also if this fails. */
+bool wf_model_add_source(struct wf_model *model, struct wf_source *source, struct wf_error *error);
+
+/*
+ * Appends the files, keys, tensors and warnings of `other`, and closes it, also if this fails.
+ * Pointers to its keys and tensors stay valid. Neither model is finished.
+ */
+bool wf_model_adopt(struct wf_model *model, struct wf_model *other, struct wf_error *error);
 
 /* The name and the value's bytes are borrowed: they are literals or lie in the model's arena. */
 bool wf_model_add_key(struct wf_model *model, struct wf_str name, struct wf_value value,
@@ -53,26 +59,30 @@ bool wf_model_add_key(struct wf_model *model, struct wf_str name, struct wf_valu
 
 /*
  * Returns a tensor with its name (borrowed), shape (copied) and element count set, for the caller
- * to fill in. It does not move. Fails where the count, rank or size passes a limit.
+ * to fill in. It does not move. Fails where the rank or size passes a limit. The model owns the
+ * tensor but does not list it, as suits one that is only an input of others.
  */
+struct wf_tensor *wf_model_new_tensor(struct wf_model *model, struct wf_str name,
+                                      const uint64_t *shape, uint32_t rank, struct wf_error *error);
+
+bool wf_model_list_tensor(struct wf_model *model, struct wf_tensor *tensor, struct wf_error *error);
+
+/* Both of those. */
 struct wf_tensor *wf_model_add_tensor(struct wf_model *model, struct wf_str name,
                                       const uint64_t *shape, uint32_t rank, struct wf_error *error);
 
-/* Drops tensors for which `unwanted` is true. Their memory stays valid. */
-void wf_model_drop_tensors(struct wf_model *model,
-                           bool (*unwanted)(const struct wf_tensor *tensor, void *context),
-                           void *context);
+/* The value of the first key of that stored name, or NULL. It walks all the keys. */
+const struct wf_value *wf_model_value(const struct wf_model *model, const char *name);
 
 /* Adds the line "PATH: TEXT". Pass names through WF_ESCAPED. Finishing reports lost warnings. */
 void wf_model_warn(struct wf_model *model, const char *path, const char *format, ...)
     WF_PRINTF(3, 4);
 
 /*
- * Marks the tensors of `source`, from index `first` on, that end past its end as unreadable, warns
- * with the bytes found and expected, and lets the file grow. Does nothing for a whole file.
+ * For a model of one file. Marks the tensors that end past its end as unreadable, warns with the
+ * bytes found and expected, and lets the file grow. Does nothing for a whole file.
  */
-bool wf_model_mark_cut(struct wf_model *model, struct wf_source *source, uint32_t first,
-                       struct wf_error *error);
+bool wf_model_mark_cut(struct wf_model *model, struct wf_error *error);
 
 /* Escapes the names, tells equal ones apart, and sorts. The model has at least one source. */
 bool wf_model_finish(struct wf_model *model, struct wf_error *error);
@@ -82,6 +92,6 @@ bool wf_model_find_key(const struct wf_model *model, const char *shown, uint32_t
 bool wf_model_find_tensor(const struct wf_model *model, const char *shown, uint32_t *index);
 
 /* wf_source_check for every file. */
-bool wf_model_check(const struct wf_model *model, struct wf_error *error);
+bool wf_model_check(const struct wf_model *model, enum wf_check check, struct wf_error *error);
 
 #endif

@@ -2,7 +2,6 @@
 #ifndef WF_CONFIG_H
 #define WF_CONFIG_H
 
-#include "core/json/json.h"
 #include "core/open/search.h"
 
 /* Adds the keys `PREFIXconfig.*`, and the architecture if there is none yet. Takes NULL. */

@@ -2,6 +2,7 @@
 #include "core/base/map.h"
 #include "core/open/config.h"
 #include "core/open/folder.h"
+#include "core/open/load.h"
 #include "core/open/layouts.h"
 
 /* An unused component is [null, null]. */
@@ -22,7 +23,7 @@ static bool load_component(struct wf_search *search, const char *root, const cha
     const char *prefix = wf_search_printf(search, "%s.", name.data);
     if (!config || !prefix)
         return false;
-    if (wf_path_is_missing(folder)) {
+    if (wf_search_is_missing(search, folder)) {
         wf_model_warn(search->model, index_path, "the subfolder %s is missing", name.data);
         return true;
     }
@@ -33,7 +34,7 @@ static bool load_component(struct wf_search *search, const char *root, const cha
     if (set.count > 0)
         return wf_file_set_load(search, &set, prefix);
     /* Tokenizers and schedulers have no weights, and no config.json. */
-    if (!wf_path_is_missing(config))
+    if (!wf_search_is_missing(search, config))
         wf_model_warn(search->model, folder, "the weights are missing; is the download complete?");
     return true;
 }
@@ -43,7 +44,7 @@ bool wf_diffusers_load(struct wf_search *search, const char *folder)
     struct wf_model *model = search->model;
     const char *path = wf_search_join(search, folder, WF_DIFFUSERS_INDEX);
     const struct wf_json *index =
-        path ? wf_json_parse_file(path, &model->access, &search->scratch, search->error) : NULL;
+        path ? wf_search_read_json(search, path, &model->access) : NULL;
     if (!index || !wf_config_apply(search, index, ""))
         return false;
 

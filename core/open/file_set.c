@@ -1,11 +1,10 @@
-/* Finding the shards of a checkpoint. file_set_load.c loads them. */
+/* Finding the shards of a checkpoint. load.c loads them. */
 #include "core/open/file_set.h"
 
 #include "core/base/map.h"
 #include "core/open/filename.h"
 
-#include <stdlib.h>
-#include <unistd.h>
+
 
 #define MAX_LINKS 8
 
@@ -32,7 +31,7 @@ static bool check_present(struct wf_search *search, const struct wf_file_set *se
 {
     struct wf_name_list missing = {0};
     for (size_t i = 0; i < set->count; i++)
-        if (wf_path_is_missing(set->paths[i]))
+        if (wf_search_is_missing(search, set->paths[i]))
             wf_name_list_add(&missing, wf_path_name(set->paths[i]));
     if (missing.count == 0)
         return true;
@@ -48,7 +47,7 @@ const struct wf_json *wf_file_set_read_index(struct wf_search *search, const cha
 {
     if (!start_set(search, path, 0, set))
         return NULL;
-    const struct wf_json *root = wf_json_parse_file(path, access, &search->scratch, search->error);
+    const struct wf_json *root = wf_search_read_json(search, path, access);
     const struct wf_json *weight_map = wf_json_get(root, "weight_map");
     set->index_path = path;
     set->weight_map = wf_json_is_object(weight_map) ? weight_map : NULL;
@@ -82,11 +81,6 @@ static bool add_entry(struct wf_search *search, struct wf_file_set *set,
     return set->paths[set->count++] != NULL;
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-    return wf_name_compare(*(const char *const *)a, *(const char *const *)b);
-}
-
 bool wf_file_set_follow_index(struct wf_search *search, struct wf_file_set *set)
 {
     if (!set->weight_map || !wf_json_first(set->weight_map))
@@ -101,7 +95,7 @@ bool wf_file_set_follow_index(struct wf_search *search, struct wf_file_set *set)
     wf_map_free(&seen);
     if (!ok)
         return false;
-    qsort(set->paths, set->count, sizeof *set->paths, compare_paths);
+    wf_sort_names(set->paths, set->count);
     return check_present(search, set, set->index_path);
 }
 
@@ -125,7 +119,7 @@ bool wf_file_set_by_number(struct wf_search *search, const char *path, struct wf
     const char *unpadded = renumber(search, path, name.shard_number, 1, 1);
     if (!unpadded)
         return false;
-    bool is_padded = name.shard_number.data[0] == '0' || wf_path_is_missing(unpadded);
+    bool is_padded = name.shard_number.data[0] == '0' || wf_search_is_missing(search, unpadded);
     int width = is_padded ? (int)name.shard_number.bytes : 1;
 
     /* Most writers count from 1 to M, some from 0 to M - 1, and some from 0 to M. */
@@ -135,11 +129,22 @@ bool wf_file_set_by_number(struct wf_search *search, const char *path, struct wf
         if (!sibling)
             return false;
         bool is_optional = number == 0 || (number == name.shard_count && has_zero);
-        if (is_optional && wf_path_is_missing(sibling))
+        if (is_optional && wf_search_is_missing(search, sibling))
             continue;
         has_zero |= number == 0;
         set->paths[set->count++] = sibling;
     }
+    return check_present(search, set, path);
+}
+
+bool wf_file_set_of_split(struct wf_search *search, const char *path, struct wf_str digits,
+                          uint32_t count, struct wf_file_set *set)
+{
+    if (!start_set(search, path, count, set))
+        return false;
+    for (uint32_t number = 1; number <= count; number++)
+        if (!(set->paths[set->count++] = renumber(search, path, digits, (int)digits.bytes, number)))
+            return false;
     return check_present(search, set, path);
 }
 
@@ -160,7 +165,7 @@ static bool try_index(struct wf_search *search, const char *folder, const char *
     if (!index_path)
         return false;
     if (!wf_file_set_read_index(search, index_path, &access, set)) {
-        if (!wf_json_is_unusable(search->error))
+        if (!wf_error_is_lasting(search->error))
             return false;
         wf_model_warn(search->model, search->error->text, "the file is ignored");
     }
@@ -184,7 +189,7 @@ static bool find_index(struct wf_search *search, const char *path, struct wf_fil
         for (size_t i = 0; i < listing.count && !set->weight_map; i++) {
             struct wf_filename index = wf_filename_parse(listing.names[i]);
             bool is_namesake =
-                index.extension == shard.extension && strcmp(index.base, shard.base) == 0;
+                index.format == shard.format && strcmp(index.base, shard.base) == 0;
             if (index.is_index && is_namesake == namesakes &&
                 !try_index(search, folder, listing.names[i], path, set))
                 return false;
@@ -206,13 +211,13 @@ static const char *follow_lone_link(struct wf_search *search, const char *path)
         if (!config)
             return NULL;
         struct wf_filename name = wf_filename_parse(wf_path_name(step));
-        if (name.shard_count > 0 || !wf_path_is_missing(config))
+        if (name.shard_count > 0 || !wf_search_is_missing(search, config))
             return step;
 
         char *target = wf_search_alloc(search, PATH_MAX, 1);
         if (!target)
             return NULL;
-        if (readlink(step, target, PATH_MAX - 1) <= 0)
+        if (!wf_store_read_link(search->store, step, target))
             break;
         step = target[0] == '/' ? target : wf_search_join(search, folder, target);
         if (!step)

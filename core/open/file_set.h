@@ -38,10 +38,11 @@ bool wf_file_set_follow_index(struct wf_search *search, struct wf_file_set *set)
 /* The shards that belong with a file by the "-N-of-M" in its name; else that file alone. */
 bool wf_file_set_by_number(struct wf_search *search, const char *path, struct wf_file_set *set);
 
+/* Those numbered from 1 to `count` in the place of `digits`, which lies within `path`. */
+bool wf_file_set_of_split(struct wf_search *search, const char *path, struct wf_str digits,
+                          uint32_t count, struct wf_file_set *set);
+
 /* The shards that belong with a file: by an index beside it, else by its number. */
 bool wf_file_set_around(struct wf_search *search, const char *path, struct wf_file_set *set);
-
-/* Adds the files and their config to the model. `prefix` goes before each name. */
-bool wf_file_set_load(struct wf_search *search, const struct wf_file_set *set, const char *prefix);
 
 #endif

@@ -1,22 +1,12 @@
 #include "core/open/filename.h"
 
+#include "core/formats/formats.h"
+
 #include <ctype.h>
 #include <stdlib.h>
 
 #define DIGITS "0123456789"
-#define MAX_SHARDS 99999
 
-static const struct {
-    const char *word;
-    enum wf_extension extension;
-} extensions[] = {
-    {"safetensors", WF_EXTENSION_SAFETENSORS},
-    {"bin", WF_EXTENSION_PYTORCH},
-    {"pt", WF_EXTENSION_PYTORCH},
-    {"pth", WF_EXTENSION_PYTORCH},
-    {"ckpt", WF_EXTENSION_PYTORCH},
-    {"gguf", WF_EXTENSION_GGUF},
-};
 
 /* Finds the last "-N-of-M", and returns it. Without one, returns the empty end of the name. */
 static struct wf_str find_numbering(const char *name, struct wf_filename *parsed)
@@ -29,7 +19,7 @@ static struct wf_str find_numbering(const char *name, struct wf_filename *parsed
         const char *total = of + strlen("-of-");
         size_t total_bytes = strspn(total, DIGITS);
         unsigned long count = total_bytes ? strtoul(total, NULL, 10) : 0;
-        if (number == of || count == 0 || count > MAX_SHARDS || strtoul(number, NULL, 10) > count)
+        if (number == of || count == 0 || count > WF_MAX_SHARDS || strtoul(number, NULL, 10) > count)
             continue;
         parsed->shard_count = (uint32_t)count;
         parsed->shard_number = (struct wf_str){number, (size_t)(of - number)};
@@ -41,18 +31,15 @@ static struct wf_str find_numbering(const char *name, struct wf_filename *parsed
 
 static bool take_extension(struct wf_str word, struct wf_filename *parsed)
 {
-    for (size_t i = 0; i < WF_COUNT(extensions); i++) {
-        if (wf_str_is(word, extensions[i].word)) {
-            parsed->extension = extensions[i].extension;
-            return true;
-        }
-    }
-    return parsed->is_index && (wf_str_is(word, "index") || wf_str_is(word, "json"));
+    const struct wf_format *format = wf_format_of_extension(word);
+    if (format)
+        parsed->format = format;
+    return format || (parsed->is_index && (wf_str_is(word, "index") || wf_str_is(word, "json")));
 }
 
 struct wf_filename wf_filename_parse(const char *name)
 {
-    struct wf_filename parsed = {.extension = WF_EXTENSION_NONE};
+    struct wf_filename parsed = {0};
     struct wf_str whole = wf_str_of(name);
     if (whole.bytes > NAME_MAX)
         return parsed;
@@ -77,6 +64,6 @@ struct wf_filename wf_filename_parse(const char *name)
         dot += 1 + word.bytes;
     }
     if (is_json && !parsed.is_index)
-        parsed.extension = WF_EXTENSION_NONE;
+        parsed.format = NULL;
     return parsed;
 }

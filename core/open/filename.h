@@ -7,21 +7,15 @@
 #ifndef WF_FILENAME_H
 #define WF_FILENAME_H
 
-#include "core/base/base.h"
+#include "core/formats/format.h"
 
 #include <linux/limits.h>
 
-/* From the most to the least wanted, where one model is there in several. */
-enum wf_extension {
-    WF_EXTENSION_SAFETENSORS,
-    WF_EXTENSION_PYTORCH,
-    WF_EXTENSION_GGUF,
-    WF_EXTENSION_NONE,
-};
+#define WF_MAX_SHARDS 99999U /* names have five digits */
 
 struct wf_filename {
     char base[NAME_MAX + 1]; /* without the shard number and extensions */
-    enum wf_extension extension;
+    const struct wf_format *format; /* that its extension suggests, or NULL */
     bool is_index;
 
     uint32_t shard_count;       /* 0 where the name has no shard number */

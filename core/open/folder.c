@@ -5,7 +5,7 @@
 #include "core/open/folder.h"
 
 #include "core/base/map.h"
-#include "core/formats/format.h"
+#include "core/formats/formats.h"
 #include "core/open/filename.h"
 
 #include <ctype.h>
@@ -24,7 +24,7 @@ struct candidate {
     enum role role;
     bool has_weights; /* false for an LFS pointer, say, or an index without any of its shards */
     bool is_mlx;
-    bool is_pickle;
+    bool needs_extension;
     bool is_checkpoint;
 };
 
@@ -90,16 +90,15 @@ static size_t standard_rank(const struct candidate *candidate)
 static bool probe(struct wf_search *search, const char *path, struct candidate *candidate)
 {
     struct wf_probe found;
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+    if (wf_search_stat(search, path) != WF_PATH_FILE)
         return true;
-    if (!wf_format_probe(path, &found, search->error))
-        return search->error->code == EACCES || search->error->code == ENOENT;
-    if (found.format) {
+    if (!wf_format_probe(search->store, path, &found, search->error))
+        return wf_error_is_lasting(search->error);
+if (found.format) {
         candidate->has_weights = true;
-        candidate->is_checkpoint = wf_format_is_checkpoint(found.format);
+        candidate->is_checkpoint = found.format->is_checkpoint;
         candidate->is_mlx = memmem(found.head.data, found.head.bytes, "\"mlx\"", 5) != NULL;
-        candidate->is_pickle = found.format == &wf_format_pytorch;
+        candidate->needs_extension = found.format->needs_extension;
     }
     return true;
 }
@@ -112,7 +111,7 @@ static struct candidate *new_candidate(struct survey *survey, const char *name)
     candidate->path = wf_search_join(survey->search, survey->listing.folder, name);
     candidate->name = wf_filename_parse(name);
     candidate->role = role_of(&candidate->name);
-    candidate->is_checkpoint = candidate->name.extension != WF_EXTENSION_GGUF;
+    candidate->is_checkpoint = !candidate->name.format || candidate->name.format->is_checkpoint;
     return candidate->path ? candidate : NULL;
 }
 
@@ -136,7 +135,7 @@ static bool survey_index(struct survey *survey, const char *name)
         return false;
     enter(survey, candidate);
     if (!wf_file_set_read_index(search, candidate->path, &(struct wf_access){0}, &set))
-        return wf_json_is_unusable(search->error);
+        return wf_error_is_lasting(search->error);
 
     WF_JSON_EACH(member, set.weight_map) {
         struct wf_str shard = wf_file_set_entry(member);
@@ -154,12 +153,11 @@ static bool survey_index(struct survey *survey, const char *name)
     return true;
 }
 
-/* A pickle or a zip may be anything, so in a folder they also need a name that fits. */
-static bool is_worth_entering(const struct candidate *candidate)
+static bool is_worth_entering(struct wf_search *search, const struct candidate *candidate)
 {
-    if (candidate->name.extension != WF_EXTENSION_NONE)
-        return !wf_path_is_folder(candidate->path);
-    return candidate->has_weights && !candidate->is_pickle;
+    if (candidate->name.format)
+        return !wf_search_is_folder(search, candidate->path);
+    return candidate->has_weights && !candidate->needs_extension;
 }
 
 static bool survey_file(struct survey *survey, const char *name)
@@ -170,7 +168,7 @@ static bool survey_file(struct survey *survey, const char *name)
     struct candidate *candidate = new_candidate(survey, name);
     if (!candidate || !probe(search, candidate->path, candidate))
         return false;
-    if (!is_worth_entering(candidate))
+    if (!is_worth_entering(search, candidate))
         return true;
 
     if (candidate->name.shard_count > 0) {
@@ -222,28 +220,35 @@ static size_t count_dots(const char *text)
     return dots;
 }
 
-/* The criteria in falling order of weight, each as one digit. */
-static uint64_t merit(const struct candidate *candidate)
+static unsigned preference_of(const struct candidate *candidate)
 {
-    const uint64_t digits[] = {
-        candidate->role != ROLE_TRAINING_STATE,
-        candidate->role == ROLE_MODEL,
-        candidate->has_weights,
-        standard_rank(candidate) > 0 || candidate->name.is_index,
-        NAME_MAX - count_dots(candidate->name.base), /* a variant has one more */
-        WF_EXTENSION_NONE - candidate->name.extension,
-        standard_rank(candidate),
-        form_rank(candidate),
+    return candidate->name.format ? candidate->name.format->preference : 0;
+}
+
+/*
+ * Above 0 if `a` is the better choice. The first criterion in which they differ decides. So
+ * pytorch_model.bin beats model.fp16.safetensors, by its dots, and loses to model.safetensors.
+ */
+static int compare_ranks(const struct candidate *a, const struct candidate *b)
+{
+    const size_t criteria[][2] = {
+        {a->role, b->role},
+        {a->has_weights, b->has_weights},
+        {standard_rank(a) > 0 || a->name.is_index, standard_rank(b) > 0 || b->name.is_index},
+        {count_dots(b->name.base), count_dots(a->name.base)}, /* a variant has one more */
+        {preference_of(a), preference_of(b)},
+        {standard_rank(a), standard_rank(b)},
+        {form_rank(a), form_rank(b)},
     };
-    uint64_t sum = 0;
-    for (size_t i = 0; i < WF_COUNT(digits); i++)
-        sum = sum << 8 | digits[i];
-    return sum;
+    for (size_t i = 0; i < WF_COUNT(criteria); i++)
+        if (criteria[i][0] != criteria[i][1])
+            return criteria[i][0] > criteria[i][1] ? 1 : -1;
+    return 0;
 }
 
 static bool are_twins(const struct candidate *best, const struct candidate *other)
 {
-    if (!best->is_checkpoint || !other->is_checkpoint || merit(best) == merit(other))
+    if (!best->is_checkpoint || !other->is_checkpoint || compare_ranks(best, other) == 0)
         return false;
     struct wf_str stem = stem_of(best);
     struct wf_str other_stem = stem_of(other);
@@ -266,18 +271,19 @@ static enum verdict judge(const struct candidate *best, const struct candidate *
     if (other->role == ROLE_TRAINING_STATE && best->role != ROLE_TRAINING_STATE)
         return VERDICT_SILENT;
     if (are_twins(best, other)) {
-        bool is_leftover = best->name.extension == other->name.extension &&
+        bool is_leftover = best->name.format == other->name.format &&
                            strcmp(best->name.base, other->name.base) == 0;
-        bool was_wanted = other->name.extension < best->name.extension && is_plain(other);
+        bool was_wanted = preference_of(other) > preference_of(best) && is_plain(other);
         return is_leftover || was_wanted ? VERDICT_WARN : VERDICT_SILENT;
     }
     if (other->role < best->role || other->has_weights < best->has_weights)
         return VERDICT_WARN;
 
     /* Repositories keep extra heads and embeddings beside the weights that they declare. */
-    bool is_extra = other->is_checkpoint && !other->name.is_index && !standard_rank(other) &&
+    bool has_weak_name = other->name.format && other->name.format->needs_extension;
+bool is_extra = other->is_checkpoint && !other->name.is_index && !standard_rank(other) &&
                     (best->name.is_index ||
-                     (standard_rank(best) && other->name.extension == WF_EXTENSION_PYTORCH));
+                     (standard_rank(best) && has_weak_name));
     return is_extra ? VERDICT_WARN : VERDICT_RIVAL;
 }
 
@@ -322,7 +328,7 @@ static bool decide(const struct survey *survey, struct wf_file_set *set)
     struct wf_search *search = survey->search;
     const struct candidate *best = survey->first;
     for (const struct candidate *each = best; each; each = each->next)
-        if (merit(each) > merit(best))
+        if (compare_ranks(each, best) > 0)
             best = each;
 
     struct wf_name_list rivals = {0};

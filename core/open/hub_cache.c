@@ -11,15 +11,15 @@
 /* Leaves `commit` empty if the file is missing. */
 static bool read_ref(struct wf_search *search, const char *path, char commit[MAX_COMMIT_BYTES + 1])
 {
-    struct wf_source ref = {.path = path};
-    if (wf_path_is_missing(path))
+    if (wf_search_is_missing(search, path))
         return true;
-    if (!wf_source_open(&ref, search->error))
+    struct wf_source *ref = wf_store_open_file(search->store, path, search->error);
+    if (!ref)
         return false;
-    bool ok =
-        wf_source_read(&ref, 0, (size_t)wf_min(ref.bytes, MAX_COMMIT_BYTES), commit, search->error);
-    wf_source_close(&ref);
-    commit[strcspn(commit, " \t\r\n")] = '\0';
+    size_t bytes = (size_t)wf_min(ref->bytes, MAX_COMMIT_BYTES);
+    bool ok = wf_source_read(ref, 0, bytes, commit, NULL, search->error);
+    wf_source_close(ref);
+commit[strcspn(commit, " \t\r\n")] = '\0';
     return ok || wf_fail_in(search->error, "%s", path);
 }
 
@@ -32,8 +32,8 @@ const char *wf_hub_cache_snapshot(struct wf_search *search, const char *folder)
     if (!snapshots || !refs || !blobs || !main_ref)
         return NULL;
     bool is_cache =
-        wf_path_is_folder(refs) || wf_path_is_folder(blobs) || strstr(folder, "models--");
-    if (!is_cache || !wf_path_is_folder(snapshots))
+        wf_search_is_folder(search, refs) || wf_search_is_folder(search, blobs) || strstr(folder, "models--");
+    if (!is_cache || !wf_search_is_folder(search, snapshots))
         return folder;
 
     char commit[MAX_COMMIT_BYTES + 1] = "";

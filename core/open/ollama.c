@@ -6,11 +6,11 @@
  *
  * The weights are one `model` layer, a GGUF, or else many `tensor` layers, each a safetensors file.
  */
-#include "core/open/file_set.h"
+#include "core/open/load.h"
 #include "core/open/layouts.h"
 
 #include <linux/limits.h>
-#include <stdlib.h>
+
 
 #define MEDIA_PREFIX "application/vnd.ollama.image."
 #define DIGEST_PREFIX "sha256:"
@@ -43,15 +43,13 @@ static const char *find_blobs(struct wf_search *search, const char *manifest_pat
     char real[PATH_MAX];
     const char *folder = wf_search_parent(search, manifest_path);
     const char *starts[] = {folder, manifest_path}; /* the second for a link to a manifest */
-    for (size_t i = 0; folder && i < WF_COUNT(starts); i++) {
-        if (!realpath(starts[i], real)) {
-            wf_error_set_errno(search->error, errno, "%s", starts[i]);
-            return NULL;
-        }
-        for (char *end = real + strlen(real); end; end = strrchr(real, '/')) {
+    for (size_t i = 0; folder && search->store->ops->resolve && i < WF_COUNT(starts); i++) {
+        if (!search->store->ops->resolve(starts[i], real, search->error))
+return NULL;
+for (char *end = real + strlen(real); end; end = strrchr(real, '/')) {
             *end = '\0';
             const char *blobs = wf_search_printf(search, "%s/blobs", real);
-            if (!blobs || wf_path_is_folder(blobs))
+            if (!blobs || wf_search_is_folder(search, blobs))
                 return blobs;
         }
     }
@@ -74,18 +72,6 @@ static const char *blob_of(struct wf_search *search, const char *manifest_path, 
                  "%s: the digest \"%.200s\" is not " DIGEST_PREFIX " and %d hex digits",
                  manifest_path, digest.data, DIGEST_DIGITS);
     return NULL;
-}
-
-static void warn_if_packed(struct wf_model *model, const char *path)
-{
-    for (uint32_t i = 0; i < model->key_count; i++) {
-        if (wf_str_is(model->keys[i]->name.stored, "quant_type")) {
-            wf_model_warn(model, path,
-                          "quantized tensor layers are shown as stored, so their "
-                          "values are not the weights");
-            return;
-        }
-    }
 }
 
 static bool has_model_layer(const struct wf_json *layers)
@@ -113,7 +99,7 @@ static bool gather_layers(struct wf_search *search, const char *path, const stru
         if (strcmp(kind, wants_one ? "model" : "tensor") != 0 || (wants_one && set->count > 0))
             wf_model_warn(search->model, path, "the %s layer is not shown; to see it, open %s",
                           kind, blob);
-        else if (wf_path_is_missing(blob))
+        else if (wf_search_is_missing(search, blob))
             return wf_fail(search->error, "%s: the blob %s is missing; run `ollama pull` again",
                            path, blob);
         else
@@ -132,7 +118,7 @@ bool wf_ollama_load(struct wf_search *search, const char *path, const struct wf_
     if (!set.paths || !gather_layers(search, path, layers, &set) ||
         !wf_file_set_load(search, &set, ""))
         return false;
-    if (!has_model_layer(layers))
-        warn_if_packed(search->model, path);
+    if (!has_model_layer(layers) && wf_model_value(search->model, "quant_type"))
+wf_model_warn(search->model, path, "quantized tensor layers are shown as stored, so their values are not the weights");
     return true;
 }

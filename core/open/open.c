@@ -1,7 +1,9 @@
 #include "core/open/open.h"
 
-#include "core/formats/format.h"
+#include "core/formats/formats.h"
 #include "core/formats/impostor.h"
+#include "core/io/stores.h"
+#include "core/open/load.h"
 #include "core/open/filename.h"
 #include "core/open/folder.h"
 #include "core/open/layouts.h"
@@ -25,7 +27,7 @@ static bool refuse_folder(struct wf_search *search, const char *folder)
         const char *path = wf_search_join(search, folder, listing.names[i]);
         if (!path)
             return false;
-        if (wf_path_is_folder(path))
+        if (wf_search_is_folder(search, path))
             wf_name_list_add(&subfolders, listing.names[i]);
     }
     return wf_fail(search->error, "%s: no model file is in this folder%s%s", folder,
@@ -38,7 +40,7 @@ static bool load_folder(struct wf_search *search, const char *path)
     const char *pipeline = folder ? wf_search_join(search, folder, WF_DIFFUSERS_INDEX) : NULL;
     if (!pipeline)
         return false;
-    if (!wf_path_is_missing(pipeline)) {
+    if (!wf_search_is_missing(search, pipeline)) {
         if (search->options->single)
             return wf_fail(search->error,
                            "%s: this is a pipeline; with -o single, name one of its files", path);
@@ -49,12 +51,6 @@ static bool load_folder(struct wf_search *search, const char *path)
     if (!wf_folder_choose(search, folder, &set))
         return false;
     return set.count > 0 ? load_set(search, &set, path) : refuse_folder(search, folder);
-}
-
-static bool refuse_file(struct wf_search *search, const char *path, struct wf_str head)
-{
-    wf_impostor_describe(head, search->error);
-    return wf_fail_in(search->error, "%s", path);
 }
 
 /* A damaged index is best explained by the parser, unless it is something with a name. */
@@ -77,22 +73,22 @@ static bool load_json(struct wf_search *search, const char *path, struct wf_str 
     if (wf_ollama_is_manifest(root))
         return wf_ollama_load(search, path, root);
     if (!set.weight_map)
-        return refuse_file(search, path, head);
+        return wf_format_refuse(path, head, search->error);
     return wf_file_set_follow_index(search, &set) && load_set(search, &set, path);
 }
 
 static bool load_file(struct wf_search *search, const char *path)
 {
     struct wf_probe probe;
-    if (!wf_format_probe(path, &probe, search->error))
+    if (!wf_format_probe(search->store, path, &probe, search->error))
         return false;
     if (!probe.format)
         return is_meant_as_json(path, probe.head) ? load_json(search, path, probe.head)
-                                                  : refuse_file(search, path, probe.head);
+                                                  : wf_format_refuse(path, probe.head, search->error);
 
     /* A split GGUF finds its own parts. */
     struct wf_file_set set;
-    bool has_siblings = wf_format_is_checkpoint(probe.format) && !search->options->single;
+    bool has_siblings = probe.format->is_checkpoint && !search->options->single;
     return (has_siblings ? wf_file_set_around(search, path, &set)
                          : wf_file_set_of_one(search, path, &set)) &&
            wf_file_set_load(search, &set, "");
@@ -101,10 +97,16 @@ static bool load_file(struct wf_search *search, const char *path)
 struct wf_model *wf_model_open(const char *path, const struct wf_open_options *options,
                                struct wf_error *error)
 {
-    struct wf_search search = {.model = wf_model_new(error), .options = options, .error = error};
+    struct wf_search search = {.store = wf_store_open(path, error), .options = options, .error = error};
+    search.model = search.store ? wf_model_new(error) : NULL;
     bool ok = search.model &&
-              (wf_path_is_folder(path) ? load_folder(&search, path) : load_file(&search, path));
-    wf_arena_free(&search.scratch);
+              (wf_search_is_folder(&search, path) ? load_folder(&search, path) : load_file(&search, path));
+    if (search.store_error.code != 0) {
+        *error = search.store_error;
+        ok = false;
+    }
+    wf_store_close(search.store);
+wf_arena_free(&search.scratch);
     if (ok && wf_model_finish(search.model, error))
         return search.model;
     wf_model_close(search.model);

@@ -3,11 +3,7 @@
 #define WF_OPEN_H
 
 #include "core/model/model.h"
-
-struct wf_open_options {
-    bool single; /* only the named file: no sibling parts, no config */
-    bool stored; /* leave the pieces of quantized checkpoints unassembled */
-};
+#include "core/open/options.h"
 
 /* Reads headers only. Returns NULL with an error that names the file and the cause. */
 struct wf_model *wf_model_open(const char *path, const struct wf_open_options *options,

@@ -1,7 +1,5 @@
 #include "core/open/search.h"
 
-#include <dirent.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 void *wf_search_checked(struct wf_search *search, void *memory)
@@ -32,38 +30,53 @@ const char *wf_search_parent(struct wf_search *search, const char *path)
     return wf_search_checked(search, wf_arena_copy(&search->scratch, path, bytes));
 }
 
-static int is_visible(const struct dirent *entry)
+static int compare_names(const void *a, const void *b)
 {
-    return entry->d_name[0] != '.';
+    return wf_name_compare(*(const char *const *)a, *(const char *const *)b);
 }
 
-static int compare_entries(const struct dirent **a, const struct dirent **b)
+void wf_sort_names(const char **names, size_t count)
 {
-    return wf_name_compare((*a)->d_name, (*b)->d_name);
+    qsort(names, count, sizeof *names, compare_names);
+}
+
+static bool split_names(struct wf_search *search, const struct wf_buffer *names, struct wf_listing *listing)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < names->bytes; i++)
+        count += names->data[i] == '\0';
+    const char *name = wf_arena_copy(&search->scratch, names->data, names->bytes);
+    listing->names = wf_arena_alloc(&search->scratch, count, sizeof *listing->names);
+    if (names->failed || !name || !listing->names)
+        return wf_fail_memory(search->error);
+    for (; count-- > 0; name += strlen(name) + 1)
+        if (name[0] != '.')
+            listing->names[listing->count++] = name;
+    wf_sort_names(listing->names, listing->count);
+    return true;
 }
 
 bool wf_search_list(struct wf_search *search, const char *folder, struct wf_listing *listing)
 {
     *listing = (struct wf_listing){.folder = folder};
-    struct dirent **entries;
-    int count = scandir(folder, &entries, is_visible, compare_entries);
-    if (count < 0)
-        return wf_fail_errno(search->error, errno, "%s: cannot be listed", folder);
-
-    listing->names = wf_search_alloc(search, (uint64_t)count, sizeof *listing->names);
-    bool ok = listing->names != NULL;
-    for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-        if (ok) {
-            listing->names[i] =
-                wf_search_checked(search, wf_arena_copy(&search->scratch, name, strlen(name)));
-            ok = listing->names[i] != NULL;
-        }
-        free(entries[i]);
-    }
-    free(entries);
-    listing->count = ok ? (size_t)count : 0;
+    struct wf_buffer names = {0};
+    bool ok = search->store->ops->list(search->store, folder, &names, search->error) &&
+              split_names(search, &names, listing);
+    wf_buffer_free(&names);
     return ok;
+}
+
+enum wf_path_kind wf_search_stat(struct wf_search *search, const char *path)
+{
+    enum wf_path_kind kind;
+    bool ok = search->store_error.code == 0 &&
+              search->store->ops->stat(search->store, path, &kind, &search->store_error);
+    return ok ? kind : WF_PATH_OTHER;
+}
+
+const struct wf_json *wf_search_read_json(struct wf_search *search, const char *path, struct wf_access *access)
+{
+    return wf_json_parse_file(search->store, path, access, &search->scratch, search->error);
 }
 
 const char *wf_path_name(const char *path)
@@ -72,37 +85,10 @@ const char *wf_path_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-bool wf_path_is_missing(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) != 0 && (errno == ENOENT || errno == ENOTDIR);
-}
-
-bool wf_path_is_folder(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
 bool wf_path_stays_inside(struct wf_str name)
 {
     if (name.bytes == 0 || name.data[0] == '/' || memchr(name.data, '\0', name.bytes))
         return false;
     return !wf_str_is(name, "..") && !wf_str_starts_with(name, "../") &&
-           !memmem(name.data, name.bytes, "/../", 4) && !wf_str_strip_suffix(&name, "/..");
-}
-
-void wf_name_list_add(struct wf_name_list *list, const char *name)
-{
-    char *end = list->text + list->bytes;
-    size_t room = sizeof list->text - list->bytes;
-    bool is_first = list->count++ == 0;
-    bool fits = list->bytes + strlen(name) < WF_MESSAGE_BYTES / 2;
-    if (is_first || (fits && list->kept + 1 == list->count)) {
-        (void)snprintf(end, room, "%s%.*s", is_first ? "" : ", ", WF_MESSAGE_BYTES / 2, name);
-        list->bytes += strlen(end);
-        list->kept++;
-    } else {
-        (void)snprintf(end, room, " and %zu more", list->count - list->kept);
-    }
+           !memmem(name.data, name.bytes, "/../", 4) && !wf_str_ends_with(name, "/..");
 }

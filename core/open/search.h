@@ -2,15 +2,17 @@
 #ifndef WF_SEARCH_H
 #define WF_SEARCH_H
 
-#include "core/open/open.h"
+#include "core/json/file.h"
+#include "core/open/options.h"
 
-/* A call that takes one returns false or NULL with `error` set, and its results lie in `scratch`.
- */
+/* Calls that take one return false or NULL with `error` set. Their results lie in `scratch`. */
 struct wf_search {
-    struct wf_model *model;
+    struct wf_store *store;
     const struct wf_open_options *options;
+    struct wf_model *model;  /* into which all that is found is merged */
     struct wf_arena scratch; /* freed once the model is open */
     struct wf_error *error;
+    struct wf_error store_error; /* see wf_search_stat; its code is 0 until then */
 };
 
 void *wf_search_alloc(struct wf_search *search, uint64_t count, size_t item_bytes);
@@ -34,23 +36,24 @@ struct wf_listing {
 
 bool wf_search_list(struct wf_search *search, const char *folder, struct wf_listing *listing);
 
-const char *wf_path_name(const char *path);
+/*
+ * Follows links. If the store cannot tell, the answer is WF_PATH_OTHER and the whole search fails
+ * with that error, at its end. So callers may simply ask.
+ */
+enum wf_path_kind wf_search_stat(struct wf_search *search, const char *path);
 
-/* These follow links. Only what is certainly absent is missing: other trouble shows on opening. */
-bool wf_path_is_missing(const char *path);
-bool wf_path_is_folder(const char *path);
+#define wf_search_is_missing(search, path) (wf_search_stat(search, path) == WF_PATH_MISSING)
+#define wf_search_is_folder(search, path) (wf_search_stat(search, path) == WF_PATH_FOLDER)
+
+/* wf_json_parse_file, for this search. */
+const struct wf_json *wf_search_read_json(struct wf_search *search, const char *path, struct wf_access *access);
+
+/* Into natural order. */
+void wf_sort_names(const char **names, size_t count);
+
+const char *wf_path_name(const char *path);
 
 /* Whether a name that a file gives us is a relative path that stays within its folder. */
 bool wf_path_stays_inside(struct wf_str name);
-
-/* Names for a message. A zeroed one is empty. It keeps as many as fit, and counts the rest. */
-struct wf_name_list {
-    size_t count;
-    size_t kept;
-    size_t bytes;
-    char text[WF_MESSAGE_BYTES / 2 + 64];
-};
-
-void wf_name_list_add(struct wf_name_list *list, const char *name);
 
 #endif

@@ -189,7 +189,7 @@ bool wf_tree_size(struct wf_tree *tree, struct wf_node node, uint64_t *bytes,
 
 bool wf_tree_check(struct wf_tree *tree, struct wf_node file, struct wf_error *error)
 {
-    return wf_model_check(tree->model, error) &&
+    return wf_model_check(tree->model, WF_CHECK_FULLY, error) &&
            (!file.kind->check || file.kind->check(tree, file.item, error));
 }
 
@@ -198,8 +198,8 @@ bool wf_tree_check_unchanged(const struct wf_tree *tree, struct wf_node file,
 {
     /* A model may have hundreds of files, too many to examine for each read of one tensor. */
     if (tree->kinds[kind_number(tree, file.kind)].items == WF_EACH_TENSOR)
-        return wf_source_check(tree->model->tensors[file.item]->source, error);
-    return wf_model_check(tree->model, error);
+        return wf_source_check(tree->model->tensors[file.item]->source, WF_CHECK_FULLY, error);
+    return wf_model_check(tree->model, WF_CHECK_FULLY, error);
 }
 
 bool wf_tree_read(struct wf_tree *tree, struct wf_node file, struct wf_read *read,

@@ -1,7 +1,7 @@
 # Programs in which a chosen call fails. tests/mount/test_faults.py runs them.
 
 FAILING_CALLS := malloc calloc realloc aligned_alloc posix_memalign strdup strndup scandir64 \
-	pread64 fstat64 pthread_create
+	pread64 fstat64 statx pthread_create
 LINK_FAULTY = $(LINK) $(FAILING_CALLS:%=-Wl,--wrap=%) -o $@ $^ $(WF_LDLIBS) $(LDLIBS)
 FAULTS := $(BUILD)/tests/faults
 

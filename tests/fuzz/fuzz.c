@@ -2,8 +2,9 @@
  * The libFuzzer targets, in one program; WEIGHTFS_FUZZ_TARGET chooses one. Each lays its input out
  * under WEIGHTFS_FUZZ_FOLDER, opens it as a user would, and walks the tree.
  */
-#include "core/formats/format.h"
-#include "core/io/zip.h"
+#include "core/formats/formats.h"
+#include "core/io/stores.h"
+#include "core/open/open.h"
 #include "tests/fuzz/walk.h"
 
 #include <fcntl.h>
@@ -20,16 +21,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
 static const struct target {
     const char *name;
-    const struct wf_format *format; /* NULL where an input is a bundle of files */
-    bool is_zip;
+    const char
+        *format; /* its title; "" for any zip, and NULL where an input is a bundle of files */
 } targets[] = {
-    {"gguf", &wf_format_gguf, false},
-    {"legacy", &wf_format_legacy, false},
-    {"safetensors", &wf_format_safetensors, false},
-    {"zip", &wf_format_pytorch, true},
-    {"pickle", &wf_format_pytorch, false},
-    {"folder", NULL, false},
-    {"quantized", NULL, false},
+    {"gguf", "GGUF"},    {"legacy", "ggml"},    {"safetensors", "safetensors"},
+    {"zip", ""},         {"pickle", "PyTorch"}, {"folder", NULL},
+    {"quantized", NULL},
 };
 
 static const struct target *target;
@@ -118,9 +115,11 @@ static void run_file(struct wf_str input)
     /* An input that has turned into another format is left to that format's target. */
     struct wf_probe probe;
     struct wf_error error;
-    REQUIRE(wf_format_probe(path, &probe, &error));
+    struct wf_store *store = wf_store_open(path, &error);
+    REQUIRE(store && wf_format_probe(store, path, &probe, &error));
+    wf_store_close(store);
     if (!probe.format ||
-        (probe.format == target->format && wf_zip_recognizes(probe.head) == target->is_zip))
+        strcmp(probe.format->title ? probe.format->title : "", target->format) == 0)
         open_and_walk(path, true);
     REQUIRE(unlink(path) == 0);
 }

@@ -88,10 +88,12 @@ def test_missing_parts_are_named(tmp_path):
     parts = write_split(tmp_path / "m", KEYS, [[]] * 9)
     parts[0].unlink()
     parts[7].unlink()
-    assert f"missing: {parts[0].name}, {parts[7].name}; use -o single" in refusal(parts[8])
-    for part in parts[1:7]:
+    assert f"missing: {parts[0].name}, {parts[7].name}; " in refusal(parts[8])
+    assert "-o single" in refusal(parts[8])
+    parts = write_split(tmp_path / "n", KEYS, [[]] * 40)
+    for part in parts[:39]:
         part.unlink()
-    assert f"{parts[3].name} and 4 more; use -o single" in refusal(parts[8])
+    assert f"{parts[21].name} and 17 more; " in refusal(parts[39])
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,9 @@ static void cut_everywhere(void **state)
 
     size_t bytes = (size_t)whole->sources[0]->bytes;
     int copy = memfd_create("cut", MFD_CLOEXEC);
-    assert_int_equal(sendfile(copy, whole->sources[0]->fd, &(off_t){0}, bytes), bytes);
+    int original = open(path, O_RDONLY | O_CLOEXEC);
+    assert_int_equal(sendfile(copy, original, NULL, bytes), bytes);
+    close(original);
     (void)snprintf(path, sizeof path, "/proc/self/fd/%d", copy);
     uint32_t silent_cuts = 0;
     while (bytes-- > 0) {

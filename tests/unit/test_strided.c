@@ -7,9 +7,6 @@
 
 #include <cmocka.h>
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "core/decode/strided.h"
 #include "tests/support/floats.h"
 
@@ -96,17 +93,24 @@ static void check_view(struct wf_source *source, size_t budget_bytes)
     wf_cache_free(decoder.cache);
 }
 
+static bool read_content(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
+                         const struct wf_cancel *cancel, struct wf_error *error)
+{
+    (void)source, (void)cancel, (void)error;
+    assert_true(offset + bytes <= sizeof content);
+    memcpy(out, content + offset, bytes);
+    return true;
+}
+
 static void any_range_of_any_view_is_right(void **state)
 {
     (void)state;
-    struct wf_source source = {.path = "memory", .fd = memfd_create("strided", 0)};
+    struct wf_source source = {.ops = &(struct wf_source_ops){.read = read_content}};
     fill_randomly(content, sizeof content);
-    assert_int_equal(write(source.fd, content, sizeof content), sizeof content);
 
     const size_t budgets[] = {0, 1000, 100 * WF_KIB, 64 * WF_MIB};
     for (size_t i = 0; i < VIEWS * WF_COUNT(budgets); i++)
         check_view(&source, budgets[i % WF_COUNT(budgets)]);
-    close(source.fd);
 }
 
 int main(void)

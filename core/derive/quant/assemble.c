@@ -68,7 +68,7 @@ static bool strip_any(struct wf_str *name, const char *const *suffixes)
 /* Every scheme keeps some tensor in integers or narrow floats. Other models end here. */
 static bool may_be_quantized(const struct assembly *assembly)
 {
-    for (uint32_t i = assembly->checkpoint->first_tensor; i < assembly->end; i++)
+    for (uint32_t i = 0; i < assembly->end; i++)
         if (!is_wide_float(assembly->model->tensors[i]))
             return true;
     return wf_settings_declared(assembly->checkpoint->config);
@@ -98,7 +98,7 @@ static bool refuse(struct assembly *assembly, struct wf_str stem, struct wf_tens
     if (wf_map_get(&assembly->refused, stem))
         return true;
     if (!assembly->checkpoint->stored && assembly->refused.count < MAX_NAMED_REFUSALS)
-        wf_model_warn(assembly->model, tensor->source->path,
+        wf_model_warn(assembly->checkpoint->side_files.notes, tensor->source->path,
                       "%s is quantized and shown as stored, so its values are not the weights: %s",
                       WF_ESCAPED(stem), reason);
     return wf_map_put(&assembly->refused, stem, tensor) || wf_fail_memory(error);
@@ -209,18 +209,19 @@ static bool check_leftover(struct assembly *assembly, struct wf_tensor *tensor,
 static void warn_in_general(const struct assembly *assembly)
 {
     struct wf_model *model = assembly->model;
-    const char *path = assembly->checkpoint->folder;
+    struct wf_model *notes = assembly->checkpoint->side_files.notes;
+const char *path = assembly->checkpoint->side_files.folder;
     struct wf_str method = assembly->settings.method;
     size_t refused = assembly->refused.count;
     if (!path)
         path = model->sources[model->source_count - 1]->path;
     if (refused > MAX_NAMED_REFUSALS)
-        wf_model_warn(model, path,
+        wf_model_warn(notes, path,
                       "%zu more quantized modules are shown as stored, so their values are not "
                       "the weights",
                       refused - MAX_NAMED_REFUSALS);
     if (assembly->recognized == 0 && method.bytes > 0)
-        wf_model_warn(model, path,
+        wf_model_warn(notes, path,
                       "no tensor is in a supported layout of the quantization method %s; all are "
                       "shown as stored, so the values of quantized ones are not the weights",
                       WF_ESCAPED(method));
@@ -229,19 +230,19 @@ static void warn_in_general(const struct assembly *assembly)
 static bool assemble_all(struct assembly *assembly, struct wf_error *error)
 {
     struct wf_model *model = assembly->model;
-    uint32_t first = assembly->checkpoint->first_tensor;
-    for (uint32_t i = first; i < assembly->end; i++)
+    
+    for (uint32_t i = 0; i < assembly->end; i++)
         if (!wf_map_put(&assembly->tensors, model->tensors[i]->name.stored, model->tensors[i]))
             return wf_fail_memory(error);
 
     /* Of two tensors with one name, only the one that keeps it counts. */
-    for (uint32_t i = first; i < assembly->end; i++) {
+    for (uint32_t i = 0; i < assembly->end; i++) {
         struct wf_tensor *tensor = model->tensors[i];
         if (!tensor->part_of && wf_map_get(&assembly->tensors, tensor->name.stored) == tensor &&
             !assemble(assembly, tensor, error))
             return false;
     }
-    for (uint32_t i = first; i < assembly->end; i++)
+    for (uint32_t i = 0; i < assembly->end; i++)
         if (!check_leftover(assembly, model->tensors[i], error))
             return false;
     if (!assembly->checkpoint->stored)
@@ -258,7 +259,7 @@ bool wf_quant_assemble(struct wf_model *model, const struct wf_checkpoint *check
     if (!may_be_quantized(&assembly))
         return true;
 
-    bool ok = wf_settings_load(&assembly.settings, model, checkpoint, error) &&
+    bool ok = wf_settings_load(&assembly.settings, checkpoint, error) &&
               assemble_all(&assembly, error);
     *is_quantized = assembly.recognized > 0 || assembly.refused.count > 0 ||
                     wf_settings_declared(checkpoint->config);

@@ -3,15 +3,14 @@
 #ifndef WF_QUANT_H
 #define WF_QUANT_H
 
-#include "core/json/json.h"
+#include "core/json/file.h"
 
-/* A safetensors or PyTorch checkpoint whose shards are loaded, in a model that is not finished. */
+/* What goes with the tensors of a safetensors or PyTorch model. */
 struct wf_checkpoint {
-    const char *folder;           /* NULL with -o single */
-    const struct wf_json *config; /* config.json, or NULL */
-    uint32_t first_tensor;        /* its tensors are model->tensors[first_tensor..] */
-    const char *prefix;           /* "" or "unet.", already on their names */
-    bool stored;                  /* only find out whether it is quantized */
+    struct wf_side_files side_files; /* its `notes` get the warnings about quantization too */
+    const struct wf_json *config;    /* config.json, or NULL */
+    const char *prefix;              /* "" or "unet.", already on the names */
+    bool stored;                     /* only find out whether it is quantized */
 };
 
 /*

@@ -144,7 +144,7 @@ bool wf_module_read(struct wf_module *module, const struct wf_tensor *piece, uin
 {
     if (piece->unreadable)
         return wf_fail(error, "%s is cut off", WF_ESCAPED(piece->name.stored));
-    module->file_failed = !wf_source_read(piece->source, piece->offset + offset, bytes, out, error);
+    module->file_failed = !wf_source_read(piece->source, piece->offset + offset, bytes, out, NULL, error);
     return !module->file_failed;
 }
 

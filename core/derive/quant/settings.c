@@ -79,15 +79,14 @@ static struct wf_str method_of(const struct wf_map *object)
 
 /* Takes the first side config that is not for another method than the one that config.json names.
  */
-static bool load_side_config(struct wf_settings *settings, struct wf_model *model,
-                             const char *folder, struct wf_error *error)
+static bool load_side_config(struct wf_settings *settings, const struct wf_side_files *files, struct wf_error *error)
 {
     for (const struct side_config *side = side_configs;
          side < side_configs + WF_COUNT(side_configs); side++) {
         const struct wf_json *object;
         if (settings->method.bytes > 0 && !wf_str_is(settings->method, side->method))
             continue;
-        if (!wf_json_load_config(model, folder, side->file, &settings->arena, &object, error))
+        if (!wf_side_file_load(files, side->file, &object, error))
             return false;
         if (!object)
             continue;
@@ -156,7 +155,7 @@ static void load_recipes(struct wf_settings *settings)
     }
 }
 
-bool wf_settings_load(struct wf_settings *settings, struct wf_model *model,
+bool wf_settings_load(struct wf_settings *settings,
                       const struct wf_checkpoint *checkpoint, struct wf_error *error)
 {
     if (!add_members(&settings->main, find_main(checkpoint->config), error) ||
@@ -165,7 +164,7 @@ bool wf_settings_load(struct wf_settings *settings, struct wf_model *model,
     settings->method = method_of(&settings->main);
     if (settings->method.bytes == 0 && WF_SETTING(&settings->main, "quant_algo"))
         settings->method = wf_str_of("modelopt");
-    if (!load_side_config(settings, model, checkpoint->folder, error))
+    if (!load_side_config(settings, &checkpoint->side_files, error))
         return false;
     load_recipes(settings);
     return true;
@@ -176,5 +175,5 @@ void wf_settings_free(struct wf_settings *settings)
     wf_map_free(&settings->main);
     wf_map_free(&settings->side);
     wf_map_free(&settings->mlx);
-    wf_arena_free(&settings->arena);
+    
 }

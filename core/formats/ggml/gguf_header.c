@@ -1,7 +1,7 @@
 /*
  * A header does not state its length, so it is walked twice. The walk through the file finds the
  * length, and refuses a bad header before anything is allocated for it. The walk through the copy
- * in memory notes the keys, and checks again, because the file may have changed in between.
+ * in memory adds the keys, and checks again, because the file may have changed in between.
  */
 #include "core/formats/ggml/gguf_header.h"
 
@@ -9,7 +9,7 @@
 #include "core/io/stream.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
+
 
 #define MAGIC "GGUF"
 #define NEWEST_VERSION 3U
@@ -17,7 +17,8 @@
 struct walk {
     struct wf_stream stream;
     struct wf_gguf_header *header;
-    struct wf_error *error;
+struct wf_model *model; /* NULL in the first walk */
+struct wf_error *error;
 };
 
 bool wf_gguf_has_magic(struct wf_str head)
@@ -164,19 +165,20 @@ static bool skip_entry(struct walk *walk)
 }
 
 /* `bytes` is exactly one checked key. So, unlike wf_value_decode, this need not walk an array. */
-static struct wf_gguf_key decode_key(struct wf_cursor bytes, uint8_t length_bytes)
+static bool add_key(struct walk *walk, struct wf_cursor bytes)
 {
-    struct wf_gguf_key key = {.name = wf_value_decode(&bytes, WF_STRING, length_bytes).string};
-    enum wf_type type = (enum wf_type)wf_cursor_u32(&bytes);
-    if (type != WF_ARRAY) {
-        key.value = wf_value_decode(&bytes, type, length_bytes);
-        return key;
+    uint8_t length_bytes = walk->header->length_bytes;
+    struct wf_str name = wf_value_decode(&bytes, WF_STRING, length_bytes).string;
+    struct wf_value value = {.type = (enum wf_type)wf_cursor_u32(&bytes)};
+    if (value.type == WF_ARRAY) {
+        value.array.length_bytes = length_bytes;
+        value.array.type = (enum wf_type)wf_cursor_u32(&bytes);
+        value.array.count = wf_cursor_uint(&bytes, length_bytes);
+        value.array.elements = bytes;
+    } else {
+        value = wf_value_decode(&bytes, value.type, length_bytes);
     }
-    key.value = (struct wf_value){.type = WF_ARRAY, .array.length_bytes = length_bytes};
-    key.value.array.type = (enum wf_type)wf_cursor_u32(&bytes);
-    key.value.array.count = wf_cursor_uint(&bytes, length_bytes);
-    key.value.array.elements = bytes;
-    return key;
+    return wf_model_add_key(walk->model, name, value, walk->error);
 }
 
 static bool take_version(struct walk *walk)
@@ -219,7 +221,6 @@ static bool walk_preamble(struct walk *walk)
            take_count(walk, "keys", WF_MAX_KEYS, &header->key_count);
 }
 
-/* Notes the keys if the header has room for them, which needs a stream over memory. */
 static bool walk_body(struct walk *walk)
 {
     struct wf_gguf_header *header = walk->header;
@@ -227,13 +228,12 @@ static bool walk_body(struct walk *walk)
         struct wf_cursor key = walk->stream.window;
         if (!skip_key(walk))
             return wf_fail_in(walk->error, "key %u of %u", i + 1, header->key_count);
-        if (header->keys) {
-            key.left -= walk->stream.window.left;
-            header->keys[i] = decode_key(key, header->length_bytes);
-        }
-    }
+        key.left -= walk->stream.window.left;
+if (walk->model && !add_key(walk, key))
+return false;
+}
 
-    header->entries = walk->stream.window;
+header->entries = walk->stream.window;
     for (uint32_t i = 0; i < header->tensor_count; i++)
         if (!skip_entry(walk))
             return wf_fail_in(walk->error, "tensor %u of %u", i + 1, header->tensor_count);
@@ -242,7 +242,7 @@ static bool walk_body(struct walk *walk)
 }
 
 bool wf_gguf_header_read(struct wf_gguf_header *header, struct wf_source *source,
-                         struct wf_arena *arena, struct wf_error *error)
+                         struct wf_model *model, struct wf_error *error)
 {
     *header = (struct wf_gguf_header){.source = source};
     struct walk walk = {.header = header, .error = error};
@@ -251,27 +251,10 @@ bool wf_gguf_header_read(struct wf_gguf_header *header, struct wf_source *source
         return false;
 
     size_t bytes = (size_t)header->bytes;
-    void *copy = wf_arena_alloc(arena, bytes, 1);
+    void *copy = wf_arena_alloc(&model->arena, bytes, 1);
     if (!copy)
         return wf_fail_errno(error, ENOMEM, "a header of %zu bytes", bytes);
     wf_stream_over_memory(&walk.stream, copy, bytes);
-    if (!wf_source_read(source, 0, bytes, copy, error) || !walk_preamble(&walk))
-        return false;
-
-    header->keys = calloc((size_t)header->key_count + 1, sizeof *header->keys);
-    return header->keys ? walk_body(&walk) : wf_fail_memory(error);
-}
-
-void wf_gguf_header_free(struct wf_gguf_header *header)
-{
-    free(header->keys);
-    header->keys = NULL;
-}
-
-const struct wf_value *wf_gguf_header_find(const struct wf_gguf_header *header, const char *name)
-{
-    for (uint32_t i = 0; i < header->key_count; i++)
-        if (wf_str_is(header->keys[i].name, name))
-            return &header->keys[i].value;
-    return NULL;
+    walk.model = model;
+return wf_source_read(source, 0, bytes, copy, NULL, error) && walk_preamble(&walk) && walk_body(&walk);
 }

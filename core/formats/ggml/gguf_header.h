@@ -12,10 +12,7 @@
 
 #include "core/model/model.h"
 
-struct wf_gguf_key {
-    struct wf_str name;
-    struct wf_value value;
-};
+#define WF_GGUF_DEFAULT_ALIGNMENT 32U
 
 struct wf_gguf_header {
     struct wf_source *source;
@@ -26,20 +23,15 @@ struct wf_gguf_header {
 
     uint32_t key_count;
     uint32_t tensor_count;
-    struct wf_gguf_key *keys;
+    
     struct wf_cursor entries; /* all there, with ranks within the limit */
 };
 
 bool wf_gguf_has_magic(struct wf_str head);
 
-/* The header's bytes go into `arena`, and names and values point into them. Free it either way. */
+/* Adds the keys to the model. The header's bytes go into its arena, and they point into those. */
 bool wf_gguf_header_read(struct wf_gguf_header *header, struct wf_source *source,
-                         struct wf_arena *arena, struct wf_error *error);
-
-void wf_gguf_header_free(struct wf_gguf_header *header);
-
-/* The first key of that name, or NULL. */
-const struct wf_value *wf_gguf_header_find(const struct wf_gguf_header *header, const char *name);
+                         struct wf_model *model, struct wf_error *error);
 
 /* Adds the file's tensors, each with the bytes that its type and its neighbours allow it. */
 bool wf_gguf_add_tensors(struct wf_model *model, const struct wf_gguf_header *header,

@@ -11,7 +11,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define DEFAULT_ALIGNMENT 32U
+
 #define MAX_OFFSET (UINT64_C(1) << 60) /* far past any file, and no sum with it overflows */
 
 struct section {
@@ -25,8 +25,8 @@ struct section {
 static bool locate_section(struct section *section, const struct wf_gguf_header *header,
                            struct wf_error *error)
 {
-    const struct wf_value *stated = wf_gguf_header_find(header, "general.alignment");
-    section->alignment = DEFAULT_ALIGNMENT;
+    const struct wf_value *stated = wf_model_value(section->model, "general.alignment");
+    section->alignment = WF_GGUF_DEFAULT_ALIGNMENT;
     if (stated && (!wf_value_as_natural(stated, &section->alignment) || section->alignment == 0 ||
                    section->alignment > UINT32_MAX))
         return wf_fail(error, "general.alignment is not an integer from 1 to 2^32 - 1, so the "
@@ -118,15 +118,15 @@ static int compare_offsets(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-static bool fit_tensors(struct section *section, uint32_t first, struct wf_error *error)
+static bool fit_tensors(struct section *section, struct wf_error *error)
 {
     const struct wf_model *model = section->model;
-    struct wf_tensor **sorted = calloc(model->tensor_count - first, sizeof(struct wf_tensor *));
+    struct wf_tensor **sorted = calloc(model->tensor_count, sizeof(struct wf_tensor *));
     if (!sorted)
         return wf_fail_memory(error);
 
     uint32_t count = 0;
-    for (uint32_t i = first; i < model->tensor_count; i++)
+    for (uint32_t i = 0; i < model->tensor_count; i++)
         if (model->tensors[i]->elements > 0)
             sorted[count++] = model->tensors[i];
     qsort(sorted, count, sizeof(struct wf_tensor *), compare_offsets);
@@ -144,11 +144,11 @@ bool wf_gguf_add_tensors(struct wf_model *model, const struct wf_gguf_header *he
     if (!locate_section(&section, header, error))
         return false;
 
-    uint32_t first = model->tensor_count;
+    
     struct wf_cursor entries = header->entries;
     for (uint32_t i = 0; i < header->tensor_count; i++)
         if (!add_entry(&section, &entries, header->length_bytes, error))
             return false;
-    return fit_tensors(&section, first, error) &&
-           wf_model_mark_cut(model, header->source, first, error);
+    return fit_tensors(&section, error) &&
+           wf_model_mark_cut(model,  error);
 }

@@ -12,9 +12,8 @@
 
 #define MAGIC_BYTES 4
 
-static bool recognizes(struct wf_str head, uint64_t file_bytes)
+static bool recognizes(struct wf_str head)
 {
-    (void)file_bytes;
     const struct wf_legacy_container *container;
     for (size_t i = 0; (container = wf_legacy_container_at(i)); i++)
         if (wf_str_starts_with(head, container->magic))
@@ -32,12 +31,12 @@ static bool fail_as_cut(const struct wf_source *source, const char *format, stru
 
 static bool find_container(struct wf_legacy_walk *walk, struct wf_error *error)
 {
-    char bytes[WF_FORMAT_HEAD_BYTES];
-    struct wf_str head;
-    if (!wf_format_read_head(walk->source, bytes, &head, error))
-        return false;
-    struct wf_cursor cursor = wf_cursor_over(head.data, head.bytes);
-    struct wf_str magic = wf_cursor_take(&cursor, MAGIC_BYTES);
+    char head[MAGIC_BYTES + sizeof(uint32_t)];
+size_t head_bytes = (size_t)wf_min(walk->source->bytes, sizeof head);
+if (!wf_source_read(walk->source, 0, head_bytes, head, NULL, error))
+return false;
+struct wf_cursor cursor = wf_cursor_over(head, head_bytes);
+struct wf_str magic = wf_cursor_take(&cursor, MAGIC_BYTES);
     uint32_t version = wf_cursor_u32(&cursor);
 
     const char *format = "ggml";
@@ -124,11 +123,11 @@ static bool find_family(struct wf_legacy_walk *walk, struct wf_error *error)
 }
 
 /* The large LLaMA models came as NAME, NAME.1 and so on, each with a slice of every matrix. */
-static void warn_of_slices(const struct wf_legacy_walk *walk, uint32_t first)
+static void warn_of_slices(const struct wf_legacy_walk *walk)
 {
     struct wf_model *model = walk->model;
     uint32_t width = wf_legacy_number(walk, "hparams.n_embd");
-    for (uint32_t i = first; i < model->tensor_count; i++) {
+    for (uint32_t i = 0; i < model->tensor_count; i++) {
         const struct wf_tensor *tensor = model->tensors[i];
         if (tensor->rank != 2 || !wf_str_is(tensor->name.stored, "tok_embeddings.weight"))
             continue;
@@ -142,9 +141,9 @@ static void warn_of_slices(const struct wf_legacy_walk *walk, uint32_t first)
 }
 
 static bool load(struct wf_model *model, struct wf_source *source,
-                 const struct wf_open_options *options, struct wf_error *error)
+                  struct wf_error *error)
 {
-    (void)options;
+    
     struct wf_stream stream;
     wf_stream_over_file(&stream, source, source->bytes);
     struct wf_legacy_walk walk = {.source = source, .stream = &stream};
@@ -155,15 +154,15 @@ static bool load(struct wf_model *model, struct wf_source *source,
     model->version = walk.container->version;
     model->architecture = wf_str_of(walk.family->architecture);
 
-    uint32_t first = model->tensor_count;
+    
     enum wf_legacy_end expected_end = walk.fit.end;
     walk.model = model;
     if (!walk_file(&walk, error))
         return false;
     if (walk.fit.end != expected_end)
         return wf_fail(error, "the file changed while it was being read");
-    warn_of_slices(&walk, first);
-    return wf_model_mark_cut(model, source, first, error);
+    warn_of_slices(&walk);
+    return wf_model_mark_cut(model, error);
 }
 
-const struct wf_format wf_format_legacy = {.recognizes = recognizes, .load = load};
+const struct wf_format wf_format_legacy = {.title = "ggml", .recognizes = recognizes, .load = load};

@@ -121,7 +121,7 @@ static bool walk_array(struct wf_legacy_walk *walk, const struct wf_legacy_field
     if (!elements)
         return wf_fail_memory(error);
     enum wf_type type = field->kind == WF_FIELD_FLOATS ? WF_F32 : WF_I32;
-    return wf_source_read(walk->source, offset, bytes, elements, error) &&
+    return wf_source_read(walk->source, offset, bytes, elements, NULL, error) &&
            wf_model_add_key(walk->model, wf_str_of(field->key),
                             wf_value_array(type, count, elements, bytes), error);
 }

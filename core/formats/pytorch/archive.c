@@ -1,66 +1,37 @@
 /* The container of torch 1.6 and later: a zip of one folder, with data.pkl and data/KEY in it. */
 #include "core/formats/pytorch/checkpoint.h"
 
-#include "core/io/zip.h"
+
 
 #include <stdlib.h>
 
-#define UNREAD "which weightfs does not read"
-#define SAVE_AGAIN "; save its state_dict() with torch.save"
 #define MAX_NOTE_BYTES 32
 
 struct archive {
     struct wf_torch_file *file;
-    struct wf_zip zip;
+    const struct wf_zip *zip;
     struct wf_str folder; /* with its slash */
     struct wf_buffer name;
 };
 
-/* Other things that come as zips, by the end of a member's name. */
-static const struct {
-    const char *suffix;
-    const char *message;
-} relatives[] = {
-    {"/constants.pkl", "a TorchScript archive, " UNREAD SAVE_AGAIN},
-    {"/.data/extern_modules", "a torch.package archive, " UNREAD SAVE_AGAIN},
-    {"/archive_format", "a torch.export archive, " UNREAD SAVE_AGAIN},
-    {"serialized_exported_program.json", "a torch.export archive, " UNREAD SAVE_AGAIN},
-    {"model.weights.h5", "a Keras archive, " UNREAD},
-};
-
-static bool ends_with(struct wf_str name, const char *suffix)
+/* Also gives the folder that it is in. */
+static const struct wf_zip_member *find_pickle(const struct wf_zip *zip, struct wf_str *folder)
 {
-    return wf_str_strip_suffix(&name, suffix);
-}
-
-static bool refuse_relatives(const struct wf_zip *zip, struct wf_error *error)
-{
-    for (const struct wf_zip_member *member = zip->first; member; member = member->next)
-        for (size_t i = 0; i < WF_COUNT(relatives); i++)
-            if (ends_with(member->name, relatives[i].suffix))
-                return wf_fail(error, "%s", relatives[i].message);
-    return true;
-}
-
-static const struct wf_zip_member *find_pickle(struct archive *archive, struct wf_error *error)
-{
-    const struct wf_zip_member *first = archive->zip.first;
-    for (const struct wf_zip_member *member = first; member; member = member->next) {
-        archive->folder = member->name;
-        if (wf_str_strip_suffix(&archive->folder, "data.pkl") &&
-            (archive->folder.bytes == 0 || ends_with(archive->folder, "/")))
+    for (const struct wf_zip_member *member = zip->first; member; member = member->next) {
+        *folder = member->name;
+        if (wf_str_strip_suffix(folder, "data.pkl") &&
+            (folder->bytes == 0 || wf_str_ends_with(*folder, "/")))
             return member;
     }
-    if (!first)
-        wf_error_set(error, "an empty zip archive, not a model");
-    else if (ends_with(first->name, ".npy"))
-        wf_error_set(error, "a NumPy .npz zip archive, not a model; read it with `numpy.load`");
-    else
-        wf_error_set(error,
-                     "a zip archive of something else (%s), not a PyTorch checkpoint; unpack it "
-                     "with `unzip`",
-                     WF_ESCAPED(first->name));
     return NULL;
+}
+
+/* TorchScript, torch.package and torch.export may have a data.pkl too. */
+bool wf_torch_is_archive(const struct wf_zip *zip)
+{
+    return find_pickle(zip, &(struct wf_str){0}) && !wf_zip_find_suffix(zip, "/constants.pkl") &&
+           !wf_zip_find_suffix(zip, "/.data/extern_modules") &&
+           !wf_zip_find_suffix(zip, "/archive_format");
 }
 
 /* `member` becomes NULL if the folder has none of that name. */
@@ -74,7 +45,7 @@ static bool find_member(struct archive *archive, const char *subfolder, struct w
     wf_buffer_add(path, name.data, name.bytes);
     if (path->failed)
         return wf_fail_memory(error);
-    *member = wf_map_get(&archive->zip.by_name, (struct wf_str){path->data, path->bytes});
+    *member = wf_map_get(&archive->zip->by_name, (struct wf_str){path->data, path->bytes});
     return true;
 }
 
@@ -90,8 +61,8 @@ static bool read_note(struct archive *archive, const char *name, char note[MAX_N
     uint64_t offset;
     size_t bytes = (size_t)wf_min(member->bytes, MAX_NOTE_BYTES - 1);
     note[bytes] = '\0';
-    return wf_zip_locate(&archive->zip, member, &offset, error) &&
-           wf_source_read(archive->file->source, offset, bytes, note, error);
+    return wf_zip_locate(archive->zip, member, &offset, error) &&
+           wf_source_read(archive->file->source, offset, bytes, note, NULL, error);
 }
 
 static bool read_notes(struct archive *archive, struct wf_error *error)
@@ -112,7 +83,7 @@ static bool read_pickle(struct archive *archive, const struct wf_zip_member *mem
                         struct wf_error *error)
 {
     uint64_t offset;
-    if (!wf_zip_locate(&archive->zip, member, &offset, error))
+    if (!wf_zip_locate(archive->zip, member, &offset, error))
         return false;
     struct wf_stream stream;
     wf_stream_over_file(&stream, archive->file->source, offset + member->bytes);
@@ -129,27 +100,19 @@ static bool locate_storages(struct archive *archive, struct wf_error *error)
             return false;
         if (!member)
             continue;
-        if (!wf_zip_locate(&archive->zip, member, &storage->offset, error))
+        if (!wf_zip_locate(archive->zip, member, &storage->offset, error))
             return false;
         storage->bytes = wf_min(storage->bytes, member->bytes);
     }
     return true;
 }
 
-static bool read_archive(struct archive *archive, struct wf_error *error)
+bool wf_torch_read_archive(struct wf_torch_file *file, const struct wf_zip *zip, struct wf_error *error)
 {
-    if (!wf_zip_read(&archive->zip, error) || !refuse_relatives(&archive->zip, error))
-        return false;
-    const struct wf_zip_member *pickle = find_pickle(archive, error);
-    return pickle && read_pickle(archive, pickle, error) && read_notes(archive, error) &&
-           locate_storages(archive, error);
-}
-
-bool wf_torch_read_archive(struct wf_torch_file *file, struct wf_error *error)
-{
-    struct archive archive = {.file = file, .zip.source = file->source};
-    bool ok = read_archive(&archive, error);
-    wf_zip_free(&archive.zip);
+    struct archive archive = {.file = file, .zip = zip};
+    const struct wf_zip_member *pickle = find_pickle(zip, &archive.folder);
+    bool ok = read_pickle(&archive, pickle, error) && read_notes(&archive, error) &&
+              locate_storages(&archive, error);
     wf_buffer_free(&archive.name);
     return ok;
 }

@@ -2,7 +2,7 @@
 #include "core/formats/format.h"
 
 #include "core/formats/pytorch/checkpoint.h"
-#include "core/io/zip.h"
+
 
 /* Any pickle that begins with its protocol, so that one of something else can be called so. */
 static bool is_pickle(struct wf_str head)
@@ -11,28 +11,12 @@ static bool is_pickle(struct wf_str head)
            wf_str_starts_with(head, "L119547037"); /* the magic number in protocol 1 */
 }
 
-static bool recognizes(struct wf_str head, uint64_t file_bytes)
+/* `zip` is NULL for the older container. */
+static bool load_container(struct wf_model *model, const struct wf_zip *zip, struct wf_error *error)
 {
-    (void)file_bytes;
-    return wf_zip_recognizes(head) || is_pickle(head);
-}
-
-static bool read_container(struct wf_torch_file *file, struct wf_error *error)
-{
-    char bytes[WF_FORMAT_HEAD_BYTES];
-    struct wf_str head;
-    if (!wf_format_read_head(file->source, bytes, &head, error))
-        return false;
-    return wf_zip_recognizes(head) ? wf_torch_read_archive(file, error)
-                                   : wf_torch_read_sequence(file, error);
-}
-
-static bool load(struct wf_model *model, struct wf_source *source,
-                 const struct wf_open_options *options, struct wf_error *error)
-{
-    (void)options;
-    struct wf_torch_file file = {.model = model, .source = source};
-    bool ok = read_container(&file, error) && wf_torch_flatten(&file, error);
+    struct wf_torch_file file = {.model = model, .source = model->sources[0]};
+    bool ok = (zip ? wf_torch_read_archive(&file, zip, error) : wf_torch_read_sequence(&file, error)) &&
+              wf_torch_flatten(&file, error);
     wf_map_free(&file.storages_by_key);
     wf_pickle_free(&file.pickle);
 
@@ -43,4 +27,20 @@ static bool load(struct wf_model *model, struct wf_source *source,
     return ok;
 }
 
-const struct wf_format wf_format_pytorch = {.recognizes = recognizes, .load = load};
+static bool load_sequence(struct wf_model *model, struct wf_source *source, struct wf_error *error)
+{
+    (void)source;
+    return load_container(model, NULL, error);
+}
+
+const struct wf_format wf_format_pytorch = {
+    .title = "PyTorch",
+    .recognizes = is_pickle,
+    .load = load_sequence,
+    .recognizes_zip = wf_torch_is_archive,
+    .load_zip = load_container,
+    .extensions = {"bin", "pt", "pth", "ckpt"},
+    .preference = 20,
+    .is_checkpoint = true,
+    .needs_extension = true,
+};

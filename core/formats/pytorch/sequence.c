@@ -32,7 +32,7 @@ static bool read_magic(struct wf_stream *stream, struct wf_error *error)
 {
     char head[MAGIC_WITHIN_BYTES];
     size_t bytes = (size_t)wf_min(stream->end, sizeof head);
-    if (!wf_source_read(stream->source, 0, bytes, head, error))
+    if (!wf_source_read(stream->source, 0, bytes, head, NULL, error))
         return false;
     bool found = memmem(head, bytes, MAGIC, strlen(MAGIC)) ||
                  wf_str_starts_with((struct wf_str){head, bytes}, DECIMAL_MAGIC);
@@ -63,7 +63,7 @@ static bool check_count(const struct wf_source *source, const struct wf_torch_st
     uint64_t expected = storage->bytes / storage->element->bytes;
     if (storage->offset > source->bytes)
         return true;
-    if (!wf_source_read(source, storage->offset - sizeof count, sizeof count, &count, error))
+    if (!wf_source_read(source, storage->offset - sizeof count, sizeof count, &count, NULL, error))
         return false;
     return count == expected ||
            wf_fail(error,

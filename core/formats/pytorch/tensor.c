@@ -93,14 +93,14 @@ bool wf_torch_add_tensor(struct wf_torch_file *file, struct wf_str name,
     return tensor->elements == 0 || set_layout(file->model, tensor, view, error);
 }
 
-bool wf_torch_settle_tensors(struct wf_torch_file *file, uint32_t first, struct wf_error *error)
+bool wf_torch_settle_tensors(struct wf_torch_file *file,  struct wf_error *error)
 {
     struct wf_model *model = file->model;
     struct wf_source *source = file->source;
-    if (!wf_model_mark_cut(model, source, first, error))
+    if (!wf_model_mark_cut(model, error))
         return false;
 
-    for (uint32_t i = first; i < model->tensor_count; i++) {
+    for (uint32_t i = 0; i < model->tensor_count; i++) {
         struct wf_tensor *tensor = model->tensors[i];
         const struct view_data *data = tensor->layout_data;
         if (!data)

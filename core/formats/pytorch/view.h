@@ -27,7 +27,7 @@ bool wf_torch_parse_view(const struct wf_torch_file *file, struct wf_py value,
 bool wf_torch_add_tensor(struct wf_torch_file *file, struct wf_str name,
                          const struct wf_torch_view *view, struct wf_error *error);
 
-/* For the tensors from index `first` on: marks those that are cut off, and sets their sizes. */
-bool wf_torch_settle_tensors(struct wf_torch_file *file, uint32_t first, struct wf_error *error);
+/* Marks the tensors that are cut off, and sets their sizes. */
+bool wf_torch_settle_tensors(struct wf_torch_file *file,  struct wf_error *error);
 
 #endif

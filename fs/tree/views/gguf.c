@@ -2,12 +2,13 @@
  * views/model.gguf: a GGUF of any version and number of parts as one file of version 3. The header
  * is rendered from the model; it and each tensor's stored bytes are padded to the alignment.
  */
+#include "core/formats/ggml/gguf_header.h"
 #include "fs/tree/views/views.h"
 
 #include <stdlib.h>
 
 #define VERSION 3
-#define DEFAULT_ALIGNMENT 32
+
 
 /* The model in the order of its files. */
 struct wf_gguf_plan {
@@ -22,7 +23,7 @@ static uint64_t alignment_of(const struct wf_model *model)
     uint64_t stated;
     bool is_stated = wf_model_find_key(model, "general.alignment", &index) &&
                      wf_value_as_natural(&model->keys[index]->value, &stated) && stated > 0;
-    return is_stated ? stated : DEFAULT_ALIGNMENT;
+    return is_stated ? stated : WF_GGUF_DEFAULT_ALIGNMENT;
 }
 
 static struct wf_gguf_plan *make_plan(const struct wf_model *model)

@@ -1,0 +1,75 @@
+#include "core/open/load.h"
+
+#include "core/derive/merge.h"
+#include "core/derive/quant/quant.h"
+#include "core/open/config.h"
+#include "core/open/shards.h"
+#include "core/open/split.h"
+
+struct load {
+    struct wf_search *search;
+    const struct wf_file_set *set;
+    const char *prefix;
+    struct wf_model *model; /* of this set alone */
+    bool is_checkpoint;
+    const struct wf_json *config; /* if it counts */
+};
+
+static bool visit_shard(struct wf_model *shard, const struct wf_format *format, size_t index,
+                        void *context, struct wf_error *error)
+{
+    (void)shard, (void)index;
+    struct load *load = context;
+    load->is_checkpoint = format->is_checkpoint;
+    return format->is_checkpoint || load->set->count == 1 ||
+           wf_fail(error, "a shard must be a safetensors or PyTorch file");
+}
+
+static bool assemble(struct load *load)
+{
+    struct wf_search *search = load->search;
+    struct wf_model *notes = wf_model_new(search->error);
+    struct wf_checkpoint checkpoint = {
+        .side_files = {search->store, search->options->single ? NULL : load->set->folder,
+                       &search->scratch, notes},
+        .prefix = load->prefix,
+        .stored = search->options->stored,
+    };
+    bool is_quantized = false;
+    bool ok = notes &&
+              wf_side_file_load(&checkpoint.side_files, "config.json", &checkpoint.config, search->error) &&
+              (wf_quant_assemble(load->model, &checkpoint, &is_quantized, search->error) ||
+               wf_fail_in(search->error, "%s", load->set->paths[0]));
+
+    /* A config beside a lone file may well be another model's, and then it leaves no trace. */
+    if (!ok || (load->set->is_lone && !is_quantized)) {
+        wf_model_close(notes);
+        return ok;
+    }
+    load->config = checkpoint.config;
+    return wf_model_adopt(load->model, notes, search->error);
+}
+
+static bool derive(struct load *load)
+{
+    struct wf_search *search = load->search;
+    const struct wf_file_set *set = load->set;
+    if (!wf_shards_load(search, set, load->model, visit_shard, load))
+        return false;
+    bool may_be_split = strcmp(load->model->format, "gguf") == 0 && !search->options->single;
+    return (!may_be_split || wf_split_join(search, set->paths[0], &load->model)) &&
+           (set->count == 1 || wf_merge_equal_keys(load->model, search->error)) &&
+           wf_prefix_names(load->model, load->prefix, search->error) &&
+           (!load->is_checkpoint || assemble(load));
+}
+
+bool wf_file_set_load(struct wf_search *search, const struct wf_file_set *set, const char *prefix)
+{
+    struct load load = {.search = search, .set = set, .prefix = prefix, .model = wf_model_new(search->error)};
+    if (!load.model || !derive(&load)) {
+        wf_model_close(load.model);
+        return false;
+    }
+    return wf_merge(search->model, load.model, search->error) &&
+           wf_config_apply(search, load.config, prefix);
+}
