@@ -36,6 +36,6 @@ bool wf_output(struct wf_buffer *text);
 bool wf_output_if_full(struct wf_buffer *text);
 
 /* Writes the file at `path` in the tree, or logs why not. */
-bool wf_output_file(struct wf_tree *tree, const char *path);
+bool wf_output_file(const struct wf_opened *opened, const char *path);
 
 #endif

@@ -21,6 +21,7 @@ struct wf_pass *wf_checksum_pass(const struct wf_tensor *tensor)
 {
     struct checksum *checksum = wf_pass_new(&(struct wf_pass_plan){
         .tensor = tensor,
+        .reads_raw = true,
         .visit = visit,
         .units = tensor->raw_bytes,
         .piece_units = WF_PIECE_BYTES,

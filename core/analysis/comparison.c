@@ -1,6 +1,5 @@
 #include "core/analysis/comparison.h"
 
-#include "core/analysis/plain.h"
 #include "core/base/cursor.h"
 #include "core/decode/sums.h"
 
@@ -8,7 +7,7 @@
 
 struct comparison {
     struct wf_pass pass;
-    const struct wf_tensor *sides[2];
+
     bool differs_unread; /* known from the headers */
     struct wf_distance lanes[];
 };
@@ -47,8 +46,8 @@ static void keep_finite(float *a, float *b, struct wf_distance *distance)
 static bool visit_floats(struct wf_pass *pass, const struct wf_piece *piece, struct wf_error *error)
 {
     struct comparison *comparison = (struct comparison *)pass;
-    float *a = wf_piece_read_f32(piece, comparison->sides[0], 0, error);
-    float *b = a ? wf_piece_read_f32(piece, comparison->sides[1], 1, error) : NULL;
+    float *a = wf_piece_read_f32(piece, pass->plan.tensor, 0, error);
+    float *b = a ? wf_piece_read_f32(piece, pass->plan.other, 1, error) : NULL;
     if (!b)
         return false;
 
@@ -125,8 +124,8 @@ static bool visit_wide(struct wf_pass *pass, const struct wf_piece *piece, struc
     struct comparison *comparison = (struct comparison *)pass;
     struct numbers a;
     struct numbers b;
-    if (!read_numbers(piece, comparison->sides[0], 0, &a, error) ||
-        !read_numbers(piece, comparison->sides[1], 1, &b, error))
+    if (!read_numbers(piece, pass->plan.tensor, 0, &a, error) ||
+        !read_numbers(piece, pass->plan.other, 1, &b, error))
         return false;
     struct wf_distance part = {0};
     for (size_t i = 0; i < piece->count; i++)
@@ -138,8 +137,9 @@ static bool visit_wide(struct wf_pass *pass, const struct wf_piece *piece, struc
 static bool visit_bytes(struct wf_pass *pass, const struct wf_piece *piece, struct wf_error *error)
 {
     struct comparison *comparison = (struct comparison *)pass;
+    const struct wf_tensor *sides[] = {pass->plan.tensor, pass->plan.other};
     for (unsigned side = 0; side < 2; side++)
-        if (!wf_tensor_read_raw(piece->decoder, comparison->sides[side], piece->first, piece->count,
+        if (!wf_tensor_read_raw(piece->decoder, sides[side], piece->first, piece->count,
                                 piece->scratch[side], error))
             return false;
     if (memcmp(piece->scratch[0], piece->scratch[1], piece->count) != 0)
@@ -156,6 +156,7 @@ struct wf_pass *wf_comparison_pass(const struct wf_tensor *a, const struct wf_te
 {
     struct wf_pass_plan plan = {
         .tensor = a,
+        .other = b,
         .visit = visit_floats,
         .units = a->elements,
         .piece_units = WF_PIECE_ELEMENTS,
@@ -167,6 +168,7 @@ struct wf_pass *wf_comparison_pass(const struct wf_tensor *a, const struct wf_te
         differs_unread = a->raw_bytes != b->raw_bytes || a->big_endian != b->big_endian ||
                          strcmp(a->dtype_name, b->dtype_name) != 0;
         plan.visit = visit_bytes;
+        plan.reads_raw = true;
         plan.units = differs_unread ? 0 : a->raw_bytes;
         plan.piece_units = WF_PIECE_BYTES;
     } else if (is_wide(a) || is_wide(b)) {
@@ -176,8 +178,7 @@ struct wf_pass *wf_comparison_pass(const struct wf_tensor *a, const struct wf_te
     struct comparison *comparison = wf_pass_new(&plan);
     if (!comparison)
         return NULL;
-    comparison->sides[0] = a;
-    comparison->sides[1] = b;
+
     comparison->differs_unread = differs_unread;
     return &comparison->pass;
 }

@@ -1,5 +1,7 @@
 #include "core/analysis/pass.h"
 
+#include "core/decode/strided.h"
+
 #include <stdlib.h>
 
 #define STEP_PIECES 32     /* between two turns at the lock: about half a millisecond */
@@ -13,6 +15,7 @@ struct wf_pool {
     /* A pass is in one of these for as long as it has idle lanes. */
     struct queue awaited;
     struct queue ahead;
+    size_t held_bytes; /* by the steps under way */
     bool closing;
     unsigned thread_count;
     pthread_t threads[];
@@ -41,59 +44,122 @@ static bool has_ended(const struct wf_pass *pass)
     return pass->idle_lanes == 0 && pass->running == 0;
 }
 
-static bool visit_until(struct wf_pass *pass, struct wf_piece *piece, uint64_t end,
-                        struct wf_error *error)
+static uint64_t lane_start(const struct wf_pass *pass, unsigned lane)
 {
-    for (; piece->first < end; piece->first += piece->count) {
-        piece->count = (size_t)wf_min(end - piece->first, pass->plan.piece_units);
-        if (!pass->plan.visit(pass, piece, error))
-            return false;
-    }
-    return true;
+    return wf_min(lane * pass->lane_units, pass->plan.units);
 }
 
-/* Advances the first idle lane of a pass, with the lock released meanwhile. */
-static void take_step(struct wf_pass *pass, struct wf_piece *piece)
+/* Some of one lane, or a few short lanes in a row. */
+struct step {
+    unsigned first_lane;
+    unsigned end_lane;
+    uint64_t first;
+    uint64_t end;
+};
+
+static struct step next_step(const struct wf_pass *pass)
 {
     unsigned lane = (unsigned)__builtin_ctzll(pass->idle_lanes);
-    uint64_t lane_bit = UINT64_C(1) << lane;
-    uint64_t lane_start = lane * pass->lane_units;
-    uint64_t lane_end = wf_min(lane_start + pass->lane_units, pass->plan.units);
-    piece->lane = lane;
-    piece->first = lane_start + pass->visited[lane];
-    uint64_t end = wf_min(piece->first + STEP_PIECES * pass->plan.piece_units, lane_end);
-    reschedule(pass, pass->idle_lanes & ~lane_bit, pass->waiters);
+    struct step step = {lane, lane + 1, .first = lane_start(pass, lane) + pass->visited[lane]};
+    while (pass->step_bytes > 0 && step.end_lane < pass->lanes &&
+           (pass->idle_lanes >> step.end_lane & 1) && pass->visited[step.end_lane] == 0 &&
+           lane_start(pass, step.end_lane + 1) - step.first <= pass->step_units)
+        step.end_lane++;
+    step.end = wf_min(step.first + pass->step_units, lane_start(pass, step.end_lane));
+    return step;
+}
+
+static bool is_stopped(void *pass)
+{
+    return ((struct wf_pass *)pass)->stopped;
+}
+
+static bool visit_step(struct wf_pass *pass, struct step step, struct wf_error *error)
+{
+    _Alignas(64) float scratch[2][WF_PIECE_ELEMENTS];
+    double units = (double)pass->plan.units;
+    struct wf_stretch stretch = {.from = (double)step.first / units,
+                                 .to = (double)step.end / units};
+    struct wf_decoder decoder = *pass->pool->decoder;
+    decoder.cancel = &(struct wf_cancel){is_stopped, pass};
+    decoder.stretch = pass->step_bytes > 0 ? &stretch : NULL;
+
+    bool ok = true;
+    struct wf_piece piece = {&decoder, .first = step.first, .scratch = {scratch[0], scratch[1]}};
+    for (; ok && piece.first < step.end; piece.first += piece.count) {
+        piece.lane = (unsigned)(piece.first / pass->lane_units);
+        uint64_t end = wf_min(step.end, lane_start(pass, piece.lane + 1));
+        piece.count = (size_t)wf_min(end - piece.first, pass->plan.piece_units);
+        ok = pass->plan.visit(pass, &piece, error);
+    }
+    wf_stretch_end(&stretch, decoder.cache);
+    return ok;
+}
+
+static void destroy(struct wf_pass *pass)
+{
+    pthread_cond_destroy(&pass->ended);
+    free(pass);
+}
+
+/* The first whose step can start. Once one lacks room in the cache, no later one takes any. */
+static struct wf_pass *next_pass(struct wf_pool *pool)
+{
+    size_t budget = wf_cache_budget(pool->decoder->cache);
+    bool is_full = false;
+    struct queue *queues[] = {&pool->awaited, &pool->ahead};
+    for (size_t i = 0; i < WF_COUNT(queues); i++) {
+        for (struct wf_pass *pass = TAILQ_FIRST(queues[i]); pass;
+             pass = TAILQ_NEXT(pass, in_queue)) {
+            is_full |= pool->held_bytes > 0 && pool->held_bytes + pass->step_bytes > budget;
+            if (pass->step_bytes == 0 || !is_full)
+                return pass;
+        }
+    }
+    return NULL;
+}
+
+/* With the lock released meanwhile. */
+static void take_step(struct wf_pool *pool, struct wf_pass *pass)
+{
+    struct step step = next_step(pass);
+    uint64_t lanes = UINT64_MAX >> (WF_MAX_LANES - (step.end_lane - step.first_lane))
+                                       << step.first_lane;
+    reschedule(pass, pass->idle_lanes & ~lanes, pass->waiters);
     pass->running++;
+    pool->held_bytes += pass->step_bytes;
+    if (next_pass(pool)) /* each thread wakes the next, for as long as there is work */
+        pthread_cond_signal(&pool->has_work);
 
     struct wf_error error;
-    pthread_mutex_unlock(&pass->pool->lock);
-    bool ok = visit_until(pass, piece, end, &error);
-    pthread_mutex_lock(&pass->pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+    bool ok = visit_step(pass, step, &error);
+    pthread_mutex_lock(&pool->lock);
 
-    if (!ok && !pass->stopped) {
-        pass->stopped = true;
+    if (!ok && !atomic_exchange(&pass->stopped, true))
         pass->error = error;
-    }
+    pool->held_bytes -= pass->step_bytes;
     pass->running--;
-    pass->visited[lane] = end - lane_start;
-    reschedule(pass, pass->idle_lanes | (end < lane_end ? lane_bit : 0), pass->waiters);
-    if (has_ended(pass))
+    for (unsigned lane = step.first_lane; lane < step.end_lane; lane++)
+        pass->visited[lane] = wf_min(step.end, lane_start(pass, lane + 1)) - lane_start(pass, lane);
+    bool has_more = step.end < lane_start(pass, step.end_lane);
+    reschedule(pass, pass->idle_lanes | (has_more ? lanes : 0), pass->waiters);
+    if (has_ended(pass) && pass->abandoned)
+        destroy(pass);
+    else if (has_ended(pass))
         pthread_cond_broadcast(&pass->ended);
 }
 
 static void *work(void *argument)
 {
     struct wf_pool *pool = argument;
-    _Alignas(64) float scratch[2][WF_PIECE_ELEMENTS];
-    struct wf_piece piece = {.decoder = pool->decoder, .scratch = {scratch[0], scratch[1]}};
-
     pthread_mutex_lock(&pool->lock);
     while (!pool->closing) {
-        struct queue *queue = TAILQ_EMPTY(&pool->awaited) ? &pool->ahead : &pool->awaited;
-        if (TAILQ_EMPTY(queue))
-            pthread_cond_wait(&pool->has_work, &pool->lock);
+        struct wf_pass *pass = next_pass(pool);
+        if (pass)
+            take_step(pool, pass);
         else
-            take_step(TAILQ_FIRST(queue), &piece);
+            pthread_cond_wait(&pool->has_work, &pool->lock);
     }
     pthread_mutex_unlock(&pool->lock);
     return NULL;
@@ -158,18 +224,35 @@ void *wf_pass_new(const struct wf_pass_plan *plan)
     return pass;
 }
 
+static void size_steps(struct wf_pass *pass, const struct wf_cache *cache)
+{
+    const struct wf_pass_plan *plan = &pass->plan;
+    struct wf_stretch_plan stretch = wf_stretch_plan(
+        cache, (const struct wf_tensor *[]){plan->tensor, plan->other}, plan->reads_raw);
+    uint64_t units = (uint64_t)(stretch.share * (double)plan->units);
+    pass->step_units = STEP_PIECES * plan->piece_units;
+    if (units < wf_min(plan->piece_units, plan->units) || units == 0)
+        return;
+    /* Pieces begin at the same places whatever the steps, so that sums do not depend on those. */
+    if (units < wf_min(pass->lane_units, plan->units))
+        units = wf_round_up(pass->lane_units / wf_divide_up(pass->lane_units, units),
+                            plan->piece_units);
+    pass->step_units = units;
+    pass->step_bytes = stretch.bytes;
+}
+
 bool wf_pass_start(struct wf_pool *pool, struct wf_pass *pass, struct wf_error *error)
 {
     if (!pass)
         return wf_fail_memory(error);
+    size_steps(pass, pool->decoder->cache);
     pthread_mutex_lock(&pool->lock);
     pass->pool = pool;
     bool ok = start_threads(pool, error);
     if (ok && pass->lanes > 0) {
         pass->idle_lanes = UINT64_MAX >> (WF_MAX_LANES - pass->lanes);
         TAILQ_INSERT_TAIL(&pool->ahead, pass, in_queue);
-        for (unsigned i = 0; i < wf_min(pass->lanes, pool->thread_count); i++)
-            pthread_cond_signal(&pool->has_work);
+        pthread_cond_signal(&pool->has_work);
     }
     pthread_mutex_unlock(&pool->lock);
     return ok;
@@ -213,14 +296,15 @@ void wf_pass_free(struct wf_pass *pass)
 {
     if (!pass)
         return;
-    if (pass->pool) {
-        pthread_mutex_lock(&pass->pool->lock);
-        pass->stopped = true;
-        reschedule(pass, 0, 0);
-        while (!has_ended(pass))
-            pthread_cond_wait(&pass->ended, &pass->pool->lock);
-        pthread_mutex_unlock(&pass->pool->lock);
+    struct wf_pool *pool = pass->pool;
+    if (!pool) {
+        destroy(pass);
+        return;
     }
-    pthread_cond_destroy(&pass->ended);
-    free(pass);
+    pthread_mutex_lock(&pool->lock);
+    pass->stopped = pass->abandoned = true;
+    reschedule(pass, 0, 0);
+    if (has_ended(pass))
+        destroy(pass);
+    pthread_mutex_unlock(&pool->lock);
 }

@@ -5,11 +5,13 @@
  *
  * Threads change passes after each short step. Passes that someone waits for take turns, so a small
  * one is not stuck behind a large one; the others run when a thread is left over, oldest first.
+ *
+ * A step through strided tensors is as long as a band, and holds that band (see strided.h). Only as
+ * many such steps run at once as the cache has room for, so no thread evicts what another needs.
  */
 #ifndef WF_PASS_H
 #define WF_PASS_H
 
-#include "core/base/thread.h"
 #include "core/decode/read.h"
 
 #include <sys/queue.h>
@@ -45,6 +47,8 @@ typedef bool wf_visit(struct wf_pass *pass, const struct wf_piece *piece, struct
 
 struct wf_pass_plan {
     const struct wf_tensor *tensor;
+    const struct wf_tensor *other; /* one that is read beside it, or NULL */
+    bool reads_raw;
     wf_visit *visit;
     uint64_t units;     /* elements or bytes */
     size_t piece_units; /* the most that one visit takes */
@@ -61,12 +65,15 @@ struct wf_pass {
 
     /* The rest is the pool's, under its lock. */
     struct wf_pool *pool;
+    uint64_t step_units;
+    size_t step_bytes; /* of the cache that a step holds */
     TAILQ_ENTRY(wf_pass) in_queue;
     pthread_cond_t ended;
     uint64_t idle_lanes; /* a bit for each that is unfinished and has no thread */
     unsigned running;
     unsigned waiters;
-    bool stopped; /* by a failure, or to be freed */
+    atomic_bool stopped; /* by a failure, or to be freed */
+    bool abandoned;      /* to the last of its steps, which frees it */
     struct wf_error error;
     uint64_t visited[WF_MAX_LANES];
 };
@@ -74,7 +81,7 @@ struct wf_pass {
 /* Borrows the decoder. Its threads start with the first pass, so the process may still fork. */
 struct wf_pool *wf_pool_new(const struct wf_decoder *decoder, struct wf_error *error);
 
-/* Takes NULL. Its passes have been freed. */
+/* Takes NULL. Its passes have been freed. Waits for the steps that are still under way. */
 void wf_pool_free(struct wf_pool *pool);
 
 /* For analyses: their zeroed struct, or NULL when memory runs out. */
@@ -92,7 +99,7 @@ double wf_pass_progress(const struct wf_pass *pass);
 /* Whether waiting would return at once. */
 bool wf_pass_has_ended(const struct wf_pass *pass);
 
-/* Cancels what is left of it. Takes NULL. No one is waiting for it. */
+/* Cancels what is left of it. Takes NULL, and never waits. No one is waiting for it. */
 void wf_pass_free(struct wf_pass *pass);
 
 #endif

@@ -33,6 +33,7 @@ struct wf_cache {
     pthread_cond_t filled;
     size_t used;
     size_t idle_bytes;
+    uint64_t loans;
     TAILQ_HEAD(, chunk) idle; /* ready chunks that no one borrows, spent and oldest first */
     LIST_HEAD(bucket, chunk) buckets[1 << BUCKET_BITS];
 };
@@ -112,13 +113,14 @@ static struct chunk *look_up(struct wf_cache *cache, const void *owner, uint64_t
 }
 
 /* Waits for a fill that is under way. Another thread's failure is not ours, so look again. */
-static struct chunk *borrow(struct wf_cache *cache, const void *owner, uint64_t index)
+static struct chunk *borrow(struct wf_cache *cache, const void *owner, uint64_t index,
+                            const struct wf_cancel *cancel, bool *cancelled, struct wf_error *error)
 {
-    for (struct chunk *chunk; (chunk = look_up(cache, owner, index));) {
+    for (struct chunk *chunk; !*cancelled && (chunk = look_up(cache, owner, index));) {
         if (chunk->borrowers++ == 0)
             leave_idle(cache, chunk);
-        while (chunk->state == FILLING)
-            pthread_cond_wait(&cache->filled, &cache->lock);
+        while (chunk->state == FILLING && !*cancelled)
+            *cancelled = !wf_cancel_wait(cancel, &cache->filled, &cache->lock, error);
         if (chunk->state == READY)
             return chunk;
         release(cache, chunk);
@@ -129,18 +131,25 @@ static struct chunk *borrow(struct wf_cache *cache, const void *owner, uint64_t 
 /* Makes room. Returns an evicted chunk of the wanted size, if any: its pages are already mapped. */
 static struct chunk *evict(struct wf_cache *cache, size_t footprint)
 {
-    struct chunk *reusable = NULL;
-    struct chunk *oldest = TAILQ_FIRST(&cache->idle);
-    while (footprint > cache->budget - cache->used ||
-           (!reusable && oldest && oldest->spent && oldest->footprint == footprint)) {
-        struct chunk *next = TAILQ_NEXT(oldest, in_idle);
+    struct chunk *reusable = TAILQ_FIRST(&cache->idle);
+    while (reusable && reusable->spent && reusable->footprint != footprint)
+        reusable = TAILQ_NEXT(reusable, in_idle);
+    if (reusable && reusable->spent) {
+        leave_idle(cache, reusable);
+        forget(cache, reusable);
+        return reusable;
+    }
+
+    reusable = NULL;
+    for (struct chunk *oldest = TAILQ_FIRST(&cache->idle), *next;
+         footprint > cache->budget - cache->used; oldest = next) {
+        next = TAILQ_NEXT(oldest, in_idle);
         leave_idle(cache, oldest);
         forget(cache, oldest);
         if (!reusable && oldest->footprint == footprint)
             reusable = oldest;
         else
             free(oldest);
-        oldest = next;
     }
     return reusable;
 }
@@ -214,22 +223,38 @@ const void *wf_cache_get(struct wf_cache *cache, const struct wf_chunk_request *
                          struct wf_error *error)
 {
     pthread_mutex_lock(&cache->lock);
-    struct chunk *found = borrow(cache, request->owner, request->index);
-    struct chunk *created = found ? NULL : create(cache, request);
+    bool cancelled = false;
+    struct chunk *found =
+        borrow(cache, request->owner, request->index, request->cancel, &cancelled, error);
+    struct chunk *created = found || cancelled ? NULL : create(cache, request);
     pthread_mutex_unlock(&cache->lock);
 
     if (found)
         return found->data;
     if (created)
         return fill(cache, created, request, error);
-    wf_error_set_memory(error);
+    if (!cancelled)
+        wf_error_set_memory(error);
     return NULL;
 }
 
-const void *wf_cache_find(struct wf_cache *cache, const void *owner, uint64_t index)
+const void *wf_cache_find(struct wf_cache *cache, const void *owner, uint64_t index,
+                          const struct wf_cancel *cancel)
+{
+    struct wf_error ignored;
+    pthread_mutex_lock(&cache->lock);
+    struct chunk *chunk = borrow(cache, owner, index, cancel, &(bool){false}, &ignored);
+    pthread_mutex_unlock(&cache->lock);
+    return chunk ? chunk->data : NULL;
+}
+
+void *wf_cache_lend(struct wf_cache *cache, size_t bytes)
 {
     pthread_mutex_lock(&cache->lock);
-    struct chunk *chunk = borrow(cache, owner, index);
+    struct chunk *chunk = create(
+        cache, &(struct wf_chunk_request){.owner = cache, .index = cache->loans++, .bytes = bytes});
+    if (chunk && chunk->state == FILLING)
+        chunk->state = READY;
     pthread_mutex_unlock(&cache->lock);
     return chunk ? chunk->data : NULL;
 }

@@ -5,7 +5,7 @@
 #ifndef WF_CACHE_H
 #define WF_CACHE_H
 
-#include "core/base/error.h"
+#include "core/base/thread.h"
 
 struct wf_cache;
 
@@ -18,6 +18,7 @@ struct wf_chunk_request {
     /* Runs with no lock held, so it may borrow other chunks. `data` is aligned to 64 bytes. */
     bool (*fill)(const struct wf_chunk_request *request, void *data, struct wf_error *error);
     const void *context;
+    const struct wf_cancel *cancel; /* of a wait for another thread's fill */
 };
 
 struct wf_cache *wf_cache_new(size_t budget_bytes, struct wf_error *error);
@@ -34,13 +35,17 @@ size_t wf_cache_budget(const struct wf_cache *cache);
 const void *wf_cache_get(struct wf_cache *cache, const struct wf_chunk_request *request,
                          struct wf_error *error);
 
-/* Borrows a chunk only if it is there or being filled; else returns NULL. */
-const void *wf_cache_find(struct wf_cache *cache, const void *owner, uint64_t index);
+/* Borrows a chunk only if it is there or being filled. Else, or if cancelled, returns NULL. */
+const void *wf_cache_find(struct wf_cache *cache, const void *owner, uint64_t index,
+                          const struct wf_cancel *cancel);
+
+/* Borrows memory within the budget, which no one else can find. NULL when memory runs out. */
+void *wf_cache_lend(struct wf_cache *cache, size_t bytes);
 
 /* A hint: whether borrowing the chunk now would mean waiting for another thread. */
 bool wf_cache_is_filling(struct wf_cache *cache, const void *owner, uint64_t index);
 
-/* Gives back what wf_cache_get or wf_cache_find returned. */
+/* Gives back what was borrowed. */
 void wf_cache_put(struct wf_cache *cache, const void *data);
 
 /*

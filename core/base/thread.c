@@ -33,6 +33,11 @@ uint64_t wf_now(void)
     return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
 }
 
+void wf_pause(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = WF_MILLISECOND}, NULL);
+}
+
 void wf_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t time)
 {
     struct timespec until = {(time_t)(time / SECOND), (long)(time % SECOND)};

@@ -27,6 +27,9 @@ bool wf_cancel_wait(const struct wf_cancel *cancel, pthread_cond_t *condition,
 /* Nanoseconds on a clock that only goes forward. */
 uint64_t wf_now(void);
 
+/* Sleeps for a millisecond, between two looks at something that cannot wake us. */
+void wf_pause(void);
+
 /* pthread_cond_wait, until that time at the latest. */
 void wf_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t time);
 

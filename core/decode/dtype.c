@@ -144,6 +144,13 @@ const struct wf_dtype *wf_dtype_of_safetensors(struct wf_str name)
     return NULL;
 }
 
+bool wf_dtype_ggml_id(const struct wf_dtype *dtype, uint32_t *id)
+{
+    const struct row *row = (const struct row *)dtype;
+    *id = row->ggml_id;
+    return row->ggml_versions >> WF_GGML_CURRENT_LAYOUT & 1;
+}
+
 wf_kernel *wf_dtype_kernel(const struct wf_dtype *dtype, enum wf_simd simd)
 {
     return dtype->kernels[simd] ? dtype->kernels[simd] : dtype->kernels[WF_SIMD_SCALAR];

@@ -53,6 +53,9 @@ const struct wf_dtype *wf_dtype_at(size_t index);
 const struct wf_dtype *wf_dtype_of_ggml(uint32_t id, uint32_t quantization_version);
 const struct wf_dtype *wf_dtype_of_safetensors(struct wf_str name);
 
+/* The id that today's ggml has for the type, if any. */
+bool wf_dtype_ggml_id(const struct wf_dtype *dtype, uint32_t *id);
+
 /* The kernel for `simd`, which is available, or else the scalar one. NULL if there is none. */
 wf_kernel *wf_dtype_kernel(const struct wf_dtype *dtype, enum wf_simd simd);
 

@@ -1,16 +1,11 @@
 /*
- * wf_strided_gather. A row-major range is a few boxes. A box is halved until the runs of the file
+ * A row-major range is a few boxes. A box is halved until the runs of the file
  * that hold it fit a stage; they are read there, and their items copied to their places.
  */
-#include "core/decode/strided.h"
+#include "core/decode/gather.h"
 
 #include "core/base/limits.h"
 #include "core/decode/transpose.h"
-
-#include <stdlib.h>
-
-/* Room for 64 padded runs of 8 KiB, so that a transposition writes 256 bytes of each row. */
-#define STAGE_BYTES (544 * WF_KIB)
 
 /* Reading past this many unwanted bytes costs about as much as another system call. */
 #define MAX_GAP_BYTES (4 * WF_KIB)
@@ -29,6 +24,7 @@ struct side {
 
 /* Its sides are in the order of their steps in the file, the smallest first. */
 struct box {
+    const struct wf_decoder *decoder;
     const struct wf_strided *array;
     struct side sides[WF_MAX_RANK];
     uint32_t rank;
@@ -71,7 +67,7 @@ static struct run find_run(const struct box *box)
 /* Gives each side its step in the stage. False if the box does not fit there. */
 static bool lay_out_stage(struct box *box, struct run run)
 {
-    if (run.bytes > STAGE_BYTES)
+    if (run.bytes > WF_GATHER_STAGE_BYTES)
         return false;
     /* Runs that are a power of two apart would compete for the same lines of the CPU's cache. */
     uint64_t bytes =
@@ -82,14 +78,14 @@ static bool lay_out_stage(struct box *box, struct run run)
         if (i >= run.rank && !wf_multiply(bytes, side->extent, &bytes))
             return false;
     }
-    return bytes <= STAGE_BYTES;
+    return bytes <= WF_GATHER_STAGE_BYTES;
 }
 
 /* Shortens long runs, and else keeps together the runs that are neighbours in the output. */
 static struct side *side_to_halve(struct box *box, struct run run)
 {
     struct side *best = NULL;
-    if (run.bytes <= STAGE_BYTES / MIN_STAGED_RUNS)
+    if (run.bytes <= WF_GATHER_STAGE_BYTES / MIN_STAGED_RUNS)
         for (struct side *side = box->sides + run.rank; side < box->sides + box->rank; side++)
             if (side->extent > 1 && (!best || side->out_step > best->out_step))
                 best = side;
@@ -106,7 +102,8 @@ static bool stage_runs(const struct box *box, struct run run, uint32_t rank, uin
                        char *stage, struct wf_error *error)
 {
     if (rank == run.rank)
-        return wf_source_read(box->array->source, offset, (size_t)run.bytes, stage, NULL, error);
+        return wf_input_read_raw(box->decoder, box->array->input, offset, (size_t)run.bytes, stage,
+                                 error);
     const struct side *side = &box->sides[rank - 1];
     for (size_t i = 0; i < side->extent; i++)
         if (!stage_runs(box, run, rank - 1, offset + i * side->file_step,
@@ -210,7 +207,7 @@ static bool gather_box(struct box *box, uint64_t offset, char *out, struct wf_er
 
 static uint64_t offset_of_item(const struct wf_strided *array, uint64_t item)
 {
-    uint64_t offset = array->offset;
+    uint64_t offset = 0;
     for (uint32_t i = array->rank; i-- > 0; item /= array->axes[i].extent)
         offset += item % array->axes[i].extent * array->axes[i].step_bytes;
     return offset;
@@ -235,10 +232,15 @@ static size_t shape_box(struct box *box, uint64_t first, size_t count)
     return items;
 }
 
-bool wf_strided_gather(const struct wf_strided *array, uint64_t first, size_t count, void *out,
-                       struct wf_error *error)
+bool wf_gather(const struct wf_decoder *decoder, const struct wf_strided *array, uint64_t first,
+               size_t count, void *out, struct wf_error *error)
 {
-    struct box box = {.array = array, .stage = malloc(STAGE_BYTES)};
+    /* The input is read all over, whatever stretch of the output is wanted. */
+    struct wf_decoder scattered = *decoder;
+    scattered.stretch = NULL;
+    struct box box = {.decoder = &scattered,
+                      .array = array,
+                      .stage = wf_cache_lend(decoder->cache, WF_GATHER_STAGE_BYTES)};
     bool ok = box.stage || wf_fail_memory(error);
     for (size_t done = 0; ok && done < count;) {
         size_t items = shape_box(&box, first + done, count - done);
@@ -246,6 +248,7 @@ bool wf_strided_gather(const struct wf_strided *array, uint64_t first, size_t co
                         (char *)out + done * array->item_bytes, error);
         done += items;
     }
-    free(box.stage);
+    if (box.stage)
+        wf_cache_put_spent(decoder->cache, box.stage);
     return ok;
 }

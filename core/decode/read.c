@@ -3,44 +3,68 @@
 /* Stored bytes are read in pieces that are still in the processor's cache when decoded. */
 #define STAGE_BYTES (64 * WF_KIB)
 
-bool wf_tensor_check(const struct wf_tensor *tensor, struct wf_error *error)
+/* The inputs of a tensor mostly lie in one file, which `checked` keeps from being asked again. */
+static bool check_sources(const struct wf_tensor *tensor, const struct wf_source **checked,
+                          struct wf_error *error)
 {
+    for (size_t i = 0; i < tensor->input_count; i++)
+        if (!check_sources(tensor->inputs[i], checked, error))
+            return false;
+    if (tensor->input_count > 0)
+        return true;
     if (tensor->unreadable)
         return wf_fail(error, "%s: tensor %s is cut off: the model is truncated",
                        tensor->source->path, WF_ESCAPED(tensor->name.stored));
+    if (tensor->source == *checked)
+        return true;
+    *checked = tensor->source;
     return wf_source_check(tensor->source, WF_CHECK_FULLY, error);
+}
+
+bool wf_tensor_check(const struct wf_tensor *tensor, struct wf_error *error)
+{
+    return check_sources(tensor, &(const struct wf_source *){NULL}, error);
+}
+
+/* A change to a file spoils a read that worked, and explains one that did not. */
+static bool check_after(const struct wf_tensor *tensor, bool ok, struct wf_error *error)
+{
+    return wf_tensor_check(tensor, error) && ok;
+}
+
+static bool check_tables(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
+                         struct wf_error *error)
+{
+    for (size_t i = 0; i < tensor->input_count; i++)
+        if (!check_tables(decoder, tensor->inputs[i], error))
+            return false;
+    const struct wf_layout *layout = tensor->layout;
+    return !layout || !layout->check_f32 || layout->check_f32(decoder, tensor, error);
 }
 
 bool wf_tensor_check_f32(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                          struct wf_error *error)
 {
-    const struct wf_layout *layout = tensor->layout;
-    return wf_tensor_check(tensor, error) &&
-           (!layout || !layout->check_f32 || layout->check_f32(decoder, tensor, error));
+    return check_after(tensor, !tensor->unreadable && check_tables(decoder, tensor, error), error);
 }
 
-/* Ends a read. A change to the file spoils one that worked, and explains one that did not. */
-static bool vouch(const struct wf_tensor *tensor, bool ok, struct wf_error *error)
+bool wf_input_read_raw(const struct wf_decoder *decoder, const struct wf_tensor *input,
+                       uint64_t offset, size_t bytes, void *out, struct wf_error *error)
 {
-    return wf_tensor_check(tensor, error) && ok;
-}
-
-static bool fetch(const struct wf_decoder *decoder, const struct wf_tensor *tensor, uint64_t offset,
-                  size_t bytes, void *out, struct wf_error *error)
-{
-    if (tensor->layout && tensor->layout->read_raw)
-        return tensor->layout->read_raw(decoder, tensor, offset, bytes, out, error);
-    return wf_source_read(tensor->source, tensor->offset + offset, bytes, out, NULL, error) ||
-           wf_fail_in(error, "%s: tensor %s", tensor->source->path,
-                      WF_ESCAPED(tensor->name.stored));
+    for (; input->input_count > 0; input = input->inputs[0])
+        if (input->layout && input->layout->read_raw)
+            return input->layout->read_raw(decoder, input, offset, bytes, out, error);
+    return wf_source_read(input->source, input->offset + offset, bytes, out, decoder->cancel,
+                          error) ||
+           wf_fail_in(error, "%s: tensor %s", input->source->path, WF_ESCAPED(input->name.stored));
 }
 
 bool wf_tensor_read_raw(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                         uint64_t offset, size_t bytes, void *out, struct wf_error *error)
 {
-    bool ok =
-        !tensor->unreadable && (bytes == 0 || fetch(decoder, tensor, offset, bytes, out, error));
-    return vouch(tensor, ok, error);
+    bool ok = !tensor->unreadable &&
+              (bytes == 0 || wf_input_read_raw(decoder, tensor, offset, bytes, out, error));
+    return check_after(tensor, ok, error);
 }
 
 /* Decodes `count` elements that begin `skip` elements into the first of `blocks`. */
@@ -72,7 +96,8 @@ static bool decode_blocks(const struct wf_decoder *decoder, const struct wf_tens
     const struct wf_dtype *dtype = tensor->dtype;
     if (dtype->number == WF_NUMBER_FLOAT && dtype->block_bytes == sizeof *out &&
         !tensor->big_endian)
-        return fetch(decoder, tensor, first * sizeof *out, count * sizeof *out, out, error);
+        return wf_input_read_raw(decoder, tensor, first * sizeof *out, count * sizeof *out, out,
+                                 error);
 
     _Alignas(64) uint8_t stage[STAGE_BYTES];
     size_t stage_elements = STAGE_BYTES / dtype->block_bytes * dtype->block_elements;
@@ -80,8 +105,8 @@ static bool decode_blocks(const struct wf_decoder *decoder, const struct wf_tens
         size_t skip = (size_t)(first % dtype->block_elements);
         size_t taken = (size_t)wf_min(count, stage_elements - skip);
         size_t blocks = (size_t)wf_divide_up(skip + taken, dtype->block_elements);
-        if (!fetch(decoder, tensor, first / dtype->block_elements * dtype->block_bytes,
-                   blocks * dtype->block_bytes, stage, error))
+        if (!wf_input_read_raw(decoder, tensor, first / dtype->block_elements * dtype->block_bytes,
+                               blocks * dtype->block_bytes, stage, error))
             return false;
         if (tensor->big_endian)
             wf_dtype_swap(dtype, stage, blocks);
@@ -93,15 +118,18 @@ static bool decode_blocks(const struct wf_decoder *decoder, const struct wf_tens
     return true;
 }
 
+bool wf_input_read_f32(const struct wf_decoder *decoder, const struct wf_tensor *input,
+                       uint64_t first, size_t count, float *out, struct wf_error *error)
+{
+    if (input->layout && input->layout->read_f32)
+        return input->layout->read_f32(decoder, input, first, count, out, error);
+    return decode_blocks(decoder, input, first, count, out, error);
+}
+
 bool wf_tensor_read_f32(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                         uint64_t first, size_t count, float *out, struct wf_error *error)
 {
-    bool ok = !tensor->unreadable;
-    if (ok && count > 0) {
-        if (tensor->layout && tensor->layout->read_f32)
-            ok = tensor->layout->read_f32(decoder, tensor, first, count, out, error);
-        else
-            ok = decode_blocks(decoder, tensor, first, count, out, error);
-    }
-    return vouch(tensor, ok, error);
+    bool ok = !tensor->unreadable &&
+              (count == 0 || wf_input_read_f32(decoder, tensor, first, count, out, error));
+    return check_after(tensor, ok, error);
 }

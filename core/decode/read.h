@@ -6,19 +6,21 @@
 #include "core/decode/dtype.h"
 #include "core/model/tensor.h"
 
-/* What reads work with. Threads may share one, and one may serve several models. */
+/* What reads work with. It may serve several models. A thread copies it to set the last two. */
 struct wf_decoder {
     enum wf_simd simd;
     struct wf_cache *cache; /* never NULL; its budget may be 0 */
     unsigned threads;       /* for passes over whole tensors; at least 1 */
+    const struct wf_cancel *cancel;
+    struct wf_stretch *stretch; /* NULL, or what this thread is about to read: see strided.h */
 };
 
 /*
- * A tensor that is more than a run of blocks. Ranges are within the tensor and not empty, and any
- * number of threads may call at once. What is costly to gather belongs in the decoder's cache.
+ * How a tensor is made from its inputs. Ranges are within the tensor and not empty, and any number
+ * of threads may call at once. What is costly to gather belongs in the decoder's cache.
  */
 struct wf_layout {
-    /* NULL if `raw` is one run of the file. */
+    /* NULL if `raw` is that of the first input. */
     bool (*read_raw)(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                      uint64_t offset, size_t bytes, void *out, struct wf_error *error);
     /* NULL if the tensor's dtype decodes `raw`. */
@@ -29,7 +31,8 @@ struct wf_layout {
                       struct wf_error *error);
 };
 
-/* Fails with the reason if the tensor is known to be unreadable, or its file has changed. */
+/* Fails with the reason if the tensor is known to be unreadable, or a file behind it has changed.
+ */
 bool wf_tensor_check(const struct wf_tensor *tensor, struct wf_error *error);
 
 /* The same for its f32 form, which may also depend on a table that is damaged. */
@@ -43,5 +46,17 @@ bool wf_tensor_read_raw(const struct wf_decoder *decoder, const struct wf_tensor
 /* Needs `has_f32`. Decodes straight into `out`, and keeps no decoded values. */
 bool wf_tensor_read_f32(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                         uint64_t first, size_t count, float *out, struct wf_error *error);
+
+/* The same two for a layout's inputs. They leave wf_tensor_check to the read that began it all. */
+bool wf_input_read_raw(const struct wf_decoder *decoder, const struct wf_tensor *input,
+                       uint64_t offset, size_t bytes, void *out, struct wf_error *error);
+bool wf_input_read_f32(const struct wf_decoder *decoder, const struct wf_tensor *input,
+                       uint64_t first, size_t count, float *out, struct wf_error *error);
+
+/* For a tensor with `has_f32`: its type if `raw` is one unscaled number an element, else NULL. */
+static inline const struct wf_dtype *wf_tensor_plain_dtype(const struct wf_tensor *tensor)
+{
+    return tensor->dtype && tensor->dtype->block_elements == 1 ? tensor->dtype : NULL;
+}
 
 #endif

@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-
 /* A hostile header can hold millions of oddities. */
 #define MAX_WARNING_BYTES (4 * WF_MIB)
 
@@ -139,6 +138,35 @@ struct wf_tensor *wf_model_add_tensor(struct wf_model *model, struct wf_str name
     return tensor && wf_model_list_tensor(model, tensor, error) ? tensor : NULL;
 }
 
+bool wf_model_set_inputs(struct wf_model *model, struct wf_tensor *tensor,
+                         const struct wf_tensor *const *inputs, size_t count,
+                         struct wf_error *error)
+{
+    tensor->inputs = wf_arena_copy(&model->arena, inputs, count * sizeof *inputs);
+    if (!tensor->inputs)
+        return wf_fail_memory(error);
+    tensor->input_count = count;
+    for (size_t i = 0; i < count; i++)
+        tensor->unreadable |= inputs[i]->unreadable;
+    return true;
+}
+
+struct wf_tensor *wf_model_new_view(struct wf_model *model, const struct wf_tensor *input,
+                                    const uint64_t *shape, uint32_t rank, struct wf_error *error)
+{
+    struct wf_tensor *view = wf_model_new_tensor(model, input->name.stored, shape, rank, error);
+    if (!view || !wf_model_set_inputs(model, view, &input, 1, error))
+        return NULL;
+    view->dtype_name = input->dtype_name;
+    view->dtype = input->dtype;
+    view->big_endian = input->big_endian;
+    view->raw_bytes = input->raw_bytes;
+    view->has_f32 = input->has_f32;
+    view->source = input->source;
+    view->offset = input->offset;
+    return view;
+}
+
 static void add_warnings(struct wf_model *model, struct wf_str lines)
 {
     struct wf_buffer *warnings = &model->warnings;
@@ -198,21 +226,28 @@ void wf_model_warn(struct wf_model *model, const char *path, const char *format,
     add_warnings(model, wf_str_of(line));
 }
 
+/* Returns where the last run ends that the tensor needs. Tensors are ours until it is finished. */
+static uint64_t mark_if_cut(struct wf_tensor *tensor, uint64_t file_bytes)
+{
+    uint64_t end = 0;
+    if (tensor->input_count == 0 && tensor->raw_bytes > 0 &&
+        !wf_add(tensor->offset, tensor->raw_bytes, &end))
+        end = UINT64_MAX;
+    for (size_t i = 0; i < tensor->input_count; i++)
+        end = wf_max(end, mark_if_cut((struct wf_tensor *)tensor->inputs[i], file_bytes));
+    tensor->unreadable |= end > file_bytes;
+    return end;
+}
+
 bool wf_model_mark_cut(struct wf_model *model, struct wf_error *error)
 {
-struct wf_source *source = model->sources[0];
-uint64_t expected_bytes = 0;
+    struct wf_source *source = model->sources[0];
+    uint64_t expected_bytes = 0;
     uint32_t lost = 0;
     for (uint32_t i = 0; i < model->tensor_count; i++) {
-        struct wf_tensor *tensor = model->tensors[i];
-        uint64_t end;
-        if (!wf_add(tensor->offset, tensor->raw_bytes, &end))
-            end = UINT64_MAX;
-        if ( tensor->raw_bytes == 0 || end <= source->bytes)
-            continue;
-        tensor->unreadable = true;
+        uint64_t end = mark_if_cut(model->tensors[i], source->bytes);
         expected_bytes = wf_max(expected_bytes, end);
-        lost++;
+        lost += end > source->bytes;
     }
     if (lost == 0)
         return true;
@@ -227,6 +262,6 @@ bool wf_model_check(const struct wf_model *model, enum wf_check check, struct wf
 {
     for (uint32_t i = 0; i < model->source_count; i++)
         if (!wf_source_check(model->sources[i], check, error))
-return false;
-return true;
+            return false;
+    return true;
 }

@@ -36,7 +36,6 @@ struct wf_model {
     struct wf_access access;
 
     struct wf_arena arena; /* owns all that the fields above point into, such as names */
-    
 };
 
 struct wf_model *wf_model_new(struct wf_error *error);
@@ -70,6 +69,15 @@ bool wf_model_list_tensor(struct wf_model *model, struct wf_tensor *tensor, stru
 /* Both of those. */
 struct wf_tensor *wf_model_add_tensor(struct wf_model *model, struct wf_str name,
                                       const uint64_t *shape, uint32_t rank, struct wf_error *error);
+
+/* Copies the list, and makes the tensor unreadable if an input is. */
+bool wf_model_set_inputs(struct wf_model *model, struct wf_tensor *tensor,
+                         const struct wf_tensor *const *inputs, size_t count,
+                         struct wf_error *error);
+
+/* An unlisted tensor of that shape, whose bytes are those of `input`, with its name and dtype. */
+struct wf_tensor *wf_model_new_view(struct wf_model *model, const struct wf_tensor *input,
+                                    const uint64_t *shape, uint32_t rank, struct wf_error *error);
 
 /* The value of the first key of that stored name, or NULL. It walks all the keys. */
 const struct wf_value *wf_model_value(const struct wf_model *model, const char *name);

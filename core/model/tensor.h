@@ -1,4 +1,4 @@
-/* A tensor: where its bytes lie, and how they become numbers. core/decode/read.h reads one. */
+/* A tensor: where its bytes come from, and how they become numbers. See core/decode/read.h. */
 #ifndef WF_TENSOR_H
 #define WF_TENSOR_H
 
@@ -13,19 +13,26 @@ struct wf_tensor {
     uint64_t elements;
 
     const char *dtype_name; /* safe to print */
-    /* How the blocks of `raw` decode. NULL for an unknown type, or where a layout decodes. */
+    /* How the blocks of `raw` decode. NULL for an unknown type, and where a layout decodes. */
     const struct wf_dtype *dtype;
-    uint32_t ggml_type; /* the stored id, in ggml's containers */
+    uint32_t ggml_type; /* the stored id, if `in_gguf` */
+    bool in_gguf;
     bool big_endian;
 
-    struct wf_source *source;
-    uint64_t offset; /* of the first stored byte, from the start of the file */
     uint64_t raw_bytes;
-
     bool has_f32;
-    bool unreadable; /* its bytes, or those of a piece that it needs, lie past the end of a file */
+    bool unreadable; /* its bytes, or those of an input, lie past the end of a file */
 
-    /* NULL where `raw` is one run of the file and `dtype` decodes it. */
+    /* Where its first stored byte lies. NULL for a tensor that is computed. */
+    struct wf_source *source;
+    uint64_t offset;
+
+    /*
+     * A tensor without inputs is one run of its source. Any other is made from its inputs, which
+     * may be made from others in turn: by its layout, or with none as the first input's bytes.
+     */
+    const struct wf_tensor *const *inputs;
+    size_t input_count;
     const struct wf_layout *layout;
     const void *layout_data;
 

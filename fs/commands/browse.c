@@ -82,8 +82,9 @@ int wf_command_ls(const struct wf_options *options)
     return ok ? WF_EXIT_OK : WF_EXIT_FAILURE;
 }
 
-bool wf_output_file(struct wf_tree *tree, const char *path)
+bool wf_output_file(const struct wf_opened *opened, const char *path)
 {
+    struct wf_tree *tree = opened->tree;
     struct wf_entry file;
     struct wf_error error;
     if (!resolve(tree, path, &file))
@@ -92,11 +93,11 @@ bool wf_output_file(struct wf_tree *tree, const char *path)
         wf_log("%s: is a directory; `weightfs ls` lists it", path);
         return false;
     }
-    if (!wf_tree_check(tree, file.node, &error))
+    if (!wf_tree_check(tree, file.node, &opened->decoder, &error))
         return wf_log_error(&error);
 
     struct wf_buffer out = {0};
-    struct wf_read read = {0};
+    struct wf_read read = {.decoder = &opened->decoder};
     bool ok;
     do {
         read.offset += read.bytes;
@@ -115,7 +116,7 @@ int wf_command_cat(const struct wf_options *options)
     struct wf_opened opened;
     bool ok = wf_opened_load(&opened, options->operands[0], options);
     for (int i = 1; opened.tree && i < options->operand_count; i++)
-        if (!wf_output_file(opened.tree, options->operands[i]))
+        if (!wf_output_file(&opened, options->operands[i]))
             ok = false;
     wf_opened_close(&opened);
     return ok ? WF_EXIT_OK : WF_EXIT_FAILURE;

@@ -100,7 +100,7 @@ int wf_command_info(const struct wf_options *options)
 {
     struct wf_opened opened;
     bool ok = wf_opened_load(&opened, options->operands[0], options) &&
-              wf_output_file(opened.tree, "summary.txt") &&
+              wf_output_file(&opened, "summary.txt") &&
               print_table(&keys, opened.model, opened.model->key_count) &&
               print_table(&tensors, opened.model, opened.model->tensor_count);
     wf_opened_close(&opened);

@@ -8,6 +8,7 @@
 #include "fs/mount/operations.h"
 #include "fs/mount/workers.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -72,46 +73,61 @@ static bool detach(const struct wf_options *options, struct wf_error *error)
     return true;
 }
 
-static bool serve(const struct wf_options *options, const struct wf_opened *opened,
-                  const struct wf_mountpoint *mountpoint, struct wf_error *error)
+static bool serve(const struct wf_options *options, struct fuse_session *session,
+                  struct wf_daemon *daemon, const struct wf_mountpoint *mountpoint,
+                  struct wf_error *error)
 {
-    struct wf_daemon daemon = {
-        .model = opened->model,
-        .decoder = &opened->decoder,
-        .tree = opened->tree,
-        .page_cache = options->page_cache,
-    };
-    struct fuse_session *session = new_session(options, &daemon, error);
-    if (!session)
-        return false;
-
-    bool ok = fuse_session_mount(session, mountpoint->path) == 0;
-    if (ok) {
-        wf_direct_mmap_attach(session);
-        ok = wf_workers_greet(session, error) && announce(mountpoint, error) &&
-             detach(options, error) && wf_workers_run(session, &daemon, options->threads, error);
-        fuse_session_unmount(session);
-    } else {
-        wf_error_set(error, "%s: cannot mount here", mountpoint->path);
-    }
-    fuse_session_destroy(session);
+    if (fuse_session_mount(session, mountpoint->path) != 0)
+        return wf_fail(error, "%s: cannot mount here", mountpoint->path);
+    wf_direct_mmap_attach(session);
+    bool ok = wf_workers_greet(session, error) && announce(mountpoint, error) &&
+              detach(options, error) && wf_workers_run(session, daemon, options->threads, error);
+    fuse_session_unmount(session);
     return ok;
+}
+
+static volatile sig_atomic_t exit_status;
+
+static void exit_at_once(int signal_number)
+{
+    (void)signal_number;
+    _exit(exit_status);
+}
+
+/* Tidying up waits for every read of the model, and loses nothing if it is cut short. */
+static void bound_tidying(int status)
+{
+    exit_status = status;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = exit_at_once}, NULL);
+    alarm(1);
 }
 
 int wf_command_mount(const struct wf_options *options)
 {
     struct wf_opened opened;
+    if (!wf_opened_load(&opened, options->operands[0], options)) {
+        wf_opened_close(&opened);
+        return WF_EXIT_FAILURE;
+    }
+    struct wf_daemon daemon = {opened.model, &opened.decoder, opened.tree,
+                               .page_cache = options->page_cache};
     struct wf_mountpoint mountpoint = {0};
+    struct fuse_session *session = NULL;
     struct wf_error error;
 
-    bool ok = wf_opened_load(&opened, options->operands[0], options);
-    if (ok) {
-        wf_workers_hold_signals();
-        ok = (check_device(&error) && prepare_mountpoint(options, &mountpoint, &error) &&
-              serve(options, &opened, &mountpoint, &error)) ||
-             wf_log_error(&error);
-    }
+    wf_workers_hold_signals();
+    if (check_device(&error) && prepare_mountpoint(options, &mountpoint, &error))
+        session = new_session(options, &daemon, &error);
+    bool ok =
+        (session && serve(options, session, &daemon, &mountpoint, &error)) || wf_log_error(&error);
     wf_mountpoint_release(&mountpoint);
+
+    int status = ok ? WF_EXIT_OK : WF_EXIT_FAILURE;
+    bound_tidying(status);
+    wf_workers_join();
+    if (session)
+        fuse_session_destroy(session);
     wf_opened_close(&opened);
-    return ok ? WF_EXIT_OK : WF_EXIT_FAILURE;
+    alarm(0);
+    return status;
 }

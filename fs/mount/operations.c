@@ -3,7 +3,6 @@
 #include "fs/mount/direct_mmap.h"
 #include "fs/mount/reads.h"
 #include "fs/mount/reply.h"
-#include "fs/mount/slow_reads.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -11,11 +10,7 @@
 /* The tree never changes, so the kernel may keep names and attributes: this many seconds. */
 #define FOREVER 1e9
 
-/* Smaller files come in one request either way, and may as well stay in the page cache. */
-#define LEAST_DIRECT_BYTES (128 * WF_KIB)
-
 #define PAGE_BYTES 4096
-#define MOST_PAGE_REQUESTS 256
 
 /* "." and ".." come before the tree's own entries. */
 #define DOT_ENTRIES 2
@@ -78,8 +73,8 @@ static void on_init(void *context, struct fuse_conn_info *connection)
         daemon->page_cache = true;
     daemon->skips_opendir = connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
 
-    /* Each mapping that waits for a pass holds one of these, and the kernel's own limit is 12. */
-    connection->max_background = MOST_PAGE_REQUESTS;
+    /* Each page that a reader waits for takes one of these. With none left, keys would wait too. */
+    connection->max_background = UINT16_MAX;
 
     /* libfuse derives the size of reads from this too. */
     connection->max_write = wf_reply_largest_bytes();
@@ -154,7 +149,8 @@ static size_t add_entry(fuse_req_t request, const struct wf_entry *entry, uint64
                         bool with_attributes, char *out, size_t room)
 {
     const struct wf_daemon *daemon = daemon_of(request);
-    /* Left so, with inode 0, the entry has a name and type, and the kernel looks up the rest. */
+    /* If its size cannot be had, `ino` stays 0: the kernel then lists the name and keeps no
+     * attributes. */
     struct fuse_entry_param described = {.attr = identify(daemon, entry->node)};
     if (!with_attributes)
         return fuse_add_direntry(request, out, room, entry->name, &described.attr,
@@ -203,54 +199,21 @@ static void on_readdirplus(fuse_req_t request, fuse_ino_t inode, size_t bytes, o
     list(request, inode, bytes, (uint64_t)offset, true);
 }
 
-/* docs/performance.md weighs the two modes. */
-static bool bypasses_page_cache(const struct wf_daemon *daemon, struct wf_node node, uint64_t bytes)
-{
-    enum wf_cost cost = wf_node_cost(node);
-    if (cost == WF_COST_ROWS)
-        return true; /* readahead would make `head` wait for every row */
-    if (daemon->page_cache || cost == WF_COST_TEXT)
-        return false;
-    return cost != WF_COST_BULK || bytes > LEAST_DIRECT_BYTES;
-}
-
 static void on_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
 {
-    struct wf_daemon *daemon = daemon_of(request);
     struct wf_node node;
-    if (!resolve(request, inode, &node))
-        return;
-    if ((file->flags & O_ACCMODE) != O_RDONLY) {
+    if ((file->flags & O_ACCMODE) != O_RDONLY)
         fuse_reply_err(request, EROFS);
-        return;
-    }
-
-    uint64_t bytes;
-    struct wf_error error;
-    if (!wf_tree_check(daemon->tree, node, &error) ||
-        !wf_tree_size(daemon->tree, node, &bytes, &error)) {
-        wf_daemon_fail(request, &error);
-        return;
-    }
-    file->direct_io = bypasses_page_cache(daemon, node, bytes);
-    /* In both modes: otherwise each open drops the pages of other processes' mappings. */
-    file->keep_cache = true;
-    if (wf_node_cost(node) == WF_COST_PASS && !file->direct_io)
-        wf_slow_open(request, node, file);
-    else
-        fuse_reply_open(request, file);
+    else if (resolve(request, inode, &node))
+        wf_reads_open(request, node, file);
 }
 
 static void on_read(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
                     struct fuse_file_info *file)
 {
     struct wf_node node;
-    if (!resolve(request, inode, &node))
-        return;
-    if (wf_node_cost(node) == WF_COST_PASS || wf_node_cost(node) == WF_COST_ROWS)
-        wf_slow_read(request, node, (uint64_t)offset, bytes, file);
-    else
-        wf_reads_answer(request, node, (uint64_t)offset, bytes);
+    if (resolve(request, inode, &node))
+        wf_reads_read(request, node, (uint64_t)offset, bytes, file);
 }
 
 static void on_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)

@@ -15,7 +15,8 @@
 /* How seldom a reader whose chunks were evicted unread tries again, in chunks. */
 #define RETRY_INTERVAL 8
 
-/* A chunk's key is the file's kind, and its item above this many bits of chunk number. */
+/* A chunk's key is the file's kind in its tree, and its item above this many bits of chunk number.
+ */
 #define CHUNK_NUMBER_BITS 42
 _Static_assert(WF_MAX_TENSORS <= UINT64_MAX >> CHUNK_NUMBER_BITS, "an item fits a key");
 _Static_assert(WF_MAX_ELEMENTS * sizeof(double) / CHUNK_BYTES < UINT64_C(1) << CHUNK_NUMBER_BITS,
@@ -47,38 +48,46 @@ static uint64_t extend_run(struct wf_node file, uint64_t start, uint64_t end)
     return run;
 }
 
-bool wf_read_ahead_notice(struct wf_sequential_read *read, const struct wf_daemon *daemon,
-                          struct wf_node file, uint64_t offset, size_t bytes)
+bool wf_read_ahead_notice(struct wf_sequential_read *read, struct wf_job *job)
 {
+    const struct wf_daemon *daemon = job->daemon;
+    struct wf_node file = job->node;
+    uint64_t offset = job->offset;
     if (wf_node_cost(file) != WF_COST_BULK || daemon->decoder->threads < 2 ||
         wf_cache_budget(daemon->decoder->cache) < LEAST_CACHE_BYTES)
         return false;
 
     struct wf_error left_for_the_read;
-    *read = (struct wf_sequential_read){.daemon = daemon, .file = file, .start = offset};
+    *read = (struct wf_sequential_read){.job = job, .start = offset};
     if (!wf_tree_size(daemon->tree, file, &read->file_bytes, &left_for_the_read) ||
         offset >= read->file_bytes)
         return false;
-    read->end = wf_min(offset + bytes, read->file_bytes);
+    read->end = wf_min(offset + job->bytes, read->file_bytes);
     read->run_bytes = extend_run(file, read->start, read->end);
     /* Whoever begins a file with a large read will most likely go on. */
     return (offset == 0 ? read->end : read->run_bytes) >= LEAST_RUN_BYTES;
 }
 
-static uint64_t chunk_index(const struct wf_sequential_read *read, uint64_t offset)
+static const void *owner_of(const struct wf_sequential_read *read)
 {
-    return (uint64_t)read->file.item << CHUNK_NUMBER_BITS | offset / CHUNK_BYTES;
+    return wf_tree_owner(read->job->daemon->tree, read->job->node);
 }
 
-bool wf_read_ahead_answer(const struct wf_sequential_read *read, fuse_req_t request)
+static uint64_t chunk_index(const struct wf_sequential_read *read, uint64_t offset)
 {
-    struct wf_cache *cache = read->daemon->decoder->cache;
+    return (uint64_t)read->job->node.item << CHUNK_NUMBER_BITS | offset / CHUNK_BYTES;
+}
+
+bool wf_read_ahead_answer(const struct wf_sequential_read *read)
+{
+    struct wf_cache *cache = read->job->decoder.cache;
     const char *chunks[WF_MAX_REPLY_PARTS];
     struct iovec parts[WF_MAX_REPLY_PARTS];
     int count = 0;
     uint64_t offset = read->start;
     for (; offset < read->end && count < WF_MAX_REPLY_PARTS; offset += parts[count++].iov_len) {
-        chunks[count] = wf_cache_find(cache, read->file.kind, chunk_index(read, offset));
+        chunks[count] = wf_cache_find(cache, owner_of(read), chunk_index(read, offset),
+                                      read->job->decoder.cancel);
         if (!chunks[count])
             break;
         size_t skip = (size_t)(offset % CHUNK_BYTES);
@@ -87,10 +96,11 @@ bool wf_read_ahead_answer(const struct wf_sequential_read *read, fuse_req_t requ
     }
 
     struct wf_error left_for_the_read;
-    bool covered = offset == read->end &&
-                   wf_tree_check_unchanged(read->daemon->tree, read->file, &left_for_the_read);
+    bool covered =
+        offset == read->end &&
+        wf_tree_check_unchanged(read->job->daemon->tree, read->job->node, &left_for_the_read);
     if (covered)
-        wf_reply_data(request, parts, count);
+        wf_job_reply_data(read->job, parts, count);
 
     bool ends_chunk = offset % CHUNK_BYTES == 0 || offset == read->file_bytes;
     for (int i = 0; i < count; i++)
@@ -106,8 +116,8 @@ struct chunk_source {
 static bool fill_chunk(const struct wf_chunk_request *request, void *data, struct wf_error *error)
 {
     const struct chunk_source *source = request->context;
-    struct wf_read range = {.offset = source->offset, .bytes = request->bytes, .out = data};
-    return wf_tree_read(source->read->daemon->tree, source->read->file, &range, error);
+    struct wf_read range = {source->offset, request->bytes, data, &source->read->job->decoder};
+    return wf_tree_read(source->read->job->daemon->tree, source->read->job->node, &range, error);
 }
 
 void wf_read_ahead_continue(const struct wf_sequential_read *read, bool was_covered)
@@ -124,12 +134,12 @@ void wf_read_ahead_continue(const struct wf_sequential_read *read, bool was_cove
          source.offset += CHUNK_BYTES) {
         /* The last chunk too is of the full size, so that it can take a spent one's memory. */
         struct wf_chunk_request request = {
-            .owner = read->file.kind,
+            .owner = owner_of(read),
             .index = chunk_index(read, source.offset),
             .bytes = CHUNK_BYTES,
             .fill = fill_chunk,
             .context = &source,
         };
-        wf_cache_prefetch(read->daemon->decoder->cache, &request);
+        wf_cache_prefetch(read->job->decoder.cache, &request);
     }
 }

@@ -5,12 +5,11 @@
 #ifndef WF_READ_AHEAD_H
 #define WF_READ_AHEAD_H
 
-#include "fs/mount/daemon.h"
+#include "fs/mount/jobs.h"
 
 /* A read that goes on where earlier ones ended. */
 struct wf_sequential_read {
-    const struct wf_daemon *daemon;
-    struct wf_node file;
+    struct wf_job *job;
     uint64_t file_bytes;
     uint64_t start;
     uint64_t end;
@@ -18,11 +17,10 @@ struct wf_sequential_read {
 };
 
 /* Takes note of a read. If it belongs to a run that is worth reading ahead of, describes it. */
-bool wf_read_ahead_notice(struct wf_sequential_read *read, const struct wf_daemon *daemon,
-                          struct wf_node file, uint64_t offset, size_t bytes);
+bool wf_read_ahead_notice(struct wf_sequential_read *read, struct wf_job *job);
 
 /* Replies straight from what was read ahead, if that covers the read. */
-bool wf_read_ahead_answer(const struct wf_sequential_read *read, fuse_req_t request);
+bool wf_read_ahead_answer(const struct wf_sequential_read *read);
 
 /* Call it after replying, with what wf_read_ahead_answer returned. */
 void wf_read_ahead_continue(const struct wf_sequential_read *read, bool was_covered);

@@ -3,58 +3,105 @@
 #include "fs/mount/read_ahead.h"
 #include "fs/mount/reply.h"
 
-#include <stdlib.h>
+/* Smaller files come in one request either way, and may as well stay in the page cache. */
+#define LEAST_DIRECT_BYTES (128 * WF_KIB)
 
-#define REPLY_ALIGNMENT 4096
-
-/* Kept between reads, so that its pages stay mapped and warm. */
-static _Thread_local struct {
-    char *data;
-    size_t bytes;
-} reply;
-
-void wf_reads_end_thread(void)
+/* docs/performance.md weighs the two modes. */
+static bool bypasses_page_cache(const struct wf_daemon *daemon, struct wf_node node, uint64_t bytes)
 {
-    free(reply.data);
-    reply.data = NULL;
-    reply.bytes = 0;
+    enum wf_cost cost = wf_node_cost(node);
+    if (cost == WF_COST_ROWS)
+        return true; /* readahead would make `head` wait for every row */
+    if (daemon->page_cache || cost == WF_COST_TEXT)
+        return false;
+    return cost != WF_COST_BULK || bytes > LEAST_DIRECT_BYTES;
 }
 
-/* Placed so that the file's floats fall on aligned addresses, and can be decoded in place. */
-static char *reply_room(uint64_t offset, size_t bytes)
+/* Pages need the whole range: the kernel would take a reply that ends early for the file's end. */
+static bool fetch(const struct wf_job *job, struct iovec *reply, struct wf_error *error)
 {
-    size_t needed =
-        (size_t)wf_max(bytes, WF_MIB) / REPLY_ALIGNMENT * REPLY_ALIGNMENT + 2 * REPLY_ALIGNMENT;
-    if (reply.bytes < needed) {
-        wf_reads_end_thread();
-        reply.data = aligned_alloc(REPLY_ALIGNMENT, needed);
-        if (!reply.data)
-            return NULL;
-        reply.bytes = needed;
-    }
-    return reply.data + offset % REPLY_ALIGNMENT;
+    char *room = wf_reply_room(job->offset, job->bytes);
+    if (!room)
+        return wf_fail_memory(error);
+    size_t done = 0;
+    struct wf_read read;
+    do {
+        read = (struct wf_read){job->offset + done, job->bytes - done, room + done, &job->decoder};
+        if (!wf_tree_read(job->daemon->tree, job->node, &read, error))
+            return false;
+        done += read.bytes;
+    } while (job->awaits_pass && job->fills_pages && read.bytes > 0 && done < job->bytes);
+    *reply = (struct iovec){room, done};
+    return true;
 }
 
-static void answer_afresh(fuse_req_t request, struct wf_node file, uint64_t offset, size_t bytes)
+static void run_open(struct wf_job *job)
 {
-    const struct wf_daemon *daemon = fuse_req_userdata(request);
-    struct wf_read read = {.offset = offset, .bytes = bytes, .out = reply_room(offset, bytes)};
     struct wf_error error;
-    if (read.out ? wf_tree_read(daemon->tree, file, &read, &error) : wf_fail_memory(&error))
-        wf_reply_data(request, &(struct iovec){read.out, read.bytes}, 1);
+    if (wf_tree_check(job->daemon->tree, job->node, &job->decoder, &error) &&
+        (!job->awaits_pass || fetch(job, &(struct iovec){0}, &error)))
+        wf_job_reply_open(job);
     else
-        wf_daemon_fail(request, &error);
+        wf_job_fail(job, &error);
 }
 
-void wf_reads_answer(fuse_req_t request, struct wf_node file, uint64_t offset, size_t bytes)
+void wf_reads_open(fuse_req_t request, struct wf_node node, struct fuse_file_info *file)
 {
-    struct wf_sequential_read read;
-    if (!wf_read_ahead_notice(&read, fuse_req_userdata(request), file, offset, bytes)) {
-        answer_afresh(request, file, offset, bytes);
+    struct wf_daemon *daemon = fuse_req_userdata(request);
+    bool is_text = wf_node_cost(node) == WF_COST_TEXT;
+    uint64_t bytes = 0;
+    struct wf_error error;
+    if (is_text ? !wf_tree_check(daemon->tree, node, daemon->decoder, &error)
+                : !wf_tree_size(daemon->tree, node, &bytes, &error)) {
+        wf_daemon_fail(request, &error);
         return;
     }
-    bool covered = wf_read_ahead_answer(&read, request);
-    if (!covered)
-        answer_afresh(request, file, offset, bytes);
-    wf_read_ahead_continue(&read, covered);
+    file->direct_io = bypasses_page_cache(daemon, node, bytes);
+    /* In both modes: otherwise each open drops the pages of other processes' mappings. */
+    file->keep_cache = true;
+    if (is_text) {
+        fuse_reply_open(request, file);
+        return;
+    }
+    /* A reader that waits for a page takes no signal that it handles, so let it wait in `open`. */
+    bool awaits_pass = wf_node_cost(node) == WF_COST_PASS && !file->direct_io;
+    wf_job_submit(&(struct wf_job){request, daemon, run_open, node, *file, .bytes = 1,
+                                   .awaits_pass = awaits_pass});
+}
+
+static void run_read(struct wf_job *job)
+{
+    struct wf_sequential_read ahead;
+    bool is_sequential = wf_read_ahead_notice(&ahead, job);
+    bool is_covered = is_sequential && wf_read_ahead_answer(&ahead);
+    if (!is_covered) {
+        struct iovec reply;
+        struct wf_error error;
+        if (fetch(job, &reply, &error))
+            wf_job_reply_data(job, &reply, 1);
+        else
+            wf_job_fail(job, &error);
+    }
+    if (is_sequential)
+        wf_read_ahead_continue(&ahead, is_covered);
+}
+
+void wf_reads_read(fuse_req_t request, struct wf_node node, uint64_t offset, size_t bytes,
+                   const struct fuse_file_info *file)
+{
+    struct wf_daemon *daemon = fuse_req_userdata(request);
+    enum wf_cost cost = wf_node_cost(node);
+    struct wf_job job = {request, daemon, run_read, node, .offset = offset, .bytes = bytes};
+    job.awaits_pass = cost == WF_COST_PASS || cost == WF_COST_ROWS;
+    /* The kernel names a lock owner only when it reads straight into a caller's buffer. */
+    job.fills_pages = file->lock_owner == 0;
+
+    struct iovec reply;
+    struct wf_error error;
+    if (cost != WF_COST_TEXT)
+        wf_job_submit(&job);
+    else if (fetch(&job, &reply, &error))
+        fuse_reply_iov(request, &reply, 1);
+    else
+        wf_daemon_fail(request, &error);
 }

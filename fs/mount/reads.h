@@ -1,13 +1,12 @@
-/* Answering reads of files that need no long computation. */
+/* Opening and reading files. What may wait for the model's data goes through jobs.h. */
 #ifndef WF_READS_H
 #define WF_READS_H
 
 #include "fs/mount/daemon.h"
 
-/* Replies with all of the range that lies within the file, or with an error. */
-void wf_reads_answer(fuse_req_t request, struct wf_node file, uint64_t offset, size_t bytes);
+void wf_reads_open(fuse_req_t request, struct wf_node node, struct fuse_file_info *file);
 
-/* Frees what the calling thread kept between reads. */
-void wf_reads_end_thread(void);
+void wf_reads_read(fuse_req_t request, struct wf_node node, uint64_t offset, size_t bytes,
+                   const struct fuse_file_info *file);
 
 #endif

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/fuse.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* The usual fs.pipe-max-size. Large pipes count against a quota for each user, so we take few. */
@@ -23,7 +24,33 @@ static struct channel {
     int ends[2];
 } channels[PIPES];
 
-static _Thread_local uint64_t current_unique;
+#define ROOM_ALIGNMENT (4 * WF_KIB)
+
+/* Kept between reads, so that its pages stay warm. Mapped, so that it costs nothing until used. */
+static _Thread_local struct {
+    char *data;
+    size_t bytes;
+} room;
+
+void wf_reply_end_thread(void)
+{
+    if (room.bytes > 0)
+        munmap(room.data, room.bytes);
+    room.bytes = 0;
+}
+
+char *wf_reply_room(uint64_t offset, size_t bytes)
+{
+    size_t needed = (size_t)wf_max(bytes, WF_MIB) + ROOM_ALIGNMENT;
+    if (room.bytes < needed) {
+        wf_reply_end_thread();
+        room.data = mmap(NULL, needed, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (room.data == MAP_FAILED)
+            return NULL;
+        room.bytes = needed;
+    }
+    return room.data + offset % ROOM_ALIGNMENT;
+}
 
 unsigned wf_reply_largest_bytes(void)
 {
@@ -59,13 +86,8 @@ void wf_reply_stop(void)
         close_channel(&channels[i]);
 }
 
-void wf_reply_expect(uint64_t unique)
-{
-    current_unique = unique;
-}
-
-static bool splice_through(struct channel *channel, const struct iovec *parts, int count,
-                           size_t data_bytes)
+static bool splice_through(struct channel *channel, uint64_t unique, const struct iovec *parts,
+                           int count, size_t data_bytes)
 {
     if (channel->is_open && !channel->is_enlarged)
         channel->is_enlarged = fcntl(channel->ends[0], F_SETPIPE_SZ, (int)PIPE_BYTES) >= 0;
@@ -73,7 +95,7 @@ static bool splice_through(struct channel *channel, const struct iovec *parts, i
         return false;
 
     size_t bytes = sizeof(struct fuse_out_header) + data_bytes;
-    struct fuse_out_header header = {.len = (uint32_t)bytes, .unique = current_unique};
+    struct fuse_out_header header = {.len = (uint32_t)bytes, .unique = unique};
     struct iovec message[1 + WF_MAX_REPLY_PARTS] = {{&header, sizeof header}};
     memcpy(message + 1, parts, (size_t)count * sizeof *parts);
     if (vmsplice(channel->ends[1], message, (size_t)count + 1, SPLICE_F_NONBLOCK) ==
@@ -87,7 +109,7 @@ static bool splice_through(struct channel *channel, const struct iovec *parts, i
     return false;
 }
 
-void wf_reply_data(fuse_req_t request, const struct iovec *parts, int count)
+void wf_reply_data(fuse_req_t request, uint64_t unique, const struct iovec *parts, int count)
 {
     size_t bytes = 0;
     for (int i = 0; i < count; i++)
@@ -97,7 +119,7 @@ void wf_reply_data(fuse_req_t request, const struct iovec *parts, int count)
     for (size_t i = 0; i < PIPES && bytes >= LEAST_SPLICED_BYTES; i++) {
         if (atomic_exchange(&channels[i].taken, true))
             continue;
-        sent = splice_through(&channels[i], parts, count, bytes);
+        sent = splice_through(&channels[i], unique, parts, count, bytes);
         channels[i].taken = false;
         break;
     }

@@ -17,10 +17,16 @@ unsigned wf_reply_largest_bytes(void);
 void wf_reply_start(struct fuse_session *session);
 void wf_reply_stop(void);
 
-/* The kernel's number for the request that this thread is about to process. */
-void wf_reply_expect(uint64_t unique);
+/* Like fuse_reply_iov. `unique` is the kernel's number for the request. */
+void wf_reply_data(fuse_req_t request, uint64_t unique, const struct iovec *parts, int count);
 
-/* Like fuse_reply_iov, for the request that this thread is processing. */
-void wf_reply_data(fuse_req_t request, const struct iovec *parts, int count);
+/*
+ * This thread's room for the bytes of a file from `offset` on, or NULL. It is placed so that the
+ * file's floats fall on aligned addresses, and can be decoded in place.
+ */
+char *wf_reply_room(uint64_t offset, size_t bytes);
+
+/* Frees that room. */
+void wf_reply_end_thread(void);
 
 #endif

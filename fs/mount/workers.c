@@ -1,8 +1,7 @@
 #include "fs/mount/workers.h"
 
-#include "fs/mount/reads.h"
+#include "fs/mount/jobs.h"
 #include "fs/mount/reply.h"
-#include "fs/mount/slow_reads.h"
 
 #include <linux/fuse.h>
 #include <pthread.h>
@@ -11,8 +10,9 @@
 #include <unistd.h>
 
 /*
- * One for each core: the kernel hands requests out in turn, so more would only push each other from
- * core to core. The upper bound limits the memory in reply buffers.
+ * How many read the model, beside the one that only listens. One for each core: the kernel hands
+ * requests out in turn, so more would only push each other from core to core. The upper bound
+ * limits the memory in reply buffers.
  */
 #define LEAST_DEFAULT_WORKERS 2
 #define MOST_DEFAULT_WORKERS 16
@@ -22,12 +22,15 @@
 
 #define OPCODE_STATX 52 /* which older kernel headers lack */
 
-struct workers {
+/* A process serves one session. */
+static struct {
     struct fuse_session *session;
+    pthread_t *threads;
+    unsigned count;
     atomic_bool stopping;
     atomic_uint running;
     atomic_int failure; /* an errno */
-};
+} workers;
 
 static sigset_t stop_signals(void)
 {
@@ -73,9 +76,12 @@ static int serve_one(struct fuse_session *session, struct fuse_buf *buffer)
     if (result <= 0)
         return result;
     const struct fuse_in_header *request = buffer->mem; /* init turns off spliced requests */
-    wf_reply_expect(request->unique);
+    bool is_interrupt = request->opcode == FUSE_INTERRUPT;
+    wf_jobs_expect(request->unique);
     if (!decline_statx(session, request))
         fuse_session_process_buf(session, buffer);
+    if (is_interrupt)
+        wf_jobs_notice_interrupt();
     return result;
 }
 
@@ -91,34 +97,44 @@ bool wf_workers_greet(struct fuse_session *session, struct wf_error *error)
 
 static void *work(void *argument)
 {
-    struct workers *pool = argument;
+
     struct fuse_buf buffer = {0};
-    while (!pool->stopping) {
-        int result = serve_one(pool->session, &buffer);
+    while (!workers.stopping) {
+        int result = serve_one(workers.session, &buffer);
         if (result > 0 || result == -EINTR || result == -EAGAIN || result == -ENOMEM)
             continue;
         if (result < 0)
-            pool->failure = -result;
-        if (!atomic_exchange(&pool->stopping, true))
+            workers.failure = -result;
+        if (!atomic_exchange(&workers.stopping, true))
             kill(getpid(), SIGTERM);
     }
     free(buffer.mem);
-    wf_reads_end_thread();
-    pool->running--;
-    return NULL;
+    wf_reply_end_thread();
+    workers.running--;
+    return argument;
 }
 
-static void dismiss(struct workers *pool, const pthread_t *workers, unsigned count)
+static void dismiss(void)
 {
+    workers.stopping = true;
+    wf_jobs_stop();
     /* A nudge is lost if it comes just before the read, so repeat it. */
-    pool->stopping = true;
-    while (pool->running > 0) {
-        for (unsigned i = 0; i < count; i++)
-            pthread_kill(workers[i], NUDGE_SIGNAL);
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    while (workers.running > wf_jobs_busy_workers()) {
+        for (unsigned i = 0; i < workers.count; i++)
+            pthread_kill(workers.threads[i], NUDGE_SIGNAL);
+        wf_pause();
     }
-    for (unsigned i = 0; i < count; i++)
-        pthread_join(workers[i], NULL);
+}
+
+static bool start(unsigned count, struct wf_error *error)
+{
+    for (; workers.count < count; workers.count++) {
+        int code = pthread_create(&workers.threads[workers.count], NULL, work, NULL);
+        if (code != 0)
+            return wf_fail_errno(error, code, "cannot start a thread");
+        workers.running++;
+    }
+    return true;
 }
 
 bool wf_workers_run(struct fuse_session *session, struct wf_daemon *daemon, unsigned threads,
@@ -127,29 +143,28 @@ bool wf_workers_run(struct fuse_session *session, struct wf_daemon *daemon, unsi
     if (threads == 0)
         threads = (unsigned)wf_min(wf_max(daemon->decoder->threads, LEAST_DEFAULT_WORKERS),
                                    MOST_DEFAULT_WORKERS);
-    pthread_t *workers = calloc(threads, sizeof *workers);
-    if (!workers)
+    workers.session = session;
+    workers.threads = calloc(threads + 1, sizeof *workers.threads);
+    if (!workers.threads)
         return wf_fail_memory(error);
+    if (!wf_jobs_start(threads, error))
+        return false;
 
     wf_reply_start(session);
-    struct workers pool = {.session = session};
-    unsigned started = 0;
-    int refusal = 0;
-    while (started < threads &&
-           (refusal = pthread_create(&workers[started], NULL, work, &pool)) == 0) {
-        started++;
-        pool.running++;
-    }
-    if (started > 0) {
-        sigset_t signals = stop_signals();
+    bool ok = start(threads + 1, error);
+    sigset_t signals = stop_signals();
+    if (ok)
         sigwait(&signals, &(int){0});
-        dismiss(&pool, workers, started);
-        wf_slow_reads_stop();
-    }
+    dismiss();
     wf_reply_stop();
-    free(workers);
+    return ok &&
+           (workers.failure == 0 || wf_fail_errno(error, workers.failure, "cannot read /dev/fuse"));
+}
 
-    if (started == 0)
-        return wf_fail_errno(error, refusal, "cannot start a thread");
-    return pool.failure == 0 || wf_fail_errno(error, pool.failure, "cannot read /dev/fuse");
+void wf_workers_join(void)
+{
+    for (unsigned i = 0; i < workers.count; i++)
+        pthread_join(workers.threads[i], NULL);
+    free(workers.threads);
+    wf_jobs_join();
 }

@@ -6,7 +6,6 @@
 #define WF_KIND_H
 
 #include "fs/tree/text.h"
-#include "fs/tree/tree.h"
 
 enum wf_each {
     WF_ONE,         /* one in its directory, about the same item as that */
@@ -14,11 +13,22 @@ enum wf_each {
     WF_EACH_TENSOR, /* the same for tensors */
 };
 
+/* What a kind keeps between reads, in each tree. Kinds that name the same one share it. */
+struct wf_state {
+    size_t bytes;
+    /* Gets it zeroed. Reads no tensor data and starts no thread: what is costly waits for its use.
+     */
+    bool (*open)(const struct wf_file *file, struct wf_error *error);
+    /* Comes after `open`, whether or not that worked. No read is under way. */
+    void (*close)(void *state);
+};
+
 struct wf_kind {
     const char *name; /* for WF_EACH_*, what follows the item's name */
     enum wf_each each;
-    bool (*exists)(const struct wf_tree *tree,
-                   uint32_t item); /* NULL: always, as for a directory */
+    const struct wf_state *state;
+    unsigned variant;                           /* tells apart kinds that share their code */
+    bool (*exists)(const struct wf_file *file); /* NULL: always */
 
     /* A directory has these, in natural order and ended by NULL. */
     const struct wf_kind *const *children;
@@ -26,46 +36,14 @@ struct wf_kind {
     /* A file has either `render`, or `size` and `read`. */
     enum wf_cost cost;
     wf_render *render;
-    bool (*size)(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf_error *error);
+    bool (*size)(const struct wf_file *file, uint64_t *bytes, struct wf_error *error);
     /* The range is within the file, and not empty. */
-    bool (*read)(struct wf_tree *tree, uint32_t item, struct wf_read *read, struct wf_error *error);
+    bool (*read)(const struct wf_file *file, struct wf_read *read, struct wf_error *error);
     /* Fails if the file is known to be unreadable. May be NULL. */
-    bool (*check)(const struct wf_tree *tree, uint32_t item, struct wf_error *error);
-    /* Stops work that was begun for reads to come. May be NULL. */
-    void (*leave)(struct wf_tree *tree);
+    bool (*check)(const struct wf_file *file, const struct wf_decoder *decoder,
+                  struct wf_error *error);
+    /* Stops work that was begun for reads to come, and never waits. May be NULL. */
+    void (*leave)(const struct wf_file *file);
 };
-
-#define WF_MAX_KINDS 64
-
-struct wf_tree {
-    const struct wf_model *model;
-    const struct wf_decoder *decoder;
-    struct wf_buffer warnings; /* the model's, then those about absent views */
-    struct wf_texts *texts;
-    struct wf_views *views;
-
-    /* Every kind, numbered for inodes, and the number of its directory. */
-    struct {
-        const struct wf_kind *kind;
-        unsigned parent;
-        enum wf_each items; /* its own `each`, or that of a directory above it */
-    } kinds[WF_MAX_KINDS];
-    unsigned kind_count;
-};
-
-extern const struct wf_kind wf_kind_root;
-extern const struct wf_kind wf_kind_summary;
-extern const struct wf_kind wf_kind_metadata;
-extern const struct wf_kind wf_kind_metadata_json;
-extern const struct wf_kind wf_kind_metadata_table;
-extern const struct wf_kind wf_kind_tensors;
-extern const struct wf_kind wf_kind_tensor_table;
-
-/* The check of a file that is made from the f32 form of tensor `item`. */
-bool wf_check_f32_item(const struct wf_tree *tree, uint32_t item, struct wf_error *error);
-
-/* Any range of bytes of a tensor's f32 form, through the cache of decoded chunks. */
-bool wf_read_f32_bytes(struct wf_tree *tree, const struct wf_tensor *tensor,
-                       const struct wf_read *read, struct wf_error *error);
 
 #endif

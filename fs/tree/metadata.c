@@ -3,10 +3,9 @@
 #include "fs/tree/print.h"
 
 /* For all but a string: a line, or one for each element. */
-static bool render_lines(const struct wf_tree *tree, uint32_t item, struct wf_place *place,
-                         struct wf_buffer *out)
+static bool render_lines(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out)
 {
-    struct wf_value value = tree->model->keys[item]->value;
+    struct wf_value value = file->model->keys[file->item]->value;
     if (value.type == WF_ARRAY) {
         if (!place->in_array)
             *place = (struct wf_place){.in_array = true, .rest = value.array};
@@ -18,21 +17,20 @@ static bool render_lines(const struct wf_tree *tree, uint32_t item, struct wf_pl
     return place->in_array;
 }
 
-static bool size_key(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf_error *error)
+static bool size_key(const struct wf_file *file, uint64_t *bytes, struct wf_error *error)
 {
-    const struct wf_value *value = &tree->model->keys[item]->value;
+    const struct wf_value *value = &file->model->keys[file->item]->value;
     if (value->type != WF_STRING)
-        return wf_text_size(tree, render_lines, item, bytes, error);
+        return wf_text_size(file, render_lines, bytes, error);
     *bytes = (uint64_t)value->string.bytes + 1;
     return true;
 }
 
-static bool read_key(struct wf_tree *tree, uint32_t item, struct wf_read *read,
-                     struct wf_error *error)
+static bool read_key(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
 {
-    const struct wf_value *value = &tree->model->keys[item]->value;
+    const struct wf_value *value = &file->model->keys[file->item]->value;
     if (value->type != WF_STRING)
-        return wf_text_read(tree, render_lines, item, read, error);
+        return wf_text_read(file, render_lines, read, error);
 
     size_t stored = (size_t)wf_min(read->bytes, value->string.bytes - read->offset);
     if (stored > 0)
@@ -64,21 +62,19 @@ static void render_json_element(struct wf_place *place, struct wf_buffer *out)
 }
 
 /* A key a line. `step` counts the keys that were begun. */
-static bool render_json(const struct wf_tree *tree, uint32_t item, struct wf_place *place,
-                        struct wf_buffer *out)
+static bool render_json(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out)
 {
-    (void)item;
     if (place->in_array) {
         render_json_element(place, out);
         return true;
     }
-    if (place->step == tree->model->key_count) {
+    if (place->step == file->model->key_count) {
         wf_buffer_add_text(out, place->step == 0 ? "{}\n" : "\n}\n");
         return false;
     }
 
     wf_buffer_add_text(out, place->step == 0 ? "{\n  " : ",\n  ");
-    const struct wf_key *next = tree->model->keys[place->step++];
+    const struct wf_key *next = file->model->keys[place->step++];
     wf_escape_json(out, wf_name_for_json(&next->name));
     wf_buffer_add_text(out, ": ");
     if (next->value.type == WF_ARRAY) {
@@ -93,21 +89,19 @@ static bool render_json(const struct wf_tree *tree, uint32_t item, struct wf_pla
 
 const struct wf_kind wf_kind_metadata_json = {.name = "metadata.json", .render = render_json};
 
-static bool render_table(const struct wf_tree *tree, uint32_t item, struct wf_place *place,
-                         struct wf_buffer *out)
+static bool render_table(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out)
 {
-    (void)item;
     if (place->step == 0) {
         wf_buffer_add_text(out, "key\ttype\tcount\n");
     } else {
-        const struct wf_key *row = tree->model->keys[place->step - 1];
+        const struct wf_key *row = file->model->keys[place->step - 1];
         wf_buffer_printf(out, "%s\t", row->name.shown);
         wf_print_type(out, &row->value);
         wf_buffer_add_char(out, '\t');
         wf_buffer_add_decimal(out, row->value.type == WF_ARRAY ? row->value.array.count : 1);
         wf_buffer_add_char(out, '\n');
     }
-    return place->step++ < tree->model->key_count;
+    return place->step++ < file->model->key_count;
 }
 
 const struct wf_kind wf_kind_metadata_table = {.name = "metadata.tsv", .render = render_table};

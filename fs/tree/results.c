@@ -1,29 +1,28 @@
 #include "fs/tree/results.h"
 
-#include "fs/tree/views/views.h"
-
 #include <stdlib.h>
 
 /* A job is busy while it has readers, and spare otherwise. */
-struct wf_job {
+struct wf_result_job {
     uint32_t item;
     unsigned readers;
     struct wf_pass *pass; /* kept until it is concluded and has no readers */
     bool concluded;
     struct wf_buffer result;
-    LIST_ENTRY(wf_job) in_bucket;
-    TAILQ_ENTRY(wf_job) in_spare;
+    LIST_ENTRY(wf_result_job) in_bucket;
+    TAILQ_ENTRY(wf_result_job) in_spare;
 };
 
-void wf_results_init(struct wf_results *results, const struct wf_tree *tree)
+void wf_results_init(struct wf_results *results, const struct wf_file *file,
+                     const struct wf_analysis *analysis)
 {
-    *results = (struct wf_results){.tree = tree};
+    *results = (struct wf_results){.file = *file, .analysis = analysis};
     pthread_mutex_init(&results->lock, NULL);
     pthread_cond_init(&results->released, NULL);
     TAILQ_INIT(&results->spare);
 }
 
-static void free_job(struct wf_job *job)
+static void free_job(struct wf_result_job *job)
 {
     LIST_REMOVE(job, in_bucket);
     wf_pass_free(job->pass);
@@ -31,7 +30,7 @@ static void free_job(struct wf_job *job)
     free(job);
 }
 
-static void leave_spare(struct wf_results *results, struct wf_job *job)
+static void leave_spare(struct wf_results *results, struct wf_result_job *job)
 {
     TAILQ_REMOVE(&results->spare, job, in_spare);
     results->spare_count--;
@@ -39,18 +38,17 @@ static void leave_spare(struct wf_results *results, struct wf_job *job)
 
 static void trim_spare(struct wf_results *results, unsigned most)
 {
-    for (struct wf_job *job = TAILQ_FIRST(&results->spare), *next; results->spare_count > most;
-         job = next) {
+    for (struct wf_result_job *job = TAILQ_FIRST(&results->spare), *next;
+         results->spare_count > most; job = next) {
         next = TAILQ_NEXT(job, in_spare);
         leave_spare(results, job);
         free_job(job);
     }
 }
 
-static void enter_spare(struct wf_results *results, const struct wf_analysis *analysis,
-                        struct wf_job *job)
+static void enter_spare(struct wf_results *results, struct wf_result_job *job)
 {
-    trim_spare(results, analysis->most_spare - 1);
+    trim_spare(results, results->analysis->most_spare - 1);
     TAILQ_INSERT_TAIL(&results->spare, job, in_spare);
     results->spare_count++;
 }
@@ -63,27 +61,29 @@ void wf_results_destroy(struct wf_results *results)
     pthread_mutex_destroy(&results->lock);
 }
 
-static struct wf_job *find_job(struct wf_results *results, uint32_t item)
+static struct wf_result_job *find_job(struct wf_results *results, uint32_t item)
 {
-    struct wf_job *job = LIST_FIRST(&results->buckets[item % WF_RESULT_BUCKETS]);
+    struct wf_result_job *job = LIST_FIRST(&results->buckets[item % WF_RESULT_BUCKETS]);
     while (job && job->item != item)
         job = LIST_NEXT(job, in_bucket);
     return job;
 }
 
 /* The job is neither busy nor spare yet. */
-static struct wf_job *start_job(struct wf_results *results, const struct wf_analysis *analysis,
-                                uint32_t item, struct wf_error *error)
+static struct wf_result_job *start_job(struct wf_results *results, uint32_t item,
+                                       struct wf_error *error)
 {
-    struct wf_job *job = calloc(1, sizeof *job);
+    struct wf_result_job *job = calloc(1, sizeof *job);
     if (!job) {
         wf_error_set_memory(error);
         return NULL;
     }
     job->item = item;
-    job->pass = analysis->plan(results->tree, item);
+    struct wf_file file = results->file;
+    file.item = item;
+    job->pass = results->analysis->plan(&file);
     LIST_INSERT_HEAD(&results->buckets[item % WF_RESULT_BUCKETS], job, in_bucket);
-    if (wf_pass_start(results->tree->views->pool, job->pass, error))
+    if (wf_pass_start(file.common->pool, job->pass, error))
         return job;
     free_job(job);
     return NULL;
@@ -94,121 +94,117 @@ static bool is_remembered(const struct wf_results *results, uint32_t item)
     return results->remembered && results->is_remembered[item];
 }
 
-static bool remember(struct wf_results *results, const struct wf_analysis *analysis,
-                     const struct wf_job *job)
+static bool remember(struct wf_results *results, const struct wf_result_job *job)
 {
     if (!results->remembered) {
-        size_t count = results->tree->model->tensor_count;
-        results->remembered = calloc(count, analysis->remembered_bytes + sizeof(bool));
+        size_t count = results->file.model->tensor_count;
+        results->remembered = calloc(count, results->analysis->remembered_bytes + sizeof(bool));
         if (!results->remembered)
             return false;
-        results->is_remembered = (bool *)(results->remembered + count * analysis->remembered_bytes);
+        results->is_remembered =
+            (bool *)(results->remembered + count * results->analysis->remembered_bytes);
     }
-    memcpy(results->remembered + job->item * analysis->remembered_bytes, job->result.data,
-           analysis->remembered_bytes);
+    memcpy(results->remembered + job->item * results->analysis->remembered_bytes, job->result.data,
+           results->analysis->remembered_bytes);
     results->is_remembered[job->item] = true;
     return true;
 }
 
-static bool conclude(struct wf_results *results, const struct wf_analysis *analysis,
-                     struct wf_job *job, struct wf_error *error)
+static bool conclude(struct wf_results *results, struct wf_result_job *job, struct wf_error *error)
 {
     if (job->concluded)
         return true;
     wf_buffer_free(&job->result);
-    analysis->conclude(job->pass, &job->result);
-    job->concluded = !job->result.failed &&
-                     (analysis->remembered_bytes == 0 || remember(results, analysis, job));
+    results->analysis->conclude(job->pass, &job->result);
+    job->concluded =
+        !job->result.failed && (results->analysis->remembered_bytes == 0 || remember(results, job));
     return job->concluded || wf_fail_memory(error);
 }
 
-static struct wf_job *acquire(struct wf_results *results, const struct wf_analysis *analysis,
-                              uint32_t item, const struct wf_cancel *cancel, struct wf_error *error)
+static struct wf_result_job *acquire(struct wf_results *results, uint32_t item,
+                                     const struct wf_cancel *cancel, struct wf_error *error)
 {
-    while (analysis->most_busy > 0 && results->busy_count >= analysis->most_busy &&
-           !find_job(results, item))
+    while (results->analysis->most_busy > 0 &&
+           results->busy_count >= results->analysis->most_busy && !find_job(results, item))
         if (!wf_cancel_wait(cancel, &results->released, &results->lock, error))
             return NULL;
 
-    struct wf_job *job = find_job(results, item);
+    struct wf_result_job *job = find_job(results, item);
     if (job && job->readers == 0)
         leave_spare(results, job);
     if (!job)
-        job = start_job(results, analysis, item, error);
+        job = start_job(results, item, error);
     if (job && job->readers++ == 0)
         results->busy_count++;
     return job;
 }
 
-static void release(struct wf_results *results, const struct wf_analysis *analysis,
-                    struct wf_job *job)
+static void release(struct wf_results *results, struct wf_result_job *job)
 {
     if (--job->readers > 0)
         return;
     results->busy_count--;
     pthread_cond_broadcast(&results->released);
 
-    if (job->concluded && analysis->remembered_bytes == 0) {
+    if (job->concluded && results->analysis->remembered_bytes == 0) {
         wf_pass_free(job->pass);
         job->pass = NULL;
-        enter_spare(results, analysis, job);
+        enter_spare(results, job);
     } else {
         free_job(job);
     }
 }
 
-static bool read_job(struct wf_results *results, const struct wf_analysis *analysis, uint32_t item,
-                     const struct wf_read *read, struct wf_error *error)
+static bool read_job(struct wf_results *results, uint32_t item, const struct wf_read *read,
+                     struct wf_error *error)
 {
-    struct wf_job *job = acquire(results, analysis, item, read->cancel, error);
+    struct wf_result_job *job = acquire(results, item, read->decoder->cancel, error);
     if (!job)
         return false;
     bool ok = job->concluded;
     if (!ok) {
         pthread_mutex_unlock(&results->lock);
-        ok = wf_pass_wait(job->pass, read->cancel, error);
+        ok = wf_pass_wait(job->pass, read->decoder->cancel, error);
         pthread_mutex_lock(&results->lock);
-        ok = ok && conclude(results, analysis, job, error);
+        ok = ok && conclude(results, job, error);
     }
     if (ok)
         memcpy(read->out, job->result.data + read->offset, read->bytes);
-    release(results, analysis, job);
+    release(results, job);
     return ok;
 }
 
-const void *wf_results_recall(const struct wf_results *results, const struct wf_analysis *analysis,
-                              uint32_t item)
+const void *wf_results_recall(const struct wf_results *results, uint32_t item)
 {
-    return results->remembered + item * analysis->remembered_bytes;
+    return results->remembered + item * results->analysis->remembered_bytes;
 }
 
-bool wf_results_read(struct wf_results *results, const struct wf_analysis *analysis, uint32_t item,
-                     const struct wf_read *read, struct wf_error *error)
+bool wf_results_read(struct wf_results *results, uint32_t item, const struct wf_read *read,
+                     struct wf_error *error)
 {
     bool ok = true;
     pthread_mutex_lock(&results->lock);
     if (is_remembered(results, item))
-        memcpy(read->out, (const char *)wf_results_recall(results, analysis, item) + read->offset,
+        memcpy(read->out, (const char *)wf_results_recall(results, item) + read->offset,
                read->bytes);
     else
-        ok = read_job(results, analysis, item, read, error);
+        ok = read_job(results, item, read, error);
     pthread_mutex_unlock(&results->lock);
     return ok;
 }
 
-bool wf_results_prepare(struct wf_results *results, const struct wf_analysis *analysis,
-                        uint32_t item)
+bool wf_results_prepare(struct wf_results *results, uint32_t item)
 {
     pthread_mutex_lock(&results->lock);
     bool ready = is_remembered(results, item);
-    struct wf_job *job = ready ? NULL : find_job(results, item);
+    struct wf_result_job *job = ready ? NULL : find_job(results, item);
     if (job) {
         ready = job->concluded || wf_pass_has_ended(job->pass);
     } else if (!ready) {
         struct wf_error ignored;
-        job = start_job(results, analysis, item, &ignored);
+        job = start_job(results, item, &ignored);
         if (job)
-            enter_spare(results, analysis, job);
+            enter_spare(results, job);
     }
     pthread_mutex_unlock(&results->lock);
     return ready;

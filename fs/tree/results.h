@@ -6,14 +6,14 @@
 #define WF_RESULTS_H
 
 #include "core/analysis/pass.h"
-#include "fs/tree/tree.h"
+#include "fs/tree/file.h"
 
 #define WF_RESULT_BUCKETS 256
 
-/* How to come by a result. Use one analysis with one struct wf_results. */
+/* How to come by a result.  */
 struct wf_analysis {
     /* NULL when memory runs out. */
-    struct wf_pass *(*plan)(const struct wf_tree *tree, uint32_t item);
+    struct wf_pass *(*plan)(const struct wf_file *file);
     void (*conclude)(const struct wf_pass *pass, struct wf_buffer *result);
 
     size_t remembered_bytes; /* if not 0, every result has this size and is kept for good */
@@ -22,36 +22,36 @@ struct wf_analysis {
 };
 
 struct wf_results {
-    const struct wf_tree *tree;
+    struct wf_file file; /* its `item` aside */
+    const struct wf_analysis *analysis;
     pthread_mutex_t lock;
     pthread_cond_t released;
-    LIST_HEAD(, wf_job) buckets[WF_RESULT_BUCKETS];
-    TAILQ_HEAD(, wf_job) spare; /* oldest first */
+    LIST_HEAD(, wf_result_job) buckets[WF_RESULT_BUCKETS];
+    TAILQ_HEAD(, wf_result_job) spare; /* oldest first */
     unsigned spare_count;
     unsigned busy_count;
     char *remembered;    /* a result for each tensor */
     bool *is_remembered; /* in the same allocation */
 };
 
-void wf_results_init(struct wf_results *results, const struct wf_tree *tree);
+void wf_results_init(struct wf_results *results, const struct wf_file *file,
+                     const struct wf_analysis *analysis);
 void wf_results_destroy(struct wf_results *results);
 
 /* Waits for a result unless `read` is cancelled, and copies that range of it, if any. */
-bool wf_results_read(struct wf_results *results, const struct wf_analysis *analysis, uint32_t item,
-                     const struct wf_read *read, struct wf_error *error);
+bool wf_results_read(struct wf_results *results, uint32_t item, const struct wf_read *read,
+                     struct wf_error *error);
 
 /*
  * Starts a pass that will be wanted soon, unless there is one. Returns whether a read would need no
  * wait. Failures are left for that read to report.
  */
-bool wf_results_prepare(struct wf_results *results, const struct wf_analysis *analysis,
-                        uint32_t item);
+bool wf_results_prepare(struct wf_results *results, uint32_t item);
 
 /* Drops what was prepared and not read, unless a reader is waiting, who may be about to want it. */
 void wf_results_cancel_prepared(struct wf_results *results);
 
 /* A remembered result that has been read before. */
-const void *wf_results_recall(const struct wf_results *results, const struct wf_analysis *analysis,
-                              uint32_t item);
+const void *wf_results_recall(const struct wf_results *results, uint32_t item);
 
 #endif

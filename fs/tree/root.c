@@ -1,19 +1,17 @@
 /* The top directory. */
-#include "fs/tree/views/views.h"
+#include "fs/tree/kind.h"
 
-static bool size_warnings(struct wf_tree *tree, uint32_t item, uint64_t *bytes,
-                          struct wf_error *error)
+static bool size_warnings(const struct wf_file *file, uint64_t *bytes, struct wf_error *error)
 {
-    (void)item, (void)error;
-    *bytes = tree->warnings.bytes;
+    (void)error;
+    *bytes = file->common->warnings.bytes;
     return true;
 }
 
-static bool read_warnings(struct wf_tree *tree, uint32_t item, struct wf_read *read,
-                          struct wf_error *error)
+static bool read_warnings(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
 {
-    (void)item, (void)error;
-    memcpy(read->out, tree->warnings.data + read->offset, read->bytes);
+    (void)error;
+    memcpy(read->out, file->common->warnings.data + read->offset, read->bytes);
     return true;
 }
 
@@ -22,6 +20,9 @@ static const struct wf_kind warnings = {
     .size = size_warnings,
     .read = read_warnings,
 };
+
+extern const struct wf_kind wf_kind_metadata, wf_kind_metadata_json, wf_kind_metadata_table,
+    wf_kind_summary, wf_kind_tensors, wf_kind_tensor_table, wf_kind_views;
 
 static const struct wf_kind *const children[] = {
     &wf_kind_metadata,

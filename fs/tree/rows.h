@@ -5,28 +5,34 @@
 #ifndef WF_ROWS_H
 #define WF_ROWS_H
 
-#include "fs/tree/views/views.h"
+#include "fs/tree/results.h"
+#include "fs/tree/sections.h"
 
 #define WF_MOST_ROWS_AHEAD 128
 
 /* For the analysis of a table: room for a few readers, each at another place. */
 #define WF_MOST_SPARE_ROWS (4 * WF_MOST_ROWS_AHEAD)
 
-struct wf_rows {
+struct wf_table {
     const char *header;
-    wf_part_bytes *row_bytes;
+    uint64_t (*row_bytes)(const struct wf_file *file, uint32_t item);
     void (*print)(struct wf_buffer *out, const struct wf_tensor *tensor, const void *result);
-
-    const struct wf_analysis *analysis; /* one that remembers */
-    struct wf_results *results;
-    struct wf_parts *parts;
+    struct wf_analysis analysis; /* one that remembers */
 };
 
-bool wf_rows_size(const struct wf_tree *tree, const struct wf_rows *rows, uint64_t *bytes,
-                  struct wf_error *error);
+/* It begins the state of the table's kind. */
+struct wf_rows {
+    const struct wf_table *table;
+    struct wf_results results;
+    struct wf_sections sections;
+};
 
-/* As for WF_COST_ROWS. */
-bool wf_rows_read(const struct wf_tree *tree, const struct wf_rows *rows, struct wf_read *read,
-                  struct wf_error *error);
+void wf_rows_open(const struct wf_file *file, const struct wf_table *table);
+void wf_rows_close(void *state);
+
+/* The `size`, `read` and `leave` of that kind, which is WF_COST_ROWS. */
+bool wf_rows_size(const struct wf_file *file, uint64_t *bytes, struct wf_error *error);
+bool wf_rows_read(const struct wf_file *file, struct wf_read *read, struct wf_error *error);
+void wf_rows_leave(const struct wf_file *file);
 
 #endif

@@ -77,11 +77,11 @@ static void print_totals(struct wf_buffer *out, const struct wf_model *model)
         wf_buffer_add_text(out, "bits_per_weight: -\n");
 }
 
-static bool render_summary(const struct wf_tree *tree, uint32_t item, struct wf_place *place,
+static bool render_summary(const struct wf_file *file, struct wf_place *place,
                            struct wf_buffer *out)
 {
-    (void)item, (void)place;
-    const struct wf_model *model = tree->model;
+    (void)place;
+    const struct wf_model *model = file->model;
 
     wf_buffer_printf(out, "format: %s\nversion: ", model->format);
     if (model->version > 0)

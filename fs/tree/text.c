@@ -1,7 +1,6 @@
 #include "fs/tree/text.h"
 
 #include "core/base/map.h"
-#include "fs/tree/kind.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -21,7 +20,9 @@ struct bookmark {
 struct text {
     struct text_key {
         wf_render *render;
-        uintptr_t item; /* as wide as a pointer, so that the key has no padding */
+        const void *state;
+        unsigned variant;
+        uint32_t item;
     } key;
     uint64_t bytes;
     struct wf_buffer bookmarks;
@@ -74,6 +75,11 @@ void wf_texts_free(struct wf_texts *texts)
     free(texts);
 }
 
+static struct text_key key_of(const struct wf_file *file, wf_render *render)
+{
+    return (struct text_key){render, file->state, file->variant, file->item};
+}
+
 static struct wf_str key_bytes(const struct text_key *key)
 {
     return (struct wf_str){(const char *)key, sizeof *key};
@@ -109,7 +115,7 @@ static bool remember(struct wf_texts *texts, struct text *measured)
 }
 
 /* Renders the whole text, for its size and bookmarks. */
-static bool measure(const struct wf_tree *tree, struct text *text)
+static bool measure(const struct wf_file *file, struct text *text)
 {
     struct wf_buffer piece = {0};
     struct wf_place place = {0};
@@ -118,7 +124,7 @@ static bool measure(const struct wf_tree *tree, struct text *text)
     for (bool more = true; more && !piece.failed;) {
         struct bookmark here = {.offset = text->bytes, .place = place};
         piece.bytes = 0;
-        more = text->key.render(tree, (uint32_t)text->key.item, &place, &piece);
+        more = text->key.render(file, &place, &piece);
         text->bytes += piece.bytes;
 
         bool keep = piece.bytes >= KEPT_PIECE_BYTES && !piece.failed;
@@ -139,20 +145,32 @@ static bool measure(const struct wf_tree *tree, struct text *text)
     return ok;
 }
 
-bool wf_text_size(struct wf_tree *tree, wf_render *render, uint32_t item, uint64_t *bytes,
+bool wf_text_size(const struct wf_file *file, wf_render *render, uint64_t *bytes,
                   struct wf_error *error)
 {
-    struct text text = {.key = {render, item}};
-    const struct text *known = recall(tree->texts, text.key);
+    struct text text = {.key = key_of(file, render)};
+    const struct text *known = recall(file->common->texts, text.key);
     if (known) {
         *bytes = known->bytes;
         return true;
     }
-    bool ok =
-        measure(tree, &text) && (text.bytes < BOOKMARK_SPACING || remember(tree->texts, &text));
+    bool ok = measure(file, &text) &&
+              (text.bytes < BOOKMARK_SPACING || remember(file->common->texts, &text));
     free_bookmarks(&text);
     *bytes = text.bytes;
     return ok || wf_fail_memory(error);
+}
+
+bool wf_header_size(const struct wf_file *file, wf_render *render, _Atomic uint64_t *known,
+                    uint64_t *bytes, struct wf_error *error)
+{
+    *bytes = *known;
+    if (*bytes > 0)
+        return true;
+    if (!wf_text_size(file, render, bytes, error))
+        return false;
+    *known = *bytes;
+    return true;
 }
 
 /* How many bookmarks lie at or before `offset`. */
@@ -180,11 +198,11 @@ static uint64_t copy_overlap(const struct wf_read *read, uint64_t offset,
     return offset + piece->bytes;
 }
 
-bool wf_text_read(struct wf_tree *tree, wf_render *render, uint32_t item,
-                  const struct wf_read *read, struct wf_error *error)
+bool wf_text_read(const struct wf_file *file, wf_render *render, const struct wf_read *read,
+                  struct wf_error *error)
 {
     static const struct text short_text;
-    const struct text *text = recall(tree->texts, (struct text_key){render, item});
+    const struct text *text = recall(file->common->texts, key_of(file, render));
     if (!text)
         text = &short_text;
 
@@ -196,7 +214,7 @@ bool wf_text_read(struct wf_tree *tree, wf_render *render, uint32_t item,
     for (bool more = true; more && at.offset < end && !piece.failed;) {
         piece.bytes = 0;
         if (at.kept.bytes == 0)
-            more = render(tree, item, &at.place, &piece);
+            more = render(file, &at.place, &piece);
         at.offset = copy_overlap(read, at.offset, at.kept.bytes > 0 ? &at.kept : &piece);
         if (next < count_bookmarks(text) && bookmark_at(text, next)->offset == at.offset)
             at = *bookmark_at(text, next++);

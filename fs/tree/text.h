@@ -5,7 +5,7 @@
 #ifndef WF_TEXT_H
 #define WF_TEXT_H
 
-#include "fs/tree/tree.h"
+#include "fs/tree/file.h"
 
 /* Where a renderer is. All zeros at the start of the file. */
 struct wf_place {
@@ -16,17 +16,21 @@ struct wf_place {
 };
 
 /* Appends the piece at `place`, such as a line, and advances. Returns whether more may follow. */
-typedef bool wf_render(const struct wf_tree *tree, uint32_t item, struct wf_place *place,
-                       struct wf_buffer *out);
+typedef bool wf_render(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out);
 
 struct wf_texts *wf_texts_new(void);
 void wf_texts_free(struct wf_texts *texts);
 
-bool wf_text_size(struct wf_tree *tree, wf_render *render, uint32_t item, uint64_t *bytes,
+bool wf_text_size(const struct wf_file *file, wf_render *render, uint64_t *bytes,
                   struct wf_error *error);
 
+/* The same, kept in `known`: a short header would be rendered anew for each read of what follows.
+ */
+bool wf_header_size(const struct wf_file *file, wf_render *render, _Atomic uint64_t *known,
+                    uint64_t *bytes, struct wf_error *error);
+
 /* The range is within the text. */
-bool wf_text_read(struct wf_tree *tree, wf_render *render, uint32_t item,
-                  const struct wf_read *read, struct wf_error *error);
+bool wf_text_read(const struct wf_file *file, wf_render *render, const struct wf_read *read,
+                  struct wf_error *error);
 
 #endif

@@ -1,35 +1,102 @@
 /* Walking the tree. It is all derived from the kinds, starting at wf_kind_root. */
+#include "fs/tree/tree.h"
+
+#include "core/analysis/pass.h"
 #include "fs/tree/kind.h"
-#include "fs/tree/views/views.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
-static void number_kinds(struct wf_tree *tree, const struct wf_kind *kind, unsigned parent)
+#define MAX_KINDS 64
+
+/*
+ * Up to this many files of a model are examined at each open. For each further one the next look at
+ * them all is put off by this long, about ten times what it takes, or the cost would be quadratic.
+ */
+#define FEW_SOURCES 8
+#define NANOSECONDS_PER_SOURCE 10000
+
+extern const struct wf_kind wf_kind_root;
+
+struct wf_tree {
+    const struct wf_model *model;
+    struct wf_common *common;
+    _Atomic uint64_t next_look;
+
+    /* Every kind, numbered for inodes. */
+    struct numbered_kind {
+        const struct wf_kind *kind;
+        unsigned parent;
+        enum wf_each items; /* its own `each`, or that of a directory above it */
+        void *state;
+        bool owns_state;
+    } kinds[MAX_KINDS];
+    unsigned kind_count;
+};
+
+static unsigned kind_number(const struct wf_tree *tree, const struct wf_kind *kind)
 {
-    assert(tree->kind_count < WF_MAX_KINDS);
+    unsigned number = 0;
+    while (tree->kinds[number].kind != kind)
+        number++;
+    return number;
+}
+
+static struct wf_file file_of(const struct wf_tree *tree, struct wf_node node)
+{
+    void *state = node.kind->state ? tree->kinds[kind_number(tree, node.kind)].state : NULL;
+    return (struct wf_file){tree->model, tree->common, state, node.kind->variant, node.item};
+}
+
+static bool open_state(struct wf_tree *tree, struct numbered_kind *entry, struct wf_error *error)
+{
+    const struct wf_state *type = entry->kind->state;
+    const struct numbered_kind *first = tree->kinds;
+    while (first->kind->state != type)
+        first++;
+    entry->state = first == entry ? calloc(1, type->bytes) : first->state;
+    if (!entry->state)
+        return wf_fail_memory(error);
+    entry->owns_state = first == entry;
+    struct wf_file file = file_of(tree, (struct wf_node){entry->kind, 0});
+    return !entry->owns_state || type->open(&file, error);
+}
+
+static bool add_kind(struct wf_tree *tree, const struct wf_kind *kind, unsigned parent,
+                     struct wf_error *error)
+{
+    assert(tree->kind_count < MAX_KINDS);
     unsigned number = tree->kind_count++;
-    tree->kinds[number].kind = kind;
-    tree->kinds[number].parent = parent;
-    tree->kinds[number].items = kind->each != WF_ONE ? kind->each : tree->kinds[parent].items;
-    for (size_t i = 0; kind->children && kind->children[i]; i++)
-        number_kinds(tree, kind->children[i], number);
+    tree->kinds[number] = (struct numbered_kind){
+        kind, parent, .items = kind->each != WF_ONE ? kind->each : tree->kinds[parent].items};
+    bool ok = !kind->state || open_state(tree, &tree->kinds[number], error);
+    for (size_t i = 0; ok && kind->children && kind->children[i]; i++)
+        ok = add_kind(tree, kind->children[i], number, error);
+    return ok;
+}
+
+static bool fill_tree(struct wf_tree *tree, const struct wf_decoder *decoder,
+                      struct wf_error *error)
+{
+    struct wf_common *common = tree->common = calloc(1, sizeof *common);
+    if (!common || !(common->texts = wf_texts_new()))
+        return wf_fail_memory(error);
+    wf_buffer_add(&common->warnings, tree->model->warnings.data, tree->model->warnings.bytes);
+    common->pool = wf_pool_new(decoder, error);
+    return common->pool && add_kind(tree, &wf_kind_root, 0, error) &&
+           (!common->warnings.failed || wf_fail_memory(error));
 }
 
 struct wf_tree *wf_tree_open(const struct wf_model *model, const struct wf_decoder *decoder,
                              struct wf_error *error)
 {
     struct wf_tree *tree = calloc(1, sizeof *tree);
-    if (tree) {
-        tree->model = model;
-        tree->decoder = decoder;
-        tree->texts = wf_texts_new();
-        wf_buffer_add(&tree->warnings, model->warnings.data, model->warnings.bytes);
-        number_kinds(tree, &wf_kind_root, 0);
-    }
-    if (!tree || !tree->texts || tree->warnings.failed)
+    if (!tree) {
         wf_error_set_memory(error);
-    else if (wf_views_open(tree, error))
+        return NULL;
+    }
+    tree->model = model;
+    if (fill_tree(tree, decoder, error))
         return tree;
     wf_tree_close(tree);
     return NULL;
@@ -39,15 +106,24 @@ void wf_tree_close(struct wf_tree *tree)
 {
     if (!tree)
         return;
-    wf_views_close(tree->views);
-    wf_texts_free(tree->texts);
-    wf_buffer_free(&tree->warnings);
+    for (unsigned i = tree->kind_count; i-- > 0;) {
+        if (tree->kinds[i].owns_state) {
+            tree->kinds[i].kind->state->close(tree->kinds[i].state);
+            free(tree->kinds[i].state);
+        }
+    }
+    if (tree->common) {
+        wf_pool_free(tree->common->pool);
+        wf_texts_free(tree->common->texts);
+        wf_buffer_free(&tree->common->warnings);
+    }
+    free(tree->common);
     free(tree);
 }
 
 struct wf_str wf_tree_warnings(const struct wf_tree *tree)
 {
-    return (struct wf_str){tree->warnings.data, tree->warnings.bytes};
+    return (struct wf_str){tree->common->warnings.data, tree->common->warnings.bytes};
 }
 
 struct wf_node wf_tree_root(void)
@@ -65,14 +141,6 @@ enum wf_cost wf_node_cost(struct wf_node node)
     return node.kind->cost;
 }
 
-static unsigned kind_number(const struct wf_tree *tree, const struct wf_kind *kind)
-{
-    unsigned number = 0;
-    while (tree->kinds[number].kind != kind)
-        number++;
-    return number;
-}
-
 static uint32_t count_items(const struct wf_tree *tree, enum wf_each each)
 {
     if (each == WF_ONE)
@@ -82,22 +150,28 @@ static uint32_t count_items(const struct wf_tree *tree, enum wf_each each)
 
 static bool exists(const struct wf_tree *tree, struct wf_node node)
 {
-    return !node.kind->exists || node.kind->exists(tree, node.item);
+    struct wf_file file = file_of(tree, node);
+    return !node.kind->exists || node.kind->exists(&file);
 }
 
 uint64_t wf_tree_inode(const struct wf_tree *tree, struct wf_node node)
 {
-    return (uint64_t)node.item * WF_MAX_KINDS + kind_number(tree, node.kind) + 1;
+    return (uint64_t)node.item * MAX_KINDS + kind_number(tree, node.kind) + 1;
 }
 
 bool wf_tree_node(const struct wf_tree *tree, uint64_t inode, struct wf_node *node)
 {
-    uint64_t number = (inode - 1) % WF_MAX_KINDS;
-    uint64_t item = (inode - 1) / WF_MAX_KINDS;
+    uint64_t number = (inode - 1) % MAX_KINDS;
+    uint64_t item = (inode - 1) / MAX_KINDS;
     if (number >= tree->kind_count || item >= count_items(tree, tree->kinds[number].items))
         return false;
     *node = (struct wf_node){tree->kinds[number].kind, (uint32_t)item};
     return exists(tree, *node);
+}
+
+const void *wf_tree_owner(const struct wf_tree *tree, struct wf_node node)
+{
+    return &tree->kinds[kind_number(tree, node.kind)];
 }
 
 struct wf_node wf_tree_parent(const struct wf_tree *tree, struct wf_node node)
@@ -173,7 +247,7 @@ uint64_t wf_tree_count_subdirectories(const struct wf_tree *tree, struct wf_node
 {
     uint64_t count = 0;
     for (const struct wf_kind *const *child = directory.kind->children; *child; child++)
-        if ((*child)->children)
+        if ((*child)->children && exists(tree, (struct wf_node){*child, directory.item}))
             count += count_items(tree, (*child)->each);
     return count;
 }
@@ -181,25 +255,48 @@ uint64_t wf_tree_count_subdirectories(const struct wf_tree *tree, struct wf_node
 bool wf_tree_size(struct wf_tree *tree, struct wf_node node, uint64_t *bytes,
                   struct wf_error *error)
 {
+    struct wf_file file = file_of(tree, node);
     *bytes = 0;
     if (node.kind->render)
-        return wf_text_size(tree, node.kind->render, node.item, bytes, error);
-    return wf_node_is_directory(node) || node.kind->size(tree, node.item, bytes, error);
+        return wf_text_size(&file, node.kind->render, bytes, error);
+    return wf_node_is_directory(node) || node.kind->size(&file, bytes, error);
 }
 
-bool wf_tree_check(struct wf_tree *tree, struct wf_node file, struct wf_error *error)
+/* So that a change to any file soon fails the whole model. It never waits for a disk. */
+static bool look_for_changes(struct wf_tree *tree, struct wf_error *error)
 {
-    return wf_model_check(tree->model, WF_CHECK_FULLY, error) &&
-           (!file.kind->check || file.kind->check(tree, file.item, error));
+    const struct wf_model *model = tree->model;
+    if (model->source_count <= FEW_SOURCES)
+        return wf_model_check(model, WF_CHECK_KNOWN, error);
+    if (wf_now() < tree->next_look) /* any source knows of a change that was found in another */
+        return wf_source_check(model->sources[0], WF_CHECK_KNOWN, error);
+    if (!wf_model_check(model, WF_CHECK_KNOWN, error))
+        return false;
+    tree->next_look =
+        wf_now() + (uint64_t)(model->source_count - FEW_SOURCES) * NANOSECONDS_PER_SOURCE;
+    return true;
 }
 
-bool wf_tree_check_unchanged(const struct wf_tree *tree, struct wf_node file,
-                             struct wf_error *error)
+static bool is_about_tensor(const struct wf_tree *tree, struct wf_node node)
 {
-    /* A model may have hundreds of files, too many to examine for each read of one tensor. */
-    if (tree->kinds[kind_number(tree, file.kind)].items == WF_EACH_TENSOR)
-        return wf_source_check(tree->model->tensors[file.item]->source, WF_CHECK_FULLY, error);
-    return wf_model_check(tree->model, WF_CHECK_FULLY, error);
+    return tree->kinds[kind_number(tree, node.kind)].items == WF_EACH_TENSOR;
+}
+
+bool wf_tree_check(struct wf_tree *tree, struct wf_node file, const struct wf_decoder *decoder,
+                   struct wf_error *error)
+{
+    struct wf_file own = file_of(tree, file);
+    bool needs_all = file.kind->cost != WF_COST_TEXT && !is_about_tensor(tree, file);
+    return (needs_all ? wf_model_check(tree->model, WF_CHECK_FULLY, error)
+                      : look_for_changes(tree, error)) &&
+           (!file.kind->check || file.kind->check(&own, decoder, error));
+}
+
+bool wf_tree_check_unchanged(struct wf_tree *tree, struct wf_node file, struct wf_error *error)
+{
+    if (file.kind->cost != WF_COST_TEXT && is_about_tensor(tree, file))
+        return wf_tensor_check(tree->model->tensors[file.item], error);
+    return look_for_changes(tree, error);
 }
 
 bool wf_tree_read(struct wf_tree *tree, struct wf_node file, struct wf_read *read,
@@ -211,13 +308,15 @@ bool wf_tree_read(struct wf_tree *tree, struct wf_node file, struct wf_read *rea
     read->bytes = (size_t)wf_min(read->bytes, size - wf_min(read->offset, size));
     if (read->bytes == 0)
         return true;
+    struct wf_file own = file_of(tree, file);
     if (file.kind->render)
-        return wf_text_read(tree, file.kind->render, file.item, read, error);
-    return file.kind->read(tree, file.item, read, error);
+        return wf_text_read(&own, file.kind->render, read, error);
+    return file.kind->read(&own, read, error);
 }
 
 void wf_tree_leave(struct wf_tree *tree, struct wf_node file)
 {
+    struct wf_file own = file_of(tree, file);
     if (file.kind->leave)
-        file.kind->leave(tree);
+        file.kind->leave(&own);
 }

@@ -5,8 +5,7 @@
 #ifndef WF_TREE_H
 #define WF_TREE_H
 
-#include "core/decode/read.h"
-#include "core/model/model.h"
+#include "fs/tree/file.h"
 
 #include <limits.h>
 
@@ -18,25 +17,9 @@ struct wf_node {
     uint32_t item;
 };
 
-/* What reading a file costs, from which the mount chooses how to serve it. */
-enum wf_cost {
-    WF_COST_TEXT, /* made from the header */
-    WF_COST_BULK, /* made from tensor data, at the cost of the range */
-    WF_COST_PASS, /* needs a pass over a whole tensor first */
-    WF_COST_ROWS, /* needs a pass for each row, so a read may end early, after a whole row */
-};
-
 struct wf_entry {
     struct wf_node node;
     char name[NAME_MAX + 1];
-};
-
-/* A range of a file, and where its bytes go. */
-struct wf_read {
-    uint64_t offset;
-    size_t bytes;
-    char *out;
-    const struct wf_cancel *cancel; /* for a read that waits for a pass; may be NULL */
 };
 
 /* Borrows both. Starts no thread, so the process may still fork. */
@@ -57,6 +40,9 @@ enum wf_cost wf_node_cost(struct wf_node node);
 uint64_t wf_tree_inode(const struct wf_tree *tree, struct wf_node node);
 bool wf_tree_node(const struct wf_tree *tree, uint64_t inode, struct wf_node *node);
 
+/* An address that stands for this kind of file in this tree, as the owner of chunks in a cache. */
+const void *wf_tree_owner(const struct wf_tree *tree, struct wf_node node);
+
 /* The root is its own parent. */
 struct wf_node wf_tree_parent(const struct wf_tree *tree, struct wf_node node);
 
@@ -73,12 +59,15 @@ uint64_t wf_tree_count_subdirectories(const struct wf_tree *tree, struct wf_node
 bool wf_tree_size(struct wf_tree *tree, struct wf_node node, uint64_t *bytes,
                   struct wf_error *error);
 
-/* For `open`: fails if the file is known to be unreadable, or the model has changed. */
-bool wf_tree_check(struct wf_tree *tree, struct wf_node file, struct wf_error *error);
+/*
+ * For `open`: fails if the file is known to be unreadable, or the model has changed. Like the two
+ * calls below, it never waits for a disk if the file is WF_COST_TEXT.
+ */
+bool wf_tree_check(struct wf_tree *tree, struct wf_node file, const struct wf_decoder *decoder,
+                   struct wf_error *error);
 
 /* For handing out bytes that were read earlier: fails if the data behind them has changed. */
-bool wf_tree_check_unchanged(const struct wf_tree *tree, struct wf_node file,
-                             struct wf_error *error);
+bool wf_tree_check_unchanged(struct wf_tree *tree, struct wf_node file, struct wf_error *error);
 
 /*
  * Waits for whatever the range needs. Lowers `read->bytes` at the end of the file, and may for

@@ -20,6 +20,7 @@ struct run {
     int64_t fault; /* which call fails; 0 for none */
     bool has_failed;
     struct wf_error error;
+    struct wf_decoder decoder;
     struct wf_tree *tree;
     uint64_t digest; /* of all names and contents */
 };
@@ -61,8 +62,8 @@ static void absorb(struct run *run, const void *data, size_t bytes)
 static void read_range(struct run *run, struct wf_node file, struct wf_read range)
 {
     for (size_t done = 0; done < range.bytes;) {
-        struct wf_read read = {
-            .offset = range.offset + done, .bytes = range.bytes - done, .out = range.out + done};
+        struct wf_read read = {range.offset + done, range.bytes - done, range.out + done,
+                               &run->decoder};
         if (must_retry(run, wf_tree_read(run->tree, file, &read, &run->error)))
             continue;
         if (read.bytes == 0)
@@ -74,7 +75,7 @@ static void read_range(struct run *run, struct wf_node file, struct wf_read rang
 static void read_file(struct run *run, struct wf_node file)
 {
     uint64_t bytes;
-    while (must_retry(run, wf_tree_check(run->tree, file, &run->error) &&
+    while (must_retry(run, wf_tree_check(run->tree, file, &run->decoder, &run->error) &&
                                wf_tree_size(run->tree, file, &bytes, &run->error)))
         ;
     for (uint64_t offset = 0; offset < bytes; offset += READ_BYTES) {
@@ -100,16 +101,16 @@ static void read_directory(struct run *run, struct wf_node directory)
 
 static void read_tree(struct run *run, const struct wf_model *model)
 {
-    struct wf_decoder decoder = {.simd = wf_simd_best(), .threads = 2};
+    run->decoder = (struct wf_decoder){.simd = wf_simd_best(), .threads = 2};
     do
-        decoder.cache = wf_cache_new(CACHE_BYTES, &run->error);
-    while (must_retry(run, decoder.cache));
+        run->decoder.cache = wf_cache_new(CACHE_BYTES, &run->error);
+    while (must_retry(run, run->decoder.cache));
     do
-        run->tree = wf_tree_open(model, &decoder, &run->error);
+        run->tree = wf_tree_open(model, &run->decoder, &run->error);
     while (must_retry(run, run->tree));
     read_directory(run, wf_tree_root());
     wf_tree_close(run->tree);
-    wf_cache_free(decoder.cache);
+    wf_cache_free(run->decoder.cache);
 }
 
 static int first_free_descriptor(void)

@@ -7,6 +7,7 @@ FUZZ_SECONDS ?= 600
 FUZZ_CC ?= clang
 FUZZ_BUILD = $(BUILD)/fuzz
 SEEDS = $(BUILD)/seeds
+WALK = $(BUILD)/tests/fuzz/walk.o $(BUILD)/tests/fuzz/reopen.o
 
 .PHONY: fuzz fuzz-program
 
@@ -21,7 +22,7 @@ fuzz-program:
 		BUILD=$(FUZZ_BUILD) CC='$(FUZZ_CC)' CFLAGS='-O1 -g' \
 		SANITIZE='$(SANITIZERS) -fsanitize=fuzzer-no-link'
 
-$(BUILD)/tests/fuzz/fuzz: %: %.o $(BUILD)/tests/fuzz/walk.o $(LIBRARY)
+$(BUILD)/tests/fuzz/fuzz: %: %.o $(WALK) $(LIBRARY)
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(WF_LDLIBS)
 
 $(SEEDS)/ready: tests/fuzz/write_seeds.py $(wildcard tests/support/*.py) $(TOOLS)/venv/ready
@@ -30,5 +31,5 @@ $(SEEDS)/ready: tests/fuzz/write_seeds.py $(wildcard tests/support/*.py) $(TOOLS
 	@touch $@
 
 # The test of cut files takes its files from the seeds, and walks them as the fuzzer does.
-$(BUILD)/tests/unit/test_cuts: %: %.o $(BUILD)/tests/fuzz/walk.o $(LIBRARY) | $(SEEDS)/ready
+$(BUILD)/tests/unit/test_cuts: %: %.o $(WALK) $(LIBRARY) | $(SEEDS)/ready
 	$(LINK) -o $@ $^ $(WF_LDLIBS) $(shell $(PKG_CONFIG) --libs cmocka)

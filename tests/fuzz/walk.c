@@ -2,15 +2,18 @@
 
 #include "core/base/utf8.h"
 #include "fs/tree/tree.h"
+#include "tests/fuzz/reopen.h"
 
 /* A tiny file may describe a huge model, through strides of 0 or tensors that share their bytes. */
 #define MAX_ENTRIES 48
 #define MAX_PASS_ELEMENTS (UINT64_C(1) << 18)
+#define MAX_REOPENED_BYTES WF_MIB
 #define END_BYTES 1500
 #define CACHE_BYTES (256 * WF_KIB)
 
 struct walk {
     struct wf_tree *tree;
+    const struct wf_decoder *decoder;
     bool affords_passes;
 };
 
@@ -28,7 +31,7 @@ static char *read_range(struct walk *walk, struct wf_node file, uint64_t offset,
     REQUIRE(out);
     for (size_t done = 0; done < bytes;) {
         struct wf_error error;
-        struct wf_read read = {.offset = offset + done, .bytes = bytes - done, .out = out + done};
+        struct wf_read read = {offset + done, bytes - done, out + done, walk->decoder};
         if (!wf_tree_read(walk->tree, file, &read, &error)) {
             require_clean_error(&error);
             free(out);
@@ -56,7 +59,7 @@ static void visit_file(struct walk *walk, struct wf_node file)
     uint64_t file_bytes;
     REQUIRE(wf_tree_size(walk->tree, file, &file_bytes, &error));
     REQUIRE(file_bytes <= INT64_MAX);
-    if (!wf_tree_check(walk->tree, file, &error)) {
+    if (!wf_tree_check(walk->tree, file, walk->decoder, &error)) {
         require_clean_error(&error);
         return;
     }
@@ -103,6 +106,26 @@ static void visit_directory(struct walk *walk, struct wf_node directory)
     }
 }
 
+static void reopen_views(struct walk *walk, const struct wf_model *model)
+{
+    static const char *const names[] = {"model.gguf", "model.f32.safetensors",
+                                        "model.bf16.safetensors"};
+    struct wf_node views;
+    REQUIRE(wf_tree_lookup(walk->tree, wf_tree_root(), "views", &views));
+    for (size_t i = 0; i < WF_COUNT(names); i++) {
+        struct wf_node file;
+        struct wf_error error;
+        uint64_t bytes;
+        if (!wf_tree_lookup(walk->tree, views, names[i], &file))
+            continue;
+        REQUIRE(wf_tree_size(walk->tree, file, &bytes, &error));
+        char *view = bytes <= MAX_REOPENED_BYTES ? read_range(walk, file, 0, (size_t)bytes) : NULL;
+        if (view)
+            require_same_model(walk->decoder, model, (struct wf_str){view, (size_t)bytes});
+        free(view);
+    }
+}
+
 static bool affords_passes(const struct wf_model *model)
 {
     uint64_t elements = 0;
@@ -116,11 +139,13 @@ void walk_model(const struct wf_model *model)
     struct wf_error error;
     struct wf_decoder decoder = {wf_simd_best(), wf_cache_new(CACHE_BYTES, &error), .threads = 1};
     REQUIRE(decoder.cache);
-    struct walk walk = {wf_tree_open(model, &decoder, &error), affords_passes(model)};
-    if (walk.tree)
+    struct walk walk = {wf_tree_open(model, &decoder, &error), &decoder, affords_passes(model)};
+    if (walk.tree) {
         visit_directory(&walk, wf_tree_root());
-    else
+        reopen_views(&walk, model);
+    } else {
         require_clean_error(&error);
+    }
     wf_tree_close(walk.tree);
     wf_cache_free(decoder.cache);
 }

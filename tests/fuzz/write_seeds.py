@@ -128,6 +128,8 @@ def folder_seeds():
     pipeline = {"model_index.json": {"unet": ["diffusers", "UNet"], "vae": ["diffusers", "VAE"]}}
     pipeline |= {"unet/model.safetensors": first, "unet/config.json": config}
     yield "diffusers", bundle(".", pipeline | {"vae/model.safetensors": second})
+    mixed = {"unet/model.safetensors": second, "vae/a.gguf": gguf_bytes({}, [ramp("a", 2)])}
+    yield "mixed", bundle(".", pipeline | mixed)
 
     digest = "0" * 64
     for kind, blob in {"model": gguf_bytes({}, [ramp("a", 2)]), "tensor": first}.items():

@@ -254,3 +254,15 @@ def test_the_state_of_bitsandbytes_may_give_any_rank(mount, tmp_path):
     module.pieces[key] = np.frombuffer(json.dumps(state).encode(), np.uint8)
     module.values = module.values.reshape(4, 8, 64)
     assert_decoded(mount(module.write(tmp_path)), module)
+
+
+@pytest.mark.parametrize("case", ["gptq-4", "gptq-4-shuffled", "awq"])
+def test_pieces_may_be_strided_themselves(mount, tmp_path, case):
+    module = load(case)
+    tensors = {}
+    for name, piece in module.tensors().items():
+        storage = piece.T.copy()
+        tensors[name] = tensor_of(storage.T, storage)
+    write_json(tmp_path / "config.json", module.config)
+    write_zip(tmp_path / "pytorch_model.bin", tensors)
+    assert_decoded(mount(tmp_path), module)

@@ -173,16 +173,6 @@ def test_fp8_beside_a_scale_of_another_name_needs_no_config_to_warn(tmp_path, su
     assert_left_as_stored(module.write(tmp_path), module.tensors(), "not supported")
 
 
-def test_a_strided_piece_of_a_pytorch_file(tmp_path):
-    module = load("gptq-4")
-    tensors = {name: tensor_of(piece) for name, piece in module.tensors().items()}
-    storage = module.pieces[".scales"].T.copy()
-    tensors["a.scales"] = tensor_of(storage.T, storage)
-    write_json(tmp_path / "config.json", module.config)
-    write_zip(tmp_path / "pytorch_model.bin", tensors)
-    assert_left_as_stored(tmp_path, tensors, "a.scales is not stored as one")
-
-
 def test_broken_modules_spare_the_others_and_share_a_few_warnings(mount, tmp_path):
     module = load("mlx-4")
     tensors = module.tensors()

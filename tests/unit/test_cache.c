@@ -58,7 +58,7 @@ static bool use(struct wf_cache *cache, uint64_t index)
 
 static bool holds(struct wf_cache *cache, uint64_t index)
 {
-    const void *data = wf_cache_find(cache, &owner, index);
+    const void *data = wf_cache_find(cache, &owner, index, NULL);
     if (data)
         wf_cache_put(cache, data);
     return data != NULL;

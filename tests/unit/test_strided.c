@@ -32,17 +32,17 @@ static uint64_t up_to(uint64_t most)
 }
 
 /* Steps are dense, arbitrary or 0, and the axes end up in any order. Returns the size. */
-static size_t choose_view(struct wf_strided *array, struct wf_axis *axes)
+static size_t choose_view(struct wf_strided *array, uint64_t offset, struct wf_axis *axes)
 {
     array->item_bytes = 1U << below(5);
     array->rank = (uint32_t)below(MAX_TEST_RANK + 1);
-    array->offset = below(100);
+
     uint64_t bytes = array->item_bytes;
     uint64_t span = array->item_bytes;
     for (uint32_t i = 0; i < array->rank; i++) {
         uint64_t steps[] = {span, span, up_to(20000) * array->item_bytes, 0};
         struct wf_axis axis = {.step_bytes = steps[below(WF_COUNT(steps))]};
-        uint64_t room = (FILE_BYTES - array->offset - span) / wf_max(axis.step_bytes, 1) + 1;
+        uint64_t room = (FILE_BYTES - offset - span) / wf_max(axis.step_bytes, 1) + 1;
         axis.extent = 1 + below(wf_min(wf_min(room, MAX_TENSOR_BYTES / bytes), up_to(50000)));
         span += (axis.extent - 1) * axis.step_bytes;
         bytes *= axis.extent;
@@ -68,7 +68,7 @@ static void check_range(const struct wf_decoder *decoder, const struct wf_tensor
 {
     struct wf_error error;
     void *out = test_malloc(bytes); /* with guards */
-    assert_true(wf_layout_strided.read_raw(decoder, tensor, offset, bytes, out, &error));
+    assert_true(wf_input_read_raw(decoder, tensor, offset, bytes, out, &error));
     assert_true(memcmp(out, expected + offset, bytes) == 0);
     test_free(out);
 }
@@ -77,19 +77,27 @@ static void check_view(struct wf_source *source, size_t budget_bytes)
 {
     struct wf_error error;
     struct wf_axis axes[MAX_TEST_RANK];
-    struct wf_strided array = {.source = source, .axes = axes};
-    size_t bytes = choose_view(&array, axes);
-    walk(&array, 0, array.offset, expected);
-    if (below(2))
-        array.rank = wf_axes_simplify(axes, array.rank);
+    struct wf_tensor input = {.source = source, .offset = below(100)};
+    struct wf_strided array = {.input = &input, .axes = axes};
+    size_t bytes = choose_view(&array, input.offset, axes);
+    walk(&array, 0, input.offset, expected);
 
-    struct wf_tensor tensor = {.source = source, .raw_bytes = bytes, .layout_data = &array};
+    struct wf_model *model = wf_model_new(&error);
+    const struct wf_tensor *tensor = wf_strided_new(model, array, NULL, 0, &error);
+    assert_int_equal(tensor->raw_bytes, bytes);
     struct wf_decoder decoder = {.cache = wf_cache_new(budget_bytes, &error)};
-    check_range(&decoder, &tensor, 0, bytes);
+    check_range(&decoder, tensor, 0, bytes);
+
+    /* A stretch is only a hint, so reads outside it are right too. */
+    struct wf_stretch stretch = {.from = (double)below(50) / 100,
+                                 .to = (double)(50 + below(51)) / 100};
     for (int i = 0; i < 20; i++) {
         size_t offset = (size_t)below(bytes);
-        check_range(&decoder, &tensor, offset, (size_t)up_to(bytes - offset));
+        decoder.stretch = i % 2 ? &stretch : NULL;
+        check_range(&decoder, tensor, offset, (size_t)up_to(bytes - offset));
     }
+    wf_stretch_end(&stretch, decoder.cache);
+    wf_model_close(model);
     wf_cache_free(decoder.cache);
 }
 

@@ -44,7 +44,8 @@ static const char *const likely_suffixes[] = {".scales", "_scales", "_scale_inv"
 struct assembly {
     struct wf_model *model;
     const struct wf_checkpoint *checkpoint;
-    uint32_t end; /* of the stored tensors; weights of new names follow them */
+    uint32_t end;              /* of the stored tensors; weights of new names follow them */
+    struct wf_decoder decoder; /* for the few pieces that hold settings */
     struct wf_settings settings;
     struct wf_map tensors;
     struct wf_map refused; /* by the name of the module */
@@ -80,6 +81,7 @@ static struct wf_module module_at(struct assembly *assembly, const struct wf_ten
     size_t prefix_bytes = (size_t)wf_min(strlen(assembly->checkpoint->prefix), stem.bytes);
     return (struct wf_module){
         .model = assembly->model,
+        .decoder = &assembly->decoder,
         .settings = &assembly->settings,
         .tensors = &assembly->tensors,
         .scratch = &assembly->scratch,
@@ -104,52 +106,34 @@ static bool refuse(struct assembly *assembly, struct wf_str stem, struct wf_tens
     return wf_map_put(&assembly->refused, stem, tensor) || wf_fail_memory(error);
 }
 
-/* The tensor of the codes if it has the weight's name, or else a new one over the same bytes. */
-static struct wf_tensor *place_weight(struct wf_module *module, struct wf_error *error)
+/* A weight with the name of its codes takes their place, and any other is added. */
+static bool place_weight(struct assembly *assembly, struct wf_module *module,
+                         struct wf_tensor *weight, struct wf_error *error)
 {
     struct wf_model *model = module->model;
-    struct wf_tensor *codes = module->pieces[0];
-    struct wf_tensor *namesake = wf_module_find(module, module->name_suffix);
+    const struct wf_tensor *namesake = wf_module_find(module, module->name_suffix);
     struct wf_str name = {module->scratch->data, module->scratch->bytes};
-    if (namesake == codes)
-        return codes;
-    if (namesake) {
-        wf_error_set(error, "another tensor is named %s", WF_ESCAPED(name));
-        return NULL;
+    if (namesake == module->pieces[0]) {
+        model->tensors[namesake->sequence] = weight;
+        return wf_map_put(&assembly->tensors, weight->name.stored, weight) || wf_fail_memory(error);
     }
+    if (namesake)
+        return wf_fail(error, "another tensor is named %s", WF_ESCAPED(name));
     name.data =
         module->scratch->failed ? NULL : wf_arena_copy(&model->arena, name.data, name.bytes);
-    if (!name.data) {
-        wf_error_set_memory(error);
-        return NULL;
-    }
-    return wf_model_add_tensor(model, name, module->shape, module->rank, error);
+    weight->name.stored = name;
+    return name.data ? wf_model_list_tensor(model, weight, error) : wf_fail_memory(error);
 }
 
-static bool present(struct wf_module *module, struct wf_error *error)
+static bool present(struct assembly *assembly, struct wf_module *module, struct wf_error *error)
 {
-    struct wf_arena *arena = &module->model->arena;
-    struct wf_extents extents = module->weight.extents;
-    struct wf_tensor made = *module->pieces[0];
-    if (!wf_weight_attach(module->weight, &made, arena, error))
+    struct wf_tensor *weight = wf_weight_new(module->model, module->weight, module->pieces[0],
+                                             module->shape, module->rank, error);
+    if (!weight || !place_weight(assembly, module, weight, error))
         return false;
-    made.dtype_name = module->dtype_name;
-    made.rank = module->rank;
-    made.shape = wf_arena_copy(arena, module->shape, module->rank * sizeof *module->shape);
-    made.elements = extents.matrices * extents.rows * extents.columns;
-    if (!made.shape)
-        return wf_fail_memory(error);
-
-    struct wf_tensor *weight = place_weight(module, error);
-    if (!weight)
-        return false;
-    made.name = weight->name;
-    *weight = made;
-    for (size_t i = 0; i < module->piece_count; i++) {
-        struct wf_tensor *piece = module->pieces[i];
-        weight->unreadable = weight->unreadable || piece->unreadable;
-        piece->part_of = piece == weight ? NULL : weight;
-    }
+    weight->dtype_name = module->dtype_name;
+    for (size_t i = 0; i < module->piece_count; i++)
+        module->pieces[i]->part_of = weight;
     return true;
 }
 
@@ -165,7 +149,7 @@ static bool assemble(struct assembly *assembly, struct wf_tensor *marker, struct
             continue;
         assembly->recognized++;
         if (assembly->checkpoint->stored ||
-            (scheme->describe(&module, error) && present(&module, error)))
+            (scheme->describe(&module, error) && present(assembly, &module, error)))
             return true;
         return error->code != ENOMEM && !module.file_failed &&
                refuse(assembly, stem, marker, error->text, error);
@@ -210,7 +194,7 @@ static void warn_in_general(const struct assembly *assembly)
 {
     struct wf_model *model = assembly->model;
     struct wf_model *notes = assembly->checkpoint->side_files.notes;
-const char *path = assembly->checkpoint->side_files.folder;
+    const char *path = assembly->checkpoint->side_files.folder;
     struct wf_str method = assembly->settings.method;
     size_t refused = assembly->refused.count;
     if (!path)
@@ -230,10 +214,12 @@ const char *path = assembly->checkpoint->side_files.folder;
 static bool assemble_all(struct assembly *assembly, struct wf_error *error)
 {
     struct wf_model *model = assembly->model;
-    
-    for (uint32_t i = 0; i < assembly->end; i++)
+
+    for (uint32_t i = 0; i < assembly->end; i++) {
+        model->tensors[i]->sequence = i;
         if (!wf_map_put(&assembly->tensors, model->tensors[i]->name.stored, model->tensors[i]))
             return wf_fail_memory(error);
+    }
 
     /* Of two tensors with one name, only the one that keeps it counts. */
     for (uint32_t i = 0; i < assembly->end; i++) {
@@ -259,10 +245,12 @@ bool wf_quant_assemble(struct wf_model *model, const struct wf_checkpoint *check
     if (!may_be_quantized(&assembly))
         return true;
 
-    bool ok = wf_settings_load(&assembly.settings, checkpoint, error) &&
+    assembly.decoder.cache = wf_cache_new(0, error);
+    bool ok = assembly.decoder.cache && wf_settings_load(&assembly.settings, checkpoint, error) &&
               assemble_all(&assembly, error);
     *is_quantized = assembly.recognized > 0 || assembly.refused.count > 0 ||
                     wf_settings_declared(checkpoint->config);
+    wf_cache_free(assembly.decoder.cache);
     wf_settings_free(&assembly.settings);
     wf_map_free(&assembly.tensors);
     wf_map_free(&assembly.refused);

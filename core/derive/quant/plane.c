@@ -63,34 +63,23 @@ bool wf_plane_fits(const struct wf_plane *plane, struct wf_extents extents)
 }
 
 /* Puts a strided view in the tensor's place. Its layout keeps bands of it in the cache. */
-static bool undo_transposition(struct wf_plane *plane, struct wf_arena *arena,
+static bool undo_transposition(struct wf_plane *plane, struct wf_model *model,
                                struct wf_error *error)
 {
-    struct {
-        struct wf_tensor tensor;
-        struct wf_strided array;
-        struct wf_axis axes[3];
-    } *view = wf_arena_alloc(arena, 1, sizeof *view);
-    if (!view)
-        return wf_fail_memory(error);
-
-    const struct wf_tensor *stored = plane->tensor;
     struct wf_extents packed = packed_extents(plane, plane->extents);
-    uint32_t item_bytes = stored->dtype->block_bytes;
-    view->axes[0] = (struct wf_axis){packed.matrices, packed.rows * packed.columns * item_bytes};
-    view->axes[1] = (struct wf_axis){packed.rows, item_bytes};
-    view->axes[2] = (struct wf_axis){packed.columns, packed.rows * item_bytes};
-    view->array = (struct wf_strided){stored->source, stored->offset, item_bytes,
-                                      wf_axes_simplify(view->axes, 3), view->axes};
-    view->tensor = *stored;
-    view->tensor.layout = &wf_layout_strided;
-    view->tensor.layout_data = &view->array;
-    if (view->array.rank > 1)
-        plane->tensor = &view->tensor;
-    return true;
+    uint32_t item_bytes = plane->tensor->dtype->block_bytes;
+    const uint64_t shape[] = {packed.matrices, packed.rows, packed.columns};
+    const struct wf_axis axes[] = {
+        {packed.matrices, packed.rows * packed.columns * item_bytes},
+        {packed.rows, item_bytes},
+        {packed.columns, packed.rows * item_bytes},
+    };
+    plane->tensor = wf_strided_new(model, (struct wf_strided){plane->tensor, item_bytes, 3, axes},
+                                   shape, 3, error);
+    return plane->tensor != NULL;
 }
 
-bool wf_plane_fit(struct wf_plane *plane, struct wf_extents extents, struct wf_arena *arena,
+bool wf_plane_fit(struct wf_plane *plane, struct wf_extents extents, struct wf_model *model,
                   struct wf_error *error)
 {
     if (!wf_plane_fits(plane, extents)) {
@@ -104,7 +93,7 @@ bool wf_plane_fit(struct wf_plane *plane, struct wf_extents extents, struct wf_a
                        plane->tensor->dtype_name);
     }
     plane->extents = extents;
-    return !plane->transposed || undo_transposition(plane, arena, error);
+    return !plane->transposed || undo_transposition(plane, model, error);
 }
 
 /* One call of wf_plane_read. */
@@ -123,9 +112,9 @@ static bool read_plain(const struct reading *reading, float *out)
     uint64_t first = (window.matrix * extents.rows + window.row) * extents.columns + window.column;
     size_t rows_at_once = window.columns == extents.columns ? window.rows : 1;
     for (size_t row = 0; row < window.rows; row += rows_at_once)
-        if (!wf_tensor_read_f32(reading->decoder, reading->plane->tensor,
-                                first + row * extents.columns, rows_at_once * window.columns,
-                                out + row * window.columns, reading->error))
+        if (!wf_input_read_f32(reading->decoder, reading->plane->tensor,
+                               first + row * extents.columns, rows_at_once * window.columns,
+                               out + row * window.columns, reading->error))
             return false;
     return true;
 }
@@ -149,9 +138,9 @@ static const uint8_t *stage_bytes(const struct reading *reading, struct wf_windo
 
     size_t rows_at_once = bytes.columns == row_bytes ? bytes.rows : 1;
     for (size_t row = 0; row < bytes.rows; row += rows_at_once)
-        if (!wf_tensor_read_raw(reading->decoder, plane->tensor, offset + row * row_bytes,
-                                rows_at_once * bytes.columns, staged + row * bytes.columns,
-                                reading->error))
+        if (!wf_input_read_raw(reading->decoder, plane->tensor, offset + row * row_bytes,
+                               rows_at_once * bytes.columns, staged + row * bytes.columns,
+                               reading->error))
             return NULL;
     return staged;
 }
@@ -163,8 +152,8 @@ static bool read_rows(const struct reading *reading, float *out)
     float levels[1 << 8];
     if (plane->level_tensor) {
         format.levels = levels;
-        if (!wf_tensor_read_f32(reading->decoder, plane->level_tensor, 0, 1U << format.bits, levels,
-                                reading->error))
+        if (!wf_input_read_f32(reading->decoder, plane->level_tensor, 0, 1U << format.bits, levels,
+                               reading->error))
             return false;
     }
 

@@ -2,10 +2,9 @@
 #ifndef WF_QUANT_PLANE_H
 #define WF_QUANT_PLANE_H
 
-#include "core/base/arena.h"
-#include "core/base/buffer.h"
 #include "core/decode/codes.h"
 #include "core/decode/read.h"
+#include "core/model/model.h"
 
 enum wf_storage {
     WF_PLANE_ABSENT,
@@ -64,7 +63,7 @@ struct wf_extents wf_extents_of(const struct wf_tensor *tensor);
 bool wf_plane_fits(const struct wf_plane *plane, struct wf_extents extents);
 
 /* Readies a plane for reading, or says why it does not fit. */
-bool wf_plane_fit(struct wf_plane *plane, struct wf_extents extents, struct wf_arena *arena,
+bool wf_plane_fit(struct wf_plane *plane, struct wf_extents extents, struct wf_model *model,
                   struct wf_error *error);
 
 /* A rectangle of one matrix. */

@@ -37,8 +37,8 @@ static bool check_piece(const struct wf_tensor *tensor, struct wf_error *error)
     const char *fault = NULL;
     if (tensor->part_of)
         fault = "belongs to another weight";
-    else if (tensor->layout || tensor->big_endian)
-        fault = "is not stored as one little-endian run";
+    else if (tensor->big_endian)
+        fault = "is big-endian";
     else if (!tensor->has_f32 || !tensor->dtype || tensor->dtype->block_elements != 1)
         fault = "has a dtype that no scheme uses";
     else if (tensor->elements == 0)
@@ -55,12 +55,9 @@ bool wf_module_take_optional(struct wf_module *module, const char *suffix,
         return !module->scratch->failed || wf_fail_memory(error);
     if (!check_piece(tensor, error))
         return false;
-    /* The tensor of the codes may have the weight's name, and then becomes the weight. */
-    if (module->piece_count == 0)
-        *piece = wf_arena_copy(&module->model->arena, tensor, sizeof *tensor);
     assert(module->piece_count < WF_MAX_PIECES);
     module->pieces[module->piece_count++] = tensor;
-    return *piece || wf_fail_memory(error);
+    return true;
 }
 
 bool wf_module_take(struct wf_module *module, const char *suffix, const struct wf_tensor **piece,
@@ -108,21 +105,10 @@ bool wf_module_set_shape_like(struct wf_module *module, const struct wf_tensor *
 bool wf_module_nest(struct wf_module *module, struct wf_weight inner, struct wf_plane *plane,
                     struct wf_error *error)
 {
-    struct {
-        struct wf_tensor tensor;
-        uint64_t shape[3];
-    } *nested = wf_arena_alloc(&module->model->arena, 1, sizeof *nested);
-    if (!nested)
-        return wf_fail_memory(error);
-    nested->shape[0] = inner.extents.matrices;
-    nested->shape[1] = inner.extents.rows;
-    nested->shape[2] = inner.extents.columns;
-    nested->tensor = *inner.codes.tensor;
-    nested->tensor.rank = 3;
-    nested->tensor.shape = nested->shape;
-    nested->tensor.elements = inner.extents.matrices * inner.extents.rows * inner.extents.columns;
-    *plane = wf_plane_plain(&nested->tensor);
-    return wf_weight_attach(inner, &nested->tensor, &module->model->arena, error);
+    const uint64_t shape[] = {inner.extents.matrices, inner.extents.rows, inner.extents.columns};
+    *plane =
+        wf_plane_plain(wf_weight_new(module->model, inner, inner.codes.tensor, shape, 3, error));
+    return plane->tensor != NULL;
 }
 
 bool wf_module_rescale(struct wf_module *module, struct wf_plane factors, bool divides,
@@ -144,7 +130,7 @@ bool wf_module_read(struct wf_module *module, const struct wf_tensor *piece, uin
 {
     if (piece->unreadable)
         return wf_fail(error, "%s is cut off", WF_ESCAPED(piece->name.stored));
-    module->file_failed = !wf_source_read(piece->source, piece->offset + offset, bytes, out, NULL, error);
+    module->file_failed = !wf_input_read_raw(module->decoder, piece, offset, bytes, out, error);
     return !module->file_failed;
 }
 

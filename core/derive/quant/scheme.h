@@ -11,6 +11,7 @@
 /* The stored tensors whose names share a stem, and the weight that a scheme makes of them. */
 struct wf_module {
     struct wf_model *model;
+    const struct wf_decoder *decoder;
     const struct wf_settings *settings;
     const struct wf_map *tensors; /* of the checkpoint, by name */
     struct wf_buffer *scratch;
@@ -65,7 +66,7 @@ bool wf_tensor_is_fp8(const struct wf_tensor *tensor);
 /* The tensor named by the stem and `suffix`, or NULL. If memory runs out, `scratch` has failed. */
 struct wf_tensor *wf_module_find(const struct wf_module *module, const char *suffix);
 
-/* Makes that tensor a piece, and gives a copy that stays as stored. It must exist. */
+/* Makes that tensor a piece of the weight. It must exist. */
 bool wf_module_take(struct wf_module *module, const char *suffix, const struct wf_tensor **piece,
                     struct wf_error *error);
 

@@ -35,8 +35,8 @@ static bool fill_index(const struct wf_chunk_request *request, void *data, struc
     const struct wf_weight *weight = reading->weight;
     const struct wf_tensor *stored = weight->group_index;
     struct index *index = data;
-    if (!wf_tensor_read_raw(reading->decoder, stored, 0, (size_t)stored->raw_bytes, index->groups,
-                            error))
+    if (!wf_input_read_raw(reading->decoder, stored, 0, (size_t)stored->raw_bytes, index->groups,
+                           error))
         return false;
 
     uint64_t groups = weight->scales.extents.columns;
@@ -58,6 +58,7 @@ static const struct index *borrow_index(const struct reading *reading, struct wf
         .bytes = sizeof(struct index) + (size_t)reading->weight->group_index->raw_bytes,
         .fill = fill_index,
         .context = reading,
+        .cancel = reading->decoder->cancel,
     };
     return wf_cache_get(reading->decoder->cache, &request, error);
 }
@@ -231,31 +232,51 @@ static bool check_floats(const struct wf_plane *plane, struct wf_error *error)
                    WF_ESCAPED(plane->tensor->name.stored), dtype->name);
 }
 
-bool wf_weight_attach(struct wf_weight weight, struct wf_tensor *tensor, struct wf_arena *arena,
-                      struct wf_error *error)
+static bool fit_planes(struct wf_model *model, struct wf_weight *weight, struct wf_error *error)
 {
     /* Subtracting 0 and adding -0 change no number, not even the sign of a zero. */
-    if (weight.zeros.storage == WF_PLANE_ABSENT)
-        weight.zeros = wf_plane_constant(0.0F);
-    if (weight.biases.storage == WF_PLANE_ABSENT)
-        weight.biases = wf_plane_constant(-0.0F);
+    if (weight->zeros.storage == WF_PLANE_ABSENT)
+        weight->zeros = wf_plane_constant(0.0F);
+    if (weight->biases.storage == WF_PLANE_ABSENT)
+        weight->biases = wf_plane_constant(-0.0F);
 
-    if (!check_sizes(&weight, error) || !check_floats(&weight.scales, error) ||
-        !check_floats(&weight.biases, error))
+    if (!check_sizes(weight, error) || !check_floats(&weight->scales, error) ||
+        !check_floats(&weight->biases, error))
         return false;
-    struct wf_extents groups = wf_weight_groups(&weight);
-    if (!wf_plane_fit(&weight.codes, weight.extents, arena, error) ||
-        !wf_plane_fit(&weight.scales, groups, arena, error) ||
-        !wf_plane_fit(&weight.zeros, groups, arena, error) ||
-        !wf_plane_fit(&weight.biases, groups, arena, error))
-        return false;
+    struct wf_extents groups = wf_weight_groups(weight);
+    return wf_plane_fit(&weight->codes, weight->extents, model, error) &&
+           wf_plane_fit(&weight->scales, groups, model, error) &&
+           wf_plane_fit(&weight->zeros, groups, model, error) &&
+           wf_plane_fit(&weight->biases, groups, model, error);
+}
 
-    const struct wf_weight *copy = wf_arena_copy(arena, &weight, sizeof weight);
-    if (!copy)
-        return wf_fail_memory(error);
+static bool attach(struct wf_model *model, struct wf_tensor *tensor, const struct wf_weight *weight,
+                   struct wf_error *error)
+{
+    const struct wf_tensor *inputs[] = {
+        tensor->inputs[0],     weight->codes.tensor, weight->codes.level_tensor,
+        weight->scales.tensor, weight->zeros.tensor, weight->biases.tensor,
+        weight->group_index,
+    };
+    size_t count = 1;
+    for (size_t i = 1; i < WF_COUNT(inputs); i++)
+        if (inputs[i] && inputs[i] != inputs[0])
+            inputs[count++] = inputs[i];
+
     tensor->dtype = NULL;
     tensor->has_f32 = true;
     tensor->layout = &layout;
-    tensor->layout_data = copy;
-    return true;
+    tensor->layout_data = wf_arena_copy(&model->arena, weight, sizeof *weight);
+    return tensor->layout_data ? wf_model_set_inputs(model, tensor, inputs, count, error)
+                               : wf_fail_memory(error);
+}
+
+struct wf_tensor *wf_weight_new(struct wf_model *model, struct wf_weight weight,
+                                const struct wf_tensor *stored, const uint64_t *shape,
+                                uint32_t rank, struct wf_error *error)
+{
+    if (!fit_planes(model, &weight, error))
+        return NULL;
+    struct wf_tensor *tensor = wf_model_new_view(model, stored, shape, rank, error);
+    return tensor && attach(model, tensor, &weight, error) ? tensor : NULL;
 }

@@ -28,10 +28,11 @@ struct wf_weight {
 struct wf_extents wf_weight_groups(const struct wf_weight *weight);
 
 /*
- * Makes `tensor` decode as `weight`, of which it keeps a copy in `arena`. Says why not, and leaves
- * the tensor alone, if a plane does not fit.
+ * An unlisted tensor of that shape that decodes as `weight`, with the name and `raw` of `stored`.
+ * Says why not if a plane does not fit.
  */
-bool wf_weight_attach(struct wf_weight weight, struct wf_tensor *tensor, struct wf_arena *arena,
-                      struct wf_error *error);
+struct wf_tensor *wf_weight_new(struct wf_model *model, struct wf_weight weight,
+                                const struct wf_tensor *stored, const uint64_t *shape,
+                                uint32_t rank, struct wf_error *error);
 
 #endif

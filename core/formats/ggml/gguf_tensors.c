@@ -11,7 +11,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-
 #define MAX_OFFSET (UINT64_C(1) << 60) /* far past any file, and no sum with it overflows */
 
 struct section {
@@ -51,7 +50,10 @@ static bool add_entry(const struct section *section, struct wf_cursor *entries,
         return wf_fail(error, "damaged: tensor %s has the offset %" PRIu64 ", past any file's end",
                        WF_ESCAPED(stored.name), offset);
     stored.offset = section->start + offset;
-    return wf_ggml_tensor_add(section->model, section->source, &stored, error) != NULL;
+    struct wf_tensor *tensor = wf_ggml_tensor_add(section->model, section->source, &stored, error);
+    if (tensor)
+        tensor->in_gguf = true;
+    return tensor != NULL;
 }
 
 static uint64_t type_bit(const struct wf_tensor *tensor)
@@ -144,11 +146,9 @@ bool wf_gguf_add_tensors(struct wf_model *model, const struct wf_gguf_header *he
     if (!locate_section(&section, header, error))
         return false;
 
-    
     struct wf_cursor entries = header->entries;
     for (uint32_t i = 0; i < header->tensor_count; i++)
         if (!add_entry(&section, &entries, header->length_bytes, error))
             return false;
-    return fit_tensors(&section, error) &&
-           wf_model_mark_cut(model,  error);
+    return fit_tensors(&section, error) && wf_model_mark_cut(model, error);
 }

@@ -259,9 +259,8 @@ bool wf_torch_flatten(struct wf_torch_file *file, struct wf_error *error)
     struct walk walk = {
         .file = file, .error = error, .allowance = wf_min(allowance, WF_MAX_HEADER_BYTES)};
     walk.next_omission = &walk.omissions;
-    
 
-    bool ok = visit(&walk, file->pickle.root) && wf_torch_settle_tensors(file, error);
+    bool ok = visit(&walk, file->pickle.root) && wf_torch_mark_cut(file, error);
     if (ok)
         warn_of_omissions(&walk);
     wf_buffer_free(&walk.path);

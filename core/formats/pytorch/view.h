@@ -23,11 +23,11 @@ struct wf_torch_view {
 bool wf_torch_parse_view(const struct wf_torch_file *file, struct wf_py value,
                          struct wf_torch_view *view, const char **flaw);
 
-/* Borrows the name. Until wf_torch_settle_tensors, `raw_bytes` is the span in the file. */
+/* Borrows the name.  */
 bool wf_torch_add_tensor(struct wf_torch_file *file, struct wf_str name,
                          const struct wf_torch_view *view, struct wf_error *error);
 
-/* Marks the tensors that are cut off, and sets their sizes. */
-bool wf_torch_settle_tensors(struct wf_torch_file *file,  struct wf_error *error);
+/* wf_model_mark_cut, and a warning if the file lacks only data that no tensor shows. */
+bool wf_torch_mark_cut(struct wf_torch_file *file, struct wf_error *error);
 
 #endif

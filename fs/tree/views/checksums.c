@@ -1,12 +1,13 @@
 /* views/checksums.txt, in the form that `xxhsum -c` reads. */
 #include "core/analysis/checksum.h"
+#include "fs/tree/kind.h"
 #include "fs/tree/rows.h"
 
 #include <inttypes.h>
 
-static struct wf_pass *plan(const struct wf_tree *tree, uint32_t item)
+static struct wf_pass *plan(const struct wf_file *file)
 {
-    return wf_checksum_pass(tree->model->tensors[item]);
+    return wf_checksum_pass(wf_file_tensor(file));
 }
 
 static void conclude(const struct wf_pass *pass, struct wf_buffer *result)
@@ -14,16 +15,9 @@ static void conclude(const struct wf_pass *pass, struct wf_buffer *result)
     wf_buffer_add_uint(result, wf_checksum_result(pass), sizeof(uint64_t));
 }
 
-static const struct wf_analysis analysis = {
-    .plan = plan,
-    .conclude = conclude,
-    .remembered_bytes = sizeof(uint64_t),
-    .most_spare = WF_MOST_SPARE_ROWS,
-};
-
-static uint64_t row_bytes(const struct wf_tree *tree, uint32_t item)
+static uint64_t row_bytes(const struct wf_file *file, uint32_t item)
 {
-    const struct wf_tensor *tensor = tree->model->tensors[item];
+    const struct wf_tensor *tensor = file->model->tensors[item];
     if (tensor->unreadable)
         return 0;
     return strlen("0123456789abcdef  tensors//raw\n") + strlen(tensor->name.shown);
@@ -35,42 +29,24 @@ static void print_row(struct wf_buffer *out, const struct wf_tensor *tensor, con
                      tensor->name.shown);
 }
 
-static struct wf_rows rows_of(struct wf_views *views)
+static bool open_state(const struct wf_file *file, struct wf_error *error)
 {
-    return (struct wf_rows){
+    static const struct wf_table table = {
         .header = "",
         .row_bytes = row_bytes,
         .print = print_row,
-        .analysis = &analysis,
-        .results = &views->checksums,
-        .parts = &views->checksum_rows,
+        .analysis = {plan, conclude, sizeof(uint64_t), .most_spare = WF_MOST_SPARE_ROWS},
     };
-}
-
-static bool size(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf_error *error)
-{
-    (void)item;
-    struct wf_rows rows = rows_of(tree->views);
-    return wf_rows_size(tree, &rows, bytes, error);
-}
-
-static bool read_range(struct wf_tree *tree, uint32_t item, struct wf_read *read,
-                       struct wf_error *error)
-{
-    (void)item;
-    struct wf_rows rows = rows_of(tree->views);
-    return wf_rows_read(tree, &rows, read, error);
-}
-
-static void leave(struct wf_tree *tree)
-{
-    wf_results_cancel_prepared(&tree->views->checksums);
+    (void)error;
+    wf_rows_open(file, &table);
+    return true;
 }
 
 const struct wf_kind wf_kind_checksums = {
     .name = "checksums.txt",
+    .state = &(const struct wf_state){sizeof(struct wf_rows), open_state, wf_rows_close},
     .cost = WF_COST_ROWS,
-    .size = size,
-    .read = read_range,
-    .leave = leave,
+    .size = wf_rows_size,
+    .read = wf_rows_read,
+    .leave = wf_rows_leave,
 };

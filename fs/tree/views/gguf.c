@@ -3,18 +3,20 @@
  * is rendered from the model; it and each tensor's stored bytes are padded to the alignment.
  */
 #include "core/formats/ggml/gguf_header.h"
-#include "fs/tree/views/views.h"
+#include "fs/tree/kind.h"
+#include "fs/tree/sections.h"
 
 #include <stdlib.h>
 
 #define VERSION 3
 
-
-/* The model in the order of its files. */
-struct wf_gguf_plan {
+struct state {
     uint64_t alignment;
-    const void **keys; /* after the tensors, in the same allocation */
-    const void *tensors[];
+    /* In the order of the model's files. NULL if there is no such view. */
+    const struct wf_tensor **tensors;
+    const struct wf_key **keys;
+    _Atomic uint64_t header_bytes;
+    struct wf_sections data;
 };
 
 static uint64_t alignment_of(const struct wf_model *model)
@@ -26,35 +28,51 @@ static uint64_t alignment_of(const struct wf_model *model)
     return is_stated ? stated : WF_GGUF_DEFAULT_ALIGNMENT;
 }
 
-static struct wf_gguf_plan *make_plan(const struct wf_model *model)
+static struct state *state_of(const struct wf_file *file)
 {
-    size_t entries = (size_t)model->tensor_count + model->key_count;
-    struct wf_gguf_plan *plan = malloc(sizeof *plan + entries * sizeof(void *));
-    if (!plan)
-        return NULL;
-    plan->alignment = alignment_of(model);
-    plan->keys = plan->tensors + model->tensor_count;
-    for (uint32_t i = 0; i < model->tensor_count; i++)
-        plan->tensors[model->tensors[i]->sequence] = model->tensors[i];
-    for (uint32_t i = 0; i < model->key_count; i++)
-        plan->keys[model->keys[i]->sequence] = model->keys[i];
-    return plan;
+    return file->state;
 }
 
-static const struct wf_gguf_plan *plan_of(const struct wf_tree *tree)
+static uint64_t padded(const struct wf_file *file, uint64_t bytes)
 {
-    return tree->views->gguf_plan;
+    return wf_round_up(bytes, state_of(file)->alignment);
 }
 
-static uint64_t padded(const struct wf_tree *tree, uint64_t bytes)
+static uint64_t section_bytes(const struct wf_file *file, uint32_t index)
 {
-    return wf_round_up(bytes, plan_of(tree)->alignment);
+    return padded(file, state_of(file)->tensors[index]->raw_bytes);
 }
 
-static uint64_t part_bytes(const struct wf_tree *tree, uint32_t index)
+/* A pipeline may have components in other formats, whose tensors have no id of their own. */
+static bool find_type(const struct wf_tensor *tensor, uint32_t *id)
 {
-    const struct wf_tensor *tensor = plan_of(tree)->tensors[index];
-    return padded(tree, tensor->raw_bytes);
+    *id = tensor->ggml_type;
+    return tensor->in_gguf ||
+           (tensor->has_f32 && tensor->dtype && wf_dtype_ggml_id(tensor->dtype, id));
+}
+
+/* It also has the keys of configs, where GGUF has only a string to hold JSON. */
+static void add_type(struct wf_buffer *out, enum wf_type type)
+{
+    wf_buffer_add_uint(out, type == WF_JSON ? WF_STRING : type, sizeof(uint32_t));
+}
+
+/* All of a value but the elements of an array. */
+static void add_start(struct wf_buffer *out, const struct wf_value *value)
+{
+    if (value->type != WF_ARRAY) {
+        wf_value_encode(out, value);
+        return;
+    }
+    add_type(out, value->array.type);
+    wf_buffer_add_uint(out, value->array.count, sizeof(uint64_t));
+}
+
+static void add_value(struct wf_buffer *out, struct wf_value value)
+{
+    add_start(out, &value);
+    for (struct wf_value element; value.type == WF_ARRAY && wf_array_take(&value.array, &element);)
+        add_value(out, element);
 }
 
 static void add_name(struct wf_buffer *out, const struct wf_name *name)
@@ -69,17 +87,14 @@ static bool add_key(struct wf_buffer *out, const struct wf_key *key, struct wf_p
         struct wf_value element;
         place->in_array = wf_array_take(&place->rest, &element);
         if (place->in_array)
-            wf_value_encode(out, &element);
+            add_value(out, element);
         return !place->in_array;
     }
     add_name(out, &key->name);
-    wf_buffer_add_uint(out, key->value.type, sizeof(uint32_t));
-    if (key->value.type != WF_ARRAY) {
-        wf_value_encode(out, &key->value);
+    add_type(out, key->value.type);
+    add_start(out, &key->value);
+    if (key->value.type != WF_ARRAY)
         return true;
-    }
-    wf_buffer_add_uint(out, key->value.array.type, sizeof(uint32_t));
-    wf_buffer_add_uint(out, key->value.array.count, sizeof(uint64_t));
     place->in_array = true;
     place->rest = key->value.array;
     return false;
@@ -87,85 +102,72 @@ static bool add_key(struct wf_buffer *out, const struct wf_key *key, struct wf_p
 
 static void add_tensor(struct wf_buffer *out, const struct wf_tensor *tensor, uint64_t offset)
 {
+    uint32_t type;
+    find_type(tensor, &type);
     add_name(out, &tensor->name);
     wf_buffer_add_uint(out, tensor->rank, sizeof(uint32_t));
     for (uint32_t axis = tensor->rank; axis-- > 0;)
         wf_buffer_add_uint(out, tensor->shape[axis], sizeof(uint64_t));
-    wf_buffer_add_uint(out, tensor->ggml_type, sizeof(uint32_t));
+    wf_buffer_add_uint(out, type, sizeof(uint32_t));
     wf_buffer_add_uint(out, offset, sizeof(uint64_t));
 }
 
 /* Step 0 is the counts; then come the keys, then the tensors. The tally is the data's offset. */
-static bool render_header(const struct wf_tree *tree, uint32_t item, struct wf_place *place,
-                          struct wf_buffer *out)
+static bool render_header(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out)
 {
-    (void)item;
-    const struct wf_model *model = tree->model;
+    const struct wf_model *model = file->model;
     if (place->step == 0) {
         wf_buffer_add_text(out, "GGUF");
         wf_buffer_add_uint(out, VERSION, sizeof(uint32_t));
         wf_buffer_add_uint(out, model->tensor_count, sizeof(uint64_t));
         wf_buffer_add_uint(out, model->key_count, sizeof(uint64_t));
     } else if (place->step <= model->key_count) {
-        if (!add_key(out, plan_of(tree)->keys[place->step - 1], place))
+        if (!add_key(out, state_of(file)->keys[place->step - 1], place))
             return true;
     } else {
         uint32_t index = (uint32_t)(place->step - 1 - model->key_count);
-        add_tensor(out, plan_of(tree)->tensors[index], place->tally);
-        place->tally += part_bytes(tree, index);
+        add_tensor(out, state_of(file)->tensors[index], place->tally);
+        place->tally += section_bytes(file, index);
     }
     return place->step++ < (uint64_t)model->key_count + model->tensor_count;
 }
 
-static bool measure(struct wf_tree *tree, uint64_t *header_bytes, uint64_t *data_bytes,
+static bool measure(const struct wf_file *file, uint64_t *header_bytes, uint64_t *data_bytes,
                     struct wf_error *error)
 {
-    if (!plan_of(tree)) {
-        struct wf_gguf_plan *none = NULL;
-        struct wf_gguf_plan *plan = make_plan(tree->model);
-        if (!plan)
-            return wf_fail_memory(error);
-        if (!atomic_compare_exchange_strong(&tree->views->gguf_plan, &none, plan))
-            free(plan);
-    }
-    return wf_parts_measure(&tree->views->gguf_data, tree, part_bytes, tree->model->tensor_count,
-                            data_bytes, error) &&
-           wf_header_size(tree, render_header, 0, &tree->views->gguf_header_bytes, header_bytes,
-                          error);
+    return wf_sections_measure(&state_of(file)->data, data_bytes, error) &&
+           wf_header_size(file, render_header, &state_of(file)->header_bytes, header_bytes, error);
 }
 
-static bool size(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf_error *error)
+static bool size(const struct wf_file *file, uint64_t *bytes, struct wf_error *error)
 {
-    (void)item;
     uint64_t header_bytes;
-    if (!measure(tree, &header_bytes, bytes, error))
+    if (!measure(file, &header_bytes, bytes, error))
         return false;
-    *bytes += padded(tree, header_bytes);
+    *bytes += padded(file, header_bytes);
     return true;
 }
 
-static bool read_range(struct wf_tree *tree, uint32_t item, struct wf_read *read,
-                       struct wf_error *error)
+static bool read_range(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
 {
-    (void)item;
     uint64_t header_bytes;
     uint64_t data_bytes;
-    if (!measure(tree, &header_bytes, &data_bytes, error))
+    if (!measure(file, &header_bytes, &data_bytes, error))
         return false;
     struct wf_read rest = *read;
     struct wf_read header = wf_read_take(&rest, header_bytes);
-    if (header.bytes > 0 && !wf_text_read(tree, render_header, 0, &header, error))
+    if (header.bytes > 0 && !wf_text_read(file, render_header, &header, error))
         return false;
-    wf_read_take_filler(&rest, 0, padded(tree, header_bytes) - header_bytes);
+    wf_read_take_filler(&rest, 0, padded(file, header_bytes) - header_bytes);
 
     while (rest.bytes > 0) {
         uint32_t index;
-        struct wf_read part = wf_parts_take(&tree->views->gguf_data, &rest, &index);
-        const struct wf_tensor *tensor = plan_of(tree)->tensors[index];
-        struct wf_read raw = wf_read_take(&part, tensor->raw_bytes);
-        if (!wf_tensor_read_raw(tree->decoder, tensor, raw.offset, raw.bytes, raw.out, error))
+        struct wf_read section = wf_sections_take(&state_of(file)->data, &rest, &index);
+        const struct wf_tensor *tensor = state_of(file)->tensors[index];
+        struct wf_read raw = wf_read_take(&section, tensor->raw_bytes);
+        if (!wf_tensor_read_raw(read->decoder, tensor, raw.offset, raw.bytes, raw.out, error))
             return false;
-        memset(part.out, 0, part.bytes);
+        memset(section.out, 0, section.bytes);
     }
     return true;
 }
@@ -178,24 +180,62 @@ static bool is_short(const struct wf_tensor *tensor)
            tensor->raw_bytes < needed;
 }
 
-bool wf_fits_gguf(const struct wf_model *model, struct wf_error *why)
+static bool model_fits(const struct wf_model *model, struct wf_error *why)
 {
     if (model->big_endian)
         return wf_fail(why, "the model is big-endian");
-    for (uint32_t i = 0; i < model->tensor_count; i++)
-        if (model->tensors[i]->unreadable || is_short(model->tensors[i]))
-            return wf_fail(why, "tensor %s is cut off", model->tensors[i]->name.shown);
+    for (uint32_t i = 0; i < model->tensor_count; i++) {
+        const struct wf_tensor *tensor = model->tensors[i];
+        if (tensor->unreadable || is_short(tensor))
+            return wf_fail(why, "tensor %s is cut off", tensor->name.shown);
+        if (tensor->big_endian)
+            return wf_fail(why, "tensor %s is big-endian", tensor->name.shown);
+        if (!find_type(tensor, &(uint32_t){0}))
+            return wf_fail(why, "GGUF has no type for tensor %s, which is %s", tensor->name.shown,
+                           tensor->dtype_name);
+    }
     return true;
 }
 
-static bool exists(const struct wf_tree *tree, uint32_t item)
+static bool open_state(const struct wf_file *file, struct wf_error *error)
 {
-    (void)item;
-    return tree->views->has_gguf;
+    const struct wf_model *model = file->model;
+    if (strcmp(model->format, "gguf") != 0)
+        return true;
+    if (!model_fits(model, error)) {
+        wf_file_warn_absent(file, "model.gguf", error);
+        return true;
+    }
+    struct state *state = state_of(file);
+    state->alignment = alignment_of(model);
+    state->data = (struct wf_sections){*file, section_bytes, .count = model->tensor_count};
+    state->tensors = calloc(model->tensor_count + 1, sizeof *state->tensors);
+    state->keys = calloc(model->key_count + 1, sizeof *state->keys);
+    if (!state->tensors || !state->keys)
+        return wf_fail_memory(error);
+    for (uint32_t i = 0; i < model->tensor_count; i++)
+        state->tensors[model->tensors[i]->sequence] = model->tensors[i];
+    for (uint32_t i = 0; i < model->key_count; i++)
+        state->keys[model->keys[i]->sequence] = model->keys[i];
+    return true;
+}
+
+static void close_state(void *context)
+{
+    struct state *state = context;
+    wf_sections_free(&state->data);
+    free(state->tensors);
+    free(state->keys);
+}
+
+static bool exists(const struct wf_file *file)
+{
+    return state_of(file)->tensors != NULL;
 }
 
 const struct wf_kind wf_kind_model_gguf = {
     .name = "model.gguf",
+    .state = &(const struct wf_state){sizeof(struct state), open_state, close_state},
     .exists = exists,
     .cost = WF_COST_BULK,
     .size = size,

@@ -1,7 +1,8 @@
 /* views/heatmap/<name>.png: the largest magnitude in each cell, against that of a typical cell. */
 #include "core/analysis/heat.h"
+#include "fs/tree/kind.h"
 #include "fs/tree/png.h"
-#include "fs/tree/views/views.h"
+#include "fs/tree/results.h"
 
 #include <math.h>
 
@@ -187,9 +188,9 @@ static void paint(const struct wf_pass *pass, struct wf_buffer *png)
                       });
 }
 
-static struct wf_pass *plan(const struct wf_tree *tree, uint32_t item)
+static struct wf_pass *plan(const struct wf_file *file)
 {
-    return wf_heat_pass(tree->model->tensors[item]);
+    return wf_heat_pass(wf_file_tensor(file));
 }
 
 /* A map takes up to 640 KiB and a picture 260 KiB, so all of these stay within 8 MiB. */
@@ -200,28 +201,40 @@ static const struct wf_analysis analysis = {
     .most_busy = 6,
 };
 
-static bool size(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf_error *error)
+static bool open_state(const struct wf_file *file, struct wf_error *error)
 {
     (void)error;
-    struct wf_heat_shape shape = wf_heat_shape_of(tree->model->tensors[item]);
+    wf_results_init(file->state, file, &analysis);
+    return true;
+}
+
+static void close_state(void *state)
+{
+    wf_results_destroy(state);
+}
+
+static bool size(const struct wf_file *file, uint64_t *bytes, struct wf_error *error)
+{
+    (void)error;
+    struct wf_heat_shape shape = wf_heat_shape_of(wf_file_tensor(file));
     *bytes = wf_png_bytes(pixels_of(shape.across), pixels_of(shape.down));
     return true;
 }
 
-static bool read_range(struct wf_tree *tree, uint32_t item, struct wf_read *read,
-                       struct wf_error *error)
+static bool read_range(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
 {
-    return wf_results_read(&tree->views->pictures, &analysis, item, read, error);
+    return wf_results_read(file->state, file->item, read, error);
 }
 
 static const struct wf_kind picture = {
     .name = ".png",
     .each = WF_EACH_TENSOR,
-    .exists = wf_item_has_f32,
+    .state = &(const struct wf_state){sizeof(struct wf_results), open_state, close_state},
+    .exists = wf_file_has_f32,
     .cost = WF_COST_PASS,
     .size = size,
     .read = read_range,
-    .check = wf_check_f32_item,
+    .check = wf_file_check_f32,
 };
 
 const struct wf_kind wf_kind_heatmap = {

@@ -1,22 +1,20 @@
 /* views/locations.tsv: where each tensor's stored bytes begin. */
+#include "fs/tree/kind.h"
 #include "fs/tree/print.h"
-#include "fs/tree/views/views.h"
 
 #include <inttypes.h>
 
-static bool render(const struct wf_tree *tree, uint32_t item, struct wf_place *place,
-                   struct wf_buffer *out)
+static bool render(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out)
 {
-    (void)item;
     if (place->step == 0) {
         wf_buffer_add_text(out, "name\tfile\toffset\tbytes\n");
     } else {
-        const struct wf_tensor *tensor = tree->model->tensors[place->step - 1];
+        const struct wf_tensor *tensor = file->model->tensors[place->step - 1];
         wf_buffer_printf(out, "%s\t", tensor->name.shown);
         wf_escape_line(out, wf_str_of(tensor->source->path));
         wf_buffer_printf(out, "\t%" PRIu64 "\t%" PRIu64 "\n", tensor->offset, tensor->raw_bytes);
     }
-    return place->step++ < tree->model->tensor_count;
+    return place->step++ < file->model->tensor_count;
 }
 
 const struct wf_kind wf_kind_locations = {.name = "locations.tsv", .render = render};

@@ -1,6 +1,7 @@
 /* views/npy/<name>.npy: a header of NumPy's format 1.0, then the tensor's f32. */
+#include "core/decode/bytes.h"
+#include "fs/tree/kind.h"
 #include "fs/tree/print.h"
-#include "fs/tree/views/views.h"
 
 #define MAGIC "\x93NUMPY\x01\x00"
 #define MAGIC_BYTES (sizeof MAGIC - 1)
@@ -23,9 +24,9 @@ static struct wf_buffer render_header(const struct wf_tensor *tensor)
     return header;
 }
 
-static bool size(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf_error *error)
+static bool size(const struct wf_file *file, uint64_t *bytes, struct wf_error *error)
 {
-    const struct wf_tensor *tensor = tree->model->tensors[item];
+    const struct wf_tensor *tensor = wf_file_tensor(file);
     struct wf_buffer header = render_header(tensor);
     if (!wf_rendered_bytes(&header, bytes, error))
         return false;
@@ -33,24 +34,24 @@ static bool size(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf
     return true;
 }
 
-static bool read_range(struct wf_tree *tree, uint32_t item, struct wf_read *read,
-                       struct wf_error *error)
+static bool read_range(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
 {
-    const struct wf_tensor *tensor = tree->model->tensors[item];
+    const struct wf_tensor *tensor = wf_file_tensor(file);
     struct wf_buffer header = render_header(tensor);
     struct wf_read rest = *read;
     return wf_read_take_rendered(&rest, &header, error) &&
-           (rest.bytes == 0 || wf_read_f32_bytes(tree, tensor, &rest, error));
+           (rest.bytes == 0 ||
+            wf_read_f32_bytes(rest.decoder, tensor, rest.offset, rest.bytes, rest.out, error));
 }
 
 static const struct wf_kind array = {
     .name = ".npy",
     .each = WF_EACH_TENSOR,
-    .exists = wf_item_has_f32,
+    .exists = wf_file_has_f32,
     .cost = WF_COST_BULK,
     .size = size,
     .read = read_range,
-    .check = wf_check_f32_item,
+    .check = wf_file_check_f32,
 };
 
 const struct wf_kind wf_kind_npy = {

@@ -1,5 +1,6 @@
 /* views/stats.tsv and views/stats/<name>.txt. Numbers have fixed widths, so sizes need no pass. */
 #include "core/analysis/statistics.h"
+#include "fs/tree/kind.h"
 #include "fs/tree/print.h"
 #include "fs/tree/rows.h"
 
@@ -12,9 +13,14 @@
 #define COUNTS 3
 #define BAR_WIDTH 40
 
-static struct wf_pass *plan_statistics(const struct wf_tree *tree, uint32_t item)
+struct state {
+    struct wf_rows rows; /* whose results are the statistics */
+    struct wf_results histograms;
+};
+
+static struct wf_pass *plan_statistics(const struct wf_file *file)
 {
-    return wf_statistics_pass(tree->model->tensors[item]);
+    return wf_statistics_pass(wf_file_tensor(file));
 }
 
 static void conclude_statistics(const struct wf_pass *pass, struct wf_buffer *result)
@@ -23,19 +29,12 @@ static void conclude_statistics(const struct wf_pass *pass, struct wf_buffer *re
     wf_buffer_add(result, &statistics, sizeof statistics);
 }
 
-static const struct wf_analysis statistics_analysis = {
-    .plan = plan_statistics,
-    .conclude = conclude_statistics,
-    .remembered_bytes = sizeof(struct wf_statistics),
-    .most_spare = WF_MOST_SPARE_ROWS,
-};
-
 /* A reader of the histogram has read the statistics first. */
-static struct wf_pass *plan_histogram(const struct wf_tree *tree, uint32_t item)
+static struct wf_pass *plan_histogram(const struct wf_file *file)
 {
-    return wf_histogram_pass(
-        tree->model->tensors[item],
-        wf_results_recall(&tree->views->statistics, &statistics_analysis, item));
+    const struct state *state = file->state;
+    return wf_histogram_pass(wf_file_tensor(file),
+                             wf_results_recall(&state->rows.results, file->item));
 }
 
 static void conclude_histogram(const struct wf_pass *pass, struct wf_buffer *result)
@@ -43,12 +42,6 @@ static void conclude_histogram(const struct wf_pass *pass, struct wf_buffer *res
     struct wf_histogram histogram = wf_histogram_result(pass);
     wf_buffer_add(result, &histogram, sizeof histogram);
 }
-
-static const struct wf_analysis histogram_analysis = {
-    .plan = plan_histogram,
-    .conclude = conclude_histogram,
-    .most_spare = 1024,
-};
 
 static int count_width(const struct wf_tensor *tensor)
 {
@@ -78,9 +71,9 @@ static void print_statistics(struct wf_buffer *out, const struct wf_statistics *
     wf_buffer_add_char(out, '\n');
 }
 
-static uint64_t row_bytes(const struct wf_tree *tree, uint32_t item)
+static uint64_t row_bytes(const struct wf_file *file, uint32_t item)
 {
-    const struct wf_tensor *tensor = tree->model->tensors[item];
+    const struct wf_tensor *tensor = file->model->tensors[item];
     if (tensor->unreadable || !tensor->has_f32)
         return 0;
     int numbers = FIGURES * (1 + FIGURE_WIDTH) + COUNTS * (1 + count_width(tensor));
@@ -94,44 +87,38 @@ static void print_row(struct wf_buffer *out, const struct wf_tensor *tensor, con
     print_statistics(out, result, tabs, count_width(tensor));
 }
 
-static struct wf_rows rows_of(struct wf_views *views)
+static bool open_state(const struct wf_file *file, struct wf_error *error)
 {
-    return (struct wf_rows){
+    static const struct wf_table table = {
         .header = "name\tmin\tmax\tmean\tstd\tnan\tinf\tzeros\n",
         .row_bytes = row_bytes,
         .print = print_row,
-        .analysis = &statistics_analysis,
-        .results = &views->statistics,
-        .parts = &views->statistics_rows,
+        .analysis = {plan_statistics, conclude_statistics, sizeof(struct wf_statistics),
+                     .most_spare = WF_MOST_SPARE_ROWS},
     };
+    static const struct wf_analysis histograms = {plan_histogram, conclude_histogram,
+                                                  .most_spare = 1024};
+    (void)error;
+    wf_rows_open(file, &table);
+    wf_results_init(&((struct state *)file->state)->histograms, file, &histograms);
+    return true;
 }
 
-static bool size_table(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf_error *error)
+static void close_state(void *state)
 {
-    (void)item;
-    struct wf_rows rows = rows_of(tree->views);
-    return wf_rows_size(tree, &rows, bytes, error);
+    wf_results_destroy(&((struct state *)state)->histograms);
+    wf_rows_close(state);
 }
 
-static bool read_table(struct wf_tree *tree, uint32_t item, struct wf_read *read,
-                       struct wf_error *error)
-{
-    (void)item;
-    struct wf_rows rows = rows_of(tree->views);
-    return wf_rows_read(tree, &rows, read, error);
-}
-
-static void leave_table(struct wf_tree *tree)
-{
-    wf_results_cancel_prepared(&tree->views->statistics);
-}
+static const struct wf_state shared_state = {sizeof(struct state), open_state, close_state};
 
 const struct wf_kind wf_kind_stats_table = {
     .name = "stats.tsv",
+    .state = &shared_state,
     .cost = WF_COST_ROWS,
-    .size = size_table,
-    .read = read_table,
-    .leave = leave_table,
+    .size = wf_rows_size,
+    .read = wf_rows_read,
+    .leave = wf_rows_leave,
 };
 
 /* All of a page up to the bins. */
@@ -169,9 +156,9 @@ static void print_bins(struct wf_buffer *out, const struct wf_tensor *tensor,
     }
 }
 
-static bool size_page(struct wf_tree *tree, uint32_t item, uint64_t *bytes, struct wf_error *error)
+static bool size_page(const struct wf_file *file, uint64_t *bytes, struct wf_error *error)
 {
-    const struct wf_tensor *tensor = tree->model->tensors[item];
+    const struct wf_tensor *tensor = wf_file_tensor(file);
     struct wf_buffer heading = {0};
     print_heading(&heading, tensor, &(struct wf_statistics){0});
     if (!wf_rendered_bytes(&heading, bytes, error))
@@ -180,20 +167,20 @@ static bool size_page(struct wf_tree *tree, uint32_t item, uint64_t *bytes, stru
     return true;
 }
 
-static bool read_page(struct wf_tree *tree, uint32_t item, struct wf_read *read,
-                      struct wf_error *error)
+static bool read_page(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
 {
+    struct state *state = file->state;
     struct wf_statistics statistics;
     struct wf_histogram histogram;
-    struct wf_read first = {0, sizeof statistics, (char *)&statistics, read->cancel};
-    struct wf_read second = {0, sizeof histogram, (char *)&histogram, read->cancel};
-    if (!wf_results_read(&tree->views->statistics, &statistics_analysis, item, &first, error) ||
-        !wf_results_read(&tree->views->histograms, &histogram_analysis, item, &second, error))
+    struct wf_read first = {0, sizeof statistics, (char *)&statistics, read->decoder};
+    struct wf_read second = {0, sizeof histogram, (char *)&histogram, read->decoder};
+    if (!wf_results_read(&state->rows.results, file->item, &first, error) ||
+        !wf_results_read(&state->histograms, file->item, &second, error))
         return false;
 
     struct wf_buffer text = {0};
-    print_heading(&text, tree->model->tensors[item], &statistics);
-    print_bins(&text, tree->model->tensors[item], &statistics, &histogram);
+    print_heading(&text, wf_file_tensor(file), &statistics);
+    print_bins(&text, wf_file_tensor(file), &statistics, &histogram);
     struct wf_read rest = *read;
     return wf_read_take_rendered(&rest, &text, error);
 }
@@ -201,11 +188,12 @@ static bool read_page(struct wf_tree *tree, uint32_t item, struct wf_read *read,
 static const struct wf_kind page = {
     .name = ".txt",
     .each = WF_EACH_TENSOR,
-    .exists = wf_item_has_f32,
+    .state = &shared_state,
+    .exists = wf_file_has_f32,
     .cost = WF_COST_PASS,
     .size = size_page,
     .read = read_page,
-    .check = wf_check_f32_item,
+    .check = wf_file_check_f32,
 };
 
 const struct wf_kind wf_kind_stats = {

@@ -12,17 +12,15 @@ static bool is_mxfp4(const struct wf_module *module)
 }
 
 /* The blocks of each row as one run of 32-bit words. */
-static const struct wf_tensor *as_words(const struct wf_tensor *blocks, struct wf_arena *arena)
+static const struct wf_tensor *as_words(struct wf_model *model, const struct wf_tensor *blocks,
+                                        struct wf_error *error)
 {
-    struct wf_tensor *words = wf_arena_copy(arena, blocks, sizeof *blocks);
-    uint64_t *shape = wf_arena_copy(arena, blocks->shape, blocks->rank * sizeof *shape);
-    if (!words || !shape)
-        return NULL;
-    words->dtype = wf_dtype_of_safetensors(wf_str_of("U32"));
-    words->rank--;
-    words->elements /= words->dtype->block_bytes;
-    words->shape = shape;
-    shape[words->rank - 1] *= GROUP_BYTES / words->dtype->block_bytes;
+    uint64_t shape[WF_MAX_RANK];
+    memcpy(shape, blocks->shape, blocks->rank * sizeof *shape);
+    shape[blocks->rank - 2] *= GROUP_BYTES / sizeof(uint32_t);
+    struct wf_tensor *words = wf_model_new_view(model, blocks, shape, blocks->rank - 1, error);
+    if (words)
+        words->dtype = wf_dtype_of_safetensors(wf_str_of("U32"));
     return words;
 }
 
@@ -38,9 +36,9 @@ static bool describe(struct wf_module *module, const char *blocks_suffix, const 
     if (!wf_tensor_is(scales, "U8") && !wf_tensor_is(scales, "F8_E8M0"))
         return wf_fail(error, "%s is %s where U8 is expected", WF_ESCAPED(scales->name.stored),
                        scales->dtype_name);
-    const struct wf_tensor *words = as_words(blocks, &module->model->arena);
+    const struct wf_tensor *words = as_words(module->model, blocks, error);
     if (!words)
-        return wf_fail_memory(error);
+        return false;
 
     struct wf_weight *weight = &module->weight;
     module->dtype_name = "HF_MXFP4";
