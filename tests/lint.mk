@@ -41,11 +41,8 @@ lint-headers:
 		echo "#include \"$$header\"" | $(CC) $(LINT_FLAGS) -Werror -fsyntax-only -xc - || exit; \
 	done
 
-# Includes point one way: fs, then fs/tree, then core. Only the first may know of FUSE.
 lint-layers:
-	@! { grep -rnE 'include ("(fs|tests|\.\.)/|<fuse)' core; \
-		grep -rnE 'include ("(fs|tests|\.\.)/|<fuse)' fs/tree | grep -v '"fs/tree/'; \
-		grep -rnE 'include "(tests|\.\.)/' fs; } | sed 's/$$/: an include points upward/' | grep .
+	@$(PYTHON3) tests/lint_layers.py
 
 lint-tidy: $(addprefix tidy/,$(C_FILES))
 
