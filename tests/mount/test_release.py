@@ -1,0 +1,119 @@
+"""The promise to scripts: trees and `diff --tsv` are those of the release.
+
+tests/fixtures/release/record.py recorded them, and support/release.py says what is compared.
+"""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support import release
+from support.program import run
+from support.tree import read_table
+
+# Wrong results of the release that have been corrected since. Each entry gives the digest that is
+# right, as the failure prints it, under a comment that says what was wrong:
+#     ("generated/pipeline", "views/stats.tsv"): "0123abcd",
+CORRECTED = {}
+
+TREES = {row["model"]: row for row in read_table(release.RECORDS / "trees.tsv")}
+DIFFS = read_table(release.RECORDS / "diffs.tsv")
+DEMO = "demo/base.gguf"
+
+
+@pytest.fixture(scope="module")
+def generated(tmp_path_factory):
+    return release.generate(tmp_path_factory.mktemp("generated"))
+
+
+@pytest.fixture
+def bases_for(generated, request):
+    """Asks for the samples only if they are named, so that the rest runs without them."""
+    return lambda name: release.bases_of(
+        generated, request.getfixturevalue("samples") if name.startswith("samples") else None
+    )
+
+
+def changes_in(case):
+    corrected = {family: cell for (name, family), cell in CORRECTED.items() if name == case.name}
+    expected = TREES[case.name] | corrected
+    found = case.examine(lambda tree: release.differences(tree, expected))
+    return [
+        f"{case.name}: {family} gives {found[family]}, not {expected[family]}" for family in found
+    ]
+
+
+@pytest.mark.parametrize("group", ["fixtures", "demo", "generated", "samples"])
+def test_trees_are_those_of_the_release(fuse, bases_for, group):
+    bases = bases_for(group)
+    cases = [release.Case(name, bases) for name in TREES if name.startswith(f"{group}/")]
+    assert cases
+    with ThreadPoolExecutor(3) as pool:
+        changes = [change for found in pool.map(changes_in, cases) for change in found]
+    assert not changes, "\n".join(["changed or missing:", *changes])
+
+
+@pytest.mark.parametrize("row", DIFFS, ids=lambda row: "{a} {b} {flags}".format(**row))
+def test_diffs_are_those_of_the_release(bases_for, row):
+    models = [release.Case(name, bases_for(name)).model for name in (row["a"], row["b"])]
+    result = run("diff", *row["flags"].split(), *models, status=int(row["status"]))
+    assert release.describe_diff(result) == row["table"], result.stdout.decode()
+    run("diff", *models, status=int(row["plain"]))
+
+
+@pytest.fixture
+def copy(fuse, tmp_path):
+    """A tree that can be changed."""
+    case = release.Case(DEMO, release.bases_of())
+    case.examine(
+        lambda tree: shutil.copytree(tree.root, tmp_path / "copy", copy_function=shutil.copyfile)
+    )
+    for folder in (tmp_path / "copy").glob("**/"):
+        folder.chmod(0o700)
+    return tmp_path / "copy"
+
+
+def tree_at(root):
+    """Sorted, because an ordinary folder lists in any order."""
+    tree = release.Tree(root, release.bases_of()["demo"])
+    tree.files = dict.fromkeys(sorted(tree.files))
+    return tree
+
+
+def edit(path, old, new):
+    content = path.read_bytes()
+    assert old in content
+    path.write_bytes(content.replace(old, new))
+
+
+def test_a_changed_byte_or_a_missing_file_is_found(copy):
+    recorded = tree_at(copy).describe({})
+    of_keys = ["metadata.tsv", "metadata.json", "metadata/*.txt"]
+    for family in [*release.MODEL_FILES, *release.TENSOR_FILES, *of_keys]:
+        path = max(copy.glob(family))
+        content = path.read_bytes()
+        path.unlink()
+        assert family in release.differences(tree_at(copy), recorded)
+        if family not in release.FOR_EYES:
+            at = 8 if len(content) > 8 else 0
+            path.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
+            assert family in release.differences(tree_at(copy), recorded)
+        path.write_bytes(content)
+        assert not release.differences(tree_at(copy), recorded)
+
+
+def test_additions_are_allowed_and_their_loss_is_not(copy, tmp_path):
+    before = shutil.copytree(copy, tmp_path / "before")
+    count = len(read_table(copy / "metadata.tsv"))
+    for name in ("new", "views/new", "metadata/a.txt", "warnings.txt"):
+        (copy / name).write_text("1\n")
+    (max(copy.glob("tensors/*")) / "new").write_text("1\n")
+    edit(copy / "metadata.tsv", b"\tcount\n", b"\tcount\na\tu8\t1\n")
+    edit(copy / "metadata.json", b"{\n", b'{\n  "a": 1,\n')
+    edit(copy / "summary.txt", b"keys: %d\n" % count, b"keys: %d\nnew: 1\n" % (count + 1))
+    for table in release.COLUMNS:
+        edit(copy / table, b"\n", b"\tnew\n")
+    assert not release.differences(tree_at(copy), tree_at(before).describe({}))
+    lost = release.differences(tree_at(before), tree_at(copy).describe({}))
+    assert set(lost) == {"metadata.tsv", "metadata.json", "metadata/*.txt"}
