@@ -302,7 +302,8 @@ void wf_pass_free(struct wf_pass *pass)
         return;
     }
     pthread_mutex_lock(&pool->lock);
-    pass->stopped = pass->abandoned = true;
+    pass->stopped = true;
+    pass->abandoned = true;
     reschedule(pass, 0, 0);
     if (has_ended(pass))
         destroy(pass);

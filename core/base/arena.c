@@ -45,8 +45,8 @@ void *wf_arena_alloc(struct wf_arena *arena, uint64_t count, size_t item_bytes)
     size_t bytes = ((size_t)wanted + 7) & ~(size_t)7;
     if (!arena->spare || bytes > arena->spare_bytes) {
         size_t doubled = (size_t)wf_max(2 * arena->block_bytes, FIRST_BLOCK_BYTES);
-size_t block_bytes = (size_t)wf_max(wf_min(doubled, SHARED_BLOCK_BYTES), bytes);
-char *fresh = add_block(arena, block_bytes);
+        size_t block_bytes = (size_t)wf_max(wf_min(doubled, SHARED_BLOCK_BYTES), bytes);
+        char *fresh = add_block(arena, block_bytes);
         if (!fresh)
             return NULL;
         arena->spare = fresh;

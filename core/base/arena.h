@@ -8,7 +8,7 @@ struct wf_arena {
     struct wf_arena_block *blocks;
     char *spare;
     size_t spare_bytes;
-size_t block_bytes; /* of the one that `spare` is in */
+    size_t block_bytes; /* of the one that `spare` is in */
 };
 
 /* Each returns NULL only when memory runs out. Allocations are zeroed, and aligned to 8 bytes. */

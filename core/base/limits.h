@@ -1,5 +1,4 @@
-/* What a model may ask of us. docs/errors.md lists these; a refusal names the one that was passed.
- */
+/* What a model may ask of us. docs/errors.md lists these, and a refusal names its limit. */
 #ifndef WF_LIMITS_H
 #define WF_LIMITS_H
 

@@ -2,7 +2,7 @@
 #ifndef WF_CODES_H
 #define WF_CODES_H
 
-#include "core/decode/dtype.h"
+#include "core/decode/simd.h"
 
 /* Kernels may load, and ignore, this many bytes past the last code. */
 #define WF_CODE_SLACK_BYTES 8
@@ -84,6 +84,14 @@ struct wf_code_kernels {
 extern const struct wf_code_kernels wf_code_kernels_scalar;
 extern const struct wf_code_kernels wf_code_kernels_avx2;
 
-const struct wf_code_kernels *wf_code_kernels(enum wf_simd simd);
+static inline const struct wf_code_kernels *wf_code_kernels(enum wf_simd simd)
+{
+#ifdef __x86_64__
+    if (simd == WF_SIMD_AVX2)
+        return &wf_code_kernels_avx2;
+#endif
+    (void)simd;
+    return &wf_code_kernels_scalar;
+}
 
 #endif

@@ -12,8 +12,7 @@ struct wf_axis {
     uint64_t step_bytes; /* in the input; 0 repeats, and steps may overlap */
 };
 
-/* A matrix of R x C items comes out transposed with the axes {C, item_bytes}, {R, C * item_bytes}.
- */
+/* A matrix of R x C items is transposed by the axes {C, item_bytes}, {R, C * item_bytes}. */
 struct wf_strided {
     const struct wf_tensor *input; /* which begins with the first item */
     uint32_t item_bytes;           /* 1, 2, 4, 8 or 16 */
@@ -21,8 +20,7 @@ struct wf_strided {
     const struct wf_axis *axes;    /* the slowest first */
 };
 
-/* Items `first` to `first + count`, with one read for each group of items that lie close together.
- */
+/* Items `first` to `first + count`, with one read for each group that lies close together. */
 bool wf_gather(const struct wf_decoder *decoder, const struct wf_strided *array, uint64_t first,
                size_t count, void *out, struct wf_error *error);
 

@@ -2,8 +2,8 @@
 #ifndef WF_KERNEL_H
 #define WF_KERNEL_H
 
-#include "core/decode/dtype.h"
 #include "core/decode/minifloat.h"
+#include "core/decode/simd.h"
 
 /* For helpers that are fast only once their constant arguments are folded in. */
 #define WF_INLINE static inline __attribute__((always_inline))

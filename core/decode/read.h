@@ -31,8 +31,7 @@ struct wf_layout {
                       struct wf_error *error);
 };
 
-/* Fails with the reason if the tensor is known to be unreadable, or a file behind it has changed.
- */
+/* Fails with the reason if the tensor is known to be unreadable, or a file of it has changed. */
 bool wf_tensor_check(const struct wf_tensor *tensor, struct wf_error *error);
 
 /* The same for its f32 form, which may also depend on a table that is damaged. */

@@ -1,5 +1,4 @@
-/* Which vector instructions this machine can run. */
-#include "core/decode/dtype.h"
+#include "core/decode/simd.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>

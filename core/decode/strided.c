@@ -226,7 +226,7 @@ static bool read_raw(const struct wf_decoder *decoder, const struct wf_tensor *t
 
     bool may_hold = decoder->stretch && decoder->stretch->band_count < WF_MAX_STRETCH_BANDS;
     struct span span = may_hold ? span_of(decoder->stretch, tensor) : (struct span){0};
-    if (offset >= span.start && offset + bytes <= span.end) {
+    if (may_hold && offset >= span.start && offset + bytes <= span.end) {
         const char *held = hold_span(decoder, tensor, span, error);
         if (held)
             memcpy(out, held + (offset - span.start), bytes);

@@ -6,7 +6,7 @@
 #ifndef WF_SUMS_H
 #define WF_SUMS_H
 
-#include "core/decode/dtype.h"
+#include "core/decode/simd.h"
 
 #define WF_SUM_COLUMNS 8
 

@@ -4,7 +4,7 @@
 
 #include "core/model/model.h"
 
-/* wf_model_adopt, and the model takes the format, version, byte order and architecture of `next`. */
+/* wf_model_adopt, and `model` takes the format, version, byte order and architecture of `next`. */
 bool wf_merge(struct wf_model *model, struct wf_model *next, struct wf_error *error);
 
 /* Shards repeat their metadata. A key whose value differs between them stays, as a duplicate. */

@@ -137,7 +137,8 @@ void wf_impostor_describe_zip(const struct wf_zip *zip, struct wf_error *error)
         }
     }
     if (zip->first)
-        wf_error_set(error, "a zip archive of something else (%s), not a model; unpack it with `unzip`",
+        wf_error_set(error,
+                     "a zip archive of something else (%s), not a model; unpack it with `unzip`",
                      WF_ESCAPED(zip->first->name));
     else
         wf_error_set(error, "an empty zip archive, not a model");

@@ -252,11 +252,10 @@ static bool check_ranges(const struct reader *reader, struct wf_error *error)
     qsort(sorted, count, sizeof(void *), compare_ranges);
     check_tiling(reader, sorted, count);
     free(sorted);
-    return wf_model_mark_cut(reader->model,  error);
+    return wf_model_mark_cut(reader->model, error);
 }
 
-static bool load(struct wf_model *model, struct wf_source *source,
-                 struct wf_error *error)
+static bool load(struct wf_model *model, struct wf_source *source, struct wf_error *error)
 {
     model->format = "safetensors";
     model->last_name_wins = true;

@@ -1,6 +1,5 @@
 #include "core/io/access.h"
 
-
 #include <unistd.h>
 
 static bool is_later(struct timespec a, struct timespec b)
@@ -12,10 +11,10 @@ void wf_access_add(struct wf_access *access, const struct wf_access *other)
 {
     const mode_t everyone = S_IRUSR | S_IRGRP | S_IROTH;
     mode_t bits = other->read_bits;
-if (!other->known)
-return;
+    if (!other->known)
+        return;
 
-/* A file that everyone may read has no say in the owner and group. */
+    /* A file that everyone may read has no say in the owner and group. */
     if (!access->known || (access->read_bits == everyone && bits != everyone)) {
         access->owner = other->owner;
         access->group = other->group;

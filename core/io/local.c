@@ -1,5 +1,5 @@
 /* Files are read with pread and never mapped, so one that shrinks gives an error and not SIGBUS. */
-#include "core/io/local.h"
+#include "core/io/store.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -10,6 +10,8 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 #include <xxhash.h>
+
+wf_store_opener wf_local_store_open;
 
 #define HASHED_END_BYTES (16 * WF_KIB)
 
@@ -240,7 +242,7 @@ static void close_store(struct wf_store *store)
 struct wf_store *wf_local_store_open(const char *path, struct wf_error *error)
 {
     static const struct wf_store_ops ops = {stat_path, list_folder, open_file,
-                                            read_link, resolve, close_store};
+                                            read_link, resolve,     close_store};
     (void)path;
     struct wf_store *store = calloc(1, sizeof *store);
     if (store)

@@ -5,7 +5,6 @@
 #ifndef WF_STORE_H
 #define WF_STORE_H
 
-
 #include "core/base/buffer.h"
 #include "core/io/source.h"
 
@@ -48,6 +47,9 @@ struct wf_store {
 
 /* Starts no thread and keeps no connection, since the process may still fork. */
 typedef struct wf_store *wf_store_opener(const char *path, struct wf_error *error);
+
+/* A new store for a path or URL that a user gave, by the table in stores.c. */
+wf_store_opener wf_store_open;
 
 /* Takes NULL. The store lasts until its sources are closed too. */
 void wf_store_close(struct wf_store *store);

@@ -1,6 +1,6 @@
-#include "core/io/stores.h"
+#include "core/io/store.h"
 
-#include "core/io/local.h"
+extern wf_store_opener wf_local_store_open;
 
 /* By the start of a path. The last row takes any. */
 static const struct {

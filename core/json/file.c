@@ -29,8 +29,9 @@ static const struct wf_json *parse_source(const struct wf_source *file, struct w
     return NULL;
 }
 
-const struct wf_json *wf_json_parse_file(struct wf_store *store, const char *path, struct wf_access *access,
-                                         struct wf_arena *arena, struct wf_error *error)
+const struct wf_json *wf_json_parse_file(struct wf_store *store, const char *path,
+                                         struct wf_access *access, struct wf_arena *arena,
+                                         struct wf_error *error)
 {
     struct wf_source *file = wf_store_open_file(store, path, error);
     if (!file)

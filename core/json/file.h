@@ -7,8 +7,9 @@
 #include "core/model/model.h"
 
 /* Parses a file that holds an object, and narrows `access` by it. An error names the path. */
-const struct wf_json *wf_json_parse_file(struct wf_store *store, const char *path, struct wf_access *access,
-                                         struct wf_arena *arena, struct wf_error *error);
+const struct wf_json *wf_json_parse_file(struct wf_store *store, const char *path,
+                                         struct wf_access *access, struct wf_arena *arena,
+                                         struct wf_error *error);
 
 /* The folder in which a model's optional files would be. */
 struct wf_side_files {

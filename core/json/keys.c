@@ -149,8 +149,7 @@ static bool add_key(struct wf_model *model, struct wf_str name, const struct wf_
 bool wf_json_add_keys(struct wf_model *model, struct wf_str name, const struct wf_json *item,
                       struct wf_error *error)
 {
-    /* Under a very long name an object stays whole, or each of its members would repeat the name.
-     */
+    /* Under a very long name an object stays whole, or each member would repeat the name. */
     if (!wf_json_is_object(item) || !wf_json_first(item) || name.bytes > WF_NAME_MAX_BYTES)
         return add_key(model, name, item, error);
 

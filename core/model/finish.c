@@ -1,5 +1,4 @@
-/* The last step in building a model: unique, escaped names in natural order, and finding by them.
- */
+/* The last step in building a model: unique, escaped names in natural order. */
 #include "core/base/limits.h"
 #include "core/base/map.h"
 #include "core/model/model.h"

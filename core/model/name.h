@@ -1,5 +1,4 @@
-/* Names of keys and tensors, made safe for paths, tables and terminals. docs/tree.md has the rule.
- */
+/* Names of keys and tensors, made safe for paths, tables and terminals. See docs/tree.md. */
 #ifndef WF_NAME_H
 #define WF_NAME_H
 

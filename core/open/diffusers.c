@@ -2,8 +2,8 @@
 #include "core/base/map.h"
 #include "core/open/config.h"
 #include "core/open/folder.h"
-#include "core/open/load.h"
 #include "core/open/layouts.h"
+#include "core/open/load.h"
 
 /* An unused component is [null, null]. */
 static bool is_component(const struct wf_json *member)
@@ -43,8 +43,7 @@ bool wf_diffusers_load(struct wf_search *search, const char *folder)
 {
     struct wf_model *model = search->model;
     const char *path = wf_search_join(search, folder, WF_DIFFUSERS_INDEX);
-    const struct wf_json *index =
-        path ? wf_search_read_json(search, path, &model->access) : NULL;
+    const struct wf_json *index = path ? wf_search_read_json(search, path, &model->access) : NULL;
     if (!index || !wf_config_apply(search, index, ""))
         return false;
 

@@ -4,8 +4,6 @@
 #include "core/base/map.h"
 #include "core/open/filename.h"
 
-
-
 #define MAX_LINKS 8
 
 static bool start_set(struct wf_search *search, const char *path, size_t capacity,
@@ -188,8 +186,7 @@ static bool find_index(struct wf_search *search, const char *path, struct wf_fil
     for (int namesakes = 1; namesakes >= 0; namesakes--) {
         for (size_t i = 0; i < listing.count && !set->weight_map; i++) {
             struct wf_filename index = wf_filename_parse(listing.names[i]);
-            bool is_namesake =
-                index.format == shard.format && strcmp(index.base, shard.base) == 0;
+            bool is_namesake = index.format == shard.format && strcmp(index.base, shard.base) == 0;
             if (index.is_index && is_namesake == namesakes &&
                 !try_index(search, folder, listing.names[i], path, set))
                 return false;

@@ -7,7 +7,6 @@
 
 #define DIGITS "0123456789"
 
-
 /* Finds the last "-N-of-M", and returns it. Without one, returns the empty end of the name. */
 static struct wf_str find_numbering(const char *name, struct wf_filename *parsed)
 {
@@ -19,7 +18,8 @@ static struct wf_str find_numbering(const char *name, struct wf_filename *parsed
         const char *total = of + strlen("-of-");
         size_t total_bytes = strspn(total, DIGITS);
         unsigned long count = total_bytes ? strtoul(total, NULL, 10) : 0;
-        if (number == of || count == 0 || count > WF_MAX_SHARDS || strtoul(number, NULL, 10) > count)
+        if (number == of || count == 0 || count > WF_MAX_SHARDS ||
+            strtoul(number, NULL, 10) > count)
             continue;
         parsed->shard_count = (uint32_t)count;
         parsed->shard_number = (struct wf_str){number, (size_t)(of - number)};

@@ -14,7 +14,7 @@
 #define WF_MAX_SHARDS 99999U /* names have five digits */
 
 struct wf_filename {
-    char base[NAME_MAX + 1]; /* without the shard number and extensions */
+    char base[NAME_MAX + 1];        /* without the shard number and extensions */
     const struct wf_format *format; /* that its extension suggests, or NULL */
     bool is_index;
 

@@ -94,7 +94,7 @@ static bool probe(struct wf_search *search, const char *path, struct candidate *
         return true;
     if (!wf_format_probe(search->store, path, &found, search->error))
         return wf_error_is_lasting(search->error);
-if (found.format) {
+    if (found.format) {
         candidate->has_weights = true;
         candidate->is_checkpoint = found.format->is_checkpoint;
         candidate->is_mlx = memmem(found.head.data, found.head.bytes, "\"mlx\"", 5) != NULL;
@@ -281,9 +281,8 @@ static enum verdict judge(const struct candidate *best, const struct candidate *
 
     /* Repositories keep extra heads and embeddings beside the weights that they declare. */
     bool has_weak_name = other->name.format && other->name.format->needs_extension;
-bool is_extra = other->is_checkpoint && !other->name.is_index && !standard_rank(other) &&
-                    (best->name.is_index ||
-                     (standard_rank(best) && has_weak_name));
+    bool is_extra = other->is_checkpoint && !other->name.is_index && !standard_rank(other) &&
+                    (best->name.is_index || (standard_rank(best) && has_weak_name));
     return is_extra ? VERDICT_WARN : VERDICT_RIVAL;
 }
 

@@ -19,7 +19,7 @@ static bool read_ref(struct wf_search *search, const char *path, char commit[MAX
     size_t bytes = (size_t)wf_min(ref->bytes, MAX_COMMIT_BYTES);
     bool ok = wf_source_read(ref, 0, bytes, commit, NULL, search->error);
     wf_source_close(ref);
-commit[strcspn(commit, " \t\r\n")] = '\0';
+    commit[strcspn(commit, " \t\r\n")] = '\0';
     return ok || wf_fail_in(search->error, "%s", path);
 }
 
@@ -31,8 +31,8 @@ const char *wf_hub_cache_snapshot(struct wf_search *search, const char *folder)
     const char *main_ref = wf_search_join(search, folder, "refs/main");
     if (!snapshots || !refs || !blobs || !main_ref)
         return NULL;
-    bool is_cache =
-        wf_search_is_folder(search, refs) || wf_search_is_folder(search, blobs) || strstr(folder, "models--");
+    bool is_cache = wf_search_is_folder(search, refs) || wf_search_is_folder(search, blobs) ||
+                    strstr(folder, "models--");
     if (!is_cache || !wf_search_is_folder(search, snapshots))
         return folder;
 

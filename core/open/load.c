@@ -37,7 +37,8 @@ static bool assemble(struct load *load)
     };
     bool is_quantized = false;
     bool ok = notes &&
-              wf_side_file_load(&checkpoint.side_files, "config.json", &checkpoint.config, search->error) &&
+              wf_side_file_load(&checkpoint.side_files, "config.json", &checkpoint.config,
+                                search->error) &&
               (wf_quant_assemble(load->model, &checkpoint, &is_quantized, search->error) ||
                wf_fail_in(search->error, "%s", load->set->paths[0]));
 
@@ -65,7 +66,8 @@ static bool derive(struct load *load)
 
 bool wf_file_set_load(struct wf_search *search, const struct wf_file_set *set, const char *prefix)
 {
-    struct load load = {.search = search, .set = set, .prefix = prefix, .model = wf_model_new(search->error)};
+    struct load load = {
+        .search = search, .set = set, .prefix = prefix, .model = wf_model_new(search->error)};
     if (!load.model || !derive(&load)) {
         wf_model_close(load.model);
         return false;

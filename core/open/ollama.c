@@ -6,11 +6,10 @@
  *
  * The weights are one `model` layer, a GGUF, or else many `tensor` layers, each a safetensors file.
  */
-#include "core/open/load.h"
 #include "core/open/layouts.h"
+#include "core/open/load.h"
 
 #include <linux/limits.h>
-
 
 #define MEDIA_PREFIX "application/vnd.ollama.image."
 #define DIGEST_PREFIX "sha256:"
@@ -45,8 +44,8 @@ static const char *find_blobs(struct wf_search *search, const char *manifest_pat
     const char *starts[] = {folder, manifest_path}; /* the second for a link to a manifest */
     for (size_t i = 0; folder && search->store->ops->resolve && i < WF_COUNT(starts); i++) {
         if (!search->store->ops->resolve(starts[i], real, search->error))
-return NULL;
-for (char *end = real + strlen(real); end; end = strrchr(real, '/')) {
+            return NULL;
+        for (char *end = real + strlen(real); end; end = strrchr(real, '/')) {
             *end = '\0';
             const char *blobs = wf_search_printf(search, "%s/blobs", real);
             if (!blobs || wf_search_is_folder(search, blobs))
@@ -119,6 +118,8 @@ bool wf_ollama_load(struct wf_search *search, const char *path, const struct wf_
         !wf_file_set_load(search, &set, ""))
         return false;
     if (!has_model_layer(layers) && wf_model_value(search->model, "quant_type"))
-wf_model_warn(search->model, path, "quantized tensor layers are shown as stored, so their values are not the weights");
+        wf_model_warn(
+            search->model, path,
+            "quantized tensor layers are shown as stored, so their values are not the weights");
     return true;
 }

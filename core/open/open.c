@@ -2,11 +2,10 @@
 
 #include "core/formats/formats.h"
 #include "core/formats/impostor.h"
-#include "core/io/stores.h"
-#include "core/open/load.h"
 #include "core/open/filename.h"
 #include "core/open/folder.h"
 #include "core/open/layouts.h"
+#include "core/open/load.h"
 
 static bool load_set(struct wf_search *search, const struct wf_file_set *set, const char *path)
 {
@@ -83,8 +82,9 @@ static bool load_file(struct wf_search *search, const char *path)
     if (!wf_format_probe(search->store, path, &probe, search->error))
         return false;
     if (!probe.format)
-        return is_meant_as_json(path, probe.head) ? load_json(search, path, probe.head)
-                                                  : wf_format_refuse(path, probe.head, search->error);
+        return is_meant_as_json(path, probe.head)
+                   ? load_json(search, path, probe.head)
+                   : wf_format_refuse(path, probe.head, search->error);
 
     /* A split GGUF finds its own parts. */
     struct wf_file_set set;
@@ -97,16 +97,17 @@ static bool load_file(struct wf_search *search, const char *path)
 struct wf_model *wf_model_open(const char *path, const struct wf_open_options *options,
                                struct wf_error *error)
 {
-    struct wf_search search = {.store = wf_store_open(path, error), .options = options, .error = error};
+    struct wf_search search = {
+        .store = wf_store_open(path, error), .options = options, .error = error};
     search.model = search.store ? wf_model_new(error) : NULL;
-    bool ok = search.model &&
-              (wf_search_is_folder(&search, path) ? load_folder(&search, path) : load_file(&search, path));
+    bool ok = search.model && (wf_search_is_folder(&search, path) ? load_folder(&search, path)
+                                                                  : load_file(&search, path));
     if (search.store_error.code != 0) {
         *error = search.store_error;
         ok = false;
     }
     wf_store_close(search.store);
-wf_arena_free(&search.scratch);
+    wf_arena_free(&search.scratch);
     if (ok && wf_model_finish(search.model, error))
         return search.model;
     wf_model_close(search.model);

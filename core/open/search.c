@@ -40,7 +40,8 @@ void wf_sort_names(const char **names, size_t count)
     qsort(names, count, sizeof *names, compare_names);
 }
 
-static bool split_names(struct wf_search *search, const struct wf_buffer *names, struct wf_listing *listing)
+static bool split_names(struct wf_search *search, const struct wf_buffer *names,
+                        struct wf_listing *listing)
 {
     size_t count = 0;
     for (size_t i = 0; i < names->bytes; i++)
@@ -74,7 +75,8 @@ enum wf_path_kind wf_search_stat(struct wf_search *search, const char *path)
     return ok ? kind : WF_PATH_OTHER;
 }
 
-const struct wf_json *wf_search_read_json(struct wf_search *search, const char *path, struct wf_access *access)
+const struct wf_json *wf_search_read_json(struct wf_search *search, const char *path,
+                                          struct wf_access *access)
 {
     return wf_json_parse_file(search->store, path, access, &search->scratch, search->error);
 }

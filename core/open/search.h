@@ -46,7 +46,8 @@ enum wf_path_kind wf_search_stat(struct wf_search *search, const char *path);
 #define wf_search_is_folder(search, path) (wf_search_stat(search, path) == WF_PATH_FOLDER)
 
 /* wf_json_parse_file, for this search. */
-const struct wf_json *wf_search_read_json(struct wf_search *search, const char *path, struct wf_access *access);
+const struct wf_json *wf_search_read_json(struct wf_search *search, const char *path,
+                                          struct wf_access *access);
 
 /* Into natural order. */
 void wf_sort_names(const char **names, size_t count);

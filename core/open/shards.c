@@ -25,7 +25,8 @@ static bool load_shard(struct loader *loader, size_t index, wf_shard_visitor *vi
     const struct wf_format *format;
     struct wf_model *shard = wf_format_load(loader->search->store, path, &format, error);
     if (!shard && error->code == EMFILE)
-        wf_error_prefix(error, "a model in %zu files needs a higher `ulimit -n`", loader->set->count);
+        wf_error_prefix(error, "a model in %zu files needs a higher `ulimit -n`",
+                        loader->set->count);
     if (!shard)
         return false;
     if (!visit(shard, format, index, context, error)) {
@@ -55,8 +56,7 @@ static void warn_of_tensors(const struct loader *loader, const struct wf_name_li
                             const char *trouble)
 {
     if (names->count > 0)
-        wf_model_warn(loader->model, loader->set->index_path, "%s: %s", trouble,
-                      names->text);
+        wf_model_warn(loader->model, loader->set->index_path, "%s: %s", trouble, names->text);
 }
 
 /* Keeps each tensor only from the shard in which the index places it. */

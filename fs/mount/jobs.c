@@ -77,7 +77,8 @@ static void cancel(struct task *task, int code)
 {
     if (task->is_answered)
         return;
-    task->is_answered = task->is_cancelled = true;
+    task->is_answered = true;
+    task->is_cancelled = true;
     fuse_reply_err(task->job.request, code);
     if (task->state == QUEUED) {
         TAILQ_REMOVE(&jobs.queue, task, in_queue);
@@ -113,8 +114,7 @@ static bool claim(struct wf_job *job)
 {
     struct task *task = (struct task *)job;
     pthread_mutex_lock(&jobs.lock);
-    /* Python looks for signals only after EINTR, and would go on through all the rows of a table.
-     */
+    /* Python looks for signals only after EINTR, and would go on through a whole table. */
     if (job->awaits_pass)
         heed_signals(task);
     bool is_ours = !task->is_answered;

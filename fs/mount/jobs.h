@@ -42,8 +42,7 @@ void wf_job_reply_data(struct wf_job *job, const struct iovec *parts, int count)
 void wf_job_reply_open(struct wf_job *job);
 void wf_job_fail(struct wf_job *job, const struct wf_error *error);
 
-/* Fails every job, and all that come. When it returns none will reply, though some may still run.
- */
+/* Fails every job, and all that come. Afterwards none replies, though some may still run. */
 void wf_jobs_stop(void);
 
 /* How many workers are running a job. */

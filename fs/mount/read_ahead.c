@@ -15,8 +15,7 @@
 /* How seldom a reader whose chunks were evicted unread tries again, in chunks. */
 #define RETRY_INTERVAL 8
 
-/* A chunk's key is the file's kind in its tree, and its item above this many bits of chunk number.
- */
+/* A chunk's key is the kind in its tree, and the item above this many bits of chunk number. */
 #define CHUNK_NUMBER_BITS 42
 _Static_assert(WF_MAX_TENSORS <= UINT64_MAX >> CHUNK_NUMBER_BITS, "an item fits a key");
 _Static_assert(WF_MAX_ELEMENTS * sizeof(double) / CHUNK_BYTES < UINT64_C(1) << CHUNK_NUMBER_BITS,

@@ -16,8 +16,7 @@ enum wf_each {
 /* What a kind keeps between reads, in each tree. Kinds that name the same one share it. */
 struct wf_state {
     size_t bytes;
-    /* Gets it zeroed. Reads no tensor data and starts no thread: what is costly waits for its use.
-     */
+    /* Gets it zeroed. Reads no tensor data and starts no thread: what is costly can wait. */
     bool (*open)(const struct wf_file *file, struct wf_error *error);
     /* Comes after `open`, whether or not that worked. No read is under way. */
     void (*close)(void *state);

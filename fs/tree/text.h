@@ -24,8 +24,7 @@ void wf_texts_free(struct wf_texts *texts);
 bool wf_text_size(const struct wf_file *file, wf_render *render, uint64_t *bytes,
                   struct wf_error *error);
 
-/* The same, kept in `known`: a short header would be rendered anew for each read of what follows.
- */
+/* The same, kept in `known`: a short header would be rendered anew for each read of data. */
 bool wf_header_size(const struct wf_file *file, wf_render *render, _Atomic uint64_t *known,
                     uint64_t *bytes, struct wf_error *error);
 

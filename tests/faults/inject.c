@@ -60,7 +60,8 @@ WRAP(int, scandir64, (const char *path, struct dirent ***list, filter *keep, ord
 WRAP(ssize_t, pread64, (int fd, void *out, size_t bytes, off_t offset), (fd, out, bytes, offset),
      EIO, -1)
 WRAP(int, fstat64, (int fd, struct stat *status), (fd, status), EIO, -1)
-WRAP(int, statx, (int fd, const char *path, int flags, unsigned mask, struct statx *status), (fd, path, flags, mask, status), EIO, -1)
+WRAP(int, statx, (int fd, const char *path, int flags, unsigned mask, struct statx *status),
+     (fd, path, flags, mask, status), EIO, -1)
 WRAP(int, pthread_create,
      (pthread_t * thread, const pthread_attr_t *attributes, routine *run, void *argument),
      (thread, attributes, run, argument), EAGAIN, EAGAIN)

@@ -3,7 +3,6 @@
  * under WEIGHTFS_FUZZ_FOLDER, opens it as a user would, and walks the tree.
  */
 #include "core/formats/formats.h"
-#include "core/io/stores.h"
 #include "core/open/open.h"
 #include "tests/fuzz/walk.h"
 

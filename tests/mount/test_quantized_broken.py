@@ -10,7 +10,6 @@ import pytest
 from support.program import cat, run
 from support.quantized import CASES, load
 from support.safetensors_files import write_json, write_shards
-from support.torch_files import tensor_of, write_zip
 from support.tree import assert_same_bits, read_f32, read_table
 
 NOT_WEIGHTS = "are not the weights"

@@ -41,13 +41,3 @@ static void apply_indexed(struct wf_groups groups, size_t group_count, const uin
 const struct wf_code_kernels wf_code_kernels_scalar = {
     unpack_run, unpack_field, apply_runs, apply_each, apply_indexed,
 };
-
-const struct wf_code_kernels *wf_code_kernels(enum wf_simd simd)
-{
-#ifdef __x86_64__
-    if (simd == WF_SIMD_AVX2)
-        return &wf_code_kernels_avx2;
-#endif
-    (void)simd;
-    return &wf_code_kernels_scalar;
-}

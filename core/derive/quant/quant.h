@@ -1,5 +1,4 @@
-/* Quantized checkpoints, which store one weight as several tensors. docs/quantized.md lists them.
- */
+/* Quantized checkpoints, which store a weight as several tensors. docs/quantized.md lists them. */
 #ifndef WF_QUANT_H
 #define WF_QUANT_H
 

@@ -77,9 +77,9 @@ static struct wf_str method_of(const struct wf_map *object)
     return wf_json_string(WF_SETTING(object, "quant_method", "method"));
 }
 
-/* Takes the first side config that is not for another method than the one that config.json names.
- */
-static bool load_side_config(struct wf_settings *settings, const struct wf_side_files *files, struct wf_error *error)
+/* Takes the first side config that is not for another method than config.json names. */
+static bool load_side_config(struct wf_settings *settings, const struct wf_side_files *files,
+                             struct wf_error *error)
 {
     for (const struct side_config *side = side_configs;
          side < side_configs + WF_COUNT(side_configs); side++) {
@@ -155,8 +155,8 @@ static void load_recipes(struct wf_settings *settings)
     }
 }
 
-bool wf_settings_load(struct wf_settings *settings,
-                      const struct wf_checkpoint *checkpoint, struct wf_error *error)
+bool wf_settings_load(struct wf_settings *settings, const struct wf_checkpoint *checkpoint,
+                      struct wf_error *error)
 {
     if (!add_members(&settings->main, find_main(checkpoint->config), error) ||
         !add_members(&settings->mlx, find_object(checkpoint->config, "quantization"), error))
@@ -175,5 +175,4 @@ void wf_settings_free(struct wf_settings *settings)
     wf_map_free(&settings->main);
     wf_map_free(&settings->side);
     wf_map_free(&settings->mlx);
-    
 }

@@ -24,15 +24,14 @@ struct wf_settings {
     struct wf_map mlx;                        /* `quantization` */
     struct wf_recipe recipes[WF_MAX_RECIPES]; /* no two alike; none if there are too many */
     size_t recipe_count;
-    
 };
 
 /* Whether config.json, which may be NULL, says that the checkpoint is quantized. */
 bool wf_settings_declared(const struct wf_json *config);
 
 /* `settings` is zeroed. Free it whether or not this works. */
-bool wf_settings_load(struct wf_settings *settings,
-                      const struct wf_checkpoint *checkpoint, struct wf_error *error);
+bool wf_settings_load(struct wf_settings *settings, const struct wf_checkpoint *checkpoint,
+                      struct wf_error *error);
 
 void wf_settings_free(struct wf_settings *settings);
 

@@ -10,15 +10,14 @@
 
 #include <inttypes.h>
 
-
 #define MAGIC "GGUF"
 #define NEWEST_VERSION 3U
 
 struct walk {
     struct wf_stream stream;
     struct wf_gguf_header *header;
-struct wf_model *model; /* NULL in the first walk */
-struct wf_error *error;
+    struct wf_model *model; /* NULL in the first walk */
+    struct wf_error *error;
 };
 
 bool wf_gguf_has_magic(struct wf_str head)
@@ -229,11 +228,11 @@ static bool walk_body(struct walk *walk)
         if (!skip_key(walk))
             return wf_fail_in(walk->error, "key %u of %u", i + 1, header->key_count);
         key.left -= walk->stream.window.left;
-if (walk->model && !add_key(walk, key))
-return false;
-}
+        if (walk->model && !add_key(walk, key))
+            return false;
+    }
 
-header->entries = walk->stream.window;
+    header->entries = walk->stream.window;
     for (uint32_t i = 0; i < header->tensor_count; i++)
         if (!skip_entry(walk))
             return wf_fail_in(walk->error, "tensor %u of %u", i + 1, header->tensor_count);
@@ -256,5 +255,6 @@ bool wf_gguf_header_read(struct wf_gguf_header *header, struct wf_source *source
         return wf_fail_errno(error, ENOMEM, "a header of %zu bytes", bytes);
     wf_stream_over_memory(&walk.stream, copy, bytes);
     walk.model = model;
-return wf_source_read(source, 0, bytes, copy, NULL, error) && walk_preamble(&walk) && walk_body(&walk);
+    return wf_source_read(source, 0, bytes, copy, NULL, error) && walk_preamble(&walk) &&
+           walk_body(&walk);
 }

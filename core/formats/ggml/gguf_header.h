@@ -23,7 +23,7 @@ struct wf_gguf_header {
 
     uint32_t key_count;
     uint32_t tensor_count;
-    
+
     struct wf_cursor entries; /* all there, with ranks within the limit */
 };
 

@@ -32,11 +32,11 @@ static bool fail_as_cut(const struct wf_source *source, const char *format, stru
 static bool find_container(struct wf_legacy_walk *walk, struct wf_error *error)
 {
     char head[MAGIC_BYTES + sizeof(uint32_t)];
-size_t head_bytes = (size_t)wf_min(walk->source->bytes, sizeof head);
-if (!wf_source_read(walk->source, 0, head_bytes, head, NULL, error))
-return false;
-struct wf_cursor cursor = wf_cursor_over(head, head_bytes);
-struct wf_str magic = wf_cursor_take(&cursor, MAGIC_BYTES);
+    size_t head_bytes = (size_t)wf_min(walk->source->bytes, sizeof head);
+    if (!wf_source_read(walk->source, 0, head_bytes, head, NULL, error))
+        return false;
+    struct wf_cursor cursor = wf_cursor_over(head, head_bytes);
+    struct wf_str magic = wf_cursor_take(&cursor, MAGIC_BYTES);
     uint32_t version = wf_cursor_u32(&cursor);
 
     const char *format = "ggml";
@@ -140,10 +140,9 @@ static void warn_of_slices(const struct wf_legacy_walk *walk)
     }
 }
 
-static bool load(struct wf_model *model, struct wf_source *source,
-                  struct wf_error *error)
+static bool load(struct wf_model *model, struct wf_source *source, struct wf_error *error)
 {
-    
+
     struct wf_stream stream;
     wf_stream_over_file(&stream, source, source->bytes);
     struct wf_legacy_walk walk = {.source = source, .stream = &stream};
@@ -154,7 +153,6 @@ static bool load(struct wf_model *model, struct wf_source *source,
     model->version = walk.container->version;
     model->architecture = wf_str_of(walk.family->architecture);
 
-    
     enum wf_legacy_end expected_end = walk.fit.end;
     walk.model = model;
     if (!walk_file(&walk, error))

@@ -1,8 +1,6 @@
 /* The container of torch 1.6 and later: a zip of one folder, with data.pkl and data/KEY in it. */
 #include "core/formats/pytorch/checkpoint.h"
 
-
-
 #include <stdlib.h>
 
 #define MAX_NOTE_BYTES 32
@@ -107,7 +105,8 @@ static bool locate_storages(struct archive *archive, struct wf_error *error)
     return true;
 }
 
-bool wf_torch_read_archive(struct wf_torch_file *file, const struct wf_zip *zip, struct wf_error *error)
+bool wf_torch_read_archive(struct wf_torch_file *file, const struct wf_zip *zip,
+                           struct wf_error *error)
 {
     struct archive archive = {.file = file, .zip = zip};
     const struct wf_zip_member *pickle = find_pickle(zip, &archive.folder);

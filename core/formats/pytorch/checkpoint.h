@@ -7,6 +7,7 @@
 
 #include "core/base/map.h"
 #include "core/formats/pytorch/element.h"
+#include "core/formats/pytorch/pickle.h"
 #include "core/io/zip.h"
 #include "core/model/model.h"
 
@@ -32,7 +33,8 @@ struct wf_torch_file {
 bool wf_torch_is_archive(const struct wf_zip *zip);
 
 /* The containers. Each calls wf_torch_read_pickle, and gives the storages their offsets. */
-bool wf_torch_read_archive(struct wf_torch_file *file, const struct wf_zip *zip, struct wf_error *error);
+bool wf_torch_read_archive(struct wf_torch_file *file, const struct wf_zip *zip,
+                           struct wf_error *error);
 bool wf_torch_read_sequence(struct wf_torch_file *file, struct wf_error *error);
 
 /* Reads the pickle of the saved object, and lists the storages that it names. */

@@ -2,7 +2,7 @@
 #ifndef WF_PYTORCH_ELEMENT_H
 #define WF_PYTORCH_ELEMENT_H
 
-#include "core/formats/pytorch/pickle.h"
+#include "core/formats/pytorch/object.h"
 
 enum wf_torch_signs {
     WF_SIGNS_NONE,

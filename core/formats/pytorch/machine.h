@@ -2,7 +2,11 @@
 #ifndef WF_PYTORCH_MACHINE_H
 #define WF_PYTORCH_MACHINE_H
 
-#include "core/formats/pytorch/pickle.h"
+#include "core/formats/pytorch/object.h"
+#include "core/io/stream.h"
+
+/* Enough for about 700,000 tensors in one file. */
+#define WF_MAX_PICKLE_MEMORY_BYTES (512 * WF_MIB)
 
 /* Zero all but the first three fields. A step that overruns the stream may set no error. */
 struct wf_machine {

@@ -3,7 +3,6 @@
 
 #include "core/formats/pytorch/checkpoint.h"
 
-
 /* Any pickle that begins with its protocol, so that one of something else can be called so. */
 static bool is_pickle(struct wf_str head)
 {
@@ -15,8 +14,9 @@ static bool is_pickle(struct wf_str head)
 static bool load_container(struct wf_model *model, const struct wf_zip *zip, struct wf_error *error)
 {
     struct wf_torch_file file = {.model = model, .source = model->sources[0]};
-    bool ok = (zip ? wf_torch_read_archive(&file, zip, error) : wf_torch_read_sequence(&file, error)) &&
-              wf_torch_flatten(&file, error);
+    bool ok =
+        (zip ? wf_torch_read_archive(&file, zip, error) : wf_torch_read_sequence(&file, error)) &&
+        wf_torch_flatten(&file, error);
     wf_map_free(&file.storages_by_key);
     wf_pickle_free(&file.pickle);
 

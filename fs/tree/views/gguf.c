@@ -197,10 +197,18 @@ static bool model_fits(const struct wf_model *model, struct wf_error *why)
     return true;
 }
 
+static bool has_gguf(const struct wf_model *model)
+{
+    bool found = strcmp(model->format, "gguf") == 0;
+    for (uint32_t i = 0; !found && i < model->tensor_count; i++)
+        found = model->tensors[i]->in_gguf;
+    return found;
+}
+
 static bool open_state(const struct wf_file *file, struct wf_error *error)
 {
     const struct wf_model *model = file->model;
-    if (strcmp(model->format, "gguf") != 0)
+    if (!has_gguf(model))
         return true;
     if (!model_fits(model, error)) {
         wf_file_warn_absent(file, "model.gguf", error);
