@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from support.gguf_files import Tensor, write_gguf
-from support.program import PROGRAM, mounted
+from support.program import mounted, preloading
 from support.safetensors_files import write_packed
 from support.tree import assert_same_bits, read_f32
 
@@ -69,9 +69,7 @@ def test_page_cache_keeps_what_was_read(model, mount):
 
 
 def test_memmap_where_the_kernel_cannot_map_direct_files(model, weights, fuse, tmp_path):
-    shim = PROGRAM.parent / "tests/shims/old_kernel.so"
-    program = ["env", f"LD_PRELOAD={shim}", "ASAN_OPTIONS=verify_asan_link_order=0", PROGRAM, "-f"]
-    with mounted(model, tmp_path / "root", program=program) as daemon:
+    with mounted(model, tmp_path / "root", program=preloading("old_kernel")) as daemon:
         assert pages_cached_by_reading(daemon.root / "tensors/F16/f32") > 0
         check_numpy(daemon.root, weights)
 

@@ -39,6 +39,13 @@ def refusal(model: Path, *arguments: object) -> str:
     return lines[0]
 
 
+def preloading(shim: str, **variables: object) -> list[object]:
+    """A `program` for `mounted`, with a library of tests/shims and its environment."""
+    variables["LD_PRELOAD"] = PROGRAM.parent / f"tests/shims/{shim}.so"
+    variables["ASAN_OPTIONS"] = "verify_asan_link_order=0"
+    return ["env", *(f"{name}={value}" for name, value in variables.items()), PROGRAM, "-f"]
+
+
 def is_mounted(path: Path) -> bool:
     """Asks the kernel's table, so that a dead or stuck daemon cannot hide its mount."""
     escaped = os.fsencode(path)
