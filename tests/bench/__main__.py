@@ -23,10 +23,12 @@ BENCHMARKS = {
         reading.transposed,
         opening.start,
         opening.scaling,
+        opening.shards,
         memory.memory,
         analysis.checksums,
         analysis.statistics,
         analysis.diff,
+        analysis.cores,
     )
 }
 

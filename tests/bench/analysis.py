@@ -1,12 +1,17 @@
 """Checksums, statistics and comparison, against the tools and scripts that they replace."""
 
+import functools
 import subprocess
+import tempfile
+from pathlib import Path
 
 import gguf
 import numpy as np
 
 from bench import models
-from bench.measure import medians, report, seconds, serving
+from bench.measure import medians, report, seconds, serving, warm
+from bench.memory import ALLOWANCE_MIB, CACHE_MIB
+from bench.quantized_models import BANDED, write_model
 from support.libggml import LLAMA_BIN
 from support.program import PROGRAM
 
@@ -80,3 +85,30 @@ def diff():
     )
     report("times as fast", *pair, "s", least=15, lower_is_better=True)
     report("peak RSS against its bound", max(peaks), 128, "MiB", most=1)
+
+
+def report_cores(label, pair):
+    peaks = []
+
+    def cpu_seconds(threads):
+        timed = ["time", "--quiet", "--format=%U %S %M"]
+        command = [*timed, PROGRAM, "diff", "-o", f"threads={threads}", *pair]
+        result = subprocess.run(command, capture_output=True, check=False)
+        assert result.returncode == 1, result.stderr
+        user, system, peak = map(float, result.stderr.split())
+        peaks.append(peak / 1024)
+        return user + system
+
+    warm(*(path for model in pair for path in model.iterdir()))
+    few, *many = medians(3, *(functools.partial(cpu_seconds, n) for n in (2, 16, 64)))
+    for threads, cost in zip((16, 64), many, strict=True):
+        report(f"{label}: CPU time at threads={threads}", cost, few, "s", most=1.5)
+    report(f"{label}: peak RSS, at the worst", max(peaks), CACHE_MIB + ALLOWANCE_MIB, "MiB", most=1)
+
+
+def cores(rows=28672, columns=4096):
+    """diff of 470 MB of f32 against threads=2, and its memory against header + cache + 32 MiB"""
+    for label in BANDED:
+        with tempfile.TemporaryDirectory() as folder:
+            pair = [write_model(Path(folder, str(n)), label, rows, columns, n) for n in (0, 1)]
+            report_cores(label, pair)

@@ -2,11 +2,14 @@
 
 import subprocess
 import tempfile
+from pathlib import Path
 
 from bench import models
 from bench.measure import medians, report, seconds
 from support import libggml
 from support.program import PROGRAM, unmount
+from support.safetensors_files import write_shards
+from support.torch_files import floats
 
 
 def run(*command):
@@ -50,3 +53,17 @@ def scaling():
 
     report("mount", *medians(11, lambda: mounting(large), lambda: mounting(small)), "ms", most=12)
     report("ls -lR", *medians(3, lambda: listing(large), lambda: listing(small)), "s", most=12)
+
+
+def shards(count=200):
+    """Mounting and reading every tensor: 2,000 shards against 200"""
+
+    def reading(model):
+        return sum(mount_then(model, lambda root: ["sh", "-c", 'cat "$0"/tensors/*/raw', root]))
+
+    with tempfile.TemporaryDirectory() as folder:
+        large, small = Path(folder, "large"), Path(folder, "small")
+        for model, files in ((large, 10 * count), (small, count)):
+            write_shards(model, [{f"w.{i}": floats(256)} for i in range(files)])
+        pair = medians(7, lambda: reading(large), lambda: reading(small))
+    report("mount and cat", *pair, "ms", most=12)

@@ -7,6 +7,8 @@ import ml_dtypes
 import numpy as np
 from safetensors.numpy import save_file
 
+from support.torch_files import tensor_of, write_zip
+
 GROUP = 128
 
 
@@ -17,9 +19,9 @@ def method(name, **settings):
 class Checkpoints:
     """Each method returns a config, and the pieces of one weight by suffix."""
 
-    def __init__(self, rows, columns):
+    def __init__(self, rows, columns, seed=0):
         self.rows, self.columns = rows, columns
-        self.random = np.random.default_rng(0)
+        self.random = np.random.default_rng(seed)
 
     def codes(self, dtype, *shape):
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
@@ -158,16 +160,28 @@ SCHEMES = {
 }
 
 
+# The kinds of weight that are gathered in bands.
+BANDED = ["transposed", "GPTQ_4", "AWQ_4"]
+
+
+def write_model(model: Path, label: str, rows: int, columns: int, seed: int = 0) -> Path:
+    """A folder whose one weight is `layer.weight`. `label` is one of SCHEMES or BANDED."""
+    assert rows % 32 == 0 and columns % GROUP == 0
+    model.mkdir(parents=True, exist_ok=True)
+    if label == "transposed":
+        base = np.random.default_rng(seed).random((columns, rows), np.float32)
+        write_zip(model / "pytorch_model.bin", {"layer.weight": tensor_of(base.T, base)})
+        return model
+    config, pieces = SCHEMES[label](Checkpoints(rows, columns, seed))
+    (model / "config.json").write_text(json.dumps(config))
+    tensors = {f"layer{suffix}": piece for suffix, piece in pieces.items()}
+    save_file(tensors, model / "model.safetensors")
+    return model
+
+
 def write_models(folder: Path, rows: int, columns: int) -> dict[str, tuple[Path, str]]:
     """The model and the name of its weight, by a label that starts with the weight's dtype."""
-    assert rows % 32 == 0 and columns % GROUP == 0
-    models = {}
-    for label, describe in SCHEMES.items():
-        config, pieces = describe(Checkpoints(rows, columns))
-        model = folder / label
-        model.mkdir(parents=True, exist_ok=True)
-        (model / "config.json").write_text(json.dumps(config))
-        tensors = {f"layer{suffix}": piece for suffix, piece in pieces.items()}
-        save_file(tensors, model / "model.safetensors")
-        models[label] = (model, "layer.weight")
-    return models
+    return {
+        label: (write_model(folder / label, label, rows, columns), "layer.weight")
+        for label in SCHEMES
+    }
