@@ -113,7 +113,8 @@ class Stall:
         readers = {}
         for kind in kinds:
             how, pattern = READS[kind]
-            paths = [pattern.format(i) for i in range(count)]
+            # Threads that fault on one locked page keep waking each other, and never come to rest.
+            paths = [pattern.format(i) for i in range(1 if kind == "mapping" else count)]
             program = [sys.executable, "-IS", ROOT / "tests/support/reader.py", how]
             readers[kind] = self.start(*program, *(self.daemon.root / path for path in paths))
             self.paths[readers[kind]] = paths
