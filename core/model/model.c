@@ -189,6 +189,13 @@ bool wf_model_adopt(struct wf_model *model, struct wf_model *other, struct wf_er
     add_warnings(model, (struct wf_str){other->warnings.data, other->warnings.bytes});
     model->warnings.failed |= other->warnings.failed;
 
+    if (model->tensor_count == 0) { /* as for a model of one file, which then costs no copy */
+        free(model->tensors);
+        model->tensors = other->tensors;
+        model->tensor_count = other->tensor_count;
+        other->tensors = NULL;
+        other->tensor_count = 0;
+    }
     bool ok = true;
     for (uint32_t i = 0; ok && i < other->source_count; i++) {
         ok = wf_model_add_source(model, other->sources[i], error);

@@ -18,10 +18,9 @@ struct wf_tensor {
     uint32_t ggml_type; /* the stored id, if `in_gguf` */
     bool in_gguf;
     bool big_endian;
-
-    uint64_t raw_bytes;
     bool has_f32;
     bool unreadable; /* its bytes, or those of an input, lie past the end of a file */
+    uint64_t raw_bytes;
 
     /* Where its first stored byte lies. NULL for a tensor that is computed. */
     struct wf_source *source;

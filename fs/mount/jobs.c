@@ -12,6 +12,9 @@
 /* A read that is about to end anyway is better finished than failed, whatever signal came. */
 #define GRACE (4 * WF_TICK)
 
+/* Workers that end fewer jobs than this each in a tick would keep a listing waiting. */
+#define BRISK_JOBS 4
+
 enum state {
     QUEUED,
     RUNNING,
@@ -35,6 +38,7 @@ struct task {
 static struct {
     pthread_mutex_t lock; /* guards this struct, and the second half of each task */
     pthread_cond_t news;  /* for the watcher */
+    pthread_cond_t call;  /* for the spare worker */
     pthread_t watcher;
     TAILQ_HEAD(, task) all;
     TAILQ_HEAD(, task) queue;
@@ -46,12 +50,14 @@ static struct {
     bool has_interrupts;
     bool stopping;
 
+    atomic_bool has_spare;
     atomic_uint busy_workers;
     atomic_uint threads;
     atomic_uint replying;
 } jobs = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
     .news = PTHREAD_COND_INITIALIZER,
+    .call = PTHREAD_COND_INITIALIZER,
     .all = TAILQ_HEAD_INITIALIZER(jobs.all),
     .queue = TAILQ_HEAD_INITIALIZER(jobs.queue),
 };
@@ -207,18 +213,11 @@ static bool is_cancelled(void *task)
     return ((struct task *)task)->is_cancelled;
 }
 
-static void wake_watcher(void)
-{
-    if (!jobs.is_watching)
-        pthread_cond_signal(&jobs.news);
-}
-
 static void schedule(struct task *task)
 {
-    if (fuse_req_interrupted(task->job.request)) {
-        jobs.has_interrupts = true;
-        wake_watcher();
-    }
+    jobs.has_interrupts |= fuse_req_interrupted(task->job.request);
+    if (!jobs.is_watching)
+        pthread_cond_signal(&jobs.news);
     if (task->job.awaits_pass) {
         task->state = ASIDE;
         start_thread(task);
@@ -226,13 +225,11 @@ static void schedule(struct task *task)
     }
     TAILQ_INSERT_TAIL(&jobs.queue, task, in_queue);
     task = take_next();
-    if (!task) {
-        wake_watcher();
-    } else if (jobs.busy_workers < jobs.at_once) {
+    if (task && jobs.busy_workers < jobs.at_once) {
         jobs.busy_workers++;
         run_from(task);
         jobs.busy_workers--;
-    } else {
+    } else if (task) {
         start_thread(task);
     }
 }
@@ -265,7 +262,19 @@ void wf_jobs_notice_interrupt(void)
 {
     pthread_mutex_lock(&jobs.lock);
     jobs.has_interrupts = true;
-    wake_watcher();
+    pthread_mutex_unlock(&jobs.lock);
+}
+
+void wf_jobs_rest_if_spare(void)
+{
+    if (jobs.has_spare)
+        return;
+    pthread_mutex_lock(&jobs.lock);
+    if (!jobs.has_spare && jobs.busy_workers < jobs.at_once) {
+        jobs.has_spare = true;
+        while (jobs.has_spare && !jobs.stopping)
+            pthread_cond_wait(&jobs.call, &jobs.lock);
+    }
     pthread_mutex_unlock(&jobs.lock);
 }
 
@@ -292,27 +301,37 @@ static bool set_aside(struct task *task)
     return true;
 }
 
-/* The kernel reports only the first signal, so after Ctrl-Z we keep looking for a later Ctrl-C. */
+/* `ended` is how many jobs did since the last tick. */
+static void tick(uint64_t ended)
+{
+    if (jobs.busy_workers == jobs.at_once && ended < BRISK_JOBS * jobs.at_once) {
+        jobs.has_spare = false;
+        pthread_cond_signal(&jobs.call);
+    }
+    if (ended == 0 && !TAILQ_EMPTY(&jobs.queue))
+        visit_all(set_aside);
+    for (struct task *task; (task = take_next());)
+        start_thread(task);
+
+    /* The kernel reports only the first signal, so after Ctrl-Z we keep looking for a Ctrl-C. */
+    if (jobs.has_interrupts) {
+        jobs.has_interrupts = false;
+        if (visit_all(heed_signals))
+            jobs.has_interrupts = true;
+    }
+}
+
 static void *watch(void *argument)
 {
     pthread_mutex_lock(&jobs.lock);
     while (!jobs.stopping) {
-        jobs.is_watching = jobs.has_interrupts || !TAILQ_EMPTY(&jobs.queue);
-        if (!jobs.is_watching) {
-            pthread_cond_wait(&jobs.news, &jobs.lock);
-            continue;
-        }
         uint64_t ended_before = jobs.ended;
+        jobs.is_watching = true;
         wf_wait_until(&jobs.news, &jobs.lock, wf_now() + WF_TICK);
-        if (jobs.ended == ended_before && !TAILQ_EMPTY(&jobs.queue))
-            visit_all(set_aside);
-        for (struct task *task; (task = take_next());)
-            start_thread(task);
-        if (jobs.has_interrupts) {
-            jobs.has_interrupts = false;
-            if (visit_all(heed_signals))
-                jobs.has_interrupts = true;
-        }
+        tick(jobs.ended - ended_before);
+        jobs.is_watching = jobs.ended > ended_before || !TAILQ_EMPTY(&jobs.all);
+        if (!jobs.is_watching && !jobs.stopping)
+            pthread_cond_wait(&jobs.news, &jobs.lock);
     }
     pthread_mutex_unlock(&jobs.lock);
     return argument;
@@ -335,6 +354,7 @@ void wf_jobs_stop(void)
     pthread_mutex_lock(&jobs.lock);
     jobs.stopping = true;
     visit_all(fail_for_stop);
+    pthread_cond_signal(&jobs.call);
     pthread_cond_signal(&jobs.news);
     pthread_mutex_unlock(&jobs.lock);
     pthread_join(jobs.watcher, NULL);

@@ -28,6 +28,12 @@ struct wf_job {
 /* `at_once` of them may run, and there is one worker more. A process serves one session. */
 bool wf_jobs_start(unsigned at_once, struct wf_error *error);
 
+/*
+ * For a worker between two requests. One sleeps here until the others are all held up: the kernel
+ * hands out requests in turn, and a worker more than there are cores costs a fifth of the speed.
+ */
+void wf_jobs_rest_if_spare(void);
+
 /* The kernel's number for the request that this worker is about to process. */
 void wf_jobs_expect(uint64_t unique);
 

@@ -9,11 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/*
- * How many read the model, beside the one that only listens. One for each core: the kernel hands
- * requests out in turn, so more would only push each other from core to core. The upper bound
- * limits the memory in reply buffers.
- */
+/* One for each core, and a spare (see jobs.h). The upper bound limits the memory in replies. */
 #define LEAST_DEFAULT_WORKERS 2
 #define MOST_DEFAULT_WORKERS 16
 
@@ -99,7 +95,7 @@ static void *work(void *argument)
 {
 
     struct fuse_buf buffer = {0};
-    while (!workers.stopping) {
+    for (wf_jobs_rest_if_spare(); !workers.stopping; wf_jobs_rest_if_spare()) {
         int result = serve_one(workers.session, &buffer);
         if (result > 0 || result == -EINTR || result == -EAGAIN || result == -ENOMEM)
             continue;
