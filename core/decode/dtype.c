@@ -45,38 +45,49 @@
 #define GGML_SINCE(id, first) GGML_VERSIONS(id, first, WF_GGML_CURRENT_LAYOUT)
 #define GGML(id) GGML_SINCE(id, 0)
 #define SAFETENSORS .in_safetensors = true
+#define ONNX(id) .onnx_id = (id)
 
 static const struct row {
     struct wf_dtype dtype;
     uint32_t ggml_id;
     uint32_t ggml_versions; /* a bit for each */
     bool in_safetensors;
+    uint32_t onnx_id; /* 0 for none */
 } table[] = {
-    {{"F32", PLAIN(f32, FLOAT, SCALAR)}, GGML(0), SAFETENSORS},
-    {{"F16", PLAIN(f16, FLOAT, AVX2_NEON)}, GGML(1), SAFETENSORS},
-    {{"BF16", PLAIN(bf16, FLOAT, AVX2_NEON)}, GGML(30), SAFETENSORS},
-    {{"F64", PLAIN(f64, FLOAT, AVX2_NEON)}, GGML(28), SAFETENSORS},
-    {{"F8_E4M3", PLAIN(e4m3, FLOAT, AVX2_NEON)}, SAFETENSORS},
-    {{"F8_E5M2", PLAIN(e5m2, FLOAT, AVX2_NEON)}, SAFETENSORS},
-    {{"F8_E4M3FNUZ", PLAIN(e4m3fnuz, FLOAT, AVX2_NEON)}, SAFETENSORS},
-    {{"F8_E5M2FNUZ", PLAIN(e5m2fnuz, FLOAT, AVX2_NEON)}, SAFETENSORS},
-    {{"F8_E8M0", PLAIN(e8m0, FLOAT, AVX2_NEON)}, SAFETENSORS},
-    {{"F4", PLAIN(e2m1, FLOAT, AVX2_NEON)}, SAFETENSORS},
+    {{"F32", PLAIN(f32, FLOAT, SCALAR)}, GGML(0), SAFETENSORS, ONNX(1)},
+    {{"F16", PLAIN(f16, FLOAT, AVX2_NEON)}, GGML(1), SAFETENSORS, ONNX(10)},
+    {{"BF16", PLAIN(bf16, FLOAT, AVX2_NEON)}, GGML(30), SAFETENSORS, ONNX(16)},
+    {{"F64", PLAIN(f64, FLOAT, AVX2_NEON)}, GGML(28), SAFETENSORS, ONNX(11)},
+    {{"F8_E4M3", PLAIN(e4m3, FLOAT, AVX2_NEON)}, SAFETENSORS, ONNX(17)},
+    {{"F8_E5M2", PLAIN(e5m2, FLOAT, AVX2_NEON)}, SAFETENSORS, ONNX(19)},
+    {{"F8_E4M3FNUZ", PLAIN(e4m3fnuz, FLOAT, AVX2_NEON)}, SAFETENSORS, ONNX(18)},
+    {{"F8_E5M2FNUZ", PLAIN(e5m2fnuz, FLOAT, AVX2_NEON)}, SAFETENSORS, ONNX(20)},
+    {{"F8_E8M0", PLAIN(e8m0, FLOAT, AVX2_NEON)}, SAFETENSORS, ONNX(24)},
+    {{"F4", PLAIN(e2m1, FLOAT, AVX2_NEON)}, SAFETENSORS, ONNX(23)},
 
-    {{"I8", PLAIN(i8, SIGNED, AVX2)}, GGML(24), SAFETENSORS},
-    {{"I16", PLAIN(i16, SIGNED, AVX2)}, GGML(25), SAFETENSORS},
-    {{"I32", PLAIN(i32, SIGNED, AVX2)}, GGML(26), SAFETENSORS},
-    {{"I64", PLAIN(i64, SIGNED, AVX2)}, GGML(27), SAFETENSORS},
-    {{"U8", PLAIN(u8, UNSIGNED, AVX2)}, SAFETENSORS},
-    {{"U16", PLAIN(u16, UNSIGNED, AVX2)}, SAFETENSORS},
-    {{"U32", PLAIN(u32, UNSIGNED, AVX2)}, SAFETENSORS},
-    {{"U64", PLAIN(u64, UNSIGNED, SCALAR)}, SAFETENSORS},
-    {{"BOOL", PLAIN(boolean, BOOL, AVX2)}, SAFETENSORS},
+    {{"I8", PLAIN(i8, SIGNED, AVX2)}, GGML(24), SAFETENSORS, ONNX(3)},
+    {{"I16", PLAIN(i16, SIGNED, AVX2)}, GGML(25), SAFETENSORS, ONNX(5)},
+    {{"I32", PLAIN(i32, SIGNED, AVX2)}, GGML(26), SAFETENSORS, ONNX(6)},
+    {{"I64", PLAIN(i64, SIGNED, AVX2)}, GGML(27), SAFETENSORS, ONNX(7)},
+    {{"U8", PLAIN(u8, UNSIGNED, AVX2)}, SAFETENSORS, ONNX(2)},
+    {{"U16", PLAIN(u16, UNSIGNED, AVX2)}, SAFETENSORS, ONNX(4)},
+    {{"U32", PLAIN(u32, UNSIGNED, AVX2)}, SAFETENSORS, ONNX(12)},
+    {{"U64", PLAIN(u64, UNSIGNED, SCALAR)}, SAFETENSORS, ONNX(13)},
+    {{"BOOL", PLAIN(boolean, BOOL, AVX2)}, SAFETENSORS, ONNX(9)},
 
     /* No kernels: safetensors gives F6 no bit order, and a complex number is not one float. */
     {{"F6_E2M3", SIZE(4, 3), .number = WF_NUMBER_FLOAT}, SAFETENSORS},
     {{"F6_E3M2", SIZE(4, 3), .number = WF_NUMBER_FLOAT}, SAFETENSORS},
-    {{"C64", SIZE(1, 8), .number = WF_NUMBER_COMPLEX}, SAFETENSORS},
+    {{"C64", SIZE(1, 8), .number = WF_NUMBER_COMPLEX}, SAFETENSORS, ONNX(14)},
+    {{"C128", SIZE(1, 16), .number = WF_NUMBER_COMPLEX}, ONNX(15)},
+
+    /* ONNX packs these from the lowest bit up. */
+    {{"U4", PLAIN(u4, UNSIGNED, SCALAR)}, ONNX(21)},
+    {{"I4", PLAIN(i4, SIGNED, SCALAR)}, ONNX(22)},
+    {{"U2", PLAIN(u2, UNSIGNED, SCALAR)}, ONNX(25)},
+    {{"I2", PLAIN(i2, SIGNED, SCALAR)}, ONNX(26)},
+    {{"F6_E2M3", PLAIN(e2m3, FLOAT, SCALAR)}, ONNX(27)},
+    {{"F6_E3M2", PLAIN(e3m2, FLOAT, SCALAR)}, ONNX(28)},
 
     {{"Q1_0", BLOCK(q1_0, AVX2), SWAP(q1_0, d, 1)}, GGML_SINCE(41, 2)},
     {{"Q2_0", BLOCK(q2_0, AVX2)}, GGML_SINCE(42, 2)},
@@ -140,6 +151,14 @@ const struct wf_dtype *wf_dtype_of_safetensors(struct wf_str name)
 {
     for (const struct row *row = table; row < table + WF_COUNT(table); row++)
         if (row->in_safetensors && wf_str_is(name, row->dtype.name))
+            return &row->dtype;
+    return NULL;
+}
+
+const struct wf_dtype *wf_dtype_of_onnx(uint64_t id)
+{
+    for (const struct row *row = table; id != 0 && row < table + WF_COUNT(table); row++)
+        if (row->onnx_id == id)
             return &row->dtype;
     return NULL;
 }

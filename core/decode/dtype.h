@@ -34,9 +34,10 @@ const struct wf_dtype *wf_dtype_at(size_t index);
 /* The quantization version of today's block layouts; 0 and 1 are those of early 2023. */
 #define WF_GGML_CURRENT_LAYOUT 2U
 
-/* Both return NULL for a type that is unknown or retired. Equal types are equal pointers. */
+/* Each returns NULL for a type that is unknown or retired. Equal types are equal pointers. */
 const struct wf_dtype *wf_dtype_of_ggml(uint32_t id, uint32_t quantization_version);
 const struct wf_dtype *wf_dtype_of_safetensors(struct wf_str name);
+const struct wf_dtype *wf_dtype_of_onnx(uint64_t id);
 
 /* The id that today's ggml has for the type, if any. */
 bool wf_dtype_ggml_id(const struct wf_dtype *dtype, uint32_t *id);

@@ -105,8 +105,11 @@ static bool decode_blocks(const struct wf_decoder *decoder, const struct wf_tens
         size_t skip = (size_t)(first % dtype->block_elements);
         size_t taken = (size_t)wf_min(count, stage_elements - skip);
         size_t blocks = (size_t)wf_divide_up(skip + taken, dtype->block_elements);
-        if (!wf_input_read_raw(decoder, tensor, first / dtype->block_elements * dtype->block_bytes,
-                               blocks * dtype->block_bytes, stage, error))
+        uint64_t offset = first / dtype->block_elements * dtype->block_bytes;
+        /* ONNX ends its last block of 6-bit floats with the last element. */
+        size_t bytes = (size_t)wf_min(blocks * dtype->block_bytes, tensor->raw_bytes - offset);
+        memset(stage + bytes, 0, blocks * dtype->block_bytes - bytes);
+        if (!wf_input_read_raw(decoder, tensor, offset, bytes, stage, error))
             return false;
         if (tensor->big_endian)
             wf_dtype_swap(dtype, stage, blocks);

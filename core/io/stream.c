@@ -7,6 +7,7 @@ void wf_stream_over_file(struct wf_stream *stream, const struct wf_source *sourc
     stream->end = end;
     stream->overrun = false;
     stream->source = source;
+    stream->cancel = NULL;
     stream->read_error.code = 0;
 }
 
@@ -28,8 +29,9 @@ void wf_stream_refill(struct wf_stream *stream, size_t bytes)
 {
     uint64_t offset = wf_stream_offset(stream);
     size_t window_bytes = (size_t)wf_min(wf_stream_left(stream), sizeof stream->buffer);
-    if (bytes > window_bytes || !wf_source_read(stream->source, offset, window_bytes,
-                                                stream->buffer, NULL, &stream->read_error)) {
+    if (bytes > window_bytes ||
+        !wf_source_read(stream->source, offset, window_bytes, stream->buffer, stream->cancel,
+                        &stream->read_error)) {
         wf_stream_seek(stream, UINT64_MAX);
         return;
     }

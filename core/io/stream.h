@@ -18,7 +18,8 @@ struct wf_stream {
     bool overrun;
 
     const struct wf_source *source;
-    struct wf_error read_error; /* its code is 0 until a read fails */
+    const struct wf_cancel *cancel; /* NULL, unless its user sets it */
+    struct wf_error read_error;     /* its code is 0 until a read fails */
     uint8_t buffer[WF_STREAM_WINDOW_BYTES];
 };
 

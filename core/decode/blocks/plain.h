@@ -1,4 +1,4 @@
-/* Types without scales. A block is one element, except for F4. */
+/* Types without scales. A block is one element, unless elements are narrower than a byte. */
 #ifndef WF_BLOCKS_PLAIN_H
 #define WF_BLOCKS_PLAIN_H
 
@@ -21,6 +21,8 @@ WF_DECLARE_PLAIN(e4m3fnuz, 1, 1);
 WF_DECLARE_PLAIN(e5m2fnuz, 1, 1);
 WF_DECLARE_PLAIN(e8m0, 1, 1);
 WF_DECLARE_PLAIN(e2m1, 2, 1); /* the low nibble comes first, as in PyTorch */
+WF_DECLARE_PLAIN(e2m3, 4, 3);
+WF_DECLARE_PLAIN(e3m2, 4, 3);
 
 WF_DECLARE_PLAIN(i64, 1, 8);
 WF_DECLARE_PLAIN(i32, 1, 4);
@@ -31,5 +33,9 @@ WF_DECLARE_PLAIN(u32, 1, 4);
 WF_DECLARE_PLAIN(u16, 1, 2);
 WF_DECLARE_PLAIN(u8, 1, 1);
 WF_DECLARE_PLAIN(boolean, 1, 1);
+WF_DECLARE_PLAIN(i4, 2, 1);
+WF_DECLARE_PLAIN(u4, 2, 1);
+WF_DECLARE_PLAIN(i2, 4, 1);
+WF_DECLARE_PLAIN(u2, 4, 1);
 
 #endif

@@ -44,3 +44,25 @@ void wf_e2m1_scalar(const uint8_t *restrict blocks, float *restrict out, size_t 
         out[2 * i + 1] = wf_e2m1_to_f32(blocks[i] >> 4);
     }
 }
+
+/* Codes of `bits` each, from the lowest bit up. `value` is what `code` stands for. */
+#define NARROW_KERNEL(type, bits, value)                                                           \
+    void wf_##type##_scalar(const uint8_t *restrict blocks, float *restrict out, size_t count)     \
+    {                                                                                              \
+        float levels[1 << (bits)];                                                                 \
+        for (int code = 0; code < 1 << (bits); code++)                                             \
+            levels[code] = (float)(value);                                                         \
+        for (size_t i = 0; i < count; i++) {                                                       \
+            uint32_t block = 0;                                                                    \
+            memcpy(&block, blocks + i * wf_##type##_bytes, wf_##type##_bytes);                     \
+            for (int j = 0; j < wf_##type##_elements; j++, block >>= (bits))                       \
+                *out++ = levels[block % WF_COUNT(levels)];                                         \
+        }                                                                                          \
+    }
+
+NARROW_KERNEL(e2m3, 6, wf_finite_minifloat((uint32_t)code, 2, 3, 1))
+NARROW_KERNEL(e3m2, 6, wf_finite_minifloat((uint32_t)code, 3, 2, 3))
+NARROW_KERNEL(i4, 4, (code ^ 8) - 8)
+NARROW_KERNEL(u4, 4, code)
+NARROW_KERNEL(i2, 2, (code ^ 2) - 2)
+NARROW_KERNEL(u2, 2, code)
