@@ -18,6 +18,7 @@ static const struct flag {
     {WF_FLAG_TSV, "--tsv", "--tsv", "diff: print a row for every tensor"},
     {WF_FLAG_TOLERANCE, "--tolerance", "--tolerance REL",
      "diff: count a relative L2 error up to REL as the same"},
+    {WF_FLAG_NAMES, "--names", "--names KIND", "the same as -o names=KIND"},
     {WF_FLAG_HELP, "--help", "-h, --help", "show this help"},
     {WF_FLAG_VERSION, "--version", "-V, --version", "show the version"},
 };
@@ -67,6 +68,13 @@ static bool set_simd(struct wf_options *options, const char *value, struct wf_er
     return wf_fail(error, "expected scalar, avx2 or neon");
 }
 
+static bool set_names(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    options->open.names = strcmp(value, "hf") == 0 ? WF_NAMES_HF : WF_NAMES_STORED;
+    return options->open.names == WF_NAMES_HF || strcmp(value, "stored") == 0 ||
+           wf_fail(error, "expected hf or stored");
+}
+
 /* An option either has a value, which `set` takes, or turns on the bool at `field`. */
 static const struct setting {
     const char *usage;
@@ -83,6 +91,7 @@ static const struct setting {
      .field = offsetof(struct wf_options, open.single)},
     {"stored", "show a quantized checkpoint's tensors as they are stored",
      .field = offsetof(struct wf_options, open.stored)},
+    {"names=KIND", "hf: tensors as in the Hugging Face original; or stored", .set = set_names},
     {"sloppy", "ignore unknown options", .field = offsetof(struct wf_options, sloppy)},
 };
 
@@ -174,6 +183,8 @@ static bool apply_argument(struct wf_options *options, int key, const char *word
     case 'R':
         options->flags |= WF_FLAG_TOLERANCE;
         return set_tolerance(options, optarg, error);
+    case 'N':
+        return set_names(options, optarg, error) || wf_fail_in(error, "--names %s", optarg);
     case ':':
         return wf_fail(error, "%s needs a value", word);
     default:
@@ -184,11 +195,9 @@ static bool apply_argument(struct wf_options *options, int key, const char *word
 bool wf_options_parse(struct wf_options *options, int argc, char **argv, struct wf_error *error)
 {
     static const struct option long_flags[] = {
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
-        {"tsv", no_argument, NULL, 'T'},
-        {"tolerance", required_argument, NULL, 'R'},
-        {0},
+        {"help", no_argument, NULL, 'h'},        {"version", no_argument, NULL, 'V'},
+        {"tsv", no_argument, NULL, 'T'},         {"tolerance", required_argument, NULL, 'R'},
+        {"names", required_argument, NULL, 'N'}, {0},
     };
     *options = (struct wf_options){
         .cache_bytes = DEFAULT_CACHE_BYTES,

@@ -13,6 +13,7 @@ enum wf_flag {
     WF_FLAG_TOLERANCE = 1 << 3,
     WF_FLAG_HELP = 1 << 4,
     WF_FLAG_VERSION = 1 << 5,
+    WF_FLAG_NAMES = 1 << 6, /* every command takes it, so it is never set */
 };
 
 struct wf_options {

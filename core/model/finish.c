@@ -167,17 +167,47 @@ static bool check_totals(const struct wf_model *model, struct wf_error *error)
     return true;
 }
 
-bool wf_model_finish(struct wf_model *model, struct wf_error *error)
+/* For a derived model, as derived.h describes. */
+static bool link_pieces(struct wf_model *model)
+{
+    const struct wf_tensor **successors = calloc(model->base->tensor_count + 1, sizeof *successors);
+    if (!successors)
+        return false;
+    for (uint32_t i = model->tensor_count; i-- > 0;)
+        if (model->tensors[i]->origin)
+            successors[model->tensors[i]->origin->sequence] = model->tensors[i];
+
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < model->tensor_count; i++) {
+        struct wf_tensor *tensor = model->tensors[i];
+        const struct wf_tensor *weight = tensor->origin ? tensor->origin->part_of : NULL;
+        if (weight && !tensor->part_of)
+            tensor->part_of = successors[weight->sequence];
+        if (!weight || tensor->part_of)
+            model->tensors[kept++] = tensor;
+    }
+    model->tensor_count = kept;
+    free(successors);
+    return true;
+}
+
+static bool finish_keys(struct wf_model *model)
 {
     for (uint32_t i = 0; i < model->key_count; i++)
         model->keys[i]->sequence = i;
+    return finish_list(model, key_list(model));
+}
+
+bool wf_model_finish(struct wf_model *model, struct wf_error *error)
+{
+    if (!(model->base ? link_pieces(model) : finish_keys(model)))
+        return wf_fail_memory(error);
     for (uint32_t i = 0; i < model->tensor_count; i++)
         model->tensors[i]->sequence = i;
 
     if (!check_totals(model, error))
         return false;
-    if (!finish_list(model, key_list(model)) || !finish_list(model, tensor_list(model)) ||
-        model->warnings.failed)
+    if (!finish_list(model, tensor_list(model)) || model->warnings.failed)
         return wf_fail_memory(error);
     return true;
 }

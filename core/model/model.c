@@ -21,10 +21,13 @@ void wf_model_close(struct wf_model *model)
 {
     if (!model)
         return;
-    for (uint32_t i = 0; i < model->source_count; i++)
-        wf_source_close(model->sources[i]);
+    if (!model->base) {
+        for (uint32_t i = 0; i < model->source_count; i++)
+            wf_source_close(model->sources[i]);
+        free(model->keys);
+    }
+    wf_model_close(model->owned);
     free(model->sources);
-    free(model->keys);
     free(model->tensors);
     wf_buffer_free(&model->warnings);
     wf_arena_free(&model->arena);
@@ -43,7 +46,7 @@ bool wf_model_add_source(struct wf_model *model, struct wf_source *source, struc
 {
     struct wf_source **sources = make_room(model->sources, model->source_count);
     if (!sources) {
-        wf_source_close(source);
+        wf_source_close(model->base ? NULL : source);
         return wf_fail_memory(error);
     }
     model->sources = sources;
@@ -182,12 +185,17 @@ static void add_warnings(struct wf_model *model, struct wf_str lines)
     wf_buffer_add_text(warnings, "\ntoo many warnings; any further ones are left out\n");
 }
 
+void wf_model_copy_warnings(struct wf_model *model, const struct wf_model *other)
+{
+    add_warnings(model, (struct wf_str){other->warnings.data, other->warnings.bytes});
+    model->warnings.failed |= other->warnings.failed;
+}
+
 bool wf_model_adopt(struct wf_model *model, struct wf_model *other, struct wf_error *error)
 {
     wf_arena_adopt(&model->arena, &other->arena);
     wf_access_add(&model->access, &other->access);
-    add_warnings(model, (struct wf_str){other->warnings.data, other->warnings.bytes});
-    model->warnings.failed |= other->warnings.failed;
+    wf_model_copy_warnings(model, other);
 
     if (model->tensor_count == 0) { /* as for a model of one file, which then costs no copy */
         free(model->tensors);

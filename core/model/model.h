@@ -35,6 +35,12 @@ struct wf_model {
     struct wf_buffer warnings; /* whole lines */
     struct wf_access access;
 
+    /* See derived.h. A model with a base borrows its keys and all its files. */
+    const struct wf_model *base;
+    struct wf_model *owned; /* closed with this one */
+    bool is_renamed;        /* to Hugging Face's names */
+    const char *unmapped;   /* NULL, or why that left some tensor as it is stored */
+
     struct wf_arena arena; /* owns all that the fields above point into, such as names */
 };
 
@@ -85,6 +91,8 @@ const struct wf_value *wf_model_value(const struct wf_model *model, const char *
 /* Adds the line "PATH: TEXT". Pass names through WF_ESCAPED. Finishing reports lost warnings. */
 void wf_model_warn(struct wf_model *model, const char *path, const char *format, ...)
     WF_PRINTF(3, 4);
+
+void wf_model_copy_warnings(struct wf_model *model, const struct wf_model *other);
 
 /*
  * For a model of one file. Marks the tensors that end past its end as unreadable, warns with the

@@ -22,7 +22,7 @@ struct wf_tensor {
     bool unreadable; /* its bytes, or those of an input, lie past the end of a file */
     uint64_t raw_bytes;
 
-    /* Where its first stored byte lies. NULL for a tensor that is computed. */
+    /* Where its first stored byte lies. NULL if it is computed, or a derivation reordered it. */
     struct wf_source *source;
     uint64_t offset;
 
@@ -37,6 +37,9 @@ struct wf_tensor {
 
     /* For a stored piece of a quantized weight: that weight. */
     const struct wf_tensor *part_of;
+
+    /* In a derived model: the tensor of the base that it stands for; the first, if several. */
+    const struct wf_tensor *origin;
 };
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "core/formats/formats.h"
 #include "core/formats/impostor.h"
+#include "core/open/derivations.h"
 #include "core/open/filename.h"
 #include "core/open/folder.h"
 #include "core/open/layouts.h"
@@ -109,7 +110,7 @@ struct wf_model *wf_model_open(const char *path, const struct wf_open_options *o
     wf_store_close(search.store);
     wf_arena_free(&search.scratch);
     if (ok && wf_model_finish(search.model, error))
-        return search.model;
+        return wf_apply_derivations(search.model, options, error);
     wf_model_close(search.model);
     return NULL;
 }

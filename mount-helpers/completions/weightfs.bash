@@ -5,8 +5,9 @@
 _weightfs_options() {
     local list=$1 options
     local earlier=${list%"${list##*,}"}
-    options='cache= threads= simd= page_cache single stored sloppy allow_other auto_unmount'
+    options='cache= threads= simd= page_cache single stored names= sloppy allow_other auto_unmount'
     [[ ${list##*,} == simd=* ]] && options='simd=scalar simd=avx2 simd=neon'
+    [[ ${list##*,} == names=* ]] && options='names=hf names=stored'
     mapfile -t COMPREPLY < <(compgen -P "$earlier" -W "$options" -- "${list##*,}")
     # Readline replaces only what follows the last "=".
     if [[ $list == *=* && $COMP_WORDBREAKS == *=* ]]; then
@@ -36,14 +37,14 @@ _weightfs() {
     local current=${words[-1]%.} previous=${words[-2]}
     for ((i = 1; i < ${#words[@]} - 1; i++)); do
         case ${words[i]} in
-        -o | --tolerance) ((i++)) ;;
+        -o | --names | --tolerance) ((i++)) ;;
         -*) ;;
         *) operands+=("${words[i]}") ;;
         esac
     done
 
     COMPREPLY=()
-    local command=${operands[0]-} flags='-o -h --help -V --version'
+    local command=${operands[0]-} flags='-o --names -h --help -V --version'
     case $command in
     ls) flags+=' -l' ;;
     diff) flags+=' --tsv --tolerance' ;;
@@ -53,6 +54,8 @@ _weightfs() {
 
     if [[ $previous == -o ]]; then
         _weightfs_options "$current"
+    elif [[ $previous == --names ]]; then
+        mapfile -t COMPREPLY < <(compgen -W 'hf stored' -- "$current")
     elif [[ $previous == --tolerance ]]; then
         compopt +o default 2>/dev/null
     elif [[ $current == -* ]]; then

@@ -8,6 +8,7 @@ _weightfs_options() {
         'page_cache[let the kernel cache every file]' \
         'single[open only the named file]' \
         'stored[show quantized checkpoints as they are stored]' \
+        'names[the names and layout of tensors]:kind:(hf stored)' \
         'sloppy[ignore unknown options]' \
         'allow_other[let in all who may read the model]' \
         'auto_unmount[unmount even if the daemon is killed]'
@@ -41,6 +42,7 @@ _weightfs() {
     *) own=('-f[stay in the foreground]' '*:model or mount point:_files') ;;
     esac
     _arguments -S '(- *)'{-h,--help}'[show help]' '(- *)'{-V,--version}'[show the version]' \
+        '--names=[the names and layout of tensors]:kind:(hf stored)' \
         '*-o+[options]:option:_weightfs_options' '1: :_weightfs_first' $own
 }
 

@@ -208,7 +208,7 @@ static bool has_gguf(const struct wf_model *model)
 static bool open_state(const struct wf_file *file, struct wf_error *error)
 {
     const struct wf_model *model = file->model;
-    if (!has_gguf(model))
+    if (model->base || !has_gguf(model))
         return true;
     if (!model_fits(model, error)) {
         wf_file_warn_absent(file, "model.gguf", error);

@@ -11,8 +11,13 @@ static bool render(const struct wf_file *file, struct wf_place *place, struct wf
     } else {
         const struct wf_tensor *tensor = file->model->tensors[place->step - 1];
         wf_buffer_printf(out, "%s\t", tensor->name.shown);
-        wf_escape_line(out, wf_str_of(tensor->source->path));
-        wf_buffer_printf(out, "\t%" PRIu64 "\t%" PRIu64 "\n", tensor->offset, tensor->raw_bytes);
+        if (tensor->source) {
+            wf_escape_line(out, wf_str_of(tensor->source->path));
+            wf_buffer_printf(out, "\t%" PRIu64, tensor->offset);
+        } else {
+            wf_buffer_add_text(out, "-\t-");
+        }
+        wf_buffer_printf(out, "\t%" PRIu64 "\n", tensor->raw_bytes);
     }
     return place->step++ < file->model->tensor_count;
 }
