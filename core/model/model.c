@@ -189,6 +189,7 @@ void wf_model_copy_warnings(struct wf_model *model, const struct wf_model *other
 {
     add_warnings(model, (struct wf_str){other->warnings.data, other->warnings.bytes});
     model->warnings.failed |= other->warnings.failed;
+    model->incomplete |= other->incomplete;
 }
 
 bool wf_model_adopt(struct wf_model *model, struct wf_model *other, struct wf_error *error)
@@ -225,7 +226,9 @@ WF_PRINTF(2, 3) static void format_safely(char text[WF_MESSAGE_BYTES], const cha
     va_end(arguments);
 }
 
-void wf_model_warn(struct wf_model *model, const char *path, const char *format, ...)
+WF_PRINTF(3, 0)
+static void add_warning(struct wf_model *model, const char *path, const char *format,
+                        va_list arguments)
 {
     if (model->warnings.bytes >= MAX_WARNING_BYTES)
         return;
@@ -233,12 +236,26 @@ void wf_model_warn(struct wf_model *model, const char *path, const char *format,
     char line[2 * WF_MESSAGE_BYTES + sizeof ": "];
     format_safely(line, "%s", path);
     char *text = stpcpy(line + strlen(line), ": ");
-    va_list arguments;
-    va_start(arguments, format);
     wf_message_format(text, format, arguments);
-    va_end(arguments);
     stpcpy(text + strlen(text), "\n");
     add_warnings(model, wf_str_of(line));
+}
+
+void wf_model_warn(struct wf_model *model, const char *path, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add_warning(model, path, format, arguments);
+    va_end(arguments);
+}
+
+void wf_model_pass_over(struct wf_model *model, const char *path, const char *format, ...)
+{
+    model->incomplete = true;
+    va_list arguments;
+    va_start(arguments, format);
+    add_warning(model, path, format, arguments);
+    va_end(arguments);
 }
 
 /* Returns where the last run ends that the tensor needs. Tensors are ours until it is finished. */

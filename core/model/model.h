@@ -33,6 +33,7 @@ struct wf_model {
     uint32_t tensor_count;
 
     struct wf_buffer warnings; /* whole lines */
+    bool incomplete;           /* a warning says that tensor data within a file was passed over */
     struct wf_access access;
 
     /* See derived.h. A model with a base borrows its keys and all its files. */
@@ -90,6 +91,13 @@ const struct wf_value *wf_model_value(const struct wf_model *model, const char *
 
 /* Adds the line "PATH: TEXT". Pass names through WF_ESCAPED. Finishing reports lost warnings. */
 void wf_model_warn(struct wf_model *model, const char *path, const char *format, ...)
+    WF_PRINTF(3, 4);
+
+/*
+ * The same, to say that tensor data within that file was passed over. It marks the model as
+ * incomplete, so `weightfs diff` never calls it equal to another. Not for what is left out by rule.
+ */
+void wf_model_pass_over(struct wf_model *model, const char *path, const char *format, ...)
     WF_PRINTF(3, 4);
 
 void wf_model_copy_warnings(struct wf_model *model, const struct wf_model *other);
