@@ -28,6 +28,11 @@ struct wf_format {
     unsigned preference;  /* where a folder has one model in several formats, the highest wins */
     bool is_checkpoint;   /* it may have shards, an index and a Hugging Face config */
     bool needs_extension; /* other things start alike, so in a folder its name must fit too */
+    /*
+     * Such files often lie beside a model, as its export or its data. A folder stands for one only
+     * if no other format has weights there, and only by its last extension.
+     */
+    bool is_fallback;
 };
 
 #endif

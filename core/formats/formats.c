@@ -2,6 +2,8 @@
 
 #include "core/formats/impostor.h"
 
+#include <strings.h>
+
 extern const struct wf_format wf_format_gguf, wf_format_legacy, wf_format_safetensors,
     wf_format_pytorch;
 static const struct wf_format any_zip;
@@ -23,7 +25,8 @@ static bool load_zip(struct wf_model *model, const struct wf_zip *zip, struct wf
 static bool load_any_zip(struct wf_model *model, struct wf_source *source, struct wf_error *error)
 {
     struct wf_zip zip = {.source = source};
-    bool ok = wf_zip_read(&zip, error) && load_zip(model, &zip, error);
+    bool ok = wf_impostor_check_distcp(source->path, error) && wf_zip_read(&zip, error) &&
+              load_zip(model, &zip, error);
     wf_zip_free(&zip);
     return ok;
 }
@@ -40,7 +43,16 @@ const struct wf_format *wf_format_of_extension(struct wf_str word)
 {
     for (const struct wf_format *const *format = formats; *format; format++)
         for (const char *const *extension = (*format)->extensions; *extension; extension++)
-            if (wf_str_is(word, *extension))
+            if (!(*format)->is_fallback && wf_str_is(word, *extension))
+                return *format;
+    return NULL;
+}
+
+const struct wf_format *wf_format_of_fallback_extension(const char *word)
+{
+    for (const struct wf_format *const *format = formats; *format; format++)
+        for (const char *const *extension = (*format)->extensions; *extension; extension++)
+            if ((*format)->is_fallback && strcasecmp(word, *extension) == 0)
                 return *format;
     return NULL;
 }

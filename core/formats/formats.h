@@ -5,8 +5,9 @@
 #include "core/formats/format.h"
 #include "core/io/store.h"
 
-/* The format whose files end in that word, or NULL. */
+/* The format whose files end in that word, or NULL: among the others, and among the fallbacks. */
 const struct wf_format *wf_format_of_extension(struct wf_str word);
+const struct wf_format *wf_format_of_fallback_extension(const char *word);
 
 struct wf_probe {
     const struct wf_format *format; /* NULL if none recognizes the file; all zips share one */

@@ -9,6 +9,11 @@
 #define FAILED "not a model: the download failed; fetch it again"
 #define UNREAD "which weightfs does not read; convert it to safetensors or GGUF"
 #define SAVE_AGAIN "which weightfs does not read; save its state_dict() with torch.save"
+#define DISTRIBUTED                                                                                \
+    "part of a torch.distributed checkpoint, which weightfs does not read; convert its folder "    \
+    "with "                                                                                        \
+    "`python -m torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER model.pt`"
+#define FLAX "a Flax (msgpack) checkpoint, " UNREAD
 #define MAGIC(literal)                                                                             \
     {                                                                                              \
         literal, sizeof(literal) - 1                                                               \
@@ -28,6 +33,7 @@ static const struct {
     {0, MAGIC("Rar!\x1A\x07"), "a RAR archive, not a model; unpack it first"},
     {257, MAGIC("ustar"), "a tar archive, not a model; unpack it with `tar xf`"},
     {0, MAGIC("\x89HDF\r\n"), "an HDF5 (Keras) file, " UNREAD},
+    {13, MAGIC("torch.distributed.checkpoint."), DISTRIBUTED}, /* its .metadata */
     {4, MAGIC("TFL3"), "a TensorFlow Lite model, " UNREAD},
     {0, MAGIC("\x93NUMPY"), "a NumPy array, not a model; read it with `numpy.load`"},
     {0, MAGIC("MZqFpD"), "a llamafile, not a model; take the GGUF out of it with `unzip`"},
@@ -72,6 +78,16 @@ static const struct {
     {".npy", "a NumPy .npz zip archive, not a model; read it with `numpy.load`"},
 };
 
+static const struct {
+    const char *extension;
+    const char *message;
+} names[] = {
+    {".h5", "an HDF5 (Keras) file, " UNREAD},
+    {".keras", "a Keras archive, " UNREAD},
+    {".tflite", "a TensorFlow Lite model, " UNREAD},
+    {".msgpack", FLAX},
+};
+
 static bool has_at(struct wf_str head, size_t offset, struct wf_str magic)
 {
     return head.bytes >= offset + magic.bytes &&
@@ -85,6 +101,15 @@ static bool is_onnx(struct wf_str head)
            head.data[2] != 0 && strchr("\x12\x1A\x22\x28\x32\x3A\x42", head.data[2]);
 }
 
+/* A msgpack map with a short string for a key, and soon an array: extension 1, of three items. */
+static bool is_flax(struct wf_str head)
+{
+    const uint8_t *bytes = (const uint8_t *)head.data;
+    if (head.bytes < 4 || (bytes[0] >> 4 != 0x8 && bytes[0] != 0xDE))
+        return false;
+    return bytes[bytes[0] == 0xDE ? 3 : 1] >> 5 == 0x5 && memmem(bytes, head.bytes, "\x01\x93", 2);
+}
+
 static const char *find_message(struct wf_str head)
 {
     if (head.bytes == 0)
@@ -94,6 +119,8 @@ static const char *find_message(struct wf_str head)
             return binaries[i].message;
     if (is_onnx(head))
         return "apparently an ONNX model, " UNREAD;
+    if (is_flax(head))
+        return FLAX;
 
     struct wf_str text = wf_json_skip_lead(head);
     if (memchr(text.data, '\0', text.bytes))
@@ -142,4 +169,17 @@ void wf_impostor_describe_zip(const struct wf_zip *zip, struct wf_error *error)
                      WF_ESCAPED(zip->first->name));
     else
         wf_error_set(error, "an empty zip archive, not a model");
+}
+
+bool wf_impostor_check_distcp(const char *path, struct wf_error *error)
+{
+    return !wf_str_ends_with(wf_str_of(path), ".distcp") || wf_fail(error, DISTRIBUTED);
+}
+
+bool wf_impostor_check_name(const char *path, struct wf_error *error)
+{
+    for (size_t i = 0; i < WF_COUNT(names); i++)
+        if (wf_str_ends_with(wf_str_of(path), names[i].extension))
+            return wf_fail(error, "%s", names[i].message);
+    return wf_impostor_check_distcp(path, error);
 }

@@ -10,4 +10,11 @@ bool wf_impostor_is_known(struct wf_str head);
 void wf_impostor_describe(struct wf_str head, const char *formats, struct wf_error *error);
 void wf_impostor_describe_zip(const struct wf_zip *zip, struct wf_error *error);
 
+/* Fails likewise for a .distcp file: zips in a row, which would pass for a damaged or a lone one.
+ */
+bool wf_impostor_check_distcp(const char *path, struct wf_error *error);
+
+/* The same for the extension of any format that is not read, in a folder without a model. */
+bool wf_impostor_check_name(const char *path, struct wf_error *error);
+
 #endif

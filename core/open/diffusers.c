@@ -13,7 +13,7 @@ static bool is_component(const struct wf_json *member)
 }
 
 static bool load_component(struct wf_search *search, const char *root, const char *index_path,
-                           struct wf_str name)
+                           struct wf_str name, bool with_fallbacks)
 {
     if (!wf_path_stays_inside(name))
         return wf_fail(search->error, "%s: the entry \"%.400s\" is outside the folder", index_path,
@@ -29,7 +29,7 @@ static bool load_component(struct wf_search *search, const char *root, const cha
     }
 
     struct wf_file_set set;
-    if (!wf_folder_choose(search, folder, &set))
+    if (!wf_folder_choose(search, folder, with_fallbacks, &set))
         return false;
     if (set.count > 0)
         return wf_file_set_load(search, &set, prefix);
@@ -37,6 +37,23 @@ static bool load_component(struct wf_search *search, const char *root, const cha
     if (!wf_search_is_missing(search, config))
         wf_model_warn(search->model, folder, "the weights are missing; is the download complete?");
     return true;
+}
+
+static bool load_components(struct wf_search *search, const char *folder, const char *path,
+                            const struct wf_json *index, bool with_fallbacks)
+{
+    struct wf_map seen = {0};
+    bool ok = true;
+    for (const struct wf_json *member = wf_json_first(index); member && ok;
+         member = wf_json_next(member)) {
+        struct wf_str name = wf_json_name(member);
+        if (is_component(member) && !wf_map_get(&seen, name))
+            ok = wf_map_put(&seen, name, &seen)
+                     ? load_component(search, folder, path, name, with_fallbacks)
+                     : wf_fail_memory(search->error);
+    }
+    wf_map_free(&seen);
+    return ok;
 }
 
 bool wf_diffusers_load(struct wf_search *search, const char *folder)
@@ -47,16 +64,12 @@ bool wf_diffusers_load(struct wf_search *search, const char *folder)
     if (!index || !wf_config_apply(search, index, ""))
         return false;
 
-    struct wf_map seen = {0};
-    bool ok = true;
-    for (const struct wf_json *member = wf_json_first(index); member && ok;
-         member = wf_json_next(member)) {
-        struct wf_str name = wf_json_name(member);
-        if (is_component(member) && !wf_map_get(&seen, name))
-            ok = wf_map_put(&seen, name, &seen) ? load_component(search, folder, path, name)
-                                                : wf_fail_memory(search->error);
+    size_t warned_bytes = model->warnings.bytes;
+    bool ok = load_components(search, folder, path, index, false);
+    if (ok && model->source_count == 0) { /* a pipeline that was exported whole, as to ONNX */
+        model->warnings.bytes = warned_bytes;
+        ok = load_components(search, folder, path, index, true);
     }
-    wf_map_free(&seen);
     if (ok && model->source_count == 0)
         return wf_fail(search->error, "%s: none of the subfolders that it names holds weights",
                        path);

@@ -6,6 +6,7 @@
 
 #include "core/base/map.h"
 #include "core/formats/formats.h"
+#include "core/open/fallback.h"
 #include "core/open/filename.h"
 
 #include <ctype.h>
@@ -94,7 +95,7 @@ static bool probe(struct wf_search *search, const char *path, struct candidate *
         return true;
     if (!wf_format_probe(search->store, path, &found, search->error))
         return wf_error_is_lasting(search->error);
-    if (found.format) {
+    if (found.format && !found.format->is_fallback) {
         candidate->has_weights = true;
         candidate->is_checkpoint = found.format->is_checkpoint;
         candidate->is_mlx = memmem(found.head.data, found.head.bytes, "\"mlx\"", 5) != NULL;
@@ -352,12 +353,30 @@ static bool decide(const struct survey *survey, struct wf_file_set *set)
     return take(search, best, set);
 }
 
-bool wf_folder_choose(struct wf_search *search, const char *folder, struct wf_file_set *set)
+static bool fall_back(const struct survey *survey, struct wf_file_set *set)
+{
+    struct wf_name_list without_weights = {0};
+    for (const struct candidate *each = survey->first; each; each = each->next) {
+        if (each->has_weights)
+            return true;
+        wf_name_list_add(&without_weights, wf_path_name(each->path));
+    }
+    if (!wf_fallback_choose(survey->search, &survey->listing, set))
+        return false;
+    if (set->count > 0 && without_weights.count > 0)
+        wf_model_warn(survey->search->model, survey->listing.folder, "%s is shown, and not %s",
+                      wf_path_name(set->paths[0]), without_weights.text);
+    return true;
+}
+
+bool wf_folder_choose(struct wf_search *search, const char *folder, bool with_fallbacks,
+                      struct wf_file_set *set)
 {
     struct survey survey = {.search = search, .end = &survey.first};
     *set = (struct wf_file_set){0};
     bool ok = wf_search_list(search, folder, &survey.listing) && survey_folder(&survey) &&
-              (!survey.first || decide(&survey, set));
+              (!with_fallbacks || fall_back(&survey, set)) &&
+              (set->count > 0 || !survey.first || decide(&survey, set));
     wf_map_free(&survey.claimed);
     return ok;
 }

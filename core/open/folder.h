@@ -4,7 +4,11 @@
 
 #include "core/open/file_set.h"
 
-/* Leaves `set->count` 0 if the folder holds no weights. Fails if it holds several models. */
-bool wf_folder_choose(struct wf_search *search, const char *folder, struct wf_file_set *set);
+/*
+ * Leaves `set->count` 0 if the folder holds no weights. Fails if it holds several models. Files of
+ * fallback formats (see format.h) count only `with_fallbacks`.
+ */
+bool wf_folder_choose(struct wf_search *search, const char *folder, bool with_fallbacks,
+                      struct wf_file_set *set);
 
 #endif

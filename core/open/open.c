@@ -29,6 +29,8 @@ static bool refuse_folder(struct wf_search *search, const char *folder)
             return false;
         if (wf_search_is_folder(search, path))
             wf_name_list_add(&subfolders, listing.names[i]);
+        else if (!wf_impostor_check_name(path, search->error))
+            return wf_fail_in(search->error, "%s", path);
     }
     return wf_fail(search->error, "%s: no model file is in this folder%s%s", folder,
                    subfolders.count > 0 ? "; its subfolders are " : "", subfolders.text);
@@ -48,7 +50,7 @@ static bool load_folder(struct wf_search *search, const char *path)
     }
 
     struct wf_file_set set;
-    if (!wf_folder_choose(search, folder, &set))
+    if (!wf_folder_choose(search, folder, true, &set))
         return false;
     return set.count > 0 ? load_set(search, &set, path) : refuse_folder(search, folder);
 }
