@@ -16,10 +16,12 @@ check: test
 test:
 	@$(DEPENDENCIES) build run test
 	@$(MAKE) $(JOBS) --silent test-programs $(TOOLS)/venv/ready
-	WEIGHTFS=$(PROGRAM) $(PYTHON) -m pytest -q tests/unit tests/mount $(PYTEST_FLAGS)
+	WEIGHTFS=$(PROGRAM) $(PYTHON) -m pytest -q tests/unit tests/mount -m '$(PYTEST_MARKS)' \
+		$(PYTEST_FLAGS)
 
 test-sanitized:
-	@$(MAKE) test BUILD=$(BUILD)/sanitized SANITIZE='$(SANITIZERS)' CFLAGS='-O1 -g'
+	@$(MAKE) test BUILD=$(BUILD)/sanitized SANITIZE='$(SANITIZERS)' CFLAGS='-O1 -g' \
+		PYTEST_MARKS='not unsanitized'
 
 test-libfuse-3.18: $(TOOLS)/fuse318/ready
 	@PKG_CONFIG_PATH=$(FUSE318)/lib/pkgconfig $(MAKE) test BUILD=$(BUILD)/libfuse-3.18 \
