@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from support.host import can_make_host, private_host
 from support.program import mounted
 
 
@@ -44,3 +45,16 @@ def serve(fuse, tmp_path_factory):
 def mount(serve):
     """mount(model, options) returns the root of the mounted tree."""
     return lambda model, options="": serve(model, options).root
+
+
+@pytest.fixture(scope="module")
+def installed(fuse):
+    if not can_make_host():
+        skip_outside_ci("making namespaces and acting as other users needs root")
+    with private_host() as host:
+        yield host
+
+
+@pytest.fixture
+def host(installed):
+    return installed.workplace()

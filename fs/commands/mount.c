@@ -1,18 +1,25 @@
 /* `weightfs mount`: open the model, mount, leave the terminal, serve, and unmount. */
 #include "fs/command.h"
 #include "fs/log.h"
+#include "fs/mount/background.h"
+#include "fs/mount/descriptors.h"
 #include "fs/mount/direct_mmap.h"
 #include "fs/mount/guard.h"
 #include "fs/mount/mount_options.h"
 #include "fs/mount/mountpoint.h"
 #include "fs/mount/operations.h"
+#include "fs/mount/unmount.h"
 #include "fs/mount/workers.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #define WITHOUT_FUSE "`weightfs ls` and `weightfs cat` work without it"
+
+/* It lasts as long as the process, since libfuse frees all of one only by unmounting its path. */
+static struct fuse_session *session;
 
 WF_PRINTF(2, 0)
 static void log_for_libfuse(enum fuse_log_level level, const char *format, va_list arguments)
@@ -35,17 +42,14 @@ static bool check_device(struct wf_error *error)
 static bool prepare_mountpoint(const struct wf_options *options, struct wf_mountpoint *mountpoint,
                                struct wf_error *error)
 {
-    bool ok = options->operand_count > 1
-                  ? wf_mountpoint_use(mountpoint, options->operands[1], error)
-                  : wf_mountpoint_make(mountpoint, options->operands[0], error);
-    return ok && (!wf_mount_options_auto_unmount(options) || wf_guard_start(mountpoint, error));
+    return options->operand_count > 1 ? wf_mountpoint_use(mountpoint, options->operands[1], error)
+                                      : wf_mountpoint_make(mountpoint, options->operands[0], error);
 }
 
-static struct fuse_session *new_session(const struct wf_options *options, struct wf_daemon *daemon,
-                                        struct wf_error *error)
+static bool new_session(const struct wf_options *options, struct wf_daemon *daemon,
+                        struct wf_error *error)
 {
     struct fuse_args arguments = FUSE_ARGS_INIT(0, NULL);
-    struct fuse_session *session = NULL;
     if (wf_mount_options_build(options, options->operands[0], &arguments, error)) {
         fuse_set_log_func(log_for_libfuse);
         session = fuse_session_new(&arguments, &wf_operations, sizeof wf_operations, daemon);
@@ -53,7 +57,7 @@ static struct fuse_session *new_session(const struct wf_options *options, struct
             wf_error_set(error, "cannot start a FUSE session");
     }
     fuse_opt_free_args(&arguments);
-    return session;
+    return session != NULL;
 }
 
 static bool announce(const struct wf_mountpoint *mountpoint, struct wf_error *error)
@@ -63,27 +67,46 @@ static bool announce(const struct wf_mountpoint *mountpoint, struct wf_error *er
     return true;
 }
 
-static bool detach(const struct wf_options *options, struct wf_error *error)
+static bool serve(const struct wf_options *options, struct wf_daemon *daemon,
+                  struct wf_mountpoint *mountpoint, struct wf_error *error)
 {
     bool foreground = options->flags & WF_FLAG_FOREGROUND;
-    if (fuse_daemonize(foreground) != 0)
-        return wf_fail(error, "cannot become a daemon");
-    if (!foreground)
-        wf_log_to_syslog();
-    return true;
+    wf_direct_mmap_attach(session);
+    if (!wf_unmount_prepare(mountpoint, error))
+        return false;
+    wf_guard_entrust(mountpoint);
+    if (!wf_workers_greet(session, error) || !announce(mountpoint, error))
+        return false;
+    if (chdir("/") != 0)
+        return wf_fail_errno(error, errno, "cannot leave the current folder");
+    return (foreground || wf_background_begin(error)) &&
+           wf_workers_start(session, daemon, options->threads, error) &&
+           (foreground || wf_background_finish(error)) && wf_workers_wait(error);
 }
 
-static bool serve(const struct wf_options *options, struct fuse_session *session,
-                  struct wf_daemon *daemon, const struct wf_mountpoint *mountpoint,
-                  struct wf_error *error)
+static bool mount_session(const struct wf_options *options, const struct wf_mountpoint *mountpoint,
+                          struct wf_error *error)
 {
-    if (fuse_session_mount(session, mountpoint->path) != 0)
-        return wf_fail(error, "%s: cannot mount here", mountpoint->path);
-    wf_direct_mmap_attach(session);
-    bool ok = wf_workers_greet(session, error) && announce(mountpoint, error) &&
-              detach(options, error) && wf_workers_run(session, daemon, options->threads, error);
-    fuse_session_unmount(session);
-    return ok;
+    if (!(options->flags & WF_FLAG_FOREGROUND))
+        wf_descriptors_close_inherited();
+    return (!wf_mount_options_auto_unmount(options) || wf_guard_start(mountpoint, error)) &&
+           (fuse_session_mount(session, mountpoint->path) == 0 ||
+            wf_fail(error, "%s: cannot mount here", mountpoint->path));
+}
+
+static void unmount_session(struct wf_mountpoint *mountpoint)
+{
+    /* Once the kernel has ended the session, our device number may be another mount's. */
+    struct pollfd device = {.fd = fuse_session_fd(session)};
+    bool has_ended = poll(&device, 1, 0) == 1;
+    enum wf_standing standing = has_ended ? WF_MOUNT_GONE : wf_unmount_find(mountpoint);
+    close(device.fd);
+    if (standing == WF_MOUNT_FREE)
+        wf_unmount(mountpoint);
+    else if (standing == WF_MOUNT_COVERED)
+        wf_log("%s: another mount covers this one, so it is left behind; clear it afterwards with "
+               "fusermount3 -u",
+               mountpoint->path);
 }
 
 static volatile sig_atomic_t exit_status;
@@ -112,21 +135,23 @@ int wf_command_mount(const struct wf_options *options)
     struct wf_daemon daemon = {opened.model, &opened.decoder, opened.tree,
                                .page_cache = options->page_cache};
     struct wf_mountpoint mountpoint = {0};
-    struct fuse_session *session = NULL;
     struct wf_error error;
+    daemon.max_read = wf_mount_options_max_read(options);
 
     wf_workers_hold_signals();
-    if (check_device(&error) && prepare_mountpoint(options, &mountpoint, &error))
-        session = new_session(options, &daemon, &error);
-    bool ok =
-        (session && serve(options, session, &daemon, &mountpoint, &error)) || wf_log_error(&error);
+    bool is_mounted = check_device(&error) && prepare_mountpoint(options, &mountpoint, &error) &&
+                      new_session(options, &daemon, &error) &&
+                      mount_session(options, &mountpoint, &error);
+    bool ok = (is_mounted && serve(options, &daemon, &mountpoint, &error)) || wf_log_error(&error);
+    if (is_mounted) {
+        wf_workers_stop();
+        unmount_session(&mountpoint);
+    }
     wf_mountpoint_release(&mountpoint);
 
     int status = ok ? WF_EXIT_OK : WF_EXIT_FAILURE;
     bound_tidying(status);
     wf_workers_join();
-    if (session)
-        fuse_session_destroy(session);
     wf_opened_close(&opened);
     alarm(0);
     return status;

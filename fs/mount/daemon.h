@@ -10,7 +10,8 @@ struct wf_daemon {
     const struct wf_model *model;
     const struct wf_decoder *decoder;
     struct wf_tree *tree;
-    bool page_cache; /* every file goes through it: by choice, or so that mmap works */
+    bool page_cache;   /* every file goes through it: by choice, or so that mmap works */
+    unsigned max_read; /* of -o max_read, or 0 */
     bool skips_opendir;
     atomic_bool change_logged;
 };

@@ -12,4 +12,7 @@
 /* Call it before /dev/fuse is opened: a mount is dead only once no process holds the device. */
 bool wf_guard_start(const struct wf_mountpoint *mountpoint, struct wf_error *error);
 
+/* Tells it which mount is ours, after wf_unmount_prepare. Does nothing if there is no guard. */
+void wf_guard_entrust(const struct wf_mountpoint *mountpoint);
+
 #endif

@@ -8,13 +8,14 @@
 #include <sys/stat.h>
 
 #define AUTO_UNMOUNT "auto_unmount"
+#define MAX_READ "max_read="
 
 /* What fstab lines carry for mount(8) and systemd, and what means nothing on a read-only tree. */
 static const char *const dropped_patterns[] = {
-    "defaults", "auto",    "noauto",    "user",    "user=*", "users",   "nouser",
-    "owner",    "noowner", "group",     "nogroup", "nofail", "_netdev", "comment=*",
-    "[xX]-*",   "*atime",  "*lazytime", "rw",      "suid",   "dev",     "*iversion",
-    "mand",     "nomand",  "silent",    "loud",
+    "defaults", "auto",    "noauto",    "user",    "user=*",     "users",   "nouser",
+    "owner",    "noowner", "group",     "nogroup", "nofail",     "_netdev", "comment=*",
+    "[xX]-*",   "*atime",  "*lazytime", "rw",      "suid",       "dev",     "*iversion",
+    "mand",     "nomand",  "silent",    "loud",    "*symfollow",
 };
 
 static bool is_dropped(const char *option)
@@ -81,6 +82,15 @@ bool wf_mount_options_auto_unmount(const struct wf_options *options)
         if (strcmp(option, AUTO_UNMOUNT) == 0)
             return true;
     return false;
+}
+
+unsigned wf_mount_options_max_read(const struct wf_options *options)
+{
+    unsigned bytes = 0;
+    for (const char *option = NULL; (option = next_option(options, option));)
+        if (wf_str_starts_with(wf_str_of(option), MAX_READ))
+            bytes = (unsigned)strtoul(option + strlen(MAX_READ), NULL, 10);
+    return bytes;
 }
 
 /* What mount and df show: an absolute path. A link keeps its name, as its target may be a hash. */

@@ -12,6 +12,9 @@ bool wf_mount_options_check(const struct wf_options *options, struct wf_error *e
 /* Whether the mount needs fs/mount/guard.h. */
 bool wf_mount_options_auto_unmount(const struct wf_options *options);
 
+/* 0 if it is not given. */
+unsigned wf_mount_options_max_read(const struct wf_options *options);
+
 /* Makes the arguments of fuse_session_new. The caller frees them, whatever the result. */
 bool wf_mount_options_build(const struct wf_options *options, const char *model_path,
                             struct fuse_args *arguments, struct wf_error *error);

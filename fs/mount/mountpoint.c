@@ -7,7 +7,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+
 #include <sys/statfs.h>
 #include <unistd.h>
 
@@ -55,14 +55,13 @@ bool wf_mountpoint_use(struct wf_mountpoint *mountpoint, const char *path, struc
     if (!check_not_dead(path, error))
         return false;
 
-    struct stat status;
-    if (!realpath(path, mountpoint->path) || stat(mountpoint->path, &status) != 0) {
+    if (!realpath(path, mountpoint->path) || stat(mountpoint->path, &mountpoint->folder) != 0) {
         if (errno == ENOENT)
             return wf_fail(error, "%s: the mount point does not exist; make it, or leave it out",
                            path);
         return wf_fail_errno(error, errno, "%s: cannot be a mount point", path);
     }
-    return S_ISDIR(status.st_mode) ||
+    return S_ISDIR(mountpoint->folder.st_mode) ||
            wf_fail(error, "%s: the mount point is not a directory", path);
 }
 
@@ -99,6 +98,8 @@ bool wf_mountpoint_make(struct wf_mountpoint *mountpoint, const char *model_path
 
 void wf_mountpoint_release(const struct wf_mountpoint *mountpoint)
 {
-    if (mountpoint->made_name[0])
+    struct stat now;
+    if (mountpoint->made_name[0] && lstat(mountpoint->path, &now) == 0 &&
+        now.st_dev == mountpoint->folder.st_dev && now.st_ino == mountpoint->folder.st_ino)
         rmdir(mountpoint->path);
 }

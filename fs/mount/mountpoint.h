@@ -5,10 +5,13 @@
 #include "core/base/error.h"
 
 #include <limits.h>
+#include <sys/stat.h>
 
 struct wf_mountpoint {
     char path[PATH_MAX];          /* absolute, since a daemon leaves its folder */
     char made_name[NAME_MAX + 1]; /* empty if the user gave the folder */
+    struct stat folder;           /* as it was before the mount */
+    dev_t device;                 /* of the mount: see unmount.h */
 };
 
 bool wf_mountpoint_use(struct wf_mountpoint *mountpoint, const char *path, struct wf_error *error);
@@ -20,7 +23,7 @@ bool wf_mountpoint_make(struct wf_mountpoint *mountpoint, const char *model_path
 /* Whether a mount is there whose daemon has gone. */
 bool wf_mountpoint_is_dead(const char *path);
 
-/* Removes a folder that was made. Takes a zeroed mountpoint. */
+/* Removes a folder that was made, if that is still at the path. Takes a zeroed mountpoint. */
 void wf_mountpoint_release(const struct wf_mountpoint *mountpoint);
 
 #endif

@@ -48,21 +48,23 @@ static struct stat identify(const struct wf_daemon *daemon, struct wf_node node)
     };
 }
 
+static void complete(struct fuse_entry_param *entry, uint64_t bytes)
+{
+    entry->ino = entry->attr.st_ino;
+    entry->attr_timeout = entry->entry_timeout = FOREVER;
+    entry->attr.st_size = (off_t)bytes;
+    /* With fewer blocks, `tar --sparse` would take the file for a hole. */
+    entry->attr.st_blocks = (blkcnt_t)wf_divide_up(bytes, 512);
+}
+
 static bool describe(const struct wf_daemon *daemon, struct wf_node node,
                      struct fuse_entry_param *entry, struct wf_error *error)
 {
     uint64_t bytes;
     if (!wf_tree_size(daemon->tree, node, &bytes, error))
         return false;
-    *entry = (struct fuse_entry_param){
-        .attr = identify(daemon, node),
-        .attr_timeout = FOREVER,
-        .entry_timeout = FOREVER,
-    };
-    entry->ino = entry->attr.st_ino;
-    entry->attr.st_size = (off_t)bytes;
-    /* With fewer blocks, `tar --sparse` would take the file for a hole. */
-    entry->attr.st_blocks = (blkcnt_t)wf_divide_up(bytes, 512);
+    *entry = (struct fuse_entry_param){.attr = identify(daemon, node)};
+    complete(entry, bytes);
     return true;
 }
 
@@ -78,6 +80,13 @@ static void on_init(void *context, struct fuse_conn_info *connection)
 
     /* libfuse derives the size of reads from this too. */
     connection->max_write = wf_reply_largest_bytes();
+
+    /* libfuse insists that we repeat it. */
+    connection->max_read = daemon->max_read;
+#ifdef FUSE_CAP_OVER_IO_URING
+    /* Its threads would start here, and be lost when the daemon forks. */
+    fuse_unset_feature_flag(connection, FUSE_CAP_OVER_IO_URING);
+#endif
 
     /* Attributes come with every listing, and are never stale. */
     connection->want &= ~(unsigned)(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA);
@@ -149,15 +158,16 @@ static size_t add_entry(fuse_req_t request, const struct wf_entry *entry, uint64
                         bool with_attributes, char *out, size_t room)
 {
     const struct wf_daemon *daemon = daemon_of(request);
-    /* If its size cannot be had, `ino` stays 0: the kernel then lists the name and keeps no
-     * attributes. */
     struct fuse_entry_param described = {.attr = identify(daemon, entry->node)};
     if (!with_attributes)
         return fuse_add_direntry(request, out, room, entry->name, &described.attr,
                                  (off_t)next_offset);
 
-    struct wf_error left_for_lookup;
-    (void)describe(daemon, entry->node, &described, &left_for_lookup);
+    /* Otherwise `ino` stays 0: the kernel lists the name, and asks again for anyone who wants more.
+     */
+    uint64_t bytes;
+    if (wf_tree_size_if_cheap(daemon->tree, entry->node, &bytes))
+        complete(&described, bytes);
     return fuse_add_direntry_plus(request, out, room, entry->name, &described, (off_t)next_offset);
 }
 

@@ -17,22 +17,15 @@ static bool bypasses_page_cache(const struct wf_daemon *daemon, struct wf_node n
     return cost != WF_COST_BULK || bytes > LEAST_DIRECT_BYTES;
 }
 
-/* Pages need the whole range: the kernel would take a reply that ends early for the file's end. */
 static bool fetch(const struct wf_job *job, struct iovec *reply, struct wf_error *error)
 {
-    char *room = wf_reply_room(job->offset, job->bytes);
-    if (!room)
+    struct wf_read read = {job->offset, job->bytes, wf_reply_room(job->offset, job->bytes),
+                           &job->decoder};
+    if (!read.out)
         return wf_fail_memory(error);
-    size_t done = 0;
-    struct wf_read read;
-    do {
-        read = (struct wf_read){job->offset + done, job->bytes - done, room + done, &job->decoder};
-        if (!wf_tree_read(job->daemon->tree, job->node, &read, error))
-            return false;
-        done += read.bytes;
-    } while (job->awaits_pass && job->fills_pages && read.bytes > 0 && done < job->bytes);
-    *reply = (struct iovec){room, done};
-    return true;
+    bool ok = wf_tree_read(job->daemon->tree, job->node, &read, error);
+    *reply = (struct iovec){read.out, read.bytes};
+    return ok;
 }
 
 static void run_open(struct wf_job *job)

@@ -3,8 +3,10 @@
 #include "fs/mount/jobs.h"
 #include "fs/mount/reply.h"
 
+#include <fcntl.h>
 #include <linux/fuse.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -23,6 +25,9 @@ static struct {
     struct fuse_session *session;
     pthread_t *threads;
     unsigned count;
+    bool has_jobs;
+    sem_t ready;
+    sem_t go;
     atomic_bool stopping;
     atomic_uint running;
     atomic_int failure; /* an errno */
@@ -91,10 +96,24 @@ bool wf_workers_greet(struct fuse_session *session, struct wf_error *error)
     return true;
 }
 
+/* libfuse allocates its buffer in the first read, which here returns at once. */
+static void prepare(struct fuse_buf *buffer)
+{
+    sigset_t nudge;
+    sigemptyset(&nudge);
+    sigaddset(&nudge, NUDGE_SIGNAL);
+    pthread_sigmask(SIG_UNBLOCK, &nudge, NULL);
+    if (!wf_reply_room(0, 0) || serve_one(workers.session, buffer) == -ENOMEM)
+        workers.failure = ENOMEM;
+    sem_post(&workers.ready);
+    while (sem_wait(&workers.go) != 0)
+        continue;
+}
+
 static void *work(void *argument)
 {
-
     struct fuse_buf buffer = {0};
+    prepare(&buffer);
     for (wf_jobs_rest_if_spare(); !workers.stopping; wf_jobs_rest_if_spare()) {
         int result = serve_one(workers.session, &buffer);
         if (result > 0 || result == -EINTR || result == -EAGAIN || result == -ENOMEM)
@@ -110,31 +129,32 @@ static void *work(void *argument)
     return argument;
 }
 
-static void dismiss(void)
+static bool start_threads(unsigned count, struct wf_error *error)
 {
-    workers.stopping = true;
-    wf_jobs_stop();
-    /* A nudge is lost if it comes just before the read, so repeat it. */
-    while (workers.running > wf_jobs_busy_workers()) {
-        for (unsigned i = 0; i < workers.count; i++)
-            pthread_kill(workers.threads[i], NUDGE_SIGNAL);
-        wf_pause();
-    }
-}
-
-static bool start(unsigned count, struct wf_error *error)
-{
-    for (; workers.count < count; workers.count++) {
-        int code = pthread_create(&workers.threads[workers.count], NULL, work, NULL);
-        if (code != 0)
-            return wf_fail_errno(error, code, "cannot start a thread");
+    int device = fuse_session_fd(workers.session);
+    int flags = fcntl(device, F_GETFL);
+    sem_init(&workers.ready, 0, 0);
+    sem_init(&workers.go, 0, 0);
+    fcntl(device, F_SETFL, flags | O_NONBLOCK);
+    while (workers.count < count &&
+           wf_thread_start(&workers.threads[workers.count], work, NULL, error)) {
+        workers.count++;
         workers.running++;
     }
-    return true;
+    for (unsigned i = 0; i < workers.count; i++)
+        while (sem_wait(&workers.ready) != 0)
+            continue;
+    fcntl(device, F_SETFL, flags);
+
+    bool ok = workers.count == count && (workers.failure == 0 || wf_fail_memory(error));
+    workers.stopping = !ok;
+    for (unsigned i = 0; i < workers.count; i++)
+        sem_post(&workers.go);
+    return ok;
 }
 
-bool wf_workers_run(struct fuse_session *session, struct wf_daemon *daemon, unsigned threads,
-                    struct wf_error *error)
+bool wf_workers_start(struct fuse_session *session, const struct wf_daemon *daemon,
+                      unsigned threads, struct wf_error *error)
 {
     if (threads == 0)
         threads = (unsigned)wf_min(wf_max(daemon->decoder->threads, LEAST_DEFAULT_WORKERS),
@@ -143,18 +163,30 @@ bool wf_workers_run(struct fuse_session *session, struct wf_daemon *daemon, unsi
     workers.threads = calloc(threads + 1, sizeof *workers.threads);
     if (!workers.threads)
         return wf_fail_memory(error);
-    if (!wf_jobs_start(threads, error))
-        return false;
-
     wf_reply_start(session);
-    bool ok = start(threads + 1, error);
+    workers.has_jobs = wf_jobs_start(threads, error);
+    return workers.has_jobs && start_threads(threads + 1, error);
+}
+
+bool wf_workers_wait(struct wf_error *error)
+{
     sigset_t signals = stop_signals();
-    if (ok)
-        sigwait(&signals, &(int){0});
-    dismiss();
+    sigwait(&signals, &(int){0});
+    return workers.failure == 0 || wf_fail_errno(error, workers.failure, "cannot read /dev/fuse");
+}
+
+void wf_workers_stop(void)
+{
+    workers.stopping = true;
+    if (workers.has_jobs)
+        wf_jobs_stop();
+    /* A nudge is lost if it comes just before the read, so repeat it. */
+    while (workers.running > wf_jobs_busy_workers()) {
+        for (unsigned i = 0; i < workers.count; i++)
+            pthread_kill(workers.threads[i], NUDGE_SIGNAL);
+        wf_pause();
+    }
     wf_reply_stop();
-    return ok &&
-           (workers.failure == 0 || wf_fail_errno(error, workers.failure, "cannot read /dev/fuse"));
 }
 
 void wf_workers_join(void)

@@ -10,7 +10,7 @@ enum wf_cost {
     WF_COST_TEXT, /* made from the header, so it never waits for a disk */
     WF_COST_BULK, /* made from tensor data, at the cost of the range */
     WF_COST_PASS, /* needs a pass over a whole tensor first */
-    WF_COST_ROWS, /* needs a pass for each row, so a read may end early, after a whole row */
+    WF_COST_ROWS, /* needs a pass for each row that is read */
 };
 
 /* What all the files of a tree have in common. */
@@ -26,6 +26,7 @@ struct wf_file {
     void *state;      /* that of its kind, or NULL */
     unsigned variant; /* the same */
     uint32_t item;    /* which key or tensor it is about; else 0 */
+    bool is_listed;   /* its size is wanted only if it is cheap; else fail with EAGAIN */
 };
 
 static inline const struct wf_tensor *wf_file_tensor(const struct wf_file *file)

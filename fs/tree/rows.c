@@ -44,7 +44,10 @@ static void work_ahead(const struct wf_file *file, struct wf_read range)
     for (unsigned row = 0; row < WF_MOST_ROWS_AHEAD && range.bytes > 0; row++) {
         uint32_t item;
         wf_sections_take(&rows->sections, &range, &item);
-        if (!wf_results_prepare(&rows->results, item)) {
+        if (wf_results_prepare(&rows->results, item)) {
+            if (row == 0) /* so that a table that is ready costs one look for each row */
+                return;
+        } else {
             unfinished++;
             bytes += file->model->tensors[item]->raw_bytes;
         }
@@ -70,17 +73,12 @@ bool wf_rows_read(const struct wf_file *file, struct wf_read *read, struct wf_er
     struct wf_rows *rows = file->state;
     struct wf_read rest = *read;
     wf_read_take_from(&rest, rows->table->header, strlen(rows->table->header));
-    work_ahead(file, rest);
-
     while (rest.bytes > 0) {
         uint32_t item;
+        work_ahead(file, rest);
         struct wf_read row = wf_sections_take(&rows->sections, &rest, &item);
-        size_t done = (size_t)(row.out - read->out);
-        bool due = done == 0 || wf_results_prepare(&rows->results, item);
-        if (!due || !read_row(file, item, &row, error)) {
-            read->bytes = done; /* the next read meets a failure again, and reports it */
-            return done > 0;
-        }
+        if (!read_row(file, item, &row, error))
+            return false;
     }
     return true;
 }

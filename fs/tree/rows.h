@@ -1,6 +1,6 @@
 /*
- * Tables with a row for each tensor, where a row takes a pass but its length does not. A read waits
- * for its first row only, while passes for the rows after it run a bounded way ahead.
+ * Tables with a row for each tensor, where a row takes a pass but its length does not. While a read
+ * waits for one of its rows, passes for those after it run a bounded way ahead.
  */
 #ifndef WF_ROWS_H
 #define WF_ROWS_H

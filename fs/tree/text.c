@@ -11,6 +11,9 @@
 /* A piece this long, such as a whole tokenizer in one string, is kept and not rendered again. */
 #define KEPT_PIECE_BYTES (256 * WF_KIB)
 
+/* A listing gives up on the size of a text that is longer than this. */
+#define LISTED_BYTES WF_KIB
+
 struct bookmark {
     uint64_t offset;
     struct wf_place place;
@@ -115,13 +118,14 @@ static bool remember(struct wf_texts *texts, struct text *measured)
 }
 
 /* Renders the whole text, for its size and bookmarks. */
-static bool measure(const struct wf_file *file, struct text *text)
+static bool measure(const struct wf_file *file, struct text *text, struct wf_error *error)
 {
     struct wf_buffer piece = {0};
     struct wf_place place = {0};
     uint64_t next_bookmark = BOOKMARK_SPACING;
 
-    for (bool more = true; more && !piece.failed;) {
+    bool more = true;
+    while (more && !piece.failed && !(file->is_listed && text->bytes > LISTED_BYTES)) {
         struct bookmark here = {.offset = text->bytes, .place = place};
         piece.bytes = 0;
         more = text->key.render(file, &place, &piece);
@@ -142,7 +146,9 @@ static bool measure(const struct wf_file *file, struct text *text)
     }
     bool ok = !piece.failed && !text->bookmarks.failed;
     wf_buffer_free(&piece);
-    return ok;
+    if (!ok)
+        return wf_fail_memory(error);
+    return !more || wf_fail_errno(error, EAGAIN, "the size is not known yet");
 }
 
 bool wf_text_size(const struct wf_file *file, wf_render *render, uint64_t *bytes,
@@ -154,11 +160,12 @@ bool wf_text_size(const struct wf_file *file, wf_render *render, uint64_t *bytes
         *bytes = known->bytes;
         return true;
     }
-    bool ok = measure(file, &text) &&
-              (text.bytes < BOOKMARK_SPACING || remember(file->common->texts, &text));
+    bool ok = measure(file, &text, error) &&
+              (text.bytes < BOOKMARK_SPACING || remember(file->common->texts, &text) ||
+               wf_fail_memory(error));
     free_bookmarks(&text);
     *bytes = text.bytes;
-    return ok || wf_fail_memory(error);
+    return ok;
 }
 
 bool wf_header_size(const struct wf_file *file, wf_render *render, _Atomic uint64_t *known,

@@ -45,7 +45,7 @@ static unsigned kind_number(const struct wf_tree *tree, const struct wf_kind *ki
 static struct wf_file file_of(const struct wf_tree *tree, struct wf_node node)
 {
     void *state = node.kind->state ? tree->kinds[kind_number(tree, node.kind)].state : NULL;
-    return (struct wf_file){tree->model, tree->common, state, node.kind->variant, node.item};
+    return (struct wf_file){tree->model, tree->common, state, node.kind->variant, node.item, false};
 }
 
 static bool open_state(struct wf_tree *tree, struct numbered_kind *entry, struct wf_error *error)
@@ -252,14 +252,28 @@ uint64_t wf_tree_count_subdirectories(const struct wf_tree *tree, struct wf_node
     return count;
 }
 
+static bool find_size(const struct wf_kind *kind, const struct wf_file *file, uint64_t *bytes,
+                      struct wf_error *error)
+{
+    *bytes = 0;
+    if (kind->render)
+        return wf_text_size(file, kind->render, bytes, error);
+    return kind->children || kind->size(file, bytes, error);
+}
+
 bool wf_tree_size(struct wf_tree *tree, struct wf_node node, uint64_t *bytes,
                   struct wf_error *error)
 {
     struct wf_file file = file_of(tree, node);
-    *bytes = 0;
-    if (node.kind->render)
-        return wf_text_size(&file, node.kind->render, bytes, error);
-    return wf_node_is_directory(node) || node.kind->size(&file, bytes, error);
+    return find_size(node.kind, &file, bytes, error);
+}
+
+bool wf_tree_size_if_cheap(struct wf_tree *tree, struct wf_node node, uint64_t *bytes)
+{
+    struct wf_error ignored;
+    struct wf_file file = file_of(tree, node);
+    file.is_listed = true;
+    return find_size(node.kind, &file, bytes, &ignored);
 }
 
 /* So that a change to any file soon fails the whole model. It never waits for a disk. */

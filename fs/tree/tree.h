@@ -59,6 +59,9 @@ uint64_t wf_tree_count_subdirectories(const struct wf_tree *tree, struct wf_node
 bool wf_tree_size(struct wf_tree *tree, struct wf_node node, uint64_t *bytes,
                   struct wf_error *error);
 
+/* For a listing: false if a long text would have to be rendered first. */
+bool wf_tree_size_if_cheap(struct wf_tree *tree, struct wf_node node, uint64_t *bytes);
+
 /*
  * For `open`: fails if the file is known to be unreadable, or the model has changed. Like the two
  * calls below, it never waits for a disk if the file is WF_COST_TEXT.
@@ -69,10 +72,7 @@ bool wf_tree_check(struct wf_tree *tree, struct wf_node file, const struct wf_de
 /* For handing out bytes that were read earlier: fails if the data behind them has changed. */
 bool wf_tree_check_unchanged(struct wf_tree *tree, struct wf_node file, struct wf_error *error);
 
-/*
- * Waits for whatever the range needs. Lowers `read->bytes` at the end of the file, and may for
- * WF_COST_ROWS, though never to 0 before the end.
- */
+/* Waits for whatever the range needs. Lowers `read->bytes` only at the end of the file. */
 bool wf_tree_read(struct wf_tree *tree, struct wf_node file, struct wf_read *read,
                   struct wf_error *error);
 

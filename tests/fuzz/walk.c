@@ -29,18 +29,14 @@ static char *read_range(struct walk *walk, struct wf_node file, uint64_t offset,
 {
     char *out = malloc(bytes);
     REQUIRE(out);
-    for (size_t done = 0; done < bytes;) {
-        struct wf_error error;
-        struct wf_read read = {offset + done, bytes - done, out + done, walk->decoder};
-        if (!wf_tree_read(walk->tree, file, &read, &error)) {
-            require_clean_error(&error);
-            free(out);
-            return NULL;
-        }
-        REQUIRE(read.bytes > 0);
-        REQUIRE(read.bytes == bytes - done || wf_node_cost(file) == WF_COST_ROWS);
-        done += read.bytes;
+    struct wf_error error;
+    struct wf_read read = {offset, bytes, out, walk->decoder};
+    if (!wf_tree_read(walk->tree, file, &read, &error)) {
+        require_clean_error(&error);
+        free(out);
+        return NULL;
     }
+    REQUIRE(read.bytes == bytes);
     return out;
 }
 

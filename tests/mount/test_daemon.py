@@ -74,3 +74,39 @@ def test_a_bad_model_mounts_nothing(content, tmp_path, root):
     (line,) = run(tmp_path / "bad", root, status=1).stderr.decode().splitlines()
     assert str(tmp_path / "bad") in line
     assert not is_mounted(root)
+
+
+def test_a_daemon_keeps_no_descriptor_of_its_caller(model, root, tmp_path):
+    lock = tmp_path / "lock"
+    command = ["flock", lock, PROGRAM, "-o", "auto_unmount", model, root]
+    subprocess.run(command, check=True, timeout=DEADLINE_SECONDS)
+    assert read_f32(root / "tensors/w").tolist() == [1, 2, 3]
+    subprocess.run(["flock", "--nonblock", lock, "true"], check=True)
+
+
+@pytest.mark.unsanitized
+def test_status_0_means_that_the_tree_answers(model, root):
+    statuses = set()
+    for mebibytes in (*range(8, 26), 512):
+        command = ["prlimit", f"--as={mebibytes << 20}", PROGRAM, "-o", "threads=2", model, root]
+        result = subprocess.run(command, capture_output=True, timeout=DEADLINE_SECONDS, check=False)
+        statuses.add(result.returncode)
+        assert is_mounted(root) == (result.returncode == 0), result.stderr
+        if result.returncode == 0:
+            assert (root / "tensors/w/shape").read_text() == "3\n"
+            unmount(root)
+        else:
+            assert result.stderr
+    assert statuses >= {0, 1}
+
+
+@pytest.mark.parametrize("options", ["max_read=131072", "max_read=4096", "nosymfollow"])
+def test_options_of_the_kernel(mount, tmp_path, options):
+    tensor = ramp("w", 300_000)
+    root = mount(write_gguf(tmp_path / "m.gguf", {}, [tensor]), options)
+    assert (root / "tensors/w/f32").read_bytes() == bytes(tensor.data)
+
+
+def test_io_uring_is_declined(model, mount):
+    """Only libfuse 3.18 and later know the option."""
+    assert read_f32(mount(model, "sloppy,io_uring") / "tensors/w").tolist() == [1, 2, 3]

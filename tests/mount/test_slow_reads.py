@@ -24,11 +24,12 @@ PYTHON_READER = [sys.executable, "-c", "import sys; open(sys.argv[1], 'rb').read
 
 @pytest.fixture
 def model_with(tmp_path):
-    """A small tensor `a`, and a tensor `z` that is a hole of so many bytes."""
+    """Small tensors from `a` on, and a tensor `z` that is a hole of so many bytes."""
     path = tmp_path / "model.gguf"
 
-    def write(size):
-        write_gguf(path, {}, [ramp("a", 8), Tensor("z", [size // 4096, 1024], 0, b"")])
+    def write(size, fillers=0):
+        small = [ramp("a", 8), *(ramp(f"b{i}", 8) for i in range(fillers))]
+        write_gguf(path, {}, [*small, Tensor("z", [size // 4096, 1024], 0, b"")])
         os.truncate(path, path.stat().st_size + size)
         return path
 
@@ -94,6 +95,10 @@ def wait_for_rest(daemon):
     wait_until(is_idle)
 
 
+def errors_of(daemon):
+    return [line for line in daemon.log().splitlines() if "warning" not in line]
+
+
 def thread_count(daemon):
     return int(proc_field(daemon.process, "status", "Threads"))
 
@@ -105,8 +110,8 @@ def test_listing_reads_no_tensor_data(serve, model_with):
 
 
 @pytest.mark.parametrize("options", ["", "page_cache"])
-def test_head_returns_early_and_leaves_no_work_behind(serve, model_with, start, options):
-    daemon = serve(model_with(ENDLESS), options)
+def test_head_waits_for_one_buffer_and_leaves_no_work_behind(serve, model_with, start, options):
+    daemon = serve(model_with(ENDLESS, fillers=1000), options)  # more rows than its buffer holds
     views = daemon.root / "views"
     assert start("head", "-1", views / "checksums.txt").communicate()[0].endswith(b"/a/raw\n")
     assert b"\na\t" in start("head", "-2", views / "stats.tsv").communicate()[0]
@@ -123,7 +128,7 @@ def test_ctrl_c_stops_the_reader_and_its_pass(serve, model_with, start, program,
         reader.send_signal(signal.SIGINT)
         assert reader.wait(DEADLINE_SECONDS) == -signal.SIGINT
         wait_for_rest(daemon)
-    assert daemon.log() == ""
+    assert not errors_of(daemon)
 
 
 def test_harmless_signals_leave_it_waiting_and_a_later_one_ends_it(serve, model_with, start):
@@ -192,7 +197,7 @@ def test_sigterm_in_mid_pass(serve, model_with, start):
     assert daemon.process.wait(DEADLINE_SECONDS) == 0
     assert [reader.wait(DEADLINE_SECONDS) for reader in readers] == [1] * len(readers)
     assert not is_mounted(daemon.root)
-    assert daemon.log() == ""
+    assert not errors_of(daemon)
 
 
 def test_unmount_in_mid_pass(serve, model_with, start):

@@ -259,10 +259,10 @@ def test_a_healthy_shard_can_be_read(stall):
 @pytest.mark.parametrize("cause", ["pread", "stopped"])
 @each_pool
 def test_closing_a_table_does_not_wait_for_the_rows_ahead(stall):
-    table = stall.daemon.root / "views/stats.tsv"
-    script = '{ head -2; sleep 0.1; } <"$0"'  # the pause lets those rows reach the disk
-    for _ in range(3):
-        assert b"\nplain.a\t" in stall.output("sh", "-c", script, table)
+    for _ in range(3):  # each reader starts passes that stall, and is killed
+        (reader,) = stall.block(["stats"], 1).values()
+        reader.kill()
+        assert reader.wait(DEADLINE_SECONDS) == -signal.SIGKILL
     stall.assert_answers()
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from conftest import skip_outside_ci
-from support.host import COLLEAGUE, OWNER, ROOT_USER, STRANGER, TEAM, can_make_host, private_host
+from support.host import COLLEAGUE, OWNER, ROOT_USER, STRANGER, TEAM
 from support.program import ROOT
 
 EXAMPLE = ROOT / "mount-helpers/fstab.example"
@@ -16,19 +16,6 @@ GENERATOR = Path("/lib/systemd/system-generators/systemd-fstab-generator")
 READ_NAME = "cat mnt/metadata/general.name.txt"
 NAME = "Demo base\n"
 MOUNT_FAILURE = 32
-
-
-@pytest.fixture(scope="module")
-def installed(fuse):
-    if not can_make_host():
-        skip_outside_ci("making namespaces and acting as other users needs root")
-    with private_host() as host:
-        yield host
-
-
-@pytest.fixture
-def host(installed):
-    return installed.workplace()
 
 
 def flags_of(host):
