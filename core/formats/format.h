@@ -21,7 +21,7 @@ struct wf_format {
 
     /* The same for a format that is a zip. Either pair may be NULL. */
     bool (*recognizes_zip)(const struct wf_zip *zip);
-    bool (*load_zip)(struct wf_model *model, const struct wf_zip *zip, struct wf_error *error);
+    bool (*load_zip)(struct wf_model *model, struct wf_zip *zip, struct wf_error *error);
 
     /* What follows is for finding the files of a model, and never decides a format. */
     const char *extensions[5];

@@ -13,7 +13,7 @@ static const struct wf_format *const formats[] = {
     &wf_format_gguf, &wf_format_legacy, &wf_format_safetensors, &wf_format_pytorch, &any_zip, NULL,
 };
 
-static bool load_zip(struct wf_model *model, const struct wf_zip *zip, struct wf_error *error)
+static bool load_zip(struct wf_model *model, struct wf_zip *zip, struct wf_error *error)
 {
     for (const struct wf_format *const *format = formats; *format; format++)
         if ((*format)->recognizes_zip && (*format)->recognizes_zip(zip))

@@ -36,7 +36,16 @@ struct wf_source {
     uint64_t bytes;   /* when it was opened */
     struct wf_access access;
     bool may_grow;
+
+    /* Members (see member.h) have no store or access, and their offsets are not the file's. */
+    struct wf_source *file; /* that a member is unpacked from, and closed with; else NULL */
+    struct wf_source *next; /* a file's first member, or a member's next */
 };
+
+static inline struct wf_source *wf_source_file(struct wf_source *source)
+{
+    return source->file ? source->file : source;
+}
 
 /* Takes NULL. */
 void wf_source_close(struct wf_source *source);

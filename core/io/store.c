@@ -33,6 +33,10 @@ void wf_source_close(struct wf_source *source)
 {
     if (!source)
         return;
+    for (struct wf_source *member; (member = source->next);) {
+        source->next = member->next;
+        member->ops->close(member);
+    }
     struct wf_store *store = source->store;
     source->ops->close(source);
     wf_store_close(store);
@@ -53,6 +57,7 @@ bool wf_source_allow_growth(struct wf_source *source, struct wf_error *error)
 
 bool wf_source_check(struct wf_source *source, enum wf_check check, struct wf_error *error)
 {
+    source = wf_source_file(source);
     const struct wf_source *first = source->store->changed;
     if (!first) {
         bool changed = false;

@@ -28,6 +28,13 @@
 #define ZIP64_FIELD 1
 #define FLAG_ENCRYPTED 1
 #define METHOD_STORED 0
+#define METHOD_DEFLATED 8
+
+/* Deflate can do no better: two bits for a match of 258 bytes. */
+#define MAX_DEFLATE_RATIO 1032
+
+#define FREE_HEADER_BYTES (16 * WF_MIB)
+#define MAX_HEADER_RATIO 64
 
 struct directory {
     uint64_t offset;
@@ -140,14 +147,16 @@ static bool read_entry(struct wf_zip *zip, struct wf_stream *stream, struct wf_z
     *member = (struct wf_zip_member){
         .name = {wf_arena_copy(&zip->arena, name.data, name.bytes), name.bytes},
         .encrypted = wf_load_u16(entry + 8) & FLAG_ENCRYPTED,
-        .compressed = wf_load_u16(entry + 10) != METHOD_STORED,
+        .method = wf_load_u16(entry + 10),
+        .crc = wf_load_u32(entry + 16),
+        .packed_bytes = wf_load_u32(entry + 20),
         .bytes = wf_load_u32(entry + 24),
         .header_offset = wf_load_u32(entry + 42),
     };
-    uint64_t packed_bytes = wf_load_u32(entry + 20);
-    uint64_t *numbers[] = {&member->bytes, &packed_bytes, &member->header_offset};
+    uint64_t *numbers[] = {&member->bytes, &member->packed_bytes, &member->header_offset};
     read_extra_fields(stream, wf_load_u16(entry + 30), numbers);
-    member->bytes = wf_min(member->bytes, packed_bytes);
+    if (member->method == METHOD_STORED)
+        member->bytes = member->packed_bytes = wf_min(member->bytes, member->packed_bytes);
     wf_stream_skip(stream, wf_load_u16(entry + 32));
     return !stream->overrun;
 }
@@ -202,24 +211,71 @@ const struct wf_zip_member *wf_zip_find_suffix(const struct wf_zip *zip, const c
     return member;
 }
 
-bool wf_zip_locate(const struct wf_zip *zip, const struct wf_zip_member *member, uint64_t *offset,
-                   struct wf_error *error)
+static bool locate(const struct wf_zip *zip, const struct wf_zip_member *member,
+                   struct wf_range *packed, struct wf_error *error)
 {
-    if (member->compressed || member->encrypted)
-        return wf_fail(error,
-                       "zip member %.*s is %s, so it cannot be read in place; unzip the file, and "
-                       "pack its folder again with `zip -0 -r`",
-                       (int)member->name.bytes, member->name.data,
-                       member->encrypted ? "encrypted" : "compressed");
-
     /* The padding that aligns the data is in the local header alone. */
     char local[LOCAL_BYTES];
     if (!read_record(zip->source, member->header_offset, LOCAL_SIGNATURE, sizeof local, local,
                      error))
         return false;
-    *offset =
+    uint64_t offset =
         member->header_offset + sizeof local + wf_load_u16(local + 26) + wf_load_u16(local + 28);
-    return fits(zip->source, *offset, member->bytes) ||
+    *packed = wf_range_in(zip->source, offset, member->packed_bytes);
+    return fits(zip->source, offset, member->packed_bytes) ||
            wf_fail(error, "truncated: zip member %.*s runs past the end, at byte %" PRIu64,
                    (int)member->name.bytes, member->name.data, zip->source->bytes);
+}
+
+/* Replaces the packed bytes in `content` by what they inflate to. */
+static bool unpack(struct wf_zip *zip, const struct wf_zip_member *member, struct wf_range *content,
+                   struct wf_error *error)
+{
+    if (member->bytes / MAX_DEFLATE_RATIO > member->packed_bytes)
+        return wf_fail(error,
+                       "damaged zip archive: member %.*s claims %" PRIu64
+                       " bytes, past deflate's limit of %d times its packed size",
+                       (int)member->name.bytes, member->name.data, member->bytes,
+                       MAX_DEFLATE_RATIO);
+    zip->deflated_bytes += member->packed_bytes;
+    if (zip->deflated_bytes > zip->source->bytes)
+        return wf_fail(error, "damaged zip archive: its deflated members overlap, and together "
+                              "pass the limit of its own size");
+    struct wf_deflated deflated = {*content, member->bytes, member->crc};
+    *content =
+        (struct wf_range){wf_inflate_open(&zip->inflater, deflated, error), 0, member->bytes};
+    return content->source != NULL;
+}
+
+bool wf_zip_open(struct wf_zip *zip, const struct wf_zip_member *member, struct wf_range *content,
+                 struct wf_error *error)
+{
+    *content = member->content;
+    if (content->source)
+        return true;
+    if (member->encrypted || (member->method != METHOD_STORED && member->method != METHOD_DEFLATED))
+        return wf_fail(
+            error,
+            "zip member %.*s is %s; unzip the file, and pack its folder again with `zip -0 -r`",
+            (int)member->name.bytes, member->name.data,
+            member->encrypted ? "encrypted" : "compressed by another method than deflate");
+    if (!locate(zip, member, content, error) ||
+        (member->method == METHOD_DEFLATED && !unpack(zip, member, content, error)))
+        return false;
+    ((struct wf_zip_member *)member)->content = *content; /* it is the zip's own */
+    return true;
+}
+
+bool wf_zip_open_header(struct wf_zip *zip, const struct wf_zip_member *member,
+                        struct wf_range *content, struct wf_error *error)
+{
+    if (!wf_zip_open(zip, member, content, error))
+        return false;
+    /* The zip may be deflated itself, within another. */
+    uint64_t packed_bytes = wf_min(member->packed_bytes, wf_source_file(content->source)->bytes);
+    return member->bytes <= FREE_HEADER_BYTES + MAX_HEADER_RATIO * packed_bytes ||
+           wf_fail(error,
+                   "zip member %.*s inflates to more than the limit of 16 MiB and %d times its "
+                   "packed size",
+                   (int)member->name.bytes, member->name.data, MAX_HEADER_RATIO);
 }

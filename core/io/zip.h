@@ -1,25 +1,31 @@
-/* Where the members of a zip archive lie, with zip64. Nothing is unpacked. */
+/* The members of a zip archive, with zip64: stored ones in place, deflated ones through inflate.h.
+ */
 #ifndef WF_ZIP_H
 #define WF_ZIP_H
 
 #include "core/base/arena.h"
 #include "core/base/map.h"
-#include "core/io/source.h"
+#include "core/io/inflate.h"
 
 struct wf_zip_member {
     struct wf_str name;
     uint64_t header_offset;
     uint64_t bytes;
-    bool compressed;
+    uint64_t packed_bytes;
+    uint32_t crc;
+    uint16_t method;
     bool encrypted;
+    struct wf_range content;          /* once it was opened */
     const struct wf_zip_member *next; /* in the order of the directory */
 };
 
 struct wf_zip {
-    const struct wf_source *source;
+    struct wf_source *source;
     const struct wf_zip_member *first; /* NULL in an empty archive */
     struct wf_map by_name;
     struct wf_arena arena;
+    struct wf_inflater *inflater;
+    uint64_t deflated_bytes; /* packed, of the members that were opened */
 };
 
 bool wf_zip_recognizes(struct wf_str head);
@@ -32,8 +38,12 @@ void wf_zip_free(struct wf_zip *zip);
 /* The first member whose name ends so, or NULL. */
 const struct wf_zip_member *wf_zip_find_suffix(const struct wf_zip *zip, const char *suffix);
 
-/* Where the member's bytes start. Fails unless they are all in the file, as they are. */
-bool wf_zip_locate(const struct wf_zip *zip, const struct wf_zip_member *member, uint64_t *offset,
-                   struct wf_error *error);
+/* Where the member's bytes can be read for as long as the file is open. */
+bool wf_zip_open(struct wf_zip *zip, const struct wf_zip_member *member, struct wf_range *content,
+                 struct wf_error *error);
+
+/* The same for one that is to be parsed whole, and so may not inflate without bound. */
+bool wf_zip_open_header(struct wf_zip *zip, const struct wf_zip_member *member,
+                        struct wf_range *content, struct wf_error *error);
 
 #endif

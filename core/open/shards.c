@@ -72,7 +72,7 @@ static bool apply_index(struct loader *loader)
     for (uint32_t i = 0; i < model->tensor_count; i++) {
         struct wf_tensor *tensor = model->tensors[i];
         struct placement *placement = wf_map_get(&loader->placements, tensor->name.stored);
-        if (placement && placement->source != tensor->source) {
+        if (placement && placement->source != wf_source_file(tensor->source)) {
             wf_name_list_add(&stale, WF_ESCAPED(tensor->name.stored));
             continue;
         }
@@ -103,11 +103,12 @@ static bool check_disjoint(struct loader *loader)
     for (uint32_t i = 0; i < loader->model->tensor_count; i++) {
         const struct wf_tensor *tensor = loader->model->tensors[i];
         const struct wf_source *other = wf_map_get(&loader->placements, tensor->name.stored);
-        if (other && other != tensor->source)
+        struct wf_source *file = wf_source_file(tensor->source);
+        if (other && other != file)
             return wf_fail(search->error, "%s: there are several models here; name one of %s, %s",
                            loader->set->folder, wf_path_name(other->path),
-                           wf_path_name(tensor->source->path));
-        if (!wf_map_put(&loader->placements, tensor->name.stored, tensor->source))
+                           wf_path_name(file->path));
+        if (!wf_map_put(&loader->placements, tensor->name.stored, file))
             return wf_fail_memory(search->error);
     }
     return true;

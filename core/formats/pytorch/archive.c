@@ -7,10 +7,21 @@
 
 struct archive {
     struct wf_torch_file *file;
-    const struct wf_zip *zip;
+    struct wf_zip *zip;
     struct wf_str folder; /* with its slash */
     struct wf_buffer name;
 };
+
+static bool locate(struct wf_zip *zip, const struct wf_zip_member *member, uint64_t *offset,
+                   struct wf_error *error)
+{
+    struct wf_range content;
+    if (!wf_zip_open(zip, member, &content, error))
+        return false;
+    *offset = content.offset;
+    return content.source == zip->source ||
+           wf_fail(error, "a zip member is compressed; use `zip -0 -r`");
+}
 
 /* Also gives the folder that it is in. */
 static const struct wf_zip_member *find_pickle(const struct wf_zip *zip, struct wf_str *folder)
@@ -59,7 +70,7 @@ static bool read_note(struct archive *archive, const char *name, char note[MAX_N
     uint64_t offset;
     size_t bytes = (size_t)wf_min(member->bytes, MAX_NOTE_BYTES - 1);
     note[bytes] = '\0';
-    return wf_zip_locate(archive->zip, member, &offset, error) &&
+    return locate(archive->zip, member, &offset, error) &&
            wf_source_read(archive->file->source, offset, bytes, note, NULL, error);
 }
 
@@ -81,7 +92,7 @@ static bool read_pickle(struct archive *archive, const struct wf_zip_member *mem
                         struct wf_error *error)
 {
     uint64_t offset;
-    if (!wf_zip_locate(archive->zip, member, &offset, error))
+    if (!locate(archive->zip, member, &offset, error))
         return false;
     struct wf_stream stream;
     wf_stream_over_file(&stream, archive->file->source, offset + member->bytes);
@@ -98,15 +109,14 @@ static bool locate_storages(struct archive *archive, struct wf_error *error)
             return false;
         if (!member)
             continue;
-        if (!wf_zip_locate(archive->zip, member, &storage->offset, error))
+        if (!locate(archive->zip, member, &storage->offset, error))
             return false;
         storage->bytes = wf_min(storage->bytes, member->bytes);
     }
     return true;
 }
 
-bool wf_torch_read_archive(struct wf_torch_file *file, const struct wf_zip *zip,
-                           struct wf_error *error)
+bool wf_torch_read_archive(struct wf_torch_file *file, struct wf_zip *zip, struct wf_error *error)
 {
     struct archive archive = {.file = file, .zip = zip};
     const struct wf_zip_member *pickle = find_pickle(zip, &archive.folder);

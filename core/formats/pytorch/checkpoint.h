@@ -33,8 +33,7 @@ struct wf_torch_file {
 bool wf_torch_is_archive(const struct wf_zip *zip);
 
 /* The containers. Each calls wf_torch_read_pickle, and gives the storages their offsets. */
-bool wf_torch_read_archive(struct wf_torch_file *file, const struct wf_zip *zip,
-                           struct wf_error *error);
+bool wf_torch_read_archive(struct wf_torch_file *file, struct wf_zip *zip, struct wf_error *error);
 bool wf_torch_read_sequence(struct wf_torch_file *file, struct wf_error *error);
 
 /* Reads the pickle of the saved object, and lists the storages that it names. */

@@ -11,7 +11,7 @@ static bool is_pickle(struct wf_str head)
 }
 
 /* `zip` is NULL for the older container. */
-static bool load_container(struct wf_model *model, const struct wf_zip *zip, struct wf_error *error)
+static bool load_container(struct wf_model *model, struct wf_zip *zip, struct wf_error *error)
 {
     struct wf_torch_file file = {.model = model, .source = model->sources[0]};
     bool ok =

@@ -11,7 +11,7 @@ static bool render(const struct wf_file *file, struct wf_place *place, struct wf
     } else {
         const struct wf_tensor *tensor = file->model->tensors[place->step - 1];
         wf_buffer_printf(out, "%s\t", tensor->name.shown);
-        if (tensor->source) {
+        if (tensor->source && !tensor->source->file) {
             wf_escape_line(out, wf_str_of(tensor->source->path));
             wf_buffer_printf(out, "\t%" PRIu64, tensor->offset);
         } else {
