@@ -1,6 +1,7 @@
 #include "core/analysis/pass.h"
 
 #include "core/decode/strided.h"
+#include "core/model/expansion.h"
 
 #include <stdlib.h>
 
@@ -245,6 +246,9 @@ bool wf_pass_start(struct wf_pool *pool, struct wf_pass *pass, struct wf_error *
 {
     if (!pass)
         return wf_fail_memory(error);
+    if (!wf_tensor_check_expansion(pass->plan.tensor, error) ||
+        !wf_tensor_check_expansion(pass->plan.other, error))
+        return false;
     size_steps(pass, pool->decoder->cache);
     pthread_mutex_lock(&pool->lock);
     pass->pool = pool;

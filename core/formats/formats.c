@@ -1,6 +1,7 @@
 #include "core/formats/formats.h"
 
 #include "core/formats/impostor.h"
+#include "core/model/expansion.h"
 
 #include <strings.h>
 
@@ -101,7 +102,10 @@ static bool load(struct wf_model *model, struct wf_store *store, const char *pat
     *format = probe.format;
     if (!probe.format)
         return wf_format_refuse(path, probe.head, error);
-    return probe.format->load(model, source, error) || wf_fail_in(error, "%s", path);
+    if (!probe.format->load(model, source, error))
+        return wf_fail_in(error, "%s", path);
+    wf_model_limit_expansion(model);
+    return true;
 }
 
 struct wf_model *wf_format_load(struct wf_store *store, const char *path,

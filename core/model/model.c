@@ -149,8 +149,10 @@ bool wf_model_set_inputs(struct wf_model *model, struct wf_tensor *tensor,
     if (!tensor->inputs)
         return wf_fail_memory(error);
     tensor->input_count = count;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         tensor->unreadable |= inputs[i]->unreadable;
+        tensor->oversized |= inputs[i]->oversized;
+    }
     return true;
 }
 

@@ -20,6 +20,7 @@ struct wf_tensor {
     bool big_endian;
     bool has_f32;
     bool unreadable; /* its bytes, or those of an input, lie past the end of a file */
+    bool oversized;  /* it reads, but no pass goes through it: see expansion.h */
     uint64_t raw_bytes;
 
     /* Where its first stored byte lies. NULL if it is computed, or a derivation reordered it. */

@@ -18,7 +18,7 @@ static void conclude(const struct wf_pass *pass, struct wf_buffer *result)
 static uint64_t row_bytes(const struct wf_file *file, uint32_t item)
 {
     const struct wf_tensor *tensor = file->model->tensors[item];
-    if (tensor->unreadable)
+    if (tensor->unreadable || tensor->oversized)
         return 0;
     return strlen("0123456789abcdef  tensors//raw\n") + strlen(tensor->name.shown);
 }

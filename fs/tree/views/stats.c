@@ -74,7 +74,7 @@ static void print_statistics(struct wf_buffer *out, const struct wf_statistics *
 static uint64_t row_bytes(const struct wf_file *file, uint32_t item)
 {
     const struct wf_tensor *tensor = file->model->tensors[item];
-    if (tensor->unreadable || !tensor->has_f32)
+    if (tensor->unreadable || tensor->oversized || !tensor->has_f32)
         return 0;
     int numbers = FIGURES * (1 + FIGURE_WIDTH) + COUNTS * (1 + count_width(tensor));
     return strlen(tensor->name.shown) + (size_t)numbers + 1;
