@@ -24,4 +24,8 @@ struct wf_side_files {
 bool wf_side_file_load(const struct wf_side_files *files, const char *name,
                        const struct wf_json **object, struct wf_error *error);
 
+/* The same for plain text, without its byte order mark and with LF for CRLF. */
+bool wf_side_file_load_text(const struct wf_side_files *files, const char *name,
+                            const struct wf_str **text, struct wf_error *error);
+
 #endif

@@ -128,8 +128,8 @@ static void encode(struct wf_buffer *out, const struct wf_json *item, enum wf_ty
     wf_buffer_free(&bytes);
 }
 
-static bool add_key(struct wf_model *model, struct wf_str name, const struct wf_json *item,
-                    struct wf_error *error)
+bool wf_json_add_key(struct wf_model *model, struct wf_str name, const struct wf_json *item,
+                     struct wf_error *error)
 {
     enum wf_type type = best_type(fitting_types(item));
     struct wf_buffer bytes = {0};
@@ -151,7 +151,7 @@ bool wf_json_add_keys(struct wf_model *model, struct wf_str name, const struct w
 {
     /* Under a very long name an object stays whole, or each member would repeat the name. */
     if (!wf_json_is_object(item) || !wf_json_first(item) || name.bytes > WF_NAME_MAX_BYTES)
-        return add_key(model, name, item, error);
+        return wf_json_add_key(model, name, item, error);
 
     struct wf_buffer path = {0};
     bool ok = true;

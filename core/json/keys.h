@@ -5,7 +5,11 @@
 #include "core/json/json.h"
 #include "core/model/model.h"
 
-/* Adds a key `name`, or for an object one key `name.path.to.value` for each value within it. */
+/* Adds one key, with a copy of the name. An object becomes a line of JSON. */
+bool wf_json_add_key(struct wf_model *model, struct wf_str name, const struct wf_json *item,
+                     struct wf_error *error);
+
+/* The same, or for an object one key `name.path.to.value` for each value within it. */
 bool wf_json_add_keys(struct wf_model *model, struct wf_str name, const struct wf_json *item,
                       struct wf_error *error);
 

@@ -13,6 +13,7 @@ struct load {
     struct wf_model *model; /* of this set alone */
     bool is_checkpoint;
     const struct wf_json *config; /* if it counts */
+    const char *side_folder;      /* NULL unless the files in it count as this model's */
 };
 
 static bool visit_shard(struct wf_model *shard, const struct wf_format *format, size_t index,
@@ -48,6 +49,7 @@ static bool assemble(struct load *load)
         return ok;
     }
     load->config = checkpoint.config;
+    load->side_folder = checkpoint.side_files.folder;
     return wf_model_adopt(load->model, notes, search->error);
 }
 
@@ -73,5 +75,6 @@ bool wf_file_set_load(struct wf_search *search, const struct wf_file_set *set, c
         return false;
     }
     return wf_merge(search->model, load.model, search->error) &&
-           wf_config_apply(search, load.config, prefix);
+           wf_config_apply(search, load.config, prefix) &&
+           wf_config_add_side_files(search, load.side_folder, prefix);
 }

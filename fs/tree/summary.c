@@ -1,5 +1,6 @@
 /* summary.txt */
 #include "core/base/map.h"
+#include "core/model/derived.h"
 #include "fs/tree/kind.h"
 #include "fs/tree/print.h"
 
@@ -58,18 +59,58 @@ static void print_dtypes(struct wf_buffer *out, const struct wf_model *model)
 static bool repeats_its_weight(const struct wf_tensor *tensor)
 {
     const struct wf_tensor *weight = tensor->part_of;
-    return weight && weight->source == tensor->source && weight->offset == tensor->offset;
+    return weight && weight->source && weight->source == tensor->source &&
+           weight->offset == tensor->offset;
+}
+
+/* Two stored tensors with the same data are one weight, tied. It has no padding to hash. */
+struct data {
+    const struct wf_source *source;
+    uint64_t offset;
+    uint64_t bytes;
+    uint64_t elements;
+    const struct wf_dtype *dtype;
+    const struct wf_layout *layout; /* as in torch, a transposed view is a parameter of its own */
+};
+
+static struct data data_of(const struct wf_tensor *stored)
+{
+    const struct wf_tensor *run = stored;
+    while (run->input_count > 0)
+        run = run->inputs[0];
+    return (struct data){run->source,      run->offset,   run->raw_bytes,
+                         stored->elements, stored->dtype, stored->layout};
+}
+
+/* `first` maps the data so far to the stored tensor that had it first, and borrows `data`. */
+static bool is_tied(struct wf_map *first, struct data *data, const struct wf_tensor *tensor,
+                    bool *failed)
+{
+    const struct wf_tensor *stored = wf_tensor_as_stored(tensor);
+    *data = data_of(stored);
+    struct wf_str key = {(const char *)data, sizeof *data};
+    const struct wf_tensor *earlier = wf_map_get(first, key);
+    if (!earlier && data->source && !wf_map_put(first, key, (void *)stored))
+        *failed = true;
+    return earlier && earlier != stored;
 }
 
 static void print_totals(struct wf_buffer *out, const struct wf_model *model)
 {
     uint64_t parameters = 0;
     uint64_t bytes = 0;
-    for (uint32_t i = 0; i < model->tensor_count; i++) {
+    struct wf_map first = {0};
+    struct data *data = calloc((size_t)model->tensor_count + 1, sizeof *data);
+    out->failed |= !data;
+    for (uint32_t i = 0; i < model->tensor_count && data; i++) {
         const struct wf_tensor *tensor = model->tensors[i];
+        if (repeats_its_weight(tensor) || is_tied(&first, &data[i], tensor, &out->failed))
+            continue;
         parameters += tensor->part_of ? 0 : tensor->elements;
-        bytes += repeats_its_weight(tensor) ? 0 : tensor->raw_bytes;
+        bytes += tensor->raw_bytes;
     }
+    wf_map_free(&first);
+    free(data);
     wf_buffer_printf(out, "parameters: %" PRIu64 "\n", parameters);
     if (parameters > 0)
         wf_buffer_printf(out, "bits_per_weight: %.2f\n", 8 * (double)bytes / (double)parameters);
@@ -93,6 +134,8 @@ static bool render_summary(const struct wf_file *file, struct wf_place *place,
     wf_buffer_printf(out, "\nfiles: %u\nkeys: %u\ntensors: %u\n", model->source_count,
                      model->key_count, model->tensor_count);
     print_totals(out, model);
+    if (model->incomplete)
+        wf_buffer_add_text(out, "incomplete: yes\n");
     print_dtypes(out, model);
     return false;
 }

@@ -15,7 +15,11 @@ from support.tree import read_table
 # Wrong results of the release that have been corrected since. Each entry gives the digest that is
 # right, as the failure prints it, under a comment that says what was wrong:
 #     ("generated/pipeline", "views/stats.tsv"): "0123abcd",
-CORRECTED = {}
+CORRECTED = {
+    # Tied weights counted twice in `parameters`.
+    ("fixtures/pytorch/views-older.pt", "summary.txt"): "c2360105",
+    ("fixtures/pytorch/views.pt", "summary.txt"): "1686bf08",
+}
 
 TREES = {row["model"]: row for row in read_table(release.RECORDS / "trees.tsv")}
 DIFFS = read_table(release.RECORDS / "diffs.tsv")
