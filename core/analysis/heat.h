@@ -15,6 +15,11 @@ typedef uint16_t wf_level;
 #define WF_LEVELS_PER_OCTAVE 256
 #define WF_LEVEL_INFINITY 0xff00
 
+static inline float wf_level_magnitude(wf_level level)
+{
+    return wf_load_f32(&(uint32_t){(uint32_t)level << 15});
+}
+
 struct wf_heat_axis {
     uint64_t lines;          /* rows or columns of the matrix */
     uint64_t lines_per_cell; /* the last cell may have fewer */

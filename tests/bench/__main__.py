@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from bench import analysis, baseline, memory, opening, reading
+from bench import analysis, baseline, memory, opening, reading, text
 from support.program import run
 
 BENCHMARKS = {
@@ -29,6 +29,7 @@ BENCHMARKS = {
         analysis.statistics,
         analysis.diff,
         analysis.cores,
+        text.text,
         baseline.baseline,
     )
 }

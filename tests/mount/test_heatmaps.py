@@ -8,11 +8,18 @@ from support.gguf_files import Tensor, ramp, write_gguf
 from support.program import cat
 
 ORANGE, MAGENTA, RED = (255, 128, 0), (255, 0, 255), (255, 0, 0)
+PAPER, INK, LEGEND_HEIGHT = (56, 56, 60), (232, 232, 232), 80
+
+
+def decode_all(content):
+    width, height, rows, _ = png.Reader(bytes=content).asRGB8()
+    return np.array(list(rows), int).reshape(height, width, 3)
 
 
 def decode(content):
-    width, height, rows, _ = png.Reader(bytes=content).asRGB8()
-    return np.array(list(rows), int).reshape(height, width, 3)
+    """The plot, without the legend below it and the paper beside it."""
+    plot = decode_all(content)[:-LEGEND_HEIGHT]
+    return plot[:, ~where(plot, PAPER).all(axis=0)]
 
 
 def where(picture, color):
@@ -81,3 +88,18 @@ def test_zeros_are_black(tmp_path):
     model = write_gguf(tmp_path / "m.gguf", {}, tensors)
     assert not decode(cat(model, "views/heatmap/all.png")).any()
     assert list(decode(cat(model, "views/heatmap/one.png")).any(axis=(0, 2))) == [0] * 32 + [1] * 32
+
+
+def test_the_legend_tells_scale_and_shape_apart(tmp_path):
+    values = np.random.default_rng(4).standard_normal((64, 128), np.float32)
+    variants = {"w": values, "tiny": values / 1024, "stack": values.reshape(2, 32, 128)}
+    model = write_gguf(tmp_path / "m.gguf", {}, [Tensor.of(*pair) for pair in variants.items()])
+    pictures = [decode_all(cat(model, f"views/heatmap/{name}.png")) for name in variants]
+    assert all((picture[:64] == pictures[0][:64]).all() for picture in pictures)
+
+    shapes, ticks = (
+        [where(picture[64 + top : 64 + top + 18], INK).tobytes() for picture in pictures]
+        for top in (4, 40)
+    )
+    assert shapes[0] == shapes[1] != shapes[2]
+    assert ticks[0] == ticks[2] != ticks[1]

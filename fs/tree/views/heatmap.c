@@ -1,6 +1,7 @@
 /* views/heatmap/<name>.png: the largest magnitude in each cell, against that of a typical cell. */
 #include "core/analysis/heat.h"
 #include "fs/tree/kind.h"
+#include "fs/tree/legend.h"
 #include "fs/tree/png.h"
 #include "fs/tree/results.h"
 
@@ -12,15 +13,6 @@
 #define OUTLIER_OCTAVES 4 /* a cell this far above a typical one is white */
 #define DASH_PIXELS 4U
 #define DEAD_OCTAVES 4 /* a row or column whose peak is this far below a typical cell is dead */
-
-enum {
-    COLOR_ZERO,
-    COLOR_NAN,
-    COLOR_INFINITY,
-    COLOR_DEAD,
-    COLOR_RAMP, /* the rest, from faint to bright */
-    RAMP_COLORS = WF_PNG_COLORS - COLOR_RAMP,
-};
 
 /* The ramp, by octaves above the typical cell. It is steepest where outliers begin. */
 static const struct stop {
@@ -44,6 +36,8 @@ struct painting {
     int least_marked; /* cells from this level up get a cross */
     bool has_marks;
     bool all_zero;
+    bool has_ramp; /* some cell is finite and not zero */
+    struct wf_legend legend;
 };
 
 static uint8_t blend(uint8_t from, uint8_t to, double share)
@@ -53,17 +47,19 @@ static uint8_t blend(uint8_t from, uint8_t to, double share)
 
 static void mix_palette(struct wf_color palette[WF_PNG_COLORS])
 {
-    palette[COLOR_ZERO] = (struct wf_color){0, 0, 0};
-    palette[COLOR_NAN] = (struct wf_color){255, 0, 255};
-    palette[COLOR_INFINITY] = (struct wf_color){255, 0, 0};
-    palette[COLOR_DEAD] = (struct wf_color){255, 128, 0};
+    palette[WF_COLOR_ZERO] = (struct wf_color){0, 0, 0};
+    palette[WF_COLOR_NAN] = (struct wf_color){255, 0, 255};
+    palette[WF_COLOR_INFINITY] = (struct wf_color){255, 0, 0};
+    palette[WF_COLOR_DEAD] = (struct wf_color){255, 128, 0};
+    palette[WF_COLOR_PAPER] = (struct wf_color){56, 56, 60};
+    palette[WF_COLOR_INK] = (struct wf_color){232, 232, 232};
     const struct stop *from = stops;
-    for (int i = 0; i < RAMP_COLORS; i++) {
-        double octaves = stops[0].octaves + RAMP_OCTAVES * i / (RAMP_COLORS - 1);
+    for (int i = 0; i < WF_RAMP_COLORS; i++) {
+        double octaves = stops[0].octaves + RAMP_OCTAVES * i / (WF_RAMP_COLORS - 1);
         from += octaves > from[1].octaves;
         const struct stop *to = from + 1;
         double share = (octaves - from->octaves) / (to->octaves - from->octaves);
-        palette[COLOR_RAMP + i] = (struct wf_color){
+        palette[WF_COLOR_RAMP + i] = (struct wf_color){
             blend(from->color.red, to->color.red, share),
             blend(from->color.green, to->color.green, share),
             blend(from->color.blue, to->color.blue, share),
@@ -104,6 +100,16 @@ static unsigned pixels_of(struct wf_heat_axis axis)
     return axis.cells * zoom_of(axis);
 }
 
+static unsigned picture_width(struct wf_heat_shape shape)
+{
+    return (unsigned)wf_max(pixels_of(shape.across), WF_LEGEND_LEAST_WIDTH);
+}
+
+static unsigned picture_height(struct wf_heat_shape shape)
+{
+    return pixels_of(shape.down) + WF_LEGEND_HEIGHT;
+}
+
 /* 0 outside the map, where an index below zero has wrapped to. */
 static int level_at(const struct wf_heat_map *map, unsigned column, unsigned row)
 {
@@ -138,21 +144,26 @@ static uint8_t color_at(const void *context, unsigned x, unsigned y)
 {
     const struct painting *painting = context;
     const struct wf_heat_map *map = &painting->map;
+    if (y >= pixels_of(map->shape.down))
+        return wf_legend_color(&painting->legend, x, y - pixels_of(map->shape.down));
+    if (x >= pixels_of(map->shape.across))
+        return WF_COLOR_PAPER;
+
     unsigned column = x / zoom_of(map->shape.across);
     unsigned row = y / zoom_of(map->shape.down);
     int level = painting->has_marks ? marked_level(painting, x, y) : level_at(map, column, row);
     if (level >= WF_LEVEL_INFINITY)
-        return level > WF_LEVEL_INFINITY ? COLOR_NAN : COLOR_INFINITY;
+        return level > WF_LEVEL_INFINITY ? WF_COLOR_NAN : WF_COLOR_INFINITY;
 
     double octaves = (double)(level - painting->typical) / WF_LEVELS_PER_OCTAVE;
     bool dashed = is_dash(painting, map->faintest_row[row], map->shape.across.lines, x) ||
                   is_dash(painting, map->faintest_column[column], map->shape.down.lines, y);
     if (dashed && (level == 0 || octaves < 1)) /* a dash never hides an outlier */
-        return COLOR_DEAD;
+        return WF_COLOR_DEAD;
     if (level == 0)
-        return COLOR_ZERO;
+        return WF_COLOR_ZERO;
     double share = fmin(fmax((octaves - stops[0].octaves) / RAMP_OCTAVES, 0), 1);
-    return (uint8_t)(COLOR_RAMP + share * (RAMP_COLORS - 1));
+    return (uint8_t)(WF_COLOR_RAMP + share * (WF_RAMP_COLORS - 1));
 }
 
 static void choose_levels(struct painting *painting)
@@ -162,6 +173,7 @@ static void choose_levels(struct painting *painting)
     size_t zeros = count_up_to(map, 0);
     size_t finite = count_up_to(map, WF_LEVEL_INFINITY - 1);
     painting->all_zero = zeros == cells;
+    painting->has_ramp = finite > zeros;
     painting->typical = level_of_rank(map, (zeros + finite + 1) / 2);
 
     int white = painting->typical + OUTLIER_OCTAVES * WF_LEVELS_PER_OCTAVE;
@@ -176,12 +188,16 @@ static void paint(const struct wf_pass *pass, struct wf_buffer *png)
     const struct wf_heat_map *map = &painting.map;
     wf_heat_result(pass, &painting.map);
     choose_levels(&painting);
+    double typical = wf_level_magnitude((wf_level)painting.typical);
+    double ticks[] = {typical * exp2(stops[0].octaves), typical, typical * exp2(OUTLIER_OCTAVES)};
+    painting.legend = wf_legend_of(pass->plan.tensor, picture_width(map->shape),
+                                   painting.has_ramp ? ticks : NULL);
 
     struct wf_color palette[WF_PNG_COLORS];
     mix_palette(palette);
     wf_png_write(png, &(struct wf_picture){
-                          .width = pixels_of(map->shape.across),
-                          .height = pixels_of(map->shape.down),
+                          .width = picture_width(map->shape),
+                          .height = picture_height(map->shape),
                           .palette = palette,
                           .color_at = color_at,
                           .context = &painting,
@@ -193,7 +209,7 @@ static struct wf_pass *plan(const struct wf_file *file)
     return wf_heat_pass(wf_file_tensor(file));
 }
 
-/* A map takes up to 640 KiB and a picture 260 KiB, so all of these stay within 8 MiB. */
+/* A map takes up to 640 KiB and a picture 300 KiB, so all of these stay within 8 MiB. */
 static const struct wf_analysis analysis = {
     .plan = plan,
     .conclude = paint,
@@ -217,7 +233,7 @@ static bool size(const struct wf_file *file, uint64_t *bytes, struct wf_error *e
 {
     (void)error;
     struct wf_heat_shape shape = wf_heat_shape_of(wf_file_tensor(file));
-    *bytes = wf_png_bytes(pixels_of(shape.across), pixels_of(shape.down));
+    *bytes = wf_png_bytes(picture_width(shape), picture_height(shape));
     return true;
 }
 

@@ -1,0 +1,41 @@
+/*
+ * What stands below a heat map:
+ *
+ *     [576 x 576]
+ *     ::::::::::::::::::::::::::::::      the ramp of colors
+ *     1.2e-02     1.9e-01    3.0e+00      the magnitudes at its ends and its middle
+ *     # 0   # dead   # inf   # nan
+ */
+#ifndef WF_LEGEND_H
+#define WF_LEGEND_H
+
+#include "core/model/tensor.h"
+
+#define WF_LEGEND_LEAST_WIDTH 320U
+#define WF_LEGEND_HEIGHT 80U
+
+/* The palette of a heat map. */
+enum {
+    WF_COLOR_ZERO,
+    WF_COLOR_DEAD,
+    WF_COLOR_INFINITY,
+    WF_COLOR_NAN,
+    WF_COLOR_PAPER,
+    WF_COLOR_INK,
+    WF_COLOR_RAMP, /* the rest, from faint to bright */
+    WF_RAMP_COLORS = 256 - WF_COLOR_RAMP,
+};
+
+struct wf_legend {
+    unsigned width;
+    char shape[48];
+    char ticks[3][12];
+};
+
+/* `magnitudes` is NULL where no value lies on the ramp. */
+struct wf_legend wf_legend_of(const struct wf_tensor *tensor, unsigned width,
+                              const double *magnitudes);
+
+uint8_t wf_legend_color(const struct wf_legend *legend, unsigned x, unsigned y);
+
+#endif
