@@ -1,5 +1,6 @@
 #include "fs/command.h"
 
+#include "core/base/escape.h"
 #include "fs/log.h"
 
 #include <sched.h>
@@ -54,9 +55,18 @@ void wf_opened_close(struct wf_opened *opened)
     wf_model_close(opened->model);
 }
 
+static bool is_for_eyes;
+
+void wf_output_for_eyes(void)
+{
+    is_for_eyes = true;
+}
+
 bool wf_output(struct wf_buffer *text)
 {
     struct wf_error error;
+    if (is_for_eyes)
+        wf_escape_reordering(text);
     if (text->failed) {
         wf_error_set_memory(&error);
         return wf_log_error(&error);

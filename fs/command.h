@@ -29,6 +29,9 @@ struct wf_opened {
 bool wf_opened_load(struct wf_opened *opened, const char *path, const struct wf_options *options);
 void wf_opened_close(struct wf_opened *opened);
 
+/* For a command whose output no script reads: from now on, bidirectional controls are escaped. */
+void wf_output_for_eyes(void);
+
 /* Writes and empties `text`. Logs the cause if it ran out of memory or the write fails. */
 bool wf_output(struct wf_buffer *text);
 

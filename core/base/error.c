@@ -16,7 +16,7 @@ void wf_message_format(char text[WF_MESSAGE_BYTES], const char *format, va_list 
     while (rest.bytes > 0 && end + sizeof widest_character <= text + WF_MESSAGE_BYTES) {
         struct wf_char character = wf_utf8_take(&rest);
         for (size_t i = 0; i < character.encoded.bytes; i++) {
-            if (character.class == WF_CHAR_PRINTABLE)
+            if (character.class == WF_CHAR_PRINTABLE && !wf_char_reorders(character))
                 *end++ = character.encoded.data[i];
             else
                 end += snprintf(end, sizeof "\\xhh", "\\x%02x", (uint8_t)character.encoded.data[i]);

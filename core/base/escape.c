@@ -32,6 +32,12 @@ static const char *short_escape(uint32_t code_point, bool is_json)
     }
 }
 
+static void add_hex(struct wf_buffer *out, struct wf_str bytes)
+{
+    for (size_t i = 0; i < bytes.bytes; i++)
+        wf_buffer_printf(out, "\\x%02x", (uint8_t)bytes.data[i]);
+}
+
 static void escape_character(struct wf_buffer *out, struct wf_char character, bool is_json)
 {
     const char *escape = short_escape(character.code_point, is_json);
@@ -44,8 +50,7 @@ static void escape_character(struct wf_buffer *out, struct wf_char character, bo
     else if (is_json)
         wf_buffer_printf(out, "\\u%04x", character.code_point);
     else
-        for (size_t i = 0; i < character.encoded.bytes; i++)
-            wf_buffer_printf(out, "\\x%02x", (uint8_t)character.encoded.data[i]);
+        add_hex(out, character.encoded);
 }
 
 static void escape_text(struct wf_buffer *out, struct wf_str text, bool is_json)
@@ -67,4 +72,20 @@ void wf_escape_json(struct wf_buffer *out, struct wf_str text)
     wf_buffer_add_char(out, '"');
     escape_text(out, text, true);
     wf_buffer_add_char(out, '"');
+}
+
+void wf_escape_reordering(struct wf_buffer *text)
+{
+    if (text->bytes == 0 || text->failed || !memchr(text->data, 0xE2, text->bytes))
+        return;
+    struct wf_buffer out = {0};
+    for (struct wf_str rest = {text->data, text->bytes}; rest.bytes > 0;) {
+        struct wf_char character = wf_utf8_take(&rest);
+        if (wf_char_reorders(character))
+            add_hex(&out, character.encoded);
+        else
+            wf_buffer_add(&out, character.encoded.data, character.encoded.bytes);
+    }
+    wf_buffer_free(text);
+    *text = out;
 }

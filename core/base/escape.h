@@ -10,4 +10,7 @@ void wf_escape_line(struct wf_buffer *out, struct wf_str text);
 /* As a JSON string, in quotes. Invalid UTF-8 becomes U+FFFD. */
 void wf_escape_json(struct wf_buffer *out, struct wf_str text);
 
+/* For text that is only looked at: turns each bidirectional control in it into \xhh. */
+void wf_escape_reordering(struct wf_buffer *text);
+
 #endif

@@ -19,6 +19,13 @@ struct wf_char {
 /* Takes the first character off `text`, which is not empty. */
 struct wf_char wf_utf8_take(struct wf_str *text);
 
+/* Whether it makes a terminal reorder the text around it, so that one name can pass for another. */
+static inline bool wf_char_reorders(struct wf_char character)
+{
+    uint32_t point = character.code_point;
+    return (point >= 0x202A && point <= 0x202E) || (point >= 0x2066 && point <= 0x2069);
+}
+
 bool wf_utf8_is_valid(struct wf_str text);
 
 #endif

@@ -25,6 +25,11 @@ struct wf_source_ops {
                         struct wf_error *error);
     /* From now on, bytes that are appended are no change. May be NULL. */
     bool (*allow_growth)(struct wf_source *source, struct wf_error *error);
+    /* Takes more care to notice changes, for a source that stays open for long. May be NULL. */
+    void (*watch)(struct wf_source *source);
+    /* How many bytes of a range were never written. Not for several threads. May be NULL. */
+    bool (*count_holes)(struct wf_source *source, uint64_t offset, uint64_t bytes,
+                        uint64_t *hole_bytes, struct wf_error *error);
     void (*close)(struct wf_source *source);
 };
 

@@ -33,6 +33,7 @@ struct parser {
 
     /* Of the batch being parsed. */
     uint32_t commas;
+    uint32_t literals;
     struct wf_buffer notes;
     struct wf_buffer copy;
 };
@@ -120,6 +121,7 @@ static bool take_digits(struct parser *parser)
 static void add_note(struct parser *parser, size_t offset, size_t count)
 {
     struct note note = {(uint32_t)offset, (uint32_t)count};
+    parser->literals++;
     wf_buffer_add(&parser->notes, &note, sizeof note);
 }
 
@@ -225,7 +227,7 @@ static bool scan_token(struct parser *parser)
  */
 static bool scan_batch(struct parser *parser, size_t enough)
 {
-    parser->commas = 0;
+    parser->commas = parser->literals = 0;
     parser->notes.bytes = parser->copy.bytes = 0;
     if (parser->depth > 0) {
         wf_buffer_add_char(&parser->copy, '{');
@@ -238,10 +240,8 @@ static bool scan_batch(struct parser *parser, size_t enough)
         }
         if (!scan_token(parser))
             return false;
-        if (parser->copy.failed || parser->notes.failed)
-            return wf_fail_memory(parser->error);
-        if (parser->commas >= WF_MAX_KEYS ||
-            parser->notes.bytes / sizeof(struct note) > 2 * (size_t)WF_MAX_KEYS)
+
+        if (parser->commas >= WF_MAX_KEYS || parser->literals > 2 * WF_MAX_KEYS)
             return wf_fail(parser->error, "the JSON has more items than the limit of %u",
                            WF_MAX_KEYS);
     } while (parser->depth > 0);
@@ -288,12 +288,17 @@ static const struct wf_json *parse_batch(struct parser *parser, size_t enough,
     pthread_once(&once, install_allocator);
 
     size_t start = parser->next;
+    /* The scan goes on when memory runs out, so that a text over a limit is refused for that. */
     if (!scan_batch(parser, enough))
         return NULL;
+    if (parser->copy.failed || parser->notes.failed) {
+        wf_error_set_memory(parser->error);
+        return NULL;
+    }
 
     const char *end = parser->copy.data;
     allocator.arena = arena;
-    allocator.exhausted = parser->copy.failed;
+    allocator.exhausted = false;
     cJSON *root = cJSON_ParseWithLengthOpts(parser->copy.data, parser->copy.bytes, &end, false);
     allocator.arena = NULL;
 

@@ -7,6 +7,7 @@
 #include "core/open/folder.h"
 #include "core/open/layouts.h"
 #include "core/open/load.h"
+#include "core/open/unwritten.h"
 
 static bool load_set(struct wf_search *search, const struct wf_file_set *set, const char *path)
 {
@@ -111,7 +112,7 @@ struct wf_model *wf_model_open(const char *path, const struct wf_open_options *o
     }
     wf_store_close(search.store);
     wf_arena_free(&search.scratch);
-    if (ok && wf_model_finish(search.model, error))
+    if (ok && wf_warn_of_unwritten(search.model, error) && wf_model_finish(search.model, error))
         return wf_apply_derivations(search.model, options, error);
     wf_model_close(search.model);
     return NULL;

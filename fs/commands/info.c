@@ -99,6 +99,7 @@ static bool print_table(const struct table *table, const struct wf_model *model,
 int wf_command_info(const struct wf_options *options)
 {
     struct wf_opened opened;
+    wf_output_for_eyes();
     bool ok = wf_opened_load(&opened, options->operands[0], options) &&
               wf_output_file(&opened, "summary.txt") &&
               print_table(&keys, opened.model, opened.model->key_count) &&

@@ -109,6 +109,13 @@ static void unmount_session(struct wf_mountpoint *mountpoint)
                mountpoint->path);
 }
 
+static void watch_files(const struct wf_model *model)
+{
+    for (uint32_t i = 0; i < model->source_count; i++)
+        if (model->sources[i]->ops->watch)
+            model->sources[i]->ops->watch(model->sources[i]);
+}
+
 static volatile sig_atomic_t exit_status;
 
 static void exit_at_once(int signal_number)
@@ -138,6 +145,7 @@ int wf_command_mount(const struct wf_options *options)
     struct wf_error error;
     daemon.max_read = wf_mount_options_max_read(options);
 
+    watch_files(opened.model);
     wf_workers_hold_signals();
     bool is_mounted = check_device(&error) && prepare_mountpoint(options, &mountpoint, &error) &&
                       new_session(options, &daemon, &error) &&

@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 import subprocess
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 from safetensors.numpy import save
 
 from support.gguf_files import Tensor, gguf_bytes, write_split
-from support.program import DEADLINE_SECONDS, PROGRAM
+from support.program import DEADLINE_SECONDS, PROGRAM, cat
 from support.torch_files import floats, tensor_of, write_older, write_zip
 from support.tree import assert_same_bits, read_f32
 
@@ -70,12 +71,23 @@ def assert_logged_once(daemon, path):
     assert "changed" in line
 
 
+def copy_over(path):
+    """With a twin of the same size and time, which differs in one value."""
+    twin = path.with_name("twin")
+    twin.write_bytes(path.read_bytes())
+    overwrite(twin, twin.stat().st_size // 3, b"\xff" * 4)
+    os.utime(twin, LONG_AGO)
+    time.sleep(0.02)  # past a tick of the file system's clock
+    subprocess.run(["cp", "-p", twin, path], check=True)
+
+
 CHANGES = {
     "emptied": lambda path: os.truncate(path, 0),
     "shortened": lambda path: os.truncate(path, path.stat().st_size - 1),
     "extended": lambda path: overwrite(path, path.stat().st_size, b"more"),
     "patched": lambda path: overwrite(path, path.stat().st_size // 2, b"\xff" * 4),
     "touched": os.utime,
+    "copied-over": copy_over,
 }
 
 
@@ -201,9 +213,16 @@ def test_short_download_may_grow(serve, tmp_path, write):
     assert_serves(serve(model).root, OLD)
 
 
-@pytest.mark.parametrize(
-    "change", [CHANGES["shortened"], lambda model: as_gguf(model, NEW)], ids=["shrinks", "another"]
-)
+def patch_and_extend(model):
+    CHANGES["patched"](model)
+    CHANGES["extended"](model)
+
+
+NOT_GROWTH = {name: CHANGES[name] for name in ("shortened", "patched", "copied-over")}
+NOT_GROWTH |= {"another": lambda model: as_gguf(model, NEW), "both": patch_and_extend}
+
+
+@pytest.mark.parametrize("change", NOT_GROWTH.values(), ids=NOT_GROWTH)
 def test_short_download_may_only_grow(serve, tmp_path, change):
     model, _ = start_download(tmp_path, as_gguf)
     daemon = serve(model)
@@ -211,6 +230,37 @@ def test_short_download_may_only_grow(serve, tmp_path, change):
     with raises_eio():
         (daemon.root / "tensors/a/f32").open("rb")
     assert_logged_once(daemon, model)
+
+
+def test_a_write_anywhere_in_a_large_short_file_is_noticed(serve, tmp_path):
+    model = tmp_path / "model"
+    as_gguf(model, {"a": floats(2048, 1024), "b": floats(1024)})
+    os.truncate(model, model.stat().st_size - 100)
+    os.utime(model, LONG_AGO)
+    daemon = serve(model)
+    overwrite(model, 50_000, b"\xff" * 4)  # between two of the samples that are hashed
+    with raises_eio():
+        (daemon.root / "tensors/a/f32").open("rb")
+
+
+@pytest.mark.parametrize("was_read", [False, True])
+@pytest.mark.parametrize(
+    "reserve", [os.ftruncate, lambda fd, size: os.posix_fallocate(fd, 0, size)]
+)
+@pytest.mark.parametrize("write", [as_gguf, as_safetensors])
+def test_a_preallocated_download_is_a_warning(tmp_path, write, reserve, was_read):
+    whole = make_model(tmp_path, write).read_bytes()
+    model = tmp_path / "download"
+    with model.open("wb", buffering=0) as file:
+        reserve(file.fileno(), len(whole))
+        file.write(whole[: len(whole) // 4])
+        if was_read:  # its zeros are then in the page cache
+            model.read_bytes()
+        [warning] = cat(model, "warnings.txt").decode().splitlines()
+        assert "holes" in warning
+        assert warning.endswith("a, b")
+        file.write(whole[len(whole) // 4 :])
+        assert cat(model, "warnings.txt") == b""
 
 
 def test_changed_part_ends_a_split_model(serve, tmp_path):

@@ -1,0 +1,20 @@
+/* The ranges of a local file that were never written, as in a download that was preallocated. */
+#ifndef WF_HOLES_H
+#define WF_HOLES_H
+
+#include "core/base/buffer.h"
+#include "core/base/error.h"
+
+/* Zeroed at first. Free the list afterwards. */
+struct wf_holes {
+    bool is_known;
+    struct wf_buffer list;
+};
+
+/* Only the first call costs anything. A file system that cannot tell has none. */
+bool wf_holes_find(struct wf_holes *holes, int fd, uint64_t file_bytes, struct wf_error *error);
+
+/* How many bytes of the range lie in them. */
+uint64_t wf_holes_within(const struct wf_holes *holes, uint64_t offset, uint64_t bytes);
+
+#endif
