@@ -48,6 +48,7 @@ static struct {
     uint64_t ended;
     bool is_watching; /* so it wakes at each tick by itself */
     bool has_interrupts;
+    bool needs_spare;
     bool stopping;
 
     atomic_bool has_spare;
@@ -272,8 +273,10 @@ void wf_jobs_rest_if_spare(void)
     pthread_mutex_lock(&jobs.lock);
     if (!jobs.has_spare && jobs.busy_workers < jobs.at_once) {
         jobs.has_spare = true;
-        while (jobs.has_spare && !jobs.stopping)
+        jobs.needs_spare = false;
+        while (!jobs.needs_spare && !jobs.stopping)
             pthread_cond_wait(&jobs.call, &jobs.lock);
+        jobs.has_spare = false; /* only now, or a second could lie down beside it */
     }
     pthread_mutex_unlock(&jobs.lock);
 }
@@ -305,7 +308,7 @@ static bool set_aside(struct task *task)
 static void tick(uint64_t ended)
 {
     if (jobs.busy_workers == jobs.at_once && ended < BRISK_JOBS * jobs.at_once) {
-        jobs.has_spare = false;
+        jobs.needs_spare = true;
         pthread_cond_signal(&jobs.call);
     }
     if (ended == 0 && !TAILQ_EMPTY(&jobs.queue))

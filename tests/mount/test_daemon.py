@@ -110,3 +110,15 @@ def test_options_of_the_kernel(mount, tmp_path, options):
 def test_io_uring_is_declined(model, mount):
     """Only libfuse 3.18 and later know the option."""
     assert read_f32(mount(model, "sloppy,io_uring") / "tensors/w").tolist() == [1, 2, 3]
+
+
+def test_a_listing_measures_no_long_text(serve, tmp_path):
+    """The kernel looks up only what the listing gave it no size for."""
+    daemon = serve(write_gguf(tmp_path / "m", {"long": [0.1] * 5000, "short": [0.1]}), "debug")
+    folder = daemon.root / "metadata"
+    assert sorted(os.listdir(folder)) == ["long.txt", "short.txt"]
+    before = daemon.log().count("LOOKUP")
+    assert (folder / "short.txt").stat().st_size == 4
+    assert daemon.log().count("LOOKUP") == before
+    assert (folder / "long.txt").stat().st_size == 4 * 5000
+    assert daemon.log().count("LOOKUP") == before + 1
