@@ -1,0 +1,135 @@
+/* Mixtures of experts. */
+#include "core/derive/names/families/common.h"
+
+static const struct wf_rule mixtral_rules[] = {
+    {"ffn_gate_inp", "block_sparse_moe.gate"},
+    {"ffn_gate_exps", "@ffn_gate", {{WF_UNSTACK}}},
+    {"ffn_down_exps", "@ffn_down", {{WF_UNSTACK}}},
+    {"ffn_up_exps", "@ffn_up", {{WF_UNSTACK}}},
+    {"ffn_gate.#", "block_sparse_moe.experts.#.w1"},
+    {"ffn_down.#", "block_sparse_moe.experts.#.w2"},
+    {"ffn_up.#", "block_sparse_moe.experts.#.w3"},
+    {0},
+};
+
+static const struct wf_field mixtral_fields[] = {
+    {"num_local_experts", "$expert_count"},
+    {"num_experts_per_tok", "$expert_used_count"},
+    {"sliding_window", "$attention.sliding_window | assume(null)"},
+    {0},
+};
+
+static const struct wf_field qwen2moe_fields[] = {
+    {"norm_topk_prob", "assume(false)"},
+    {"qkv_bias", "attention_bias"},
+    {0},
+};
+
+static const struct wf_rule deepseek_rules[] = {
+    {"attn_q_a", "self_attn.q_a_proj"},
+    {"attn_q_a_norm", "self_attn.q_a_layernorm"},
+    {"attn_q_b", "self_attn.q_b_proj"},
+    {"attn_kv_a_mqa", "self_attn.kv_a_proj_with_mqa"},
+    {"attn_kv_a_norm", "self_attn.kv_a_layernorm"},
+    {"attn_kv_b", "self_attn.kv_b_proj"},
+    {"attn_k_b", "@k_b_rows", {{WF_TRANSPOSE}}},
+    {"k_b_rows attn_v_b", "self_attn.kv_b_proj", {{WF_JOIN, "1"}, {WF_RESHAPE, "*, kv_lora_rank"}}},
+    {"exp_probs_b.bias", "mlp.gate.e_score_correction_bias"},
+    {"ffn_gate_shexp", "mlp.shared_experts.gate_proj"},
+    {"ffn_up_shexp", "mlp.shared_experts.up_proj"},
+    {"ffn_down_shexp", "mlp.shared_experts.down_proj"},
+    {0},
+};
+
+static const struct wf_field deepseek_routing_fields[] = {
+    {"first_k_dense_replace", "$leading_dense_block_count | 0"},
+    {"n_routed_experts", "$expert_count"},
+    {"n_shared_experts", "$expert_shared_count"},
+    {"num_experts_per_tok", "$expert_used_count"},
+    {"moe_intermediate_size", "$expert_feed_forward_length"},
+    {"routed_scaling_factor", "$expert_weights_scale | 1.0"},
+    {"norm_topk_prob", "$expert_weights_norm | false"},
+    {"n_group", "$expert_group_count | assume(1)"},
+    {"topk_group", "$expert_group_used_count | assume(1)"},
+    {"_gating", "$expert_gating_func | omit"},
+    {0},
+};
+
+/* Newer files describe the attention as llama.cpp runs it, with one wide head of K and V. */
+static const struct wf_field deepseek_fields[] = {
+    {"_folded_heads", "$attention.head_count_kv | omit"},
+    {"num_key_value_heads", "num_attention_heads"},
+    {"head_dim", "qk_rope_head_dim"},
+    {"qk_rope_head_dim", "$rope.dimension_count"},
+    {"qk_nope_head_dim", "($attention.key_length_mla | $attention.key_length) - qk_rope_head_dim"},
+    {"v_head_dim", "$attention.value_length_mla | $attention.value_length"},
+    {"q_lora_rank", "has[attn_q_a.weight] ? $attention.q_lora_rank : null"},
+    {"kv_lora_rank", "$attention.kv_lora_rank"},
+    {"attention_bias", "has[attn_output.bias]"},
+    {"rope_scaling.mscale_all_dim",
+     "_is_scaled ? 10 * $rope.scaling.yarn_log_multiplier | omit : omit"},
+    {"rope_scaling.mscale",
+     "_is_scaled ? assume(10 * $rope.scaling.yarn_log_multiplier) | omit : omit"},
+    {0},
+};
+
+static const struct wf_field deepseek_v2_fields[] = {
+    {"topk_method", "assume(n_group > 1 ? 'group_limited_greedy' : 'greedy')"},
+    {0},
+};
+
+static const struct wf_rule gpt_oss_rules[] = {
+    {"attn_sinks.weight", "self_attn.sinks"},
+    {"ffn_gate_inp", "mlp.router"},
+    {"ffn_down_exps.weight", "mlp.experts.down_proj", {{WF_TRANSPOSE}}},
+    {"ffn_down_exps.bias", "mlp.experts.down_proj_bias"},
+    {"ffn_gate_exps.weight ffn_up_exps.weight",
+     "mlp.experts.gate_up_proj",
+     {{WF_JOIN, "*"}, {WF_TRANSPOSE}}},
+    {"ffn_gate_exps.bias ffn_up_exps.bias", "mlp.experts.gate_up_proj_bias", {{WF_JOIN, "*"}}},
+    {0},
+};
+
+static const struct wf_field gpt_oss_fields[] = {
+    {"intermediate_size", "$expert_feed_forward_length | $feed_forward_length"},
+    {"layer_types[]", "assume(layer % 2 == 0" WF_SLIDING_OR_FULL ")"},
+    {"swiglu_limit", "assume(7.0)"},
+    {"rope_scaling.truncate", "_is_scaled ? $rope.scaling.yarn_truncate | assume(false) : omit"},
+    {0},
+};
+
+const struct wf_family wf_expert_families[] = {
+    {"llama",
+     "mixtral",
+     "MixtralForCausalLM",
+     {mixtral_rules, wf_permuted_rules, wf_usual_rules},
+     {mixtral_fields, WF_USUAL_FIELDS},
+     .when = "num_local_experts > 0"},
+    {"qwen2moe",
+     "qwen2_moe",
+     "Qwen2MoeForCausalLM",
+     {wf_usual_rules},
+     {qwen2moe_fields, wf_expert_fields, WF_USUAL_FIELDS}},
+    {"qwen3moe",
+     "qwen3_moe",
+     "Qwen3MoeForCausalLM",
+     {wf_usual_rules},
+     {wf_expert_fields, WF_USUAL_FIELDS}},
+    {"deepseek2",
+     "deepseek_v3",
+     "DeepseekV3ForCausalLM",
+     {deepseek_rules, wf_usual_rules},
+     {deepseek_fields, deepseek_routing_fields, WF_USUAL_FIELDS},
+     .when = "has[exp_probs_b.bias]"},
+    {"deepseek2",
+     "deepseek_v2",
+     "DeepseekV2ForCausalLM",
+     {deepseek_rules, wf_usual_rules},
+     {deepseek_v2_fields, deepseek_fields, deepseek_routing_fields, WF_USUAL_FIELDS}},
+    {"gpt-oss",
+     "gpt_oss",
+     "GptOssForCausalLM",
+     {gpt_oss_rules, wf_usual_rules},
+     {gpt_oss_fields, mixtral_fields, WF_USUAL_FIELDS}},
+    {0},
+};
