@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from bench import analysis, baseline, memory, opening, reading, text
+from bench import analysis, baseline, everyday, memory, opening, reading, text
 from support.program import run
 
 BENCHMARKS = {
@@ -31,6 +31,10 @@ BENCHMARKS = {
         analysis.cores,
         text.text,
         baseline.baseline,
+        everyday.everyday,
+        everyday.busy,
+        everyday.limits,
+        everyday.idle,
     )
 }
 

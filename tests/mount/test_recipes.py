@@ -79,7 +79,7 @@ def test_one_expert(folder):
 
 def test_looking_at_a_layer(folder):
     assert "#" * 40 in run_recipe("What does this layer look like?", folder)
-    assert png.Reader(bytes=(folder / "layer.png").read_bytes()).read()[:2] == (64, 64)
+    assert png.Reader(bytes=(folder / "layer.png").read_bytes()).read()[:2] == (320, 144)
 
 
 def test_merging_parts(folder):

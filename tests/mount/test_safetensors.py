@@ -184,7 +184,7 @@ def test_offsets_past_4_gib(tmp_path):
         file.seek(far, 2)
         file.write(VALUES)
     assert cat(path, "tensors/w/f32") == VALUES
-    assert warnings_of(path) == ""
+    assert "holes" in warnings_of(path) and "truncated" not in warnings_of(path)
 
 
 def test_a_cut_download_serves_its_whole_tensors(tmp_path, mount):
