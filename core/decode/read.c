@@ -124,6 +124,8 @@ static bool decode_blocks(const struct wf_decoder *decoder, const struct wf_tens
 bool wf_input_read_f32(const struct wf_decoder *decoder, const struct wf_tensor *input,
                        uint64_t first, size_t count, float *out, struct wf_error *error)
 {
+    while (!input->layout && !input->dtype) /* a view of a tensor that a layout decodes */
+        input = input->inputs[0];
     if (input->layout && input->layout->read_f32)
         return input->layout->read_f32(decoder, input, first, count, out, error);
     return decode_blocks(decoder, input, first, count, out, error);
