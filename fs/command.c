@@ -1,6 +1,7 @@
 #include "fs/command.h"
 
 #include "core/base/escape.h"
+#include "core/open/derivations.h"
 #include "fs/log.h"
 
 #include <sched.h>
@@ -17,7 +18,7 @@ static unsigned count_processors(void)
     return online > 0 ? (unsigned)online : 1;
 }
 
-static void log_warnings(struct wf_str lines)
+void wf_log_warnings(struct wf_str lines)
 {
     size_t count = 0;
     while (lines.bytes > 0) {
@@ -30,21 +31,27 @@ static void log_warnings(struct wf_str lines)
         wf_log("warning: %zu more are in warnings.txt", count - MAX_LOGGED_WARNINGS);
 }
 
+bool wf_decoder_init(struct wf_decoder *decoder, const struct wf_options *options,
+                     struct wf_error *error)
+{
+    *decoder = (struct wf_decoder){
+        .simd = options->simd,
+        .cache = wf_cache_new(options->cache_bytes, error),
+        .threads = options->threads ? options->threads : count_processors(),
+    };
+    return decoder->cache != NULL;
+}
+
 bool wf_opened_load(struct wf_opened *opened, const char *path, const struct wf_options *options)
 {
     struct wf_error error;
-    *opened = (struct wf_opened){
-        .model = wf_model_open(path, &options->open, &error),
-        .decoder.simd = options->simd,
-        .decoder.threads = options->threads ? options->threads : count_processors(),
-    };
-    if (opened->model)
-        opened->decoder.cache = wf_cache_new(options->cache_bytes, &error);
-    if (opened->decoder.cache)
+    struct wf_model *stored = wf_model_open(path, &options->open, &error);
+    *opened = (struct wf_opened){.model = wf_apply_derivations(stored, &options->open, &error)};
+    if (opened->model && wf_decoder_init(&opened->decoder, options, &error))
         opened->tree = wf_tree_open(opened->model, &opened->decoder, &error);
     if (!opened->tree)
         return wf_log_error(&error);
-    log_warnings(wf_tree_warnings(opened->tree));
+    wf_log_warnings(wf_tree_warnings(opened->tree));
     return true;
 }
 

@@ -18,13 +18,15 @@ static const struct command {
     int (*run)(const struct wf_options *options);
 } commands[] = {
     {"mount", "[mount] [-f] MODEL [MOUNTPOINT]", "mount the model as a directory tree",
-     WF_FLAG_FOREGROUND, 1, 2, wf_command_mount},
-    {"info", "info MODEL", "show its summary, keys and tensors", 0, 1, 1, wf_command_info},
-    {"ls", "ls [-l] MODEL [PATH]", "list a directory, with no mount", WF_FLAG_LONG, 1, 2,
-     wf_command_ls},
-    {"cat", "cat MODEL PATH...", "print files, with no mount", 0, 2, INT_MAX, wf_command_cat},
-    {"diff", "diff [--tsv] [--tolerance REL] A B", "show what changed, and by how much",
-     WF_FLAG_TSV | WF_FLAG_TOLERANCE, 2, 2, wf_command_diff},
+     WF_FLAG_FOREGROUND | WF_FLAG_MINUS, 1, 2, wf_command_mount},
+    {"info", "info MODEL", "show its summary, keys and tensors", WF_FLAG_MINUS, 1, 1,
+     wf_command_info},
+    {"ls", "ls [-l] MODEL [PATH]", "list a directory, with no mount", WF_FLAG_LONG | WF_FLAG_MINUS,
+     1, 2, wf_command_ls},
+    {"cat", "cat MODEL PATH...", "print files, with no mount", WF_FLAG_MINUS, 2, INT_MAX,
+     wf_command_cat},
+    {"diff", "diff [--all] [--tsv] [--tolerance REL] A B", "show what changed, and how much",
+     WF_FLAG_ALL | WF_FLAG_TSV | WF_FLAG_TOLERANCE, 2, 2, wf_command_diff},
 };
 
 static int print_about(const struct wf_options *options)
@@ -33,7 +35,7 @@ static int print_about(const struct wf_options *options)
     if (options->flags & WF_FLAG_HELP) {
         wf_buffer_add_text(&out, "Usage:\n");
         for (size_t i = 0; i < WF_COUNT(commands); i++)
-            wf_buffer_printf(&out, "  weightfs %-36s%s\n", commands[i].usage, commands[i].help);
+            wf_buffer_printf(&out, "  weightfs %-44s%s\n", commands[i].usage, commands[i].help);
         wf_buffer_add_text(
             &out, "\nMODEL is a GGUF, ggml, safetensors or PyTorch file, any part of a split\n"
                   "model, an index, a folder or an Ollama manifest.\n"

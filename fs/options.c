@@ -15,10 +15,12 @@ static const struct flag {
 } flags[] = {
     {WF_FLAG_FOREGROUND, "-f", "-f", "mount: stay in the foreground"},
     {WF_FLAG_LONG, "-l", "-l", "ls: show each entry's type and size too"},
+    {WF_FLAG_ALL, "--all", "--all", "diff: list every key and tensor that differs"},
     {WF_FLAG_TSV, "--tsv", "--tsv", "diff: print a row for every tensor"},
     {WF_FLAG_TOLERANCE, "--tolerance", "--tolerance REL",
      "diff: count a relative L2 error up to REL as the same"},
     {WF_FLAG_NAMES, "--names", "--names KIND", "the same as -o names=KIND"},
+    {WF_FLAG_MINUS, "--minus", "--minus BASE", "the same as -o minus=BASE"},
     {WF_FLAG_HELP, "--help", "-h, --help", "show this help"},
     {WF_FLAG_VERSION, "--version", "-V, --version", "show the version"},
 };
@@ -75,6 +77,35 @@ static bool set_names(struct wf_options *options, const char *value, struct wf_e
            wf_fail(error, "expected hf or stored");
 }
 
+/* A copy of an option's value, without the quotes and backslashes that protect its commas. */
+static const char *take_path(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    char *path = wf_arena_alloc(&options->paths, strlen(value) + 1, 1);
+    if (!path) {
+        wf_error_set_memory(error);
+        return NULL;
+    }
+    for (char *end = path; *value; value++)
+        if (*value != '"')
+            *end++ = *(*value == '\\' && value[1] ? ++value : value);
+    return path;
+}
+
+static bool use_minus(struct wf_options *options, const char *path, struct wf_error *error)
+{
+    if (options->open.minus)
+        return wf_fail(error, "only one model can be subtracted");
+    options->flags |= WF_FLAG_MINUS;
+    options->open.minus = path;
+    return *path || wf_fail(error, "expected the model to subtract");
+}
+
+static bool set_minus(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    const char *path = take_path(options, value, error);
+    return path && use_minus(options, path, error);
+}
+
 /* An option either has a value, which `set` takes, or turns on the bool at `field`. */
 static const struct setting {
     const char *usage;
@@ -92,6 +123,7 @@ static const struct setting {
     {"stored", "show a quantized checkpoint's tensors as they are stored",
      .field = offsetof(struct wf_options, open.stored)},
     {"names=KIND", "hf: tensors as in the Hugging Face original; or stored", .set = set_names},
+    {"minus=BASE", "show MODEL minus BASE, tensor by tensor; not for diff", .set = set_minus},
     {"sloppy", "ignore unknown options", .field = offsetof(struct wf_options, sloppy)},
 };
 
@@ -185,6 +217,11 @@ static bool apply_argument(struct wf_options *options, int key, const char *word
         return set_tolerance(options, optarg, error);
     case 'N':
         return set_names(options, optarg, error) || wf_fail_in(error, "--names %s", optarg);
+    case 'A':
+        options->flags |= WF_FLAG_ALL;
+        return true;
+    case 'M':
+        return use_minus(options, optarg, error) || wf_fail_in(error, "--minus");
     case ':':
         return wf_fail(error, "%s needs a value", word);
     default:
@@ -197,7 +234,8 @@ bool wf_options_parse(struct wf_options *options, int argc, char **argv, struct 
     static const struct option long_flags[] = {
         {"help", no_argument, NULL, 'h'},        {"version", no_argument, NULL, 'V'},
         {"tsv", no_argument, NULL, 'T'},         {"tolerance", required_argument, NULL, 'R'},
-        {"names", required_argument, NULL, 'N'}, {0},
+        {"names", required_argument, NULL, 'N'}, {"all", no_argument, NULL, 'A'},
+        {"minus", required_argument, NULL, 'M'}, {0},
     };
     *options = (struct wf_options){
         .cache_bytes = DEFAULT_CACHE_BYTES,
@@ -222,6 +260,7 @@ bool wf_options_parse(struct wf_options *options, int argc, char **argv, struct 
 void wf_options_free(struct wf_options *options)
 {
     wf_buffer_free(&options->fuse_options);
+    wf_arena_free(&options->paths);
 }
 
 const char *wf_flag_name(enum wf_flag flag)

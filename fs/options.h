@@ -14,6 +14,8 @@ enum wf_flag {
     WF_FLAG_HELP = 1 << 4,
     WF_FLAG_VERSION = 1 << 5,
     WF_FLAG_NAMES = 1 << 6, /* every command takes it, so it is never set */
+    WF_FLAG_ALL = 1 << 7,
+    WF_FLAG_MINUS = 1 << 8, /* also set by -o minus= */
 };
 
 struct wf_options {
@@ -26,6 +28,7 @@ struct wf_options {
     bool page_cache;
     bool sloppy;
     struct wf_open_options open;
+    struct wf_arena paths;         /* those in `open` that came from -o */
     struct wf_buffer fuse_options; /* the other -o options, as typed, each ended by NUL */
 
     char **operands;

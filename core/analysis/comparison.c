@@ -20,15 +20,18 @@ void wf_distance_add(struct wf_distance *total, const struct wf_distance *part)
     total->a_squares += part->a_squares;
     total->b_squares += part->b_squares;
     total->products += part->products;
-    total->unmeasured |= part->unmeasured;
+    total->skipped += part->skipped;
+    total->nonfinite += part->nonfinite;
+    total->bytes_differ |= part->bytes_differ;
 }
 
-static bool are_equal(long double a, long double b)
+static void skip_pair(struct wf_distance *distance, bool are_equal)
 {
-    return a == b || (isnan(a) && isnan(b));
+    distance->skipped++;
+    distance->nonfinite += !are_equal;
 }
 
-/* Moves the pairs of finite values to the front, and notes whether any of the others differ. */
+/* Moves the pairs of finite values to the front, and counts the others. */
 static void keep_finite(float *a, float *b, struct wf_distance *distance)
 {
     size_t kept = 0;
@@ -36,8 +39,8 @@ static void keep_finite(float *a, float *b, struct wf_distance *distance)
         if (isfinite(a[i]) && isfinite(b[i])) {
             a[kept] = a[i];
             b[kept++] = b[i];
-        } else if (!distance->unmeasured) {
-            distance->unmeasured = !are_equal(a[i], b[i]);
+        } else {
+            skip_pair(distance, a[i] == b[i] || (isnan(a[i]) && isnan(b[i])));
         }
     }
     distance->pairs = kept;
@@ -107,7 +110,7 @@ static long double take_number(struct numbers *numbers)
 static void add_pair(struct wf_distance *distance, long double a, long double b)
 {
     if (!isfinite(a) || !isfinite(b)) {
-        distance->unmeasured |= !are_equal(a, b);
+        skip_pair(distance, a == b || (isnan(a) && isnan(b)));
         return;
     }
     long double error = fabsl(b - a);
@@ -143,7 +146,7 @@ static bool visit_bytes(struct wf_pass *pass, const struct wf_piece *piece, stru
                                 piece->scratch[side], error))
             return false;
     if (memcmp(piece->scratch[0], piece->scratch[1], piece->count) != 0)
-        comparison->lanes[piece->lane].unmeasured = true;
+        comparison->lanes[piece->lane].bytes_differ = true;
     return true;
 }
 
@@ -158,7 +161,7 @@ struct wf_pass *wf_comparison_pass(const struct wf_tensor *a, const struct wf_te
         .tensor = a,
         .other = b,
         .visit = visit_floats,
-        .units = a->elements,
+        .units = wf_min(a->elements, b->elements),
         .piece_units = WF_PIECE_ELEMENTS,
         .state_bytes = sizeof(struct comparison),
         .lane_bytes = sizeof(struct wf_distance),
@@ -186,7 +189,7 @@ struct wf_pass *wf_comparison_pass(const struct wf_tensor *a, const struct wf_te
 struct wf_distance wf_comparison_result(const struct wf_pass *pass)
 {
     const struct comparison *comparison = (const struct comparison *)pass;
-    struct wf_distance total = {.unmeasured = comparison->differs_unread};
+    struct wf_distance total = {.bytes_differ = comparison->differs_unread};
     for (unsigned lane = 0; lane < pass->lanes; lane++)
         wf_distance_add(&total, &comparison->lanes[lane]);
     return total;
@@ -194,6 +197,8 @@ struct wf_distance wf_comparison_result(const struct wf_pass *pass)
 
 struct wf_figures wf_distance_figures(const struct wf_distance *distance)
 {
+    if (distance->pairs == 0 && distance->skipped > 0)
+        return (struct wf_figures){NAN, NAN, NAN, NAN};
     if (distance->max_abs == 0)
         return (struct wf_figures){.cosine = 1};
     long double error = sqrtl(distance->error_squares);

@@ -1,4 +1,4 @@
-/* How far one tensor is from another of the same shape. */
+/* How far one tensor is from another. */
 #ifndef WF_COMPARISON_H
 #define WF_COMPARISON_H
 
@@ -13,19 +13,31 @@ struct wf_distance {
     long double b_squares;
     long double products;
 
-    /* Whether something differs that the sums leave out: NaN, infinity or undecoded bytes. */
-    bool unmeasured;
+    /* What the sums leave out. */
+    uint64_t skipped;   /* pairs with a NaN or an infinity in them */
+    uint64_t nonfinite; /* those of them that are unequal */
+    bool bytes_differ;  /* in tensors that have no f32 */
 };
+
+/* Whether something differs that no figure shows. */
+static inline bool wf_distance_is_unmeasured(const struct wf_distance *distance)
+{
+    return distance->nonfinite > 0 || distance->bytes_differ;
+}
 
 /* Where this is false, a comparison only tells whether the types and stored bytes are equal. */
 bool wf_comparison_is_numeric(const struct wf_tensor *a, const struct wf_tensor *b);
 
-/* Integers and F64 are compared as stored, the rest as f32. NaN equals NaN. */
+/*
+ * Integers and F64 are compared as stored, the rest as f32. NaN equals NaN. A numeric comparison
+ * ends with the shorter tensor.
+ */
 struct wf_pass *wf_comparison_pass(const struct wf_tensor *a, const struct wf_tensor *b);
 struct wf_distance wf_comparison_result(const struct wf_pass *pass);
 
 void wf_distance_add(struct wf_distance *total, const struct wf_distance *part);
 
+/* All are NaN where there are values, and no pair of them is finite. */
 struct wf_figures {
     double max_abs;
     double rmse;

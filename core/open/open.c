@@ -2,7 +2,6 @@
 
 #include "core/formats/formats.h"
 #include "core/formats/impostor.h"
-#include "core/open/derivations.h"
 #include "core/open/filename.h"
 #include "core/open/folder.h"
 #include "core/open/layouts.h"
@@ -113,7 +112,7 @@ struct wf_model *wf_model_open(const char *path, const struct wf_open_options *o
     wf_store_close(search.store);
     wf_arena_free(&search.scratch);
     if (ok && wf_warn_of_unwritten(search.model, error) && wf_model_finish(search.model, error))
-        return wf_apply_derivations(search.model, options, error);
+        return search.model;
     wf_model_close(search.model);
     return NULL;
 }

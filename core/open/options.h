@@ -14,6 +14,7 @@ struct wf_open_options {
     bool single; /* only the named file: no sibling parts, no config */
     bool stored; /* leave the pieces of quantized checkpoints unassembled */
     enum wf_names names;
+    const char *minus; /* the path of a model to subtract, or NULL */
 };
 
 #endif

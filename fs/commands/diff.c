@@ -1,5 +1,6 @@
 #include "fs/commands/diff.h"
 
+#include "core/open/derivations.h"
 #include "fs/command.h"
 #include "fs/commands/diff_progress.h"
 #include "fs/log.h"
@@ -17,105 +18,59 @@ enum {
 #define WINDOW 128
 
 struct run {
+    const struct wf_options *options;
+    struct wf_model *models[2];
     struct wf_diff diff;
-    double tolerance;
     struct wf_pool *pool;
-    struct wf_pass *passes[WINDOW]; /* that of pair i is at i % WINDOW */
+    struct wf_pass *passes[WINDOW]; /* that of finding i is at i % WINDOW */
     struct wf_progress progress;
     bool in_trouble;
 };
 
-/* Which of two lists goes first, given their next names. A list that has ended gives NULL. */
-static int order_of(const struct wf_name *a, const struct wf_name *b)
+static bool is_for_scripts(const struct run *run)
 {
-    if (!a || !b)
-        return a ? -1 : 1;
-    return wf_name_compare(a->shown, b->shown);
+    return run->options->flags & WF_FLAG_TSV;
 }
 
-/* The usual case for a vocabulary, and much quicker to tell than the general one. */
-static bool are_stored_alike(const struct wf_array *a, const struct wf_array *b)
+static bool open_models(struct run *run, struct wf_error *error)
 {
-    return a->type == b->type && a->count == b->count && a->length_bytes == b->length_bytes &&
-           a->elements.big_endian == b->elements.big_endian &&
-           wf_str_equal((struct wf_str){(const char *)a->elements.next, a->elements.left},
-                        (struct wf_str){(const char *)b->elements.next, b->elements.left});
-}
-
-/* In one encoding, so that neither a GGUF's version nor its byte order counts. */
-static bool compare_values(const struct wf_value *a, const struct wf_value *b, bool *equal,
-                           struct wf_error *error)
-{
-    *equal = a->type == WF_ARRAY && b->type == WF_ARRAY && are_stored_alike(&a->array, &b->array);
-    if (*equal)
-        return true;
-    struct wf_buffer both = {0};
-    wf_value_encode(&both, a);
-    size_t bytes = both.bytes;
-    wf_value_encode(&both, b);
-    bool ok = !both.failed;
-    *equal = ok && a->type == b->type && both.bytes == 2 * bytes &&
-             memcmp(both.data, both.data + bytes, bytes) == 0;
-    wf_buffer_free(&both);
-    return ok || wf_fail_memory(error);
-}
-
-static bool compare_keys(struct wf_diff *diff, const struct wf_model *a, const struct wf_model *b,
-                         struct wf_error *error)
-{
-    diff->changed_keys =
-        calloc(1 + (size_t)a->key_count + b->key_count, sizeof(struct wf_key_pair));
-    if (!diff->changed_keys)
-        return wf_fail_memory(error);
-    for (uint32_t i = 0, j = 0; i < a->key_count || j < b->key_count;) {
-        int order = order_of(i < a->key_count ? &a->keys[i]->name : NULL,
-                             j < b->key_count ? &b->keys[j]->name : NULL);
-        struct wf_key_pair pair = {order <= 0 ? a->keys[i++] : NULL,
-                                   order >= 0 ? b->keys[j++] : NULL};
-        bool equal = false;
-        if (order == 0 && !compare_values(&pair.a->value, &pair.b->value, &equal, error))
+    const struct wf_open_options *options = &run->options->open;
+    for (unsigned s = 0; s < 2; s++) {
+        struct wf_model *stored = wf_model_open(run->options->operands[s], options, error);
+        run->models[s] = wf_apply_derivations(stored, options, error);
+        if (!run->models[s])
             return false;
-        if (!equal)
-            diff->changed_keys[diff->changed_key_count++] = pair;
     }
     return true;
 }
 
-/* The first tensor from `*index` on that is not a piece of another. */
-static const struct wf_tensor *peek_tensor(const struct wf_model *model, uint32_t *index)
+static enum wf_verdict verdict_of_headers(struct wf_pair pair)
 {
-    while (*index < model->tensor_count && model->tensors[*index]->part_of)
-        ++*index;
-    return *index < model->tensor_count ? model->tensors[*index] : NULL;
+    if (!pair.a || !pair.b)
+        return pair.a ? WF_ONLY_A : WF_ONLY_B;
+    return wf_pair_fit(pair) == WF_FIT_WHOLE ? WF_UNREAD : WF_OTHER_SHAPE;
 }
 
-static enum wf_verdict verdict_of_headers(const struct wf_tensor *a, const struct wf_tensor *b)
+static bool pair_tensors(struct run *run, struct wf_error *error)
 {
-    if (!a || !b)
-        return a ? WF_ONLY_A : WF_ONLY_B;
-    bool same_shape = a->rank == b->rank;
-    for (uint32_t axis = 0; same_shape && axis < a->rank; axis++)
-        same_shape = a->shape[axis] == b->shape[axis];
-    return same_shape ? WF_UNREAD : WF_OTHER_SHAPE;
-}
-
-static bool pair_tensors(struct wf_diff *diff, const struct wf_model *a, const struct wf_model *b,
-                         struct wf_error *error)
-{
-    diff->pairs = calloc(1 + (size_t)a->tensor_count + b->tensor_count, sizeof *diff->pairs);
-    if (!diff->pairs)
-        return wf_fail_memory(error);
-    for (uint32_t i = 0, j = 0;;) {
-        const struct wf_tensor *next_a = peek_tensor(a, &i);
-        const struct wf_tensor *next_b = peek_tensor(b, &j);
-        if (!next_a && !next_b)
-            return true;
-        int order = order_of(next_a ? &next_a->name : NULL, next_b ? &next_b->name : NULL);
-        struct wf_tensor_pair *pair = &diff->pairs[diff->pair_count++];
-        pair->a = order <= 0 ? a->tensors[i++] : NULL;
-        pair->b = order >= 0 ? b->tensors[j++] : NULL;
-        pair->verdict = verdict_of_headers(pair->a, pair->b);
+    struct wf_diff *diff = &run->diff;
+    if (!wf_pairing_find(&diff->pairing, run->models[0], run->models[1],
+                         run->options->open.names == WF_NAMES_STORED, error))
+        return false;
+    for (unsigned s = 0; s < 2; s++) {
+        const struct wf_buffer *warnings = &diff->pairing.sides[s].model->warnings;
+        wf_log_warnings((struct wf_str){warnings->data, warnings->bytes});
     }
+    diff->findings = calloc(diff->pairing.count + 1, sizeof *diff->findings);
+    if (!diff->findings)
+        return wf_fail_memory(error);
+    for (; diff->count < diff->pairing.count; diff->count++) {
+        struct wf_pair pair = diff->pairing.pairs[diff->count];
+        diff->findings[diff->count] = (struct wf_finding){.pair = pair,
+                                                          .name = wf_pair_either(pair)->name.shown,
+                                                          .verdict = verdict_of_headers(pair)};
+    }
+    return true;
 }
 
 static bool is_cut(const struct wf_tensor *tensor)
@@ -123,43 +78,53 @@ static bool is_cut(const struct wf_tensor *tensor)
     return tensor && tensor->unreadable;
 }
 
-static bool needs_pass(const struct wf_tensor_pair *pair)
+static bool needs_pass(const struct run *run, const struct wf_finding *finding)
 {
-    return pair->verdict == WF_UNREAD && !is_cut(pair->a) && !is_cut(pair->b);
+    struct wf_pair pair = finding->pair;
+    if (is_cut(pair.a) || is_cut(pair.b))
+        return false;
+    /* Only the report has figures for the rows in common. */
+    if (finding->verdict == WF_OTHER_SHAPE)
+        return !is_for_scripts(run) && wf_pair_fit(pair) == WF_FIT_ROWS &&
+               wf_comparison_is_numeric(pair.a, pair.b) && pair.a->elements && pair.b->elements;
+    return finding->verdict == WF_UNREAD;
 }
 
-static void judge(struct run *run, struct wf_tensor_pair *pair, const struct wf_distance *distance)
+static void judge(struct run *run, struct wf_finding *finding, struct wf_distance distance)
 {
-    pair->has_figures = wf_comparison_is_numeric(pair->a, pair->b);
-    pair->unmeasured = distance->unmeasured;
-    pair->figures = wf_distance_figures(distance);
-    bool equal = distance->max_abs == 0;
-    bool close = run->tolerance > 0 && pair->figures.rel_l2 <= run->tolerance;
-    pair->verdict = (equal || close) && !distance->unmeasured ? WF_SAME : WF_CHANGED;
-    run->diff.tolerated += pair->verdict == WF_SAME && !equal;
-    wf_distance_add(&run->diff.total, distance);
+    finding->has_figures = wf_comparison_is_numeric(finding->pair.a, finding->pair.b);
+    finding->distance = distance;
+    finding->figures = wf_distance_figures(&distance);
+    if (finding->verdict == WF_OTHER_SHAPE)
+        return;
+    double tolerance = run->options->tolerance;
+    bool equal = distance.max_abs == 0;
+    bool close = tolerance > 0 && finding->figures.rel_l2 <= tolerance;
+    bool same = (equal || close) && !wf_distance_is_unmeasured(&distance);
+    finding->verdict = same ? WF_SAME : WF_CHANGED;
+    run->diff.tolerated += same && !equal;
 }
 
 static bool start_pair(struct run *run, size_t index, struct wf_error *error)
 {
-    const struct wf_tensor_pair *pair = &run->diff.pairs[index];
-    if (!needs_pass(pair))
+    const struct wf_finding *finding = &run->diff.findings[index];
+    if (!needs_pass(run, finding))
         return true;
-    run->passes[index % WINDOW] = wf_comparison_pass(pair->a, pair->b);
+    run->passes[index % WINDOW] = wf_comparison_pass(finding->pair.a, finding->pair.b);
     return wf_pass_start(run->pool, run->passes[index % WINDOW], error);
 }
 
-static bool finish_pair(struct run *run, struct wf_tensor_pair *pair, struct wf_pass *pass,
+static bool finish_pair(struct run *run, struct wf_finding *finding, struct wf_pass *pass,
                         struct wf_error *error)
 {
-    if (is_cut(pair->a) || is_cut(pair->b))
-        return wf_tensor_check(is_cut(pair->a) ? pair->a : pair->b, error);
+    struct wf_pair pair = finding->pair;
+    if (is_cut(pair.a) || is_cut(pair.b))
+        return wf_tensor_check(is_cut(pair.a) ? pair.a : pair.b, error);
     if (!pass)
         return true;
     if (!wf_progress_follow(&run->progress, pass, error))
         return false;
-    struct wf_distance distance = wf_comparison_result(pass);
-    judge(run, pair, &distance);
+    judge(run, finding, wf_comparison_result(pass));
     return true;
 }
 
@@ -167,15 +132,15 @@ static bool finish_pair(struct run *run, struct wf_tensor_pair *pair, struct wf_
 static bool compare_tensors(struct run *run, struct wf_error *error)
 {
     struct wf_diff *diff = &run->diff;
-    for (size_t i = 0; i < diff->pair_count; i++)
-        run->progress.total_elements +=
-            needs_pass(&diff->pairs[i]) ? diff->pairs[i].a->elements : 0;
+    for (size_t i = 0; i < diff->count; i++)
+        if (needs_pass(run, &diff->findings[i]))
+            run->progress.total_elements += diff->findings[i].pair.a->elements;
 
-    for (size_t i = 0, started = 0; i < diff->pair_count; i++) {
-        for (; started < wf_min(i + WINDOW, diff->pair_count); started++)
+    for (size_t i = 0, started = 0; i < diff->count; i++) {
+        for (; started < wf_min(i + WINDOW, diff->count); started++)
             if (!start_pair(run, started, error))
                 return false;
-        if (!finish_pair(run, &diff->pairs[i], run->passes[i % WINDOW], error)) {
+        if (!finish_pair(run, &diff->findings[i], run->passes[i % WINDOW], error)) {
             if (error->code == ESTALE)
                 return false;
             wf_progress_erase(&run->progress);
@@ -184,53 +149,63 @@ static bool compare_tensors(struct run *run, struct wf_error *error)
         }
         wf_pass_free(run->passes[i % WINDOW]);
         run->passes[i % WINDOW] = NULL;
-        diff->verdicts[diff->pairs[i].verdict]++;
+        diff->verdicts[diff->findings[i].verdict]++;
     }
     return true;
 }
 
-static bool compare(struct run *run, const struct wf_opened *a, const struct wf_opened *b,
-                    bool with_keys)
+static bool compare(struct run *run, struct wf_error *error)
 {
-    struct wf_error error;
-    run->pool = wf_pool_new(&a->decoder, &error);
-    bool ok = run->pool && (!with_keys || compare_keys(&run->diff, a->model, b->model, &error)) &&
-              pair_tensors(&run->diff, a->model, b->model, &error) && compare_tensors(run, &error);
+    struct wf_decoder decoder;
+    if (wf_decoder_init(&decoder, run->options, error))
+        run->pool = wf_pool_new(&decoder, error);
+    run->progress = wf_progress_begin();
+    bool ok = run->pool && compare_tensors(run, error);
     wf_progress_erase(&run->progress);
     for (size_t i = 0; i < WINDOW; i++)
         wf_pass_free(run->passes[i]);
     wf_pool_free(run->pool);
-    return ok || wf_log_error(&error);
+    wf_cache_free(decoder.cache);
+    return ok && (is_for_scripts(run) ||
+                  wf_key_changes_find(&run->diff.keys, run->models[0], run->models[1], error));
 }
 
-static int compare_and_print(const struct wf_opened *a, const struct wf_opened *b,
-                             const struct wf_options *options)
+static bool print(struct run *run)
 {
-    bool as_table = options->flags & WF_FLAG_TSV;
-    struct run run = {.tolerance = options->tolerance, .progress = wf_progress_begin()};
-    struct wf_diff *diff = &run.diff;
-    bool ok = compare(&run, a, b, !as_table) &&
-              (as_table ? wf_diff_print_table(diff) : wf_diff_print_report(diff));
-    if (ok && as_table && wf_diff_has_no_match(diff))
+    if (!is_for_scripts(run)) {
+        wf_output_for_eyes();
+        return wf_diff_print_report(&run->diff, run->options->flags & WF_FLAG_ALL);
+    }
+    if (wf_diff_has_no_match(&run->diff))
         wf_log("no tensor names match between the two models");
-    free(diff->changed_keys);
-    free(diff->pairs);
+    return wf_diff_print_table(&run->diff);
+}
 
-    if (!ok || run.in_trouble)
+static int conclude(const struct run *run)
+{
+    const struct wf_diff *diff = &run->diff;
+    if (run->in_trouble)
         return EXIT_TROUBLE;
-    bool keys_differ = diff->changed_key_count > 0 && !(options->flags & WF_FLAG_TOLERANCE);
-    return keys_differ || diff->verdicts[WF_SAME] < diff->pair_count ? EXIT_DIFFERENT : EXIT_SAME;
+    bool keys_differ = diff->keys.count > 0 && !(run->options->flags & WF_FLAG_TOLERANCE);
+    if (keys_differ || diff->verdicts[WF_SAME] < diff->count)
+        return EXIT_DIFFERENT;
+    if (!diff->pairing.sides[0].model->incomplete && !diff->pairing.sides[1].model->incomplete)
+        return EXIT_SAME;
+    wf_log("no difference was found, but tensor data was passed over, so the models may differ");
+    return EXIT_TROUBLE;
 }
 
 int wf_command_diff(const struct wf_options *options)
 {
-    struct wf_opened a = {0};
-    struct wf_opened b = {0};
-    int status = EXIT_TROUBLE;
-    if (wf_opened_load(&a, options->operands[0], options) &&
-        wf_opened_load(&b, options->operands[1], options))
-        status = compare_and_print(&a, &b, options);
-    wf_opened_close(&b);
-    wf_opened_close(&a);
+    struct run run = {.options = options};
+    struct wf_error error;
+    bool ok = (open_models(&run, &error) && pair_tensors(&run, &error) && compare(&run, &error)) ||
+              wf_log_error(&error);
+    int status = ok && print(&run) ? conclude(&run) : EXIT_TROUBLE;
+    free(run.diff.keys.pairs);
+    free(run.diff.findings);
+    wf_pairing_free(&run.diff.pairing);
+    wf_model_close(run.models[1]);
+    wf_model_close(run.models[0]);
     return status;
 }

@@ -1,9 +1,10 @@
-/* `weightfs diff`: diff.c pairs and compares, and diff_report.c prints. */
+/* `weightfs diff`: diff.c compares the tensors, and diff_keys.c the keys. The others print. */
 #ifndef WF_DIFF_H
 #define WF_DIFF_H
 
 #include "core/analysis/comparison.h"
-#include "core/model/model.h"
+#include "core/derive/pairing.h"
+#include "fs/commands/diff_keys.h"
 
 enum wf_verdict {
     WF_SAME,
@@ -15,38 +16,41 @@ enum wf_verdict {
     WF_VERDICT_COUNT,
 };
 
-/* The keys, or the tensors, that have one name. One of them may be NULL. */
-struct wf_key_pair {
-    const struct wf_key *a;
-    const struct wf_key *b;
-};
-
-struct wf_tensor_pair {
-    const struct wf_tensor *a;
-    const struct wf_tensor *b;
+/* What was found for one pair of tensors. */
+struct wf_finding {
+    struct wf_pair pair;
+    const char *name;
     enum wf_verdict verdict;
-    bool has_figures;
-    bool unmeasured; /* something differs that the figures leave out */
+    bool has_figures; /* for another shape, they cover the rows in common */
+    struct wf_distance distance;
     struct wf_figures figures;
 };
 
-/* Both lists are in natural order. */
 struct wf_diff {
-    struct wf_key_pair *changed_keys;
-    size_t changed_key_count;
-    struct wf_tensor_pair *pairs;
-    size_t pair_count;
+    struct wf_pairing pairing;
+    bool b_is_adapter; /* so that A is compared with A plus B */
+    struct wf_key_changes keys;
+    struct wf_finding *findings; /* in natural order */
+    size_t count;
 
-    size_t verdicts[WF_VERDICT_COUNT]; /* how many pairs have each */
-    struct wf_distance total;
-    size_t tolerated; /* pairs that are the same only within the tolerance */
+    size_t verdicts[WF_VERDICT_COUNT]; /* how many findings have each */
+    size_t tolerated;                  /* those that are the same only within the tolerance */
 };
 
-/* Whether both models have tensors, and no two of them share a name. */
-bool wf_diff_has_no_match(const struct wf_diff *diff);
+/* Whether both models have tensors, and no two of them pair. */
+static inline bool wf_diff_has_no_match(const struct wf_diff *diff)
+{
+    size_t only_a = diff->verdicts[WF_ONLY_A];
+    size_t only_b = diff->verdicts[WF_ONLY_B];
+    return only_a > 0 && only_b > 0 && only_a + only_b == diff->count;
+}
 
-/* Both write to standard output, and log a failure. The report reorders the pairs. */
+/* Both write to standard output, and log a failure. The report reorders the findings. */
 bool wf_diff_print_table(const struct wf_diff *diff);
-bool wf_diff_print_report(struct wf_diff *diff);
+bool wf_diff_print_report(struct wf_diff *diff, bool in_full);
+
+/* Appends the report's grid of layers by roles, if a layer changed. `darkest` is a rel_l2. */
+void wf_diff_print_grid(struct wf_buffer *out, const struct wf_diff *diff, double darkest,
+                        bool in_full);
 
 #endif

@@ -5,7 +5,7 @@
 _weightfs_options() {
     local list=$1 options
     local earlier=${list%"${list##*,}"}
-    options='cache= threads= simd= page_cache single stored names= sloppy allow_other auto_unmount'
+    options='cache= threads= simd= page_cache single stored names= minus= sloppy allow_other auto_unmount'
     [[ ${list##*,} == simd=* ]] && options='simd=scalar simd=avx2 simd=neon'
     [[ ${list##*,} == names=* ]] && options='names=hf names=stored'
     mapfile -t COMPREPLY < <(compgen -P "$earlier" -W "$options" -- "${list##*,}")
@@ -37,7 +37,7 @@ _weightfs() {
     local current=${words[-1]%.} previous=${words[-2]}
     for ((i = 1; i < ${#words[@]} - 1; i++)); do
         case ${words[i]} in
-        -o | --names | --tolerance) ((i++)) ;;
+        -o | --names | --minus | --tolerance) ((i++)) ;;
         -*) ;;
         *) operands+=("${words[i]}") ;;
         esac
@@ -47,15 +47,18 @@ _weightfs() {
     local command=${operands[0]-} flags='-o --names -h --help -V --version'
     case $command in
     ls) flags+=' -l' ;;
-    diff) flags+=' --tsv --tolerance' ;;
+    diff) flags+=' --all --tsv --tolerance' ;;
     info | cat) ;;
     *) flags+=' -f' ;;
     esac
+    [[ $command == diff ]] || flags+=' --minus'
 
     if [[ $previous == -o ]]; then
         _weightfs_options "$current"
     elif [[ $previous == --names ]]; then
         mapfile -t COMPREPLY < <(compgen -W 'hf stored' -- "$current")
+    elif [[ $previous == --minus ]]; then
+        : # any file, by default
     elif [[ $previous == --tolerance ]]; then
         compopt +o default 2>/dev/null
     elif [[ $current == -* ]]; then

@@ -9,6 +9,7 @@ _weightfs_options() {
         'single[open only the named file]' \
         'stored[show quantized checkpoints as they are stored]' \
         'names[the names and layout of tensors]:kind:(hf stored)' \
+        'minus[a model to subtract]:base:_files' \
         'sloppy[ignore unknown options]' \
         'allow_other[let in all who may read the model]' \
         'auto_unmount[unmount even if the daemon is killed]'
@@ -38,9 +39,11 @@ _weightfs() {
     ls) own=('-l[show types and sizes too]' '2:model:_files' '3:path:_weightfs_paths') ;;
     cat) own=('2:model:_files' '*:path:_weightfs_paths') ;;
     diff) own=('--tsv[print a row for every tensor]' '2:model A:_files' '3:model B:_files'
+        '--all[list every key and tensor that differs]'
         '--tolerance=[count a small error as the same]:relative L2 error:') ;;
     *) own=('-f[stay in the foreground]' '*:model or mount point:_files') ;;
     esac
+    (( ${words[(I)diff]} )) || own+=('--minus=[a model to subtract]:base:_files')
     _arguments -S '(- *)'{-h,--help}'[show help]' '(- *)'{-V,--version}'[show the version]' \
         '--names=[the names and layout of tensors]:kind:(hf stored)' \
         '*-o+[options]:option:_weightfs_options' '1: :_weightfs_first' $own

@@ -92,7 +92,7 @@ def test_what_counts_as_the_same(write):
     expected = {name: case[2] for name, case in cases.items()}
     assert statuses(rows) == expected | {"gone": "only_a", "new": "only_b"}
     assert list(rows) == sorted(rows)
-    assert list(rows["new"].values()) == ["new", "only_b", "-", "F32", "-", "-", "-", "-"]
+    assert list(rows["new"].values()) == ["new", "only_b", "-", "F32", *"------", "new"]
     assert float(rows["signed_zero"]["rel_l2"]) == 0
     assert float(rows["past_f64"]["max_abs"]) == 1
     assert float(rows["least_double"]["rel_l2"]) == inf
@@ -131,7 +131,7 @@ def test_the_report_puts_the_largest_change_first(write):
     text = report(a, write("b", changed | {"e": np.full(1024, np.nan, np.float32)}))
     assert [line.split("  F32")[0][-1] for line in text.splitlines() if "F32" in line] == [*"ebda"]
     assert "1 same, 4 changed" in text
-    assert text.endswith("Largest change: b, rel_l2 0.5.\n")
+    assert text.endswith("Largest change: e, where NaN or infinity differs.\n")
 
 
 def test_it_says_when_no_names_match(write):

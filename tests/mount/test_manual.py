@@ -123,7 +123,8 @@ def test_completion_offers_each_command_with_its_flags(complete):
     own = [flags_in([usage]) for usage in help_section("Usage:")]
     common = flags_in(help_section("Flags:")).difference(*own) | {"-o"}
     for command, flags in zip(commands, own, strict=True):
-        assert complete(f"{command} -") == flags | common
+        foreign = {"--minus"} if command == "diff" else set()
+        assert complete(f"{command} -") == (flags | common) - foreign
 
 
 def test_completion_offers_the_options(complete):
