@@ -26,6 +26,8 @@ void wf_model_close(struct wf_model *model)
             wf_source_close(model->sources[i]);
         free(model->keys);
     }
+    for (const struct wf_side_file *file = model->side_files; file; file = file->next)
+        wf_source_close(file->source);
     wf_model_close(model->owned);
     free(model->sources);
     free(model->tensors);
@@ -197,6 +199,8 @@ void wf_model_copy_warnings(struct wf_model *model, const struct wf_model *other
 bool wf_model_adopt(struct wf_model *model, struct wf_model *other, struct wf_error *error)
 {
     wf_arena_adopt(&model->arena, &other->arena);
+    if (other->unmapped)
+        model->unmapped = other->unmapped;
     wf_access_add(&model->access, &other->access);
     wf_model_copy_warnings(model, other);
 

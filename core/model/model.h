@@ -8,6 +8,7 @@
 
 #include "core/base/arena.h"
 
+#include "core/model/side_file.h"
 #include "core/model/tensor.h"
 #include "core/model/value.h"
 
@@ -35,6 +36,10 @@ struct wf_model {
     struct wf_buffer warnings; /* whole lines */
     bool incomplete;           /* a warning says that tensor data within a file was passed over */
     struct wf_access access;
+
+    /* Of one checkpoint in its folder, and not passed on to derived models. */
+    const struct wf_json *config;    /* config.json, or NULL */
+    struct wf_side_file *side_files; /* those of its tokenizer and processor */
 
     /* See derived.h. A model with a base borrows its keys and all its files. */
     const struct wf_model *base;

@@ -3,6 +3,7 @@
 #include "core/derive/merge.h"
 #include "core/derive/quant/quant.h"
 #include "core/open/config.h"
+#include "core/open/hf_files.h"
 #include "core/open/shards.h"
 #include "core/open/split.h"
 
@@ -30,16 +31,18 @@ static bool assemble(struct load *load)
 {
     struct wf_search *search = load->search;
     struct wf_model *notes = wf_model_new(search->error);
+    if (!notes)
+        return false;
     struct wf_checkpoint checkpoint = {
         .side_files = {search->store, search->options->single ? NULL : load->set->folder,
                        &search->scratch, notes},
         .prefix = load->prefix,
         .stored = search->options->stored,
     };
+    struct wf_side_files lasting = checkpoint.side_files;
+    lasting.arena = &notes->arena; /* the model keeps its config */
     bool is_quantized = false;
-    bool ok = notes &&
-              wf_side_file_load(&checkpoint.side_files, "config.json", &checkpoint.config,
-                                search->error) &&
+    bool ok = wf_side_file_load(&lasting, WF_HF_CONFIG, &checkpoint.config, search->error) &&
               (wf_quant_assemble(load->model, &checkpoint, &is_quantized, search->error) ||
                wf_fail_in(search->error, "%s", load->set->paths[0]));
 
@@ -66,6 +69,15 @@ static bool derive(struct load *load)
            (!load->is_checkpoint || assemble(load));
 }
 
+/* The components of a pipeline make no folder for transformers. */
+static bool keep_folder(const struct load *load)
+{
+    if (!load->side_folder || *load->prefix)
+        return true;
+    load->search->model->config = load->config;
+    return wf_hf_files_open(load->search, load->side_folder);
+}
+
 bool wf_file_set_load(struct wf_search *search, const struct wf_file_set *set, const char *prefix)
 {
     struct load load = {
@@ -76,5 +88,5 @@ bool wf_file_set_load(struct wf_search *search, const struct wf_file_set *set, c
     }
     return wf_merge(search->model, load.model, search->error) &&
            wf_config_apply(search, load.config, prefix) &&
-           wf_config_add_side_files(search, load.side_folder, prefix);
+           wf_config_add_side_files(search, load.side_folder, prefix) && keep_folder(&load);
 }

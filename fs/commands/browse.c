@@ -27,6 +27,9 @@ static bool resolve(const struct wf_tree *tree, const char *path, struct wf_entr
             wf_log("%s: not a directory", path);
             return false;
         }
+        struct wf_error error;
+        if (!wf_tree_enter(tree, entry->node, &error))
+            return wf_log_error(&error);
         if (!take_step(tree, (struct wf_str){step, bytes}, entry)) {
             wf_log("%s: no such file or directory in the model's tree", path);
             return false;
@@ -55,8 +58,11 @@ static bool list_entry(struct wf_tree *tree, const struct wf_entry *entry, bool 
 static bool list(struct wf_tree *tree, const char *path, bool is_long)
 {
     struct wf_entry target;
+    struct wf_error error;
     if (!resolve(tree, path, &target))
         return false;
+    if (!wf_tree_enter(tree, target.node, &error))
+        return wf_log_error(&error);
 
     struct wf_buffer out = {0};
     bool ok = true;

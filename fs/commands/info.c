@@ -96,6 +96,16 @@ static bool print_table(const struct table *table, const struct wf_model *model,
     return ok;
 }
 
+static bool print_notes(const struct wf_tree *tree)
+{
+    struct wf_buffer out = {0};
+    wf_buffer_add_char(&out, '\n');
+    wf_tree_explain(tree, &out);
+    bool ok = (out.bytes == 1 && !out.failed) || wf_output(&out);
+    wf_buffer_free(&out);
+    return ok;
+}
+
 int wf_command_info(const struct wf_options *options)
 {
     struct wf_opened opened;
@@ -103,7 +113,8 @@ int wf_command_info(const struct wf_options *options)
     bool ok = wf_opened_load(&opened, options->operands[0], options) &&
               wf_output_file(&opened, "summary.txt") &&
               print_table(&keys, opened.model, opened.model->key_count) &&
-              print_table(&tensors, opened.model, opened.model->tensor_count);
+              print_table(&tensors, opened.model, opened.model->tensor_count) &&
+              print_notes(opened.tree);
     wf_opened_close(&opened);
     return ok ? WF_EXIT_OK : WF_EXIT_FAILURE;
 }

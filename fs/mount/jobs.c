@@ -147,6 +147,14 @@ void wf_job_reply_open(struct wf_job *job)
     jobs.replying--;
 }
 
+void wf_job_reply_attributes(struct wf_job *job, const struct fuse_entry_param *entry)
+{
+    if (!claim(job))
+        return;
+    fuse_reply_attr(job->request, &entry->attr, entry->attr_timeout);
+    jobs.replying--;
+}
+
 void wf_job_fail(struct wf_job *job, const struct wf_error *error)
 {
     if (!claim(job))

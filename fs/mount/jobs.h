@@ -46,6 +46,7 @@ void wf_jobs_notice_interrupt(void);
 /* These do nothing if the job was cancelled. */
 void wf_job_reply_data(struct wf_job *job, const struct iovec *parts, int count);
 void wf_job_reply_open(struct wf_job *job);
+void wf_job_reply_attributes(struct wf_job *job, const struct fuse_entry_param *entry);
 void wf_job_fail(struct wf_job *job, const struct wf_error *error);
 
 /* Fails every job, and all that come. Afterwards none replies, though some may still run. */

@@ -1,6 +1,7 @@
 #include "fs/mount/operations.h"
 
 #include "fs/mount/direct_mmap.h"
+#include "fs/mount/jobs.h"
 #include "fs/mount/reads.h"
 #include "fs/mount/reply.h"
 
@@ -26,6 +27,18 @@ static bool resolve(fuse_req_t request, fuse_ino_t inode, struct wf_node *node)
     if (wf_tree_node(daemon_of(request)->tree, inode, node))
         return true;
     fuse_reply_err(request, ENOENT);
+    return false;
+}
+
+/* The same for a directory that is to be looked into. */
+static bool enter(fuse_req_t request, fuse_ino_t inode, struct wf_node *directory)
+{
+    struct wf_error error;
+    if (!resolve(request, inode, directory))
+        return false;
+    if (wf_tree_enter(daemon_of(request)->tree, *directory, &error))
+        return true;
+    wf_daemon_fail(request, &error);
     return false;
 }
 
@@ -98,16 +111,32 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
     struct wf_daemon *daemon = daemon_of(request);
     struct wf_node node;
-    if (!resolve(request, parent, &node))
+    if (!enter(request, parent, &node))
         return;
 
     /* Inode 0 is an ENOENT that the kernel remembers. */
     struct fuse_entry_param entry = {.entry_timeout = FOREVER};
     struct wf_error error;
-    if (wf_tree_lookup(daemon->tree, node, name, &node) && !describe(daemon, node, &entry, &error))
+    bool is_found = wf_tree_lookup(daemon->tree, node, name, &node);
+    if (is_found && wf_tree_size_waits(daemon->tree, node)) {
+        /* A lookup may hold its directory's lock. With no attr_timeout, a getattr will follow. */
+        entry.attr = identify(daemon, node);
+        entry.ino = entry.attr.st_ino;
+    } else if (is_found && !describe(daemon, node, &entry, &error)) {
         wf_daemon_fail(request, &error);
+        return;
+    }
+    fuse_reply_entry(request, &entry);
+}
+
+static void run_getattr(struct wf_job *job)
+{
+    struct fuse_entry_param entry;
+    struct wf_error error;
+    if (describe(job->daemon, job->node, &entry, &error))
+        wf_job_reply_attributes(job, &entry);
     else
-        fuse_reply_entry(request, &entry);
+        wf_job_fail(job, &error);
 }
 
 static void on_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
@@ -119,7 +148,9 @@ static void on_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_in
 
     struct fuse_entry_param entry;
     struct wf_error error;
-    if (describe(daemon_of(request), node, &entry, &error))
+    if (wf_tree_size_waits(daemon_of(request)->tree, node))
+        wf_job_submit(&(struct wf_job){request, daemon_of(request), run_getattr, .node = node});
+    else if (describe(daemon_of(request), node, &entry, &error))
         fuse_reply_attr(request, &entry.attr, FOREVER);
     else
         wf_daemon_fail(request, &error);
@@ -175,7 +206,7 @@ static void list(fuse_req_t request, fuse_ino_t inode, size_t room, uint64_t off
                  bool with_attributes)
 {
     struct wf_node directory;
-    if (!resolve(request, inode, &directory))
+    if (!enter(request, inode, &directory))
         return;
     char *reply = malloc(room);
     if (!reply) {

@@ -45,7 +45,8 @@ void wf_reads_open(fuse_req_t request, struct wf_node node, struct fuse_file_inf
     uint64_t bytes = 0;
     struct wf_error error;
     if (is_text ? !wf_tree_check(daemon->tree, node, daemon->decoder, &error)
-                : !wf_tree_size(daemon->tree, node, &bytes, &error)) {
+                : wf_node_cost(node) == WF_COST_BULK &&
+                      !wf_tree_size(daemon->tree, node, &bytes, &error)) {
         wf_daemon_fail(request, &error);
         return;
     }

@@ -11,12 +11,14 @@ enum wf_each {
     WF_ONE,         /* one in its directory, about the same item as that */
     WF_EACH_KEY,    /* one for each key; the only child of its directory */
     WF_EACH_TENSOR, /* the same for tensors */
+    WF_EACH_NAME,   /* the same for the kind's `names` */
 };
 
 /* What a kind keeps between reads, in each tree. Kinds that name the same one share it. */
 struct wf_state {
     size_t bytes;
-    /* Gets it zeroed. Reads no tensor data and starts no thread: what is costly can wait. */
+    /* Gets it zeroed. Reads no tensor data and starts no thread: what is costly can wait.
+     * May be NULL. */
     bool (*open)(const struct wf_file *file, struct wf_error *error);
     /* Comes after `open`, whether or not that worked. No read is under way. */
     void (*close)(void *state);
@@ -25,9 +27,14 @@ struct wf_state {
 struct wf_kind {
     const char *name; /* for WF_EACH_*, what follows the item's name */
     enum wf_each each;
+    const char *const *names; /* in natural order, and ended by NULL */
     const struct wf_state *state;
     unsigned variant;                           /* tells apart kinds that share their code */
     bool (*exists)(const struct wf_file *file); /* NULL: always */
+    /* Makes what `exists` needs, if that is left for first use and so may fail. May be NULL. */
+    bool (*prepare)(const struct wf_file *file, struct wf_error *error);
+    /* Appends lines for `weightfs info` on what is absent or assumed. May be NULL. */
+    void (*explain)(const struct wf_file *file, struct wf_buffer *out);
 
     /* A directory has these, in natural order and ended by NULL. */
     const struct wf_kind *const *children;
@@ -36,6 +43,8 @@ struct wf_kind {
     enum wf_cost cost;
     wf_render *render;
     bool (*size)(const struct wf_file *file, uint64_t *bytes, struct wf_error *error);
+    /* Whether `size` has yet to read a file beside the model. NULL: never. */
+    bool (*size_waits)(const struct wf_file *file);
     /* The range is within the file, and not empty. */
     bool (*read)(const struct wf_file *file, struct wf_read *read, struct wf_error *error);
     /* Fails if the file is known to be unreadable. May be NULL. */

@@ -28,6 +28,7 @@ struct wf_tree {
         const struct wf_kind *kind;
         unsigned parent;
         enum wf_each items; /* its own `each`, or that of a directory above it */
+        uint32_t item_count;
         void *state;
         bool owns_state;
     } kinds[MAX_KINDS];
@@ -59,7 +60,19 @@ static bool open_state(struct wf_tree *tree, struct numbered_kind *entry, struct
         return wf_fail_memory(error);
     entry->owns_state = first == entry;
     struct wf_file file = file_of(tree, (struct wf_node){entry->kind, 0});
-    return !entry->owns_state || type->open(&file, error);
+    return !entry->owns_state || !type->open || type->open(&file, error);
+}
+
+static uint32_t count_items(const struct wf_tree *tree, const struct wf_kind *kind)
+{
+    if (kind->each == WF_ONE)
+        return 1;
+    if (kind->each != WF_EACH_NAME)
+        return kind->each == WF_EACH_KEY ? tree->model->key_count : tree->model->tensor_count;
+    uint32_t count = 0;
+    while (kind->names[count])
+        count++;
+    return count;
 }
 
 static bool add_kind(struct wf_tree *tree, const struct wf_kind *kind, unsigned parent,
@@ -67,8 +80,10 @@ static bool add_kind(struct wf_tree *tree, const struct wf_kind *kind, unsigned 
 {
     assert(tree->kind_count < MAX_KINDS);
     unsigned number = tree->kind_count++;
+    bool inherits = kind->each == WF_ONE && number > 0;
     tree->kinds[number] = (struct numbered_kind){
-        kind, parent, .items = kind->each != WF_ONE ? kind->each : tree->kinds[parent].items};
+        kind, parent, .items = inherits ? tree->kinds[parent].items : kind->each,
+        .item_count = inherits ? tree->kinds[parent].item_count : count_items(tree, kind)};
     bool ok = !kind->state || open_state(tree, &tree->kinds[number], error);
     for (size_t i = 0; ok && kind->children && kind->children[i]; i++)
         ok = add_kind(tree, kind->children[i], number, error);
@@ -126,6 +141,16 @@ struct wf_str wf_tree_warnings(const struct wf_tree *tree)
     return (struct wf_str){tree->common->warnings.data, tree->common->warnings.bytes};
 }
 
+void wf_tree_explain(const struct wf_tree *tree, struct wf_buffer *out)
+{
+    for (unsigned i = 0; i < tree->kind_count; i++) {
+        const struct wf_kind *kind = tree->kinds[i].kind;
+        struct wf_file file = file_of(tree, (struct wf_node){kind, 0});
+        if (kind->explain)
+            kind->explain(&file, out);
+    }
+}
+
 struct wf_node wf_tree_root(void)
 {
     return (struct wf_node){&wf_kind_root, 0};
@@ -139,13 +164,6 @@ bool wf_node_is_directory(struct wf_node node)
 enum wf_cost wf_node_cost(struct wf_node node)
 {
     return node.kind->cost;
-}
-
-static uint32_t count_items(const struct wf_tree *tree, enum wf_each each)
-{
-    if (each == WF_ONE)
-        return 1;
-    return each == WF_EACH_KEY ? tree->model->key_count : tree->model->tensor_count;
 }
 
 static bool exists(const struct wf_tree *tree, struct wf_node node)
@@ -163,7 +181,7 @@ bool wf_tree_node(const struct wf_tree *tree, uint64_t inode, struct wf_node *no
 {
     uint64_t number = (inode - 1) % MAX_KINDS;
     uint64_t item = (inode - 1) / MAX_KINDS;
-    if (number >= tree->kind_count || item >= count_items(tree, tree->kinds[number].items))
+    if (number >= tree->kind_count || item >= tree->kinds[number].item_count)
         return false;
     *node = (struct wf_node){tree->kinds[number].kind, (uint32_t)item};
     return exists(tree, *node);
@@ -180,9 +198,26 @@ struct wf_node wf_tree_parent(const struct wf_tree *tree, struct wf_node node)
     return (struct wf_node){tree->kinds[parent].kind, node.kind->each == WF_ONE ? node.item : 0};
 }
 
+bool wf_tree_enter(const struct wf_tree *tree, struct wf_node directory, struct wf_error *error)
+{
+    for (const struct wf_kind *const *child = directory.kind->children; child && *child; child++) {
+        if (!(*child)->prepare)
+            continue;
+        struct wf_file file = file_of(tree, (struct wf_node){*child, 0});
+        if (!(*child)->prepare(&file, error))
+            return false;
+    }
+    return true;
+}
+
 static bool find_item(const struct wf_tree *tree, const struct wf_kind *kind, const char *name,
                       uint32_t *item)
 {
+    if (kind->each == WF_EACH_NAME) {
+        for (*item = 0; kind->names[*item] && strcmp(kind->names[*item], name) != 0;)
+            ++*item;
+        return kind->names[*item] != NULL;
+    }
     char shown[NAME_MAX + 1];
     struct wf_str stem = wf_str_of(name);
     if (stem.bytes > NAME_MAX || !wf_str_strip_suffix(&stem, kind->name))
@@ -213,7 +248,7 @@ static bool child_at(const struct wf_tree *tree, struct wf_node directory, uint6
     const struct wf_kind *const *children = directory.kind->children;
     if (children[0]->each != WF_ONE) {
         *child = (struct wf_node){children[0], (uint32_t)position};
-        return position < count_items(tree, children[0]->each);
+        return position < count_items(tree, children[0]);
     }
     for (; *children && position > 0; position--)
         children++;
@@ -225,6 +260,8 @@ static const char *item_name(const struct wf_tree *tree, struct wf_node node)
 {
     if (node.kind->each == WF_ONE)
         return "";
+    if (node.kind->each == WF_EACH_NAME)
+        return node.kind->names[node.item];
     return node.kind->each == WF_EACH_KEY ? tree->model->keys[node.item]->name.shown
                                           : tree->model->tensors[node.item]->name.shown;
 }
@@ -248,7 +285,7 @@ uint64_t wf_tree_count_subdirectories(const struct wf_tree *tree, struct wf_node
     uint64_t count = 0;
     for (const struct wf_kind *const *child = directory.kind->children; *child; child++)
         if ((*child)->children && exists(tree, (struct wf_node){*child, directory.item}))
-            count += count_items(tree, (*child)->each);
+            count += count_items(tree, *child);
     return count;
 }
 
@@ -266,6 +303,14 @@ bool wf_tree_size(struct wf_tree *tree, struct wf_node node, uint64_t *bytes,
 {
     struct wf_file file = file_of(tree, node);
     return find_size(node.kind, &file, bytes, error);
+}
+
+bool wf_tree_size_waits(const struct wf_tree *tree, struct wf_node node)
+{
+    if (!node.kind->size_waits)
+        return false;
+    struct wf_file file = file_of(tree, node);
+    return node.kind->size_waits(&file);
 }
 
 bool wf_tree_size_if_cheap(struct wf_tree *tree, struct wf_node node, uint64_t *bytes)

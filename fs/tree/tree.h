@@ -32,6 +32,9 @@ void wf_tree_close(struct wf_tree *tree);
 /* The lines of warnings.txt. */
 struct wf_str wf_tree_warnings(const struct wf_tree *tree);
 
+/* Appends lines on the views that are absent with no warning, or rest on assumptions. */
+void wf_tree_explain(const struct wf_tree *tree, struct wf_buffer *out);
+
 struct wf_node wf_tree_root(void);
 bool wf_node_is_directory(struct wf_node node);
 enum wf_cost wf_node_cost(struct wf_node node);
@@ -46,6 +49,9 @@ const void *wf_tree_owner(const struct wf_tree *tree, struct wf_node node);
 /* The root is its own parent. */
 struct wf_node wf_tree_parent(const struct wf_tree *tree, struct wf_node node);
 
+/* Comes before the two calls below, which cannot fail. It never waits for a disk. */
+bool wf_tree_enter(const struct wf_tree *tree, struct wf_node directory, struct wf_error *error);
+
 bool wf_tree_lookup(const struct wf_tree *tree, struct wf_node directory, const char *name,
                     struct wf_node *child);
 
@@ -58,6 +64,9 @@ uint64_t wf_tree_count_subdirectories(const struct wf_tree *tree, struct wf_node
 /* The exact size, found with no tensor data. 0 for a directory. */
 bool wf_tree_size(struct wf_tree *tree, struct wf_node node, uint64_t *bytes,
                   struct wf_error *error);
+
+/* Whether wf_tree_size would wait for a disk. Once it has worked, it never does again. */
+bool wf_tree_size_waits(const struct wf_tree *tree, struct wf_node node);
 
 /* For a listing: false if a long text would have to be rendered first. */
 bool wf_tree_size_if_cheap(struct wf_tree *tree, struct wf_node node, uint64_t *bytes);

@@ -90,6 +90,8 @@ static void read_file(struct run *run, struct wf_node file)
 static void read_directory(struct run *run, struct wf_node directory)
 {
     struct wf_entry entry;
+    while (must_retry(run, wf_tree_enter(run->tree, directory, &run->error)))
+        ;
     for (uint64_t position = 0; wf_tree_list(run->tree, directory, &position, &entry);) {
         absorb(run, entry.name, strlen(entry.name));
         if (wf_node_is_directory(entry.node))

@@ -85,6 +85,7 @@ static void visit_directory(struct walk *walk, struct wf_node directory)
 {
     struct wf_entry entry;
     uint64_t position = 0;
+    REQUIRE(wf_tree_enter(walk->tree, directory, &(struct wf_error){0}));
     for (int i = 0; i < MAX_ENTRIES && wf_tree_list(walk->tree, directory, &position, &entry);
          i++) {
         REQUIRE(entry.name[0] != '\0' && entry.name[0] != '.' && !strchr(entry.name, '/'));

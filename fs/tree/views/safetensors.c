@@ -1,219 +1,21 @@
-/*
- * views/model.f32.safetensors and views/model.bf16.safetensors:
- *
- *     u64 length | JSON, in natural order | spaces up to a multiple of 64 | data
- *
- * The format allows no gaps in the data, and torch needs each tensor aligned to its element. So the
- * data goes through the tensors four times, widest elements first, and has a section for each
- * visit.
- */
-#include "core/base/limits.h"
-#include "core/decode/bytes.h"
+/* views/model.f32.safetensors and views/model.bf16.safetensors. */
+#include "fs/tree/safetensors.h"
 #include "fs/tree/kind.h"
-#include "fs/tree/print.h"
-#include "fs/tree/sections.h"
-
-#include <inttypes.h>
-
-#define WIDTHS 4U /* 8, 4, 2 and 1 bytes */
-#define DATA_ALIGNMENT 64
-#define RESERVED_NAME "__metadata__"
-#define JSON_START "{\"" RESERVED_NAME "\":{\"format\":\"pt\"}" /* which transformers asks for */
-
-/* The variant of a file. */
-enum precision {
-    AS_F32,
-    AS_BF16,
-    PRECISIONS,
-};
 
 struct state {
     bool exists;
-    _Atomic uint64_t json_bytes[PRECISIONS];
-    struct wf_sections data[PRECISIONS];
+    struct wf_safetensors whole;
 };
 
-static struct wf_sections *data_of(const struct wf_file *file)
+static struct state *state_of(const struct wf_file *file)
 {
-    return &((struct state *)file->state)->data[file->variant];
-}
-
-struct element {
-    const char *name;
-    size_t bytes;
-    bool as_stored;
-};
-
-static struct element element_of(const struct wf_tensor *tensor, enum precision precision)
-{
-    static const struct element floats[] = {
-        [AS_F32] = {"F32", sizeof(float), false},
-        [AS_BF16] = {"BF16", sizeof(uint16_t), false},
-    };
-    const struct wf_dtype *dtype = wf_tensor_plain_dtype(tensor);
-    if (dtype &&
-        (dtype->number != WF_NUMBER_FLOAT || strcmp(dtype->name, floats[precision].name) == 0))
-        return (struct element){dtype->name, dtype->block_bytes, true};
-    return floats[precision];
-}
-
-static uint32_t section_of(const struct wf_model *model, uint32_t item, struct element element)
-{
-    uint32_t visit = WIDTHS - 1 - (uint32_t)__builtin_ctzll(element.bytes);
-    return visit * model->tensor_count + item;
-}
-
-static uint64_t section_bytes(const struct wf_file *file, uint32_t section)
-{
-    uint32_t item = section % file->model->tensor_count;
-    const struct wf_tensor *tensor = file->model->tensors[item];
-    struct element element = element_of(tensor, file->variant);
-    bool is_here = !tensor->part_of && section_of(file->model, item, element) == section;
-    return is_here ? tensor->elements * element.bytes : 0;
-}
-
-static void print_entry(struct wf_buffer *out, const struct wf_file *file, uint32_t item)
-{
-    const struct wf_tensor *tensor = file->model->tensors[item];
-    struct element element = element_of(tensor, file->variant);
-    uint64_t start = wf_sections_start(data_of(file), section_of(file->model, item, element));
-    wf_buffer_add_char(out, ',');
-    wf_escape_json(out, wf_name_for_json(&tensor->name));
-    wf_buffer_printf(out, ":{\"dtype\":\"%s\",\"shape\":[", element.name);
-    wf_print_shape(out, tensor, ",");
-    wf_buffer_printf(out, "],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", start,
-                     start + tensor->elements * element.bytes);
-}
-
-/*  The data has been measured. */
-static bool render_json(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out)
-{
-    uint32_t item = (uint32_t)place->step++;
-    if (item == 0)
-        wf_buffer_add_text(out, JSON_START);
-    if (item == file->model->tensor_count) {
-        wf_buffer_add_char(out, '}');
-        return false;
-    }
-    if (!file->model->tensors[item]->part_of)
-        print_entry(out, file, item);
-    return true;
-}
-
-struct sizes {
-    uint64_t json;
-    uint64_t padded_json;
-    uint64_t data;
-};
-
-static bool measure(const struct wf_file *file, struct sizes *sizes, struct wf_error *error)
-{
-    struct state *state = file->state;
-    if (!wf_sections_measure(data_of(file), &sizes->data, error) ||
-        !wf_header_size(file, render_json, &state->json_bytes[file->variant], &sizes->json, error))
-        return false;
-    sizes->padded_json =
-        wf_round_up(sizeof(uint64_t) + sizes->json, DATA_ALIGNMENT) - sizeof(uint64_t);
-    return true;
-}
-
-static bool size(const struct wf_file *file, uint64_t *bytes, struct wf_error *error)
-{
-    struct sizes sizes;
-    if (!measure(file, &sizes, error))
-        return false;
-    *bytes = sizeof(uint64_t) + sizes.padded_json + sizes.data;
-    return true;
-}
-
-static bool read_tensor(const struct wf_tensor *tensor, enum precision precision,
-                        struct wf_read read, struct wf_error *error)
-{
-    if (element_of(tensor, precision).as_stored)
-        return wf_read_plain_bytes(read.decoder, tensor, read.offset, read.bytes, read.out, error);
-    if (precision == AS_BF16)
-        return wf_read_bf16_bytes(read.decoder, tensor, read.offset, read.bytes, read.out, error);
-    return wf_read_f32_bytes(read.decoder, tensor, read.offset, read.bytes, read.out, error);
-}
-
-static bool read_range(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
-{
-    struct wf_read rest = *read;
-    struct sizes sizes;
-    if (!measure(file, &sizes, error))
-        return false;
-    wf_read_take_from(&rest, &sizes.padded_json, sizeof(uint64_t));
-    struct wf_read json = wf_read_take(&rest, sizes.json);
-    if (json.bytes > 0 && !wf_text_read(file, render_json, &json, error))
-        return false;
-    wf_read_take_filler(&rest, ' ', sizes.padded_json - sizes.json);
-
-    while (rest.bytes > 0) {
-        uint32_t section;
-        struct wf_read data = wf_sections_take(data_of(file), &rest, &section);
-        const struct wf_tensor *tensor = file->model->tensors[section % file->model->tensor_count];
-        if (!read_tensor(tensor, file->variant, data, error))
-            return false;
-    }
-    return true;
-}
-
-/* A name that is not UTF-8 goes into JSON escaped, which may be how another tensor is called. */
-static bool has_usable_name(const struct wf_model *model, const struct wf_tensor *tensor)
-{
-    if (wf_str_is(tensor->name.unique, tensor->name.shown))
-        return !wf_str_is(tensor->name.unique, RESERVED_NAME);
-    struct wf_str name = wf_name_for_json(&tensor->name);
-    uint32_t other;
-    return wf_str_equal(name, tensor->name.unique) ||
-           !wf_model_find_tensor(model, WF_ESCAPED(name), &other);
-}
-
-/* No entry is longer than this, with every byte of its name as \u00XX and numbers of 20 digits. */
-static uint64_t most_entry_bytes(const struct wf_tensor *tensor)
-{
-    return 6 * tensor->name.unique.bytes + 21 * (uint64_t)tensor->rank + 128;
-}
-
-static bool header_fits(const struct state *state, struct wf_error *why)
-{
-    for (unsigned precision = 0; precision < PRECISIONS; precision++) {
-        struct sizes sizes;
-        if (!measure(&state->data[precision].file, &sizes, why))
-            return false;
-        if (sizes.padded_json > WF_MAX_JSON_BYTES)
-            return wf_fail(why, "its header would pass the format's limit of 100 MB");
-    }
-    return true;
-}
-
-static bool model_fits(const struct wf_file *file, struct wf_error *why)
-{
-    uint64_t most_bytes = sizeof JSON_START + DATA_ALIGNMENT;
-    for (uint32_t i = 0; i < file->model->tensor_count; i++) {
-        const struct wf_tensor *tensor = file->model->tensors[i];
-        if (tensor->part_of)
-            continue;
-        if (tensor->unreadable)
-            return wf_fail(why, "tensor %s is cut off", tensor->name.shown);
-        if (!tensor->has_f32)
-            return wf_fail(why, "tensor %s has no f32", tensor->name.shown);
-        if (!has_usable_name(file->model, tensor))
-            return wf_fail(why, "the format cannot hold the name of tensor %s", tensor->name.shown);
-        most_bytes += most_entry_bytes(tensor);
-    }
-    return most_bytes <= WF_MAX_JSON_BYTES || header_fits(file->state, why);
+    return file->state;
 }
 
 static bool open_state(const struct wf_file *file, struct wf_error *error)
 {
-    struct state *state = file->state;
-    for (unsigned precision = 0; precision < PRECISIONS; precision++) {
-        state->data[precision] =
-            (struct wf_sections){*file, section_bytes, .count = WIDTHS * file->model->tensor_count};
-        state->data[precision].file.variant = precision;
-    }
-    state->exists = model_fits(file, error);
+    struct state *state = state_of(file);
+    state->exists = wf_safetensors_open(&state->whole, file->model, file->common, error);
     if (!state->exists && error->code == ENOMEM)
         return false;
     if (!state->exists)
@@ -223,13 +25,22 @@ static bool open_state(const struct wf_file *file, struct wf_error *error)
 
 static void close_state(void *state)
 {
-    for (unsigned precision = 0; precision < PRECISIONS; precision++)
-        wf_sections_free(&((struct state *)state)->data[precision]);
+    wf_safetensors_close(&((struct state *)state)->whole);
 }
 
 static bool exists(const struct wf_file *file)
 {
-    return ((const struct state *)file->state)->exists;
+    return state_of(file)->exists;
+}
+
+static bool size(const struct wf_file *file, uint64_t *bytes, struct wf_error *error)
+{
+    return wf_safetensors_size(&state_of(file)->whole, file, bytes, error);
+}
+
+static bool read_range(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
+{
+    return wf_safetensors_read(&state_of(file)->whole, file, read, error);
 }
 
 static const struct wf_state shared_state = {sizeof(struct state), open_state, close_state};
@@ -240,5 +51,5 @@ static const struct wf_state shared_state = {sizeof(struct state), open_state, c
         .cost = WF_COST_BULK, .size = size, .read = read_range                                     \
     }
 
-const struct wf_kind wf_kind_model_f32 = VIEW("model.f32.safetensors", AS_F32);
-const struct wf_kind wf_kind_model_bf16 = VIEW("model.bf16.safetensors", AS_BF16);
+const struct wf_kind wf_kind_model_f32 = VIEW("model.f32.safetensors", WF_AS_F32);
+const struct wf_kind wf_kind_model_bf16 = VIEW("model.bf16.safetensors", WF_AS_BF16);

@@ -1,0 +1,29 @@
+/* How byte-level BPE cuts a text into words. GGUF keeps only a name for it. */
+#ifndef WF_PRE_TOKENIZERS_H
+#define WF_PRE_TOKENIZERS_H
+
+#include "core/base/base.h"
+
+#define WF_MOST_SPLITS 6
+
+enum wf_nfc {
+    WF_NFC_NEVER,
+    WF_NFC_SOMETIMES, /* in some models of that name */
+    WF_NFC_ALWAYS,
+};
+
+struct wf_pre_tokenizer {
+    const char *names; /* with a space after each */
+    /* Regexes for Oniguruma. Each in turn cuts its matches out of the pieces so far. */
+    const char *splits[WF_MOST_SPLITS];
+    bool ignores_merges; /* a word that is a token is taken whole */
+
+    /* For a file that does not say. */
+    bool adds_bos;
+    enum wf_nfc nfc;
+};
+
+/* By the value of tokenizer.ggml.pre. NULL for one that is not known. */
+const struct wf_pre_tokenizer *wf_pre_tokenizer_find(struct wf_str name);
+
+#endif

@@ -1,0 +1,263 @@
+/*
+ * views/rows/<name>.tsv: figures for each run of the last extent. Numbers have fixed widths, so
+ * where a line starts depends on the tokens alone, and a read computes only its own lines.
+ */
+#include "core/decode/sums.h"
+#include "fs/tree/decimal.h"
+#include "fs/tree/kind.h"
+#include "fs/tree/tokens.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define HEADER "row\tl2\tmax_abs\tnonfinite\ttoken\n"
+#define COLUMNS 5
+#define MOST_DIGITS 20
+#define MOST_NUMBER_BYTES (2 * MOST_DIGITS + 2 * WF_FIGURE_BYTES + COLUMNS)
+#define MOST_ROWS                                                                                  \
+    ((uint64_t)INT64_MAX / (2 * MOST_NUMBER_BYTES)) /* so that the size is an off_t                \
+                                                     */
+
+/* How many values are decoded at a time. They stay in the processor's cache. */
+#define PIECE_ELEMENTS (32 * WF_KIB)
+
+struct state {
+    struct wf_tokens *_Atomic tokens; /* loaded when first needed; threads may race for it */
+};
+
+struct table {
+    const struct wf_tensor *tensor;
+    uint64_t rows, row_elements;
+    size_t row_digits, count_digits;
+    const struct wf_tokens *tokens;
+};
+
+static bool count_rows(const struct wf_tensor *tensor, uint64_t *rows)
+{
+    *rows = 1;
+    for (uint32_t i = 0; i + 1 < tensor->rank; i++)
+        if (!wf_multiply(*rows, tensor->shape[i], rows))
+            return false;
+    return *rows <= MOST_ROWS;
+}
+
+static bool exists(const struct wf_file *file)
+{
+    const struct wf_tensor *tensor = wf_file_tensor(file);
+    return tensor->has_f32 && tensor->rank >= 2 && count_rows(tensor, &(uint64_t){0});
+}
+
+static size_t count_digits(uint64_t number)
+{
+    size_t digits = 1;
+    for (; number >= 10; number /= 10)
+        digits++;
+    return digits;
+}
+
+static bool size_waits(const struct wf_file *file)
+{
+    const struct state *state = file->state;
+    return !state->tokens && wf_tokens_may_label(wf_file_tensor(file)) &&
+           wf_tokens_need_file(file->model);
+}
+
+static bool find_tokens(const struct wf_file *file, struct table *table, struct wf_error *error)
+{
+    struct state *state = file->state;
+    if (!state->tokens) {
+        if (file->is_listed)
+            return wf_fail_errno(error, EAGAIN, "the size is not known yet");
+        struct wf_tokens *tokens = wf_tokens_load(file->model, error);
+        if (!tokens)
+            return false;
+        if (!atomic_compare_exchange_strong(&state->tokens, &(struct wf_tokens *){NULL}, tokens))
+            wf_tokens_free(tokens);
+    }
+    /* With far fewer rows it has a vocabulary of its own, as the head of a draft model does. */
+    const struct wf_tokens *tokens = state->tokens;
+    if (table->rows >= tokens->count / 2)
+        table->tokens = tokens;
+    return true;
+}
+
+static bool find_table(const struct wf_file *file, struct table *table, struct wf_error *error)
+{
+    static const struct wf_tokens none;
+    const struct wf_tensor *tensor = wf_file_tensor(file);
+    *table =
+        (struct table){tensor, .row_elements = tensor->shape[tensor->rank - 1], .tokens = &none};
+    count_rows(tensor, &table->rows);
+    table->row_digits = count_digits(wf_max(table->rows, 1) - 1);
+    table->count_digits = count_digits(table->row_elements);
+    return !wf_tokens_may_label(tensor) || find_tokens(file, table, error);
+}
+
+/* Counted from the end of the header. */
+static uint64_t line_start(const struct table *table, uint64_t row)
+{
+    uint64_t fixed_bytes = table->row_digits + table->count_digits + 2 * (size_t)WF_FIGURE_BYTES;
+    return row * (fixed_bytes + COLUMNS) + wf_tokens_bytes(table->tokens, row);
+}
+
+static uint64_t row_at(const struct table *table, uint64_t offset)
+{
+    uint64_t low = 0;
+    for (uint64_t high = table->rows; high - low > 1;) {
+        uint64_t middle = low + (high - low) / 2;
+        if (line_start(table, middle) <= offset)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool size(const struct wf_file *file, uint64_t *bytes, struct wf_error *error)
+{
+    struct table table;
+    if (!find_table(file, &table, error))
+        return false;
+    *bytes = strlen(HEADER) + line_start(&table, table.rows);
+    return true;
+}
+
+struct figures {
+    double squares;
+    float max_abs;
+    uint64_t nonfinite;
+};
+
+/* It overwrites the values, and the float before them. */
+static void add_values(struct figures *figures, enum wf_simd simd, float *values, size_t count)
+{
+    values[-1] = 0; /* the kernel squares the distances from its first value */
+    struct wf_value_sums sums = wf_sum_values(simd, values - 1, count + 1);
+    if (!isfinite(sums.squares)) {
+        for (size_t i = 0; i < count; i++) {
+            if (!isfinite(values[i])) {
+                values[i] = 0;
+                figures->nonfinite++;
+            }
+        }
+        sums = wf_sum_values(simd, values - 1, count + 1);
+    }
+    figures->squares += sums.squares;
+    figures->max_abs = fmaxf(figures->max_abs, fmaxf(fabsf(sums.min), fabsf(sums.max)));
+}
+
+/* The values from `next` to `end`, which are decoded a piece at a time. */
+struct scan {
+    const struct wf_decoder *decoder;
+    uint64_t next, end;
+    float *piece;
+    size_t used, filled;
+};
+
+/* A piece is whole rows, or a fixed part of one, so the figures do not depend on the range. */
+static bool scan_row(struct scan *scan, const struct table *table, struct figures *figures,
+                     struct wf_error *error)
+{
+    *figures = (struct figures){0};
+    for (uint64_t left = table->row_elements; left > 0;) {
+        size_t count = (size_t)wf_min(left, PIECE_ELEMENTS);
+        if (scan->used == scan->filled) {
+            scan->used = 0;
+            scan->filled =
+                table->row_elements > PIECE_ELEMENTS
+                    ? count
+                    : (size_t)wf_min(PIECE_ELEMENTS / count * count, scan->end - scan->next);
+            if (!wf_tensor_read_f32(scan->decoder, table->tensor, scan->next, scan->filled,
+                                    scan->piece, error))
+                return false;
+            scan->next += scan->filled;
+        }
+        add_values(figures, scan->decoder->simd, scan->piece + scan->used, count);
+        scan->used += count;
+        left -= count;
+    }
+    return true;
+}
+
+/* These two write a cell and its tab, and return where the next one starts. */
+static char *put_count(char *out, uint64_t number, size_t digits)
+{
+    memset(out, ' ', digits);
+    char *digit = out + digits;
+    *digit = '\t';
+    do
+        *--digit = (char)('0' + number % 10);
+    while ((number /= 10) > 0);
+    return out + digits + 1;
+}
+
+static char *put_figure(char *out, double figure)
+{
+    wf_format_figure(out, figure);
+    out[WF_FIGURE_BYTES] = '\t';
+    return out + WF_FIGURE_BYTES + 1;
+}
+
+static void take_line(struct wf_read *read, const struct table *table, uint64_t row,
+                      const struct figures *figures)
+{
+    bool has_none = figures->nonfinite > 0 && figures->nonfinite == table->row_elements;
+    char numbers[MOST_NUMBER_BYTES];
+    char *end = put_count(numbers, row, table->row_digits);
+    end = put_figure(end, has_none ? NAN : sqrt(figures->squares));
+    end = put_figure(end, has_none ? NAN : figures->max_abs);
+    end = put_count(end, figures->nonfinite, table->count_digits);
+    struct wf_str token = wf_tokens_cell(table->tokens, row);
+    wf_read_take_from(read, numbers, (size_t)(end - numbers));
+    wf_read_take_from(read, token.data, token.bytes);
+    wf_read_take_from(read, "\n", 1);
+}
+
+static bool read_range(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
+{
+    const size_t lead = 16; /* room before the values, which keeps them aligned */
+    struct wf_read rest = *read;
+    struct table table;
+    wf_read_take_from(&rest, HEADER, strlen(HEADER));
+    if (rest.bytes == 0)
+        return true;
+    if (!find_table(file, &table, error))
+        return false;
+    uint64_t row = row_at(&table, rest.offset);
+    uint64_t last = row_at(&table, rest.offset + rest.bytes - 1);
+    rest.offset -= line_start(&table, row);
+
+    float *room = malloc((lead + PIECE_ELEMENTS) * sizeof *room);
+    if (!room)
+        return wf_fail_memory(error);
+    struct scan scan = {read->decoder, row * table.row_elements, (last + 1) * table.row_elements,
+                        .piece = room + lead};
+    for (struct figures figures; row <= last && scan_row(&scan, &table, &figures, error); row++)
+        take_line(&rest, &table, row, &figures);
+    free(room);
+    return row > last;
+}
+
+static void close_state(void *state)
+{
+    wf_tokens_free(((struct state *)state)->tokens);
+}
+
+static const struct wf_state table_state = {sizeof(struct state), NULL, close_state};
+
+static const struct wf_kind table_kind = {
+    .name = ".tsv",
+    .each = WF_EACH_TENSOR,
+    .state = &table_state,
+    .exists = exists,
+    .cost = WF_COST_ROWS,
+    .size = size,
+    .size_waits = size_waits,
+    .read = read_range,
+    .check = wf_file_check_f32,
+};
+
+const struct wf_kind wf_kind_rows = {
+    .name = "rows",
+    .children = (const struct wf_kind *const[]){&table_kind, NULL},
+};
