@@ -20,6 +20,8 @@ static const struct flag {
     {WF_FLAG_TOLERANCE, "--tolerance", "--tolerance REL",
      "diff: count a relative L2 error up to REL as the same"},
     {WF_FLAG_NAMES, "--names", "--names KIND", "the same as -o names=KIND"},
+    {WF_FLAG_LORA, "--lora", "--lora ADAPTER", "the same as -o lora=ADAPTER"},
+    {WF_FLAG_LORA_SCALE, "--lora-scale", "--lora-scale X", "the same as -o lora_scale=X"},
     {WF_FLAG_MINUS, "--minus", "--minus BASE", "the same as -o minus=BASE"},
     {WF_FLAG_HELP, "--help", "-h, --help", "show this help"},
     {WF_FLAG_VERSION, "--version", "-V, --version", "show the version"},
@@ -91,6 +93,31 @@ static const char *take_path(struct wf_options *options, const char *value, stru
     return path;
 }
 
+static bool use_lora(struct wf_options *options, const char *path, struct wf_error *error)
+{
+    if (options->open.lora_count == WF_MAX_ADAPTERS)
+        return wf_fail(error, "more adapters than the limit of %d", WF_MAX_ADAPTERS);
+    options->open.loras[options->open.lora_count++] = (struct wf_lora_option){path, 1};
+    return *path || wf_fail(error, "expected an adapter");
+}
+
+static bool set_lora(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    const char *path = take_path(options, value, error);
+    return path && use_lora(options, path, error);
+}
+
+static bool set_lora_scale(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    if (options->open.lora_count == 0)
+        return wf_fail(error, "it must follow the adapter that it is for");
+    char *end;
+    double scale = strtod(value, &end);
+    options->open.loras[options->open.lora_count - 1].scale = scale;
+    return (end > value && !*end && isfinite(scale)) ||
+           wf_fail(error, "expected a number, such as 0.5");
+}
+
 static bool use_minus(struct wf_options *options, const char *path, struct wf_error *error)
 {
     if (options->open.minus)
@@ -123,6 +150,8 @@ static const struct setting {
     {"stored", "show a quantized checkpoint's tensors as they are stored",
      .field = offsetof(struct wf_options, open.stored)},
     {"names=KIND", "hf: tensors as in the Hugging Face original; or stored", .set = set_names},
+    {"lora=ADAPTER", "merge a LoRA adapter in; may be repeated", .set = set_lora},
+    {"lora_scale=X", "weight the adapter named before it by X", .set = set_lora_scale},
     {"minus=BASE", "show MODEL minus BASE, tensor by tensor; not for diff", .set = set_minus},
     {"sloppy", "ignore unknown options", .field = offsetof(struct wf_options, sloppy)},
 };
@@ -220,6 +249,11 @@ static bool apply_argument(struct wf_options *options, int key, const char *word
     case 'A':
         options->flags |= WF_FLAG_ALL;
         return true;
+    case 'L':
+        return use_lora(options, optarg, error) || wf_fail_in(error, "--lora");
+    case 'S':
+        return set_lora_scale(options, optarg, error) ||
+               wf_fail_in(error, "--lora-scale %s", optarg);
     case 'M':
         return use_minus(options, optarg, error) || wf_fail_in(error, "--minus");
     case ':':
@@ -235,6 +269,7 @@ bool wf_options_parse(struct wf_options *options, int argc, char **argv, struct 
         {"help", no_argument, NULL, 'h'},        {"version", no_argument, NULL, 'V'},
         {"tsv", no_argument, NULL, 'T'},         {"tolerance", required_argument, NULL, 'R'},
         {"names", required_argument, NULL, 'N'}, {"all", no_argument, NULL, 'A'},
+        {"lora", required_argument, NULL, 'L'},  {"lora-scale", required_argument, NULL, 'S'},
         {"minus", required_argument, NULL, 'M'}, {0},
     };
     *options = (struct wf_options){

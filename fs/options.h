@@ -16,6 +16,8 @@ enum wf_flag {
     WF_FLAG_NAMES = 1 << 6, /* every command takes it, so it is never set */
     WF_FLAG_ALL = 1 << 7,
     WF_FLAG_MINUS = 1 << 8, /* also set by -o minus= */
+    WF_FLAG_LORA = 1 << 9,  /* these two are like WF_FLAG_NAMES */
+    WF_FLAG_LORA_SCALE = 1 << 10,
 };
 
 struct wf_options {

@@ -38,6 +38,23 @@ bool wf_computed_init(struct wf_model *model, struct wf_tensor *tensor,
     return wf_model_set_inputs(model, tensor, inputs, count, error);
 }
 
+struct wf_tensor *wf_computed_new(struct wf_model *model, const struct wf_layout *layout,
+                                  const void *data, size_t bytes,
+                                  const struct wf_tensor *const *inputs, size_t count,
+                                  struct wf_error *error)
+{
+    const struct wf_tensor *like = inputs[0];
+    struct wf_tensor *tensor =
+        wf_model_new_tensor(model, like->name.stored, like->shape, like->rank, error);
+    if (!tensor || !wf_computed_init(model, tensor, layout, inputs, count, error))
+        return NULL;
+    tensor->layout_data = wf_arena_copy(&model->arena, data, bytes);
+    if (tensor->layout_data)
+        return tensor;
+    wf_error_set_memory(error);
+    return NULL;
+}
+
 static bool read_mapped(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                         uint64_t first, size_t count, float *out, struct wf_error *error)
 {
@@ -54,13 +71,5 @@ struct wf_tensor *wf_computed_map(struct wf_model *model, const struct wf_tensor
 {
     static const struct wf_layout layout = {.read_raw = wf_computed_read_raw,
                                             .read_f32 = read_mapped};
-    struct wf_tensor *tensor =
-        wf_model_new_tensor(model, input->name.stored, input->shape, input->rank, error);
-    if (!tensor || !wf_computed_init(model, tensor, &layout, &input, 1, error))
-        return NULL;
-    tensor->layout_data = wf_arena_copy(&model->arena, &map, sizeof map);
-    if (tensor->layout_data)
-        return tensor;
-    wf_error_set_memory(error);
-    return NULL;
+    return wf_computed_new(model, &layout, &map, sizeof map, &input, 1, error);
 }

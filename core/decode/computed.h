@@ -14,6 +14,12 @@ bool wf_computed_init(struct wf_model *model, struct wf_tensor *tensor,
                       const struct wf_layout *layout, const struct wf_tensor *const *inputs,
                       size_t count, struct wf_error *error);
 
+/* An unlisted one with the name and shape of its first input, and a copy of its layout's data. */
+struct wf_tensor *wf_computed_new(struct wf_model *model, const struct wf_layout *layout,
+                                  const void *data, size_t bytes,
+                                  const struct wf_tensor *const *inputs, size_t count,
+                                  struct wf_error *error);
+
 /* Changes `count` values in place. */
 typedef void wf_value_map(float *values, size_t count);
 

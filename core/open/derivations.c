@@ -23,6 +23,23 @@ static bool apply_names(struct wf_model **model, const struct wf_open_options *o
            replace(model, wf_names_hf(*model, error));
 }
 
+static bool apply_loras(struct wf_model **model, const struct wf_open_options *options,
+                        struct wf_error *error)
+{
+    struct wf_open_options whole = *options; /* an adapter needs its config and its values */
+    whole.single = whole.stored = false;
+    struct wf_lora loras[WF_MAX_ADAPTERS];
+    for (size_t i = 0; i < options->lora_count; i++) {
+        struct wf_model *adapter = wf_model_open(options->loras[i].path, &whole, error);
+        if (!adapter)
+            return replace(model, NULL);
+        wf_model_own(*model, adapter);
+        loras[i] = (struct wf_lora){adapter, options->loras[i].scale};
+    }
+    return options->lora_count == 0 ||
+           replace(model, wf_lora_merge(*model, loras, options->lora_count, error));
+}
+
 static bool apply_minus(struct wf_model **model, const struct wf_open_options *options,
                         struct wf_error *error)
 {
@@ -38,6 +55,7 @@ static bool apply_minus(struct wf_model **model, const struct wf_open_options *o
 struct wf_model *wf_apply_derivations(struct wf_model *model, const struct wf_open_options *options,
                                       struct wf_error *error)
 {
-    bool ok = model && apply_names(&model, options, error) && apply_minus(&model, options, error);
+    bool ok = model && apply_names(&model, options, error) && apply_loras(&model, options, error) &&
+              apply_minus(&model, options, error);
     return ok ? model : NULL;
 }

@@ -5,7 +5,8 @@
 _weightfs_options() {
     local list=$1 options
     local earlier=${list%"${list##*,}"}
-    options='cache= threads= simd= page_cache single stored names= minus= sloppy allow_other auto_unmount'
+    options='cache= threads= simd= page_cache single stored names= lora= lora_scale= minus='
+    options+=' sloppy allow_other auto_unmount'
     [[ ${list##*,} == simd=* ]] && options='simd=scalar simd=avx2 simd=neon'
     [[ ${list##*,} == names=* ]] && options='names=hf names=stored'
     mapfile -t COMPREPLY < <(compgen -P "$earlier" -W "$options" -- "${list##*,}")
@@ -37,7 +38,7 @@ _weightfs() {
     local current=${words[-1]%.} previous=${words[-2]}
     for ((i = 1; i < ${#words[@]} - 1; i++)); do
         case ${words[i]} in
-        -o | --names | --minus | --tolerance) ((i++)) ;;
+        -o | --names | --lora | --lora-scale | --minus | --tolerance) ((i++)) ;;
         -*) ;;
         *) operands+=("${words[i]}") ;;
         esac
@@ -51,15 +52,16 @@ _weightfs() {
     info | cat) ;;
     *) flags+=' -f' ;;
     esac
+    flags+=' --lora --lora-scale'
     [[ $command == diff ]] || flags+=' --minus'
 
     if [[ $previous == -o ]]; then
         _weightfs_options "$current"
     elif [[ $previous == --names ]]; then
         mapfile -t COMPREPLY < <(compgen -W 'hf stored' -- "$current")
-    elif [[ $previous == --minus ]]; then
+    elif [[ $previous == --lora || $previous == --minus ]]; then
         : # any file, by default
-    elif [[ $previous == --tolerance ]]; then
+    elif [[ $previous == --lora-scale || $previous == --tolerance ]]; then
         compopt +o default 2>/dev/null
     elif [[ $current == -* ]]; then
         mapfile -t COMPREPLY < <(compgen -W "$flags" -- "$current")

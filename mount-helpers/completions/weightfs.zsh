@@ -9,6 +9,8 @@ _weightfs_options() {
         'single[open only the named file]' \
         'stored[show quantized checkpoints as they are stored]' \
         'names[the names and layout of tensors]:kind:(hf stored)' \
+        '*lora[an adapter to merge in]:adapter:_files' \
+        '*lora_scale[the weight of the adapter before it]:weight:' \
         'minus[a model to subtract]:base:_files' \
         'sloppy[ignore unknown options]' \
         'allow_other[let in all who may read the model]' \
@@ -46,6 +48,8 @@ _weightfs() {
     (( ${words[(I)diff]} )) || own+=('--minus=[a model to subtract]:base:_files')
     _arguments -S '(- *)'{-h,--help}'[show help]' '(- *)'{-V,--version}'[show the version]' \
         '--names=[the names and layout of tensors]:kind:(hf stored)' \
+        '*--lora=[an adapter to merge in]:adapter:_files' \
+        '*--lora-scale=[the weight of the adapter before it]:weight:' \
         '*-o+[options]:option:_weightfs_options' '1: :_weightfs_first' $own
 }
 

@@ -39,7 +39,7 @@ def page_entries(page, title):
 
 
 def flags_in(texts):
-    return set(re.findall(r"(?<![\w-])--?\w+", " ".join(texts)))
+    return set(re.findall(r"(?<![\w-])--?\w[\w-]*", " ".join(texts)))
 
 
 def complete_in_bash(line):
