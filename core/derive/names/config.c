@@ -96,32 +96,36 @@ static bool is_written(const struct member *member)
     return member->name.data[0] != '_' && member->value.type != WF_RESULT_OMITTED;
 }
 
+/*
+ * Prints the object whose members' names begin with the `prefix` bytes of that of `*next`, and
+ * moves past them.
+ */
+static void print_object(const struct member **next, const struct member *end, size_t prefix,
+                         int indent, struct wf_buffer *out)
+{
+    const char *start = (*next)->name.data;
+    for (char separator = '{'; *next < end && strncmp((*next)->name.data, start, prefix) == 0;
+         separator = ',') {
+        const char *name = (*next)->name.data + prefix;
+        size_t bytes = strcspn(name, ".[");
+        wf_buffer_printf(out, "%c\n%*s\"%.*s\": ", separator, indent + 2, "", (int)bytes, name);
+        if (name[bytes] == '.')
+            print_object(next, end, prefix + bytes + 1, indent + 2, out);
+        else
+            wf_result_print(out, &(*next)++->value);
+    }
+    wf_buffer_printf(out, "\n%*s}", indent, "");
+}
+
 static void print_members(const struct config *config, struct wf_buffer *out)
 {
-    const char *separator = "{";
-    struct wf_str object = {0}; /* that is open, with its dot */
-    for (const struct member *member = config->members; member < config->members + config->count;
-         member++) {
-        if (!is_written(member))
-            continue;
-        struct wf_str name = member->name;
-        const char *dot = memchr(name.data, '.', name.bytes);
-        struct wf_str wanted = {name.data, dot ? (size_t)(dot + 1 - name.data) : 0};
-        if (!wf_str_equal(object, wanted)) {
-            wf_buffer_add_text(out, object.bytes > 0 ? "\n  }" : "");
-            if (dot) {
-                wf_buffer_printf(out, "%s\n  \"%.*s\": ", separator, (int)wanted.bytes - 1,
-                                 name.data);
-                separator = "{";
-            }
-            object = wanted;
-        }
-        wf_buffer_printf(out, "%s\n%*s\"%.*s\": ", separator, dot ? 4 : 2, "",
-                         (int)(name.bytes - object.bytes), name.data + object.bytes);
-        wf_result_print(out, &member->value);
-        separator = ",";
-    }
-    wf_buffer_add_text(out, object.bytes > 0 ? "\n  }\n}\n" : "\n}\n");
+    struct member written[MAX_FIELDS] = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < config->count; i++)
+        if (is_written(&config->members[i]))
+            written[count++] = config->members[i];
+    print_object(&(const struct member *){written}, written + count, 0, 0, out);
+    wf_buffer_add_char(out, '\n');
 }
 
 static void print_assumed(const struct config *config, struct wf_buffer *out)

@@ -36,6 +36,8 @@ struct wf_step {
  *   /name   is outside the layers
  *   @name   in `to`: a further rule takes it from there
  *   #       the number of an expert
+ *   %       in `to`: the number of the layer
+ *   enc.    and dec.: what precedes "blk." in T5
  */
 struct wf_rule {
     const char *from;
@@ -56,7 +58,7 @@ struct wf_field {
     const char *formula;
 };
 
-#define WF_MAX_LISTS 7
+#define WF_MAX_LISTS 8
 
 /* Each list ends with an empty row. Of two rows for one name, the first counts. */
 struct wf_family {

@@ -155,29 +155,43 @@ static struct wf_result find_field(const struct parser *parser, struct wf_str na
 
 /* Tensors */
 
-/* Returns how many there are, and leaves the first. */
-static uint32_t find_tensors(const struct wf_scope *scope, struct wf_str name,
-                             const struct wf_tensor **first)
+/* The tensors of one name. */
+struct tensors {
+    uint32_t count;
+    const struct wf_tensor *first;
+    uint32_t layers[2]; /* of the first two */
+};
+
+static struct tensors find_in_layer(const struct wf_scope *scope, struct wf_str name)
 {
-    const struct wf_model *model = scope->model;
-    uint32_t count = 0;
-    if (scope->layer != WF_NO_NUMBER) {
-        char whole[MAX_NAME_BYTES];
-        snprintf(whole, sizeof whole, "blk.%u.%.*s", scope->layer, (int)name.bytes, name.data);
-        if (!wf_model_find_tensor(model, whole, &count))
-            return 0;
-        *first = model->tensors[count];
-        return 1;
-    }
-    for (uint32_t i = model->tensor_count; i-- > 0;) {
+    const char *stack = wf_take_prefix(&name, "enc.")   ? "enc."
+                        : wf_take_prefix(&name, "dec.") ? "dec."
+                                                        : "";
+    char whole[MAX_NAME_BYTES];
+    snprintf(whole, sizeof whole, "%sblk.%u.%.*s", stack, scope->layer, (int)name.bytes, name.data);
+    uint32_t index;
+    if (!wf_model_find_tensor(scope->model, whole, &index))
+        return (struct tensors){0};
+    return (struct tensors){1, scope->model->tensors[index], {scope->layer}};
+}
+
+static struct tensors find_anywhere(const struct wf_model *model, struct wf_str name)
+{
+    struct tensors found = {0};
+    for (uint32_t i = 0; i < model->tensor_count; i++) {
         struct wf_str rest = model->tensors[i]->name.unique;
-        wf_gguf_name_take_layer(&rest);
-        if (wf_str_equal(rest, name)) {
-            *first = model->tensors[i];
-            count++;
-        }
+        struct wf_str wanted = name;
+        const char *stack;
+        uint32_t layer = wf_gguf_name_take_layer(&rest, &stack);
+        if (!wf_take_prefix(&wanted, stack) || !wf_str_equal(rest, wanted))
+            continue;
+        if (found.count == 0)
+            found.first = model->tensors[i];
+        if (found.count < WF_COUNT(found.layers))
+            found.layers[found.count] = layer;
+        found.count++;
     }
-    return count;
+    return found;
 }
 
 static struct wf_result list_of(struct parser *parser, struct wf_buffer *elements)
@@ -221,6 +235,9 @@ static struct wf_result read_tensor(struct parser *parser, struct wf_str functio
         return list_of(parser, &elements);
     }
 
+    if (wf_str_is(function, "share_of_ones"))
+        return as_read(number_of(WF_RESULT_REAL, wf_rope_share_of_ones(&factors)));
+
     struct wf_result theta = find_field(parser, wf_str_of("rope_theta"));
     struct wf_llama3_scaling scaling = {0};
     if (decoder && !wf_rope_fit_llama3(&factors, theta.number, &scaling, parser->error))
@@ -234,17 +251,23 @@ static struct wf_result read_tensor(struct parser *parser, struct wf_str functio
 static struct wf_result ask_tensor(struct parser *parser, struct wf_str function,
                                    struct wf_str name)
 {
-    const struct wf_tensor *tensor = NULL;
-    uint32_t count = find_tensors(parser->scope, name, &tensor);
+    const struct wf_scope *scope = parser->scope;
+    struct tensors found = scope->layer == WF_NO_NUMBER ? find_anywhere(scope->model, name)
+                                                        : find_in_layer(scope, name);
     if (wf_str_is(function, "has"))
-        return number_of(WF_RESULT_BOOL, count > 0);
+        return number_of(WF_RESULT_BOOL, found.count > 0);
     if (wf_str_is(function, "count"))
-        return number_of(WF_RESULT_INTEGER, count);
-    if (!tensor || tensor->rank == 0)
+        return number_of(WF_RESULT_INTEGER, found.count);
+    if (!found.first || found.first->rank == 0)
         return text_of(WF_RESULT_MISSING, name);
     if (wf_str_is(function, "rows"))
-        return number_of(WF_RESULT_INTEGER, (double)tensor->shape[0]);
-    return read_tensor(parser, function, tensor);
+        return number_of(WF_RESULT_INTEGER, (double)found.first->shape[0]);
+    if (wf_str_is(function, "offset"))
+        return number_of(WF_RESULT_INTEGER, found.layers[0]);
+    if (wf_str_is(function, "period"))
+        return found.count > 1 ? number_of(WF_RESULT_INTEGER, found.layers[1] - found.layers[0])
+                               : find_field(parser, wf_str_of("num_hidden_layers"));
+    return read_tensor(parser, function, found.first);
 }
 
 /* The grammar */
@@ -303,6 +326,12 @@ static struct wf_result take_call(struct parser *parser, struct wf_str function)
         result.is_assumed = true;
     } else if (wf_str_is(function, "max")) {
         result = largest_of(result);
+    } else if (wf_str_is(function, "at")) {
+        expect(parser, ",");
+        double index = take_formula(parser).number;
+        if (result.type == WF_RESULT_ARRAY)
+            result =
+                element_of(result.array, (uint64_t)fmin(fmax(index, 0), UINT32_MAX), result.text);
     } else if (wf_str_is(function, "head")) {
         expect(parser, ",");
         result = head_of(parser, result, (uint64_t)take_formula(parser).number);

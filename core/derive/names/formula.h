@@ -10,11 +10,13 @@
  *   a | b                 b, if a needs a key or tensor that is missing
  *   ? :  ==  >  + -  * / %  ( )     as in C, but a division is exact
  *   assume(a)             a, which the GGUF does not tell, so that the user hears of it
- *   max(a)  head(a, n)    the largest, and the first n, of an array of numbers
+ *   max(a)  at(a, i)      the largest, and one, of an array of numbers; a number stands for itself
+ *   head(a, n)            its first n, as a list
  *   has[attn_q.bias]      whether there is that tensor: in the layer at hand, or else anywhere
  *   count[T]  rows[T]     how many such tensors there are; the first extent of one
+ *   offset[T]  period[T]  the first layer that has one; how far it is to the next
  *   values[T]             those of a small tensor, as a list
- *   llama3_factor[T]  llama3_context[T]  llama3_high[T]     see rope.h
+ *   share_of_ones[T]  llama3_factor[T]  llama3_context[T]  llama3_high[T]     see rope.h
  */
 #ifndef WF_FORMULA_H
 #define WF_FORMULA_H

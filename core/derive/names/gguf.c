@@ -18,6 +18,7 @@
 struct item {
     const struct wf_tensor *tensor;
     const struct wf_tensor *origin;
+    const char *stack;
     uint32_t layer;
     uint32_t expert;
     struct wf_str stem;
@@ -65,14 +66,6 @@ static size_t count_words(const char *words)
     return count;
 }
 
-static bool take_mark(struct wf_str *word, const char *mark)
-{
-    bool found = wf_str_starts_with(*word, mark);
-    if (found)
-        *word = (struct wf_str){word->data + 1, word->bytes - 1};
-    return found;
-}
-
 static void set_name(struct item *item, struct wf_str name)
 {
     item->ending = wf_str_strip_suffix(&name, ".weight") ? ".weight"
@@ -91,7 +84,8 @@ struct match {
 static bool matches(struct wf_str word, const struct item *item, struct match *match)
 {
     match->ending = wf_str_strip_suffix(&word, item->ending) ? "" : item->ending;
-    return take_mark(&word, "/") == (item->layer == WF_NO_NUMBER) &&
+    return wf_take_prefix(&word, "/") == (item->layer == WF_NO_NUMBER) &&
+           wf_take_prefix(&word, item->stack) &&
            wf_str_strip_suffix(&word, ".#") == (item->expert != WF_NO_NUMBER) &&
            wf_str_equal(word, item->stem);
 }
@@ -116,19 +110,20 @@ static const char *spell_name(struct renaming *renaming, const struct item *item
 {
     const struct wf_family *family = renaming->scope.family;
     char layer[MAX_NAME_BYTES] = "";
-    if (!take_mark(&word, "/") && item->layer != WF_NO_NUMBER) {
+    if (!wf_take_prefix(&word, "/") && item->layer != WF_NO_NUMBER) {
         bool is_extra = item->layer >= renaming->layer_count;
         const char *layers = family->layers ? family->layers : "model.layers.";
         snprintf(layer, sizeof layer, "%s%u.", is_extra ? family->extra_layers : layers,
                  item->layer - (is_extra ? (uint32_t)renaming->layer_count : 0));
     }
     struct wf_arena *arena = &renaming->model->arena;
-    const char *mark = memchr(word.data, '#', word.bytes);
+    const char *mark = strpbrk(word.data, "#%"); /* a final name is the rule's only one */
     if (!mark)
         return wf_arena_printf(arena, "%s%.*s%s", layer, (int)word.bytes, word.data, ending);
     int before = (int)(mark - word.data);
-    return wf_arena_printf(arena, "%s%.*s%u%.*s%s", layer, before, word.data, item->expert,
-                           (int)word.bytes - before - 1, mark + 1, ending);
+    return wf_arena_printf(arena, "%s%.*s%u%.*s%s", layer, before, word.data,
+                           *mark == '#' ? item->expert : item->layer, (int)word.bytes - before - 1,
+                           mark + 1, ending);
 }
 
 /* Lists the item under the name that `word` gives it, or hands it to a further rule. */
@@ -136,7 +131,7 @@ static bool deliver(struct renaming *renaming, struct item item, struct wf_str w
                     const char *ending)
 {
     struct wf_error *why = &renaming->why;
-    if (take_mark(&word, "@")) {
+    if (wf_take_prefix(&word, "@")) {
         item.stem = word;
         return rename_item(renaming, item);
     }
@@ -260,7 +255,7 @@ static bool rename_tensor(struct renaming *renaming, const struct wf_tensor *ten
         return wf_model_carry(renaming->model, tensor, renaming->error) != NULL;
     struct wf_str name = tensor->name.unique;
     struct item item = {.tensor = tensor, .origin = tensor};
-    item.layer = wf_gguf_name_take_layer(&name);
+    item.layer = wf_gguf_name_take_layer(&name, &item.stack);
     set_name(&item, name);
     return rename_item(renaming, item) || leave_as_stored(renaming, tensor);
 }

@@ -16,15 +16,20 @@ static uint32_t parse_number(const char *start, const char *end)
     return number;
 }
 
-uint32_t wf_gguf_name_take_layer(struct wf_str *name)
+uint32_t wf_gguf_name_take_layer(struct wf_str *name, const char **stack)
 {
-    if (!wf_str_starts_with(*name, "blk."))
+    *stack = wf_str_starts_with(*name, "enc.blk.")   ? "enc."
+             : wf_str_starts_with(*name, "dec.blk.") ? "dec."
+                                                     : "";
+    if (!**stack && !wf_str_starts_with(*name, "blk."))
         return WF_NO_NUMBER;
-    const char *start = name->data + strlen("blk.");
+    const char *start = name->data + strlen(*stack) + strlen("blk.");
     const char *end = name->data + name->bytes;
     const char *dot = memchr(start, '.', (size_t)(end - start));
     uint32_t layer = dot ? parse_number(start, dot) : WF_NO_NUMBER;
-    if (layer != WF_NO_NUMBER)
+    if (layer == WF_NO_NUMBER)
+        *stack = "";
+    else
         *name = (struct wf_str){dot + 1, (size_t)(end - dot - 1)};
     return layer;
 }
@@ -36,4 +41,12 @@ uint32_t wf_gguf_name_take_expert(struct wf_str *stem)
     if (expert != WF_NO_NUMBER)
         stem->bytes = (size_t)(dot - stem->data);
     return expert;
+}
+
+bool wf_take_prefix(struct wf_str *word, const char *prefix)
+{
+    bool found = wf_str_starts_with(*word, prefix);
+    if (found)
+        *word = (struct wf_str){word->data + strlen(prefix), word->bytes - strlen(prefix)};
+    return found;
 }

@@ -6,10 +6,16 @@
 
 #define WF_NO_NUMBER UINT32_MAX
 
-/* Takes "blk.N." off the start of `name` and returns N, or else WF_NO_NUMBER. */
-uint32_t wf_gguf_name_take_layer(struct wf_str *name);
+/*
+ * Takes "blk.N." off the start of `name` and returns N, or else WF_NO_NUMBER. `stack` is left with
+ * what came before it: nothing, or T5's "enc." or "dec.".
+ */
+uint32_t wf_gguf_name_take_layer(struct wf_str *name, const char **stack);
 
 /* The same for ".N" at its end, which tells the expert in files from before they were stacked. */
 uint32_t wf_gguf_name_take_expert(struct wf_str *stem);
+
+/* If `word` starts with `prefix`, takes that off and returns true. */
+bool wf_take_prefix(struct wf_str *word, const char *prefix);
 
 #endif

@@ -29,6 +29,14 @@ bool wf_rope_read(const struct wf_decoder *decoder, const struct wf_tensor *tens
     return true;
 }
 
+double wf_rope_share_of_ones(const struct wf_rope_factors *factors)
+{
+    size_t ones = 0;
+    while (ones < factors->count && factors->values[ones] == 1)
+        ones++;
+    return (double)ones / (double)factors->count;
+}
+
 static double turns_per_token(const struct wf_rope_factors *factors, double theta, size_t i)
 {
     return pow(theta, -(double)i / (double)factors->count) / (2 * M_PI);

@@ -15,6 +15,9 @@ struct wf_rope_factors {
 bool wf_rope_read(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                   struct wf_rope_factors *factors, struct wf_error *error);
 
+/* Gemma 4 stops all but this share of the frequencies, with a huge divisor. */
+double wf_rope_share_of_ones(const struct wf_rope_factors *factors);
+
 /* Llama 3's factor, original_max_position_embeddings and high_freq_factor. */
 struct wf_llama3_scaling {
     double factor;

@@ -108,3 +108,39 @@ const struct wf_field wf_expert_fields[] = {
     {"norm_topk_prob", "$expert_weights_norm | assume(true)"},
     {0},
 };
+
+const struct wf_field wf_partly_rotary_fields[] = {
+    {"partial_rotary_factor", "1.0 * $rope.dimension_count / head_dim"},
+    {0},
+};
+
+const struct wf_field wf_phi3_fields[] = {
+    {"original_max_position_embeddings", "$rope.scaling.original_context_length | $context_length"},
+    {"sliding_window",
+     "($attention.sliding_window ? $attention.sliding_window : null) | assume(null)"},
+    {0},
+};
+
+const struct wf_field wf_granite_fields[] = {
+    {"mlp_bias", "has[ffn_down.bias]"},
+    {"attention_multiplier", "$attention.scale"},
+    {"embedding_multiplier", "$embedding_scale | 1.0"},
+    {"residual_multiplier", "$residual_scale | 1.0"},
+    {"logits_scaling", "$logit_scale | 1.0"},
+    {0},
+};
+
+const struct wf_field wf_local_expert_fields[] = {
+    {"num_local_experts", "$expert_count"},
+    {"num_experts_per_tok", "$expert_used_count"},
+    {0},
+};
+
+const struct wf_rule wf_granite_expert_rules[] = {
+    {"ffn_gate_inp", "block_sparse_moe.router.layer"},
+    {"ffn_gate_exps ffn_up_exps", "block_sparse_moe.input_linear", {{WF_JOIN, "1"}}},
+    {"ffn_down_exps", "block_sparse_moe.output_linear"},
+    {"ffn_gate_shexp ffn_up_shexp", "shared_mlp.input_linear", {{WF_JOIN, "1"}}},
+    {"ffn_down_shexp", "shared_mlp.output_linear"},
+    {0},
+};

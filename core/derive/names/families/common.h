@@ -23,12 +23,18 @@ extern const struct wf_field wf_rotary_fields[];
 extern const struct wf_field wf_rms_fields[];
 extern const struct wf_field wf_layer_norm_fields[];
 
-/* Experts, in the words of Qwen. */
+/* Experts, in the words of Qwen and of Mixtral. */
 extern const struct wf_field wf_expert_fields[];
+extern const struct wf_field wf_local_expert_fields[];
+
+/* Where only the start of each head is rotated. */
+extern const struct wf_field wf_partly_rotary_fields[];
+
+extern const struct wf_field wf_phi3_fields[];
+extern const struct wf_field wf_granite_fields[];
+extern const struct wf_rule wf_granite_expert_rules[];
 
 #define WF_USUAL_FIELDS wf_rms_fields, wf_rotary_fields, wf_basic_fields
-
-#define WF_PARTIAL_ROTARY_FACTOR "1.0 * $rope.dimension_count / head_dim"
 
 /* In layer_types. */
 #define WF_SLIDING_OR_FULL " ? 'sliding_attention' : 'full_attention'"

@@ -3,6 +3,7 @@
 
 static const struct wf_rule mixtral_rules[] = {
     {"ffn_gate_inp", "block_sparse_moe.gate"},
+    {"exp_probs_b.bias", "block_sparse_moe.e_score_correction_bias"},
     {"ffn_gate_exps", "@ffn_gate", {{WF_UNSTACK}}},
     {"ffn_down_exps", "@ffn_down", {{WF_UNSTACK}}},
     {"ffn_up_exps", "@ffn_up", {{WF_UNSTACK}}},
@@ -13,8 +14,7 @@ static const struct wf_rule mixtral_rules[] = {
 };
 
 static const struct wf_field mixtral_fields[] = {
-    {"num_local_experts", "$expert_count"},
-    {"num_experts_per_tok", "$expert_used_count"},
+
     {"sliding_window", "$attention.sliding_window | assume(null)"},
     {0},
 };
@@ -38,6 +38,12 @@ static const struct wf_rule deepseek_rules[] = {
     {"ffn_gate_shexp", "mlp.shared_experts.gate_proj"},
     {"ffn_up_shexp", "mlp.shared_experts.up_proj"},
     {"ffn_down_shexp", "mlp.shared_experts.down_proj"},
+    {"nextn.eh_proj", "eh_proj"},
+    {"nextn.embed_tokens", "embed_tokens"},
+    {"nextn.enorm", "enorm"},
+    {"nextn.hnorm", "hnorm"},
+    {"nextn.shared_head_head", "shared_head.head"},
+    {"nextn.shared_head_norm", "shared_head.norm"},
     {0},
 };
 
@@ -93,8 +99,80 @@ static const struct wf_rule gpt_oss_rules[] = {
 static const struct wf_field gpt_oss_fields[] = {
     {"intermediate_size", "$expert_feed_forward_length | $feed_forward_length"},
     {"layer_types[]", "assume(layer % 2 == 0" WF_SLIDING_OR_FULL ")"},
+    {"sliding_window", "$attention.sliding_window"},
     {"swiglu_limit", "assume(7.0)"},
     {"rope_scaling.truncate", "_is_scaled ? $rope.scaling.yarn_truncate | assume(false) : omit"},
+    {0},
+};
+
+static const struct wf_field olmoe_fields[] = {
+    {"num_experts", "$expert_count"},
+    {"num_experts_per_tok", "$expert_used_count"},
+    {"norm_topk_prob", "assume(false)"},
+    {0},
+};
+
+static const struct wf_field phimoe_fields[] = {
+    {"lm_head_bias", "has[output.bias]"},
+    {"rope_scaling.long_mscale", "_is_scaled ? assume($rope.scaling.attn_factor) : omit"},
+    {"rope_scaling.short_mscale", "_is_scaled ? assume($rope.scaling.attn_factor) : omit"},
+    {0},
+};
+
+static const struct wf_field minimax_fields[] = {
+    {"rotary_dim", "$rope.dimension_count"},
+    {"intermediate_size", "$expert_feed_forward_length | $feed_forward_length"},
+    {"_gating", "$expert_gating_func | omit"},
+    {0},
+};
+
+static const struct wf_field glm4moe_fields[] = {
+    {"use_qk_norm", "has[attn_q_norm.weight]"},
+    {0},
+};
+
+static const struct wf_rule ernie_rules[] = {
+    {"exp_probs_b.bias", "mlp.moe_statics.e_score_correction_bias", {{WF_RESHAPE, "1, *"}}},
+    {0},
+};
+
+static const struct wf_field ernie_fields[] = {
+    {"use_bias", "has[attn_output.bias]"},
+    {"moe_num_experts", "$expert_count"},
+    {"moe_k", "$expert_used_count"},
+    {"moe_intermediate_size", "$expert_feed_forward_length"},
+    {"moe_num_shared_experts", "$expert_shared_count | 0"},
+    {"moe_layer_start_index", "$leading_dense_block_count"},
+    {"moe_layer_interval", "$interleave_moe_layer_step"},
+    {"_shared_width", "$expert_shared_feed_forward_length | omit"},
+    {0},
+};
+
+static const struct wf_rule llama4_rules[] = {
+    {"ffn_gate", "feed_forward.gate_proj"},
+    {"ffn_up", "feed_forward.up_proj"},
+    {"ffn_down", "feed_forward.down_proj"},
+    {"ffn_gate_inp", "feed_forward.router"},
+    {"ffn_gate_exps.weight ffn_up_exps.weight",
+     "feed_forward.experts.gate_up_proj",
+     {{WF_JOIN, "1"}, {WF_TRANSPOSE}}},
+    {"ffn_down_exps.weight", "feed_forward.experts.down_proj", {{WF_TRANSPOSE}}},
+    {"ffn_gate_shexp", "feed_forward.shared_expert.gate_proj"},
+    {"ffn_up_shexp", "feed_forward.shared_expert.up_proj"},
+    {"ffn_down_shexp", "feed_forward.shared_expert.down_proj"},
+    {0},
+};
+
+/* Maverick, with its 128 experts, is the one that does not normalize Q and K. */
+static const struct wf_field llama4_fields[] = {
+    {"intermediate_size", "$expert_feed_forward_length"},
+    {"intermediate_size_mlp", "$feed_forward_length"},
+    {"interleave_moe_layer_step", "$interleave_moe_layer_step"},
+    {"no_rope_layers[]", "$attention.rope_pattern + 0 | assume(layer % 4 == 3 ? 0 : 1)"},
+    {"attention_chunk_size",
+     "($attention.sliding_window ? $attention.sliding_window : null) | assume(8192)"},
+    {"use_qk_norm", "assume(num_local_experts == 128 == false)"},
+    {"attn_temperature_tuning", "assume(true)"},
     {0},
 };
 
@@ -103,7 +181,7 @@ const struct wf_family wf_expert_families[] = {
      "mixtral",
      "MixtralForCausalLM",
      {mixtral_rules, wf_permuted_rules, wf_usual_rules},
-     {mixtral_fields, WF_USUAL_FIELDS},
+     {mixtral_fields, wf_local_expert_fields, WF_USUAL_FIELDS},
      .when = "num_local_experts > 0"},
     {"qwen2moe",
      "qwen2_moe",
@@ -130,6 +208,38 @@ const struct wf_family wf_expert_families[] = {
      "gpt_oss",
      "GptOssForCausalLM",
      {gpt_oss_rules, wf_usual_rules},
-     {gpt_oss_fields, mixtral_fields, WF_USUAL_FIELDS}},
+     {gpt_oss_fields, wf_local_expert_fields, WF_USUAL_FIELDS}},
+    {"glm4moe",
+     "glm4_moe",
+     "Glm4MoeForCausalLM",
+     {deepseek_rules, wf_usual_rules},
+     {glm4moe_fields, deepseek_routing_fields, wf_partly_rotary_fields, WF_USUAL_FIELDS}},
+    {"olmoe", "olmoe", "OlmoeForCausalLM", {wf_usual_rules}, {olmoe_fields, WF_USUAL_FIELDS}},
+    {"phimoe",
+     "phimoe",
+     "PhimoeForCausalLM",
+     {mixtral_rules, wf_usual_rules},
+     {phimoe_fields, wf_phi3_fields, wf_local_expert_fields, WF_USUAL_FIELDS}},
+    {"granitemoe",
+     "granitemoe",
+     "GraniteMoeForCausalLM",
+     {wf_granite_expert_rules, wf_permuted_rules, wf_usual_rules},
+     {wf_granite_fields, wf_local_expert_fields, WF_USUAL_FIELDS},
+     .when = "has[ffn_up_shexp.weight] == false"},
+    {"minimax-m2",
+     "minimax_m2",
+     "MiniMaxM2ForCausalLM",
+     {mixtral_rules, wf_usual_rules},
+     {minimax_fields, wf_local_expert_fields, wf_partly_rotary_fields, WF_USUAL_FIELDS}},
+    {"ernie4_5-moe",
+     "ernie4_5_moe",
+     "Ernie4_5_MoeForCausalLM",
+     {ernie_rules, deepseek_rules, wf_usual_rules},
+     {ernie_fields, WF_USUAL_FIELDS}},
+    {"llama4",
+     "llama4_text",
+     "Llama4ForCausalLM",
+     {llama4_rules, wf_usual_rules},
+     {llama4_fields, wf_local_expert_fields, WF_USUAL_FIELDS}},
     {0},
 };

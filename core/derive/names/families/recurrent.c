@@ -29,7 +29,29 @@ static const struct wf_field mamba_fields[] = {
     {"use_conv_bias", "has[ssm_conv1d.bias]"},
     {"max_position_embeddings", "omit"},
     {"num_attention_heads", "omit"},
-    {"_for_llama_cpp", "$context_length | $feed_forward_length | $attention.head_count | omit"},
+    {"_for_llama_cpp",
+     "$context_length | $feed_forward_length | $attention.head_count | $ssm.dt_b_c_rms | omit"},
+    {0},
+};
+
+static const struct wf_field falcon_mamba_fields[] = {
+    {"mixer_rms_eps", "assume(1e-6)"},
+    {0},
+};
+
+static const struct wf_rule mamba2_rules[] = {
+    {"ssm_a", "mixer.A_log", {{WF_RESHAPE, "*"}, {WF_LOG_OF_NEGATIVE}}},
+    {"ssm_d", "mixer.D", {{WF_RESHAPE, "*"}}},
+    {"ssm_dt.bias", "mixer.dt_bias"},
+    {"ssm_norm", "mixer.norm", {{WF_RESHAPE, "*"}}},
+    {0},
+};
+
+static const struct wf_field mamba2_fields[] = {
+    {"num_heads", "$ssm.time_step_rank"},
+    {"head_dim", "intermediate_size / num_heads"},
+    {"n_groups", "$ssm.group_count"},
+    {"time_step_rank", "omit"},
     {0},
 };
 
@@ -71,7 +93,6 @@ static const struct wf_field qwen3next_fields[] = {
     {"full_attention_interval", "$full_attention_interval | omit"},
     {"layer_types[]",
      "$attention.recurrent_layers | has[ssm_a] ? 'linear_attention' : 'full_attention'"},
-    {"partial_rotary_factor", WF_PARTIAL_ROTARY_FACTOR},
     {0},
 };
 
@@ -107,6 +128,121 @@ static const struct wf_field qwen35_fields[] = {
     {0},
 };
 
+static const struct wf_rule granite_hybrid_rules[] = {
+    {"ssm_in", "mamba.in_proj"},
+    {"ssm_out", "mamba.out_proj"},
+    {"ssm_a", "mamba.A_log", {{WF_RESHAPE, "*"}, {WF_LOG_OF_NEGATIVE}}},
+    {"ssm_d", "mamba.D", {{WF_RESHAPE, "*"}}},
+    {"ssm_dt.bias", "mamba.dt_bias"},
+    {"ssm_norm", "mamba.norm", {{WF_RESHAPE, "*"}}},
+    {"ssm_conv1d.weight", "mamba.conv1d.weight", {{WF_RESHAPE, "*, 1, mamba_d_conv"}}},
+    {"ssm_conv1d", "mamba.conv1d"},
+    {"ffn_gate", "@ffn_gate_shexp"},
+    {"ffn_up", "@ffn_up_shexp"},
+    {"ffn_down", "@ffn_down_shexp"},
+    {0},
+};
+
+/* The number of KV heads is 0 in the layers without attention. */
+static const struct wf_field hybrid_mamba_fields[] = {
+    {"num_key_value_heads", "max($attention.head_count_kv)"},
+    {"mamba_d_conv", "$ssm.conv_kernel"},
+    {"mamba_d_state", "$ssm.state_size"},
+    {"mamba_expand", "$ssm.inner_size / hidden_size"},
+    {"mamba_conv_bias", "has[ssm_conv1d.bias]"},
+    {"mamba_proj_bias", "has[ssm_in.bias]"},
+    {0},
+};
+
+static const struct wf_field granite_hybrid_fields[] = {
+    {"layer_types[]", "has[attn_output.weight] ? 'attention' : 'mamba'"},
+    {"mamba_n_heads", "$ssm.time_step_rank"},
+    {"mamba_n_groups", "$ssm.group_count"},
+    {"mamba_d_head", "$ssm.inner_size / mamba_n_heads"},
+    {"num_local_experts", "$expert_count | 0"},
+    {"num_experts_per_tok", "$expert_used_count | 0"},
+    {"shared_intermediate_size", "$expert_shared_feed_forward_length"},
+    {"position_embedding_type", "'nope'"},
+    {0},
+};
+
+static const struct wf_rule jamba_rules[] = {
+    {"/output_norm", "model.final_layernorm"},
+    {"ffn_norm", "pre_ff_layernorm"},
+    {"ssm_in", "mamba.in_proj"},
+    {"ssm_x", "mamba.x_proj"},
+    {"ssm_dt", "mamba.dt_proj"},
+    {"ssm_out", "mamba.out_proj"},
+    {"ssm_dt_norm", "mamba.dt_layernorm"},
+    {"ssm_b_norm", "mamba.b_layernorm"},
+    {"ssm_c_norm", "mamba.c_layernorm"},
+    {"ssm_a", "mamba.A_log", {{WF_LOG_OF_NEGATIVE}}},
+    {"ssm_d", "mamba.D"},
+    {"ssm_conv1d.weight", "mamba.conv1d.weight", {{WF_RESHAPE, "*, 1, mamba_d_conv"}}},
+    {"ssm_conv1d", "mamba.conv1d"},
+    {"ffn_gate", "feed_forward.gate_proj"},
+    {"ffn_up", "feed_forward.up_proj"},
+    {"ffn_down", "feed_forward.down_proj"},
+    {"ffn_gate_inp", "feed_forward.router"},
+    {"ffn_gate_exps", "feed_forward.experts.#.gate_proj", {{WF_UNSTACK}}},
+    {"ffn_up_exps", "feed_forward.experts.#.up_proj", {{WF_UNSTACK}}},
+    {"ffn_down_exps", "feed_forward.experts.#.down_proj", {{WF_UNSTACK}}},
+    {0},
+};
+
+static const struct wf_field jamba_fields[] = {
+    {"mamba_dt_rank", "$ssm.time_step_rank"},
+    {"attn_layer_period", "period[attn_output.weight]"},
+    {"attn_layer_offset", "offset[attn_output.weight]"},
+    {"expert_layer_period", "period[ffn_gate_inp.weight] | 1"},
+    {"expert_layer_offset", "offset[ffn_gate_inp.weight] | 0"},
+    {"num_experts", "$expert_count"},
+    {"num_experts_per_tok", "$expert_used_count"},
+    {"hidden_act", "assume('silu')"},
+    {0},
+};
+
+static const struct wf_rule lfm2_rules[] = {
+    {"/token_embd_norm", "model.embedding_norm"},
+    {"attn_norm", "operator_norm"},
+    {"attn_q_norm", "self_attn.q_layernorm"},
+    {"attn_k_norm", "self_attn.k_layernorm"},
+    {"attn_output", "self_attn.out_proj"},
+    {"shortconv.in_proj", "conv.in_proj"},
+    {"shortconv.out_proj", "conv.out_proj"},
+    {"shortconv.conv.weight", "conv.conv.weight", {{WF_RESHAPE, "hidden_size, 1, *"}}},
+    {"shortconv.conv", "conv.conv"},
+    {"ffn_norm", "ffn_norm"},
+    {"ffn_gate", "feed_forward.w1"},
+    {"ffn_down", "feed_forward.w2"},
+    {"ffn_up", "feed_forward.w3"},
+    {"ffn_gate_inp", "feed_forward.gate"},
+    {"exp_probs_b.bias", "feed_forward.expert_bias"},
+    {"ffn_gate_exps", "feed_forward.experts.#.w1", {{WF_UNSTACK}}},
+    {"ffn_down_exps", "feed_forward.experts.#.w2", {{WF_UNSTACK}}},
+    {"ffn_up_exps", "feed_forward.experts.#.w3", {{WF_UNSTACK}}},
+    {0},
+};
+
+static const struct wf_field lfm2_fields[] = {
+    {"layer_types[]", "has[attn_output.weight] ? 'full_attention' : 'conv'"},
+    {"num_key_value_heads", "max($attention.head_count_kv)"},
+    {"norm_eps", "$attention.layer_norm_rms_epsilon"},
+    {"conv_L_cache", "$shortconv.l_cache"},
+    {"conv_bias", "has[shortconv.conv.bias]"},
+    {"block_auto_adjust_ff_dim", "false"},
+    {"hidden_act", "omit"},
+    {0},
+};
+
+static const struct wf_field lfm2moe_fields[] = {
+    {"num_dense_layers", "$leading_dense_block_count"},
+    {"use_expert_bias", "has[exp_probs_b.bias]"},
+    {"routed_scaling_factor", "$expert_weights_scale | assume(1.0)"},
+    {"_gating", "$expert_gating_func | omit"},
+    {0},
+};
+
 const struct wf_family wf_recurrent_families[] = {
     {"mamba",
      "mamba",
@@ -115,23 +251,57 @@ const struct wf_family wf_recurrent_families[] = {
      {mamba_fields, wf_basic_fields},
      .layers = "backbone.layers.",
      .when = "($ssm.dt_b_c_rms | false) == false"},
+    {"mamba",
+     "falcon_mamba",
+     "FalconMambaForCausalLM",
+     {mamba_rules},
+     {falcon_mamba_fields, mamba_fields, wf_basic_fields},
+     .layers = "backbone.layers."},
+    {"mamba2",
+     "mamba2",
+     "Mamba2ForCausalLM",
+     {mamba2_rules, mamba_rules},
+     {mamba2_fields, mamba_fields, wf_basic_fields},
+     .layers = "backbone.layers."},
     {"qwen3next",
      "qwen3_next",
      "Qwen3NextForCausalLM",
      {qwen3next_rules, wf_usual_rules},
-     {qwen3next_fields, wf_expert_fields, WF_USUAL_FIELDS},
+     {qwen3next_fields, wf_partly_rotary_fields, wf_expert_fields, WF_USUAL_FIELDS},
      .extra_layers = "mtp.layers."},
     {"qwen35",
      "qwen3_5_text",
      "Qwen3_5ForCausalLM",
      {qwen35_rules, qwen3next_rules, wf_usual_rules},
-     {qwen35_fields, qwen3next_fields, WF_USUAL_FIELDS},
+     {qwen35_fields, qwen3next_fields, wf_partly_rotary_fields, WF_USUAL_FIELDS},
      .extra_layers = "mtp.layers."},
     {"qwen35moe",
      "qwen3_5_moe_text",
      "Qwen3_5MoeForCausalLM",
      {qwen35_rules, qwen3next_rules, wf_usual_rules},
-     {qwen35_fields, qwen3next_fields, wf_expert_fields, WF_USUAL_FIELDS},
+     {qwen35_fields, qwen3next_fields, wf_partly_rotary_fields, wf_expert_fields, WF_USUAL_FIELDS},
      .extra_layers = "mtp.layers."},
+    /* With rotary embeddings it is Bamba, which has other names. */
+    {"granitehybrid",
+     "granitemoehybrid",
+     "GraniteMoeHybridForCausalLM",
+     {granite_hybrid_rules, wf_granite_expert_rules, wf_permuted_rules, wf_usual_rules},
+     {granite_hybrid_fields, hybrid_mamba_fields, wf_granite_fields, WF_USUAL_FIELDS},
+     .when = "($rope.scaling.finetuned | false) == false"},
+    {"jamba",
+     "jamba",
+     "JambaForCausalLM",
+     {jamba_rules, wf_usual_rules},
+     {jamba_fields, hybrid_mamba_fields, wf_rms_fields, wf_basic_fields}},
+    {"lfm2",
+     "lfm2",
+     "Lfm2ForCausalLM",
+     {lfm2_rules, wf_usual_rules},
+     {lfm2_fields, wf_rotary_fields, wf_basic_fields}},
+    {"lfm2moe",
+     "lfm2_moe",
+     "Lfm2MoeForCausalLM",
+     {lfm2_rules, wf_usual_rules},
+     {lfm2moe_fields, lfm2_fields, wf_expert_fields, wf_rotary_fields, wf_basic_fields}},
     {0},
 };
