@@ -28,6 +28,7 @@ static bool apply_loras(struct wf_model **model, const struct wf_open_options *o
 {
     struct wf_open_options whole = *options; /* an adapter needs its config and its values */
     whole.single = whole.stored = false;
+    whole.as_adapter = true;
     struct wf_lora loras[WF_MAX_ADAPTERS];
     for (size_t i = 0; i < options->lora_count; i++) {
         struct wf_model *adapter = wf_model_open(options->loras[i].path, &whole, error);

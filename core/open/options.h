@@ -11,8 +11,9 @@ enum wf_names {
 };
 
 struct wf_open_options {
-    bool single; /* only the named file: no sibling parts, no config */
-    bool stored; /* leave the pieces of quantized checkpoints unassembled */
+    bool single;     /* only the named file: no sibling parts, no config */
+    bool stored;     /* leave the pieces of quantized checkpoints unassembled */
+    bool as_adapter; /* adapter_model.* has its config, even if it is named alone */
     enum wf_names names;
     struct wf_lora_option {
         const char *path;

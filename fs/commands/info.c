@@ -1,4 +1,5 @@
 /* `weightfs info`: the summary, the keys and the tensors, laid out for people. */
+#include "core/derive/lora/lora.h"
 #include "fs/command.h"
 #include "fs/tree/print.h"
 
@@ -96,6 +97,18 @@ static bool print_table(const struct table *table, const struct wf_model *model,
     return ok;
 }
 
+static bool print_adapter(const struct wf_model *model)
+{
+    if (!wf_lora_is_adapter(model))
+        return true;
+    struct wf_buffer out = {0};
+    wf_buffer_add_char(&out, '\n');
+    wf_lora_describe(model, &out);
+    bool ok = wf_output(&out);
+    wf_buffer_free(&out);
+    return ok;
+}
+
 static bool print_notes(const struct wf_tree *tree)
 {
     struct wf_buffer out = {0};
@@ -111,7 +124,7 @@ int wf_command_info(const struct wf_options *options)
     struct wf_opened opened;
     wf_output_for_eyes();
     bool ok = wf_opened_load(&opened, options->operands[0], options) &&
-              wf_output_file(&opened, "summary.txt") &&
+              wf_output_file(&opened, "summary.txt") && print_adapter(opened.model) &&
               print_table(&keys, opened.model, opened.model->key_count) &&
               print_table(&tensors, opened.model, opened.model->tensor_count) &&
               print_notes(opened.tree);

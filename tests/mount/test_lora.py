@@ -142,11 +142,15 @@ def test_a_gguf_adapter_with_experts_and_a_whole_norm(samples, alpha, tmp_path):
     factors = [Tensor.of(f"{name}.lora_a", a), Tensor.of(f"{name}.lora_b", b)]
 
     norm = {"output_norm.weight": -base["output_norm.weight"]}
-    adapter = write_gguf(tmp_path / "a.gguf", keys, [*factors, Tensor.of(*next(iter(norm.items())))])
+    adapter = write_gguf(
+        tmp_path / "a.gguf", keys, [*factors, Tensor.of(*next(iter(norm.items())))]
+    )
     assert_merged(values_of(pair / "model.gguf", "--lora", adapter), base, {name: sums} | norm)
 
     adapter = write_gguf(tmp_path / "b.gguf", keys, factors)
-    changed = {f"model.layers.1.block_sparse_moe.experts.{i}.w3.weight": s for i, s in enumerate(sums)}
+    changed = {
+        f"model.layers.1.block_sparse_moe.experts.{i}.w3.weight": s for i, s in enumerate(sums)
+    }
     assert_merged(values_of(pair / "hf", "--lora", adapter), values_of(pair / "hf"), changed)
 
 
@@ -180,7 +184,9 @@ def test_gpt2_is_transposed_whatever_the_config_says(samples, tmp_path):
     assert_merged(values_of(pair / "hf", "--lora", tmp_path), values_of(pair / "hf"), expected)
 
 
-@pytest.mark.parametrize("case", ["gptq-4-shuffled", "awq", "bnb-nf4-nested", "fp8-blocks", "mlx-4"])
+@pytest.mark.parametrize(
+    "case", ["gptq-4-shuffled", "awq", "bnb-nf4-nested", "fp8-blocks", "mlx-4"]
+)
 def test_a_quantized_base_loses_the_pieces_of_what_is_merged(case, tmp_path):
     module = quantized.load(case)
     base = module.write(tmp_path / "base", module.tensors("a") | module.tensors("b"))

@@ -50,7 +50,17 @@ def base(tmp_path_factory):
         ({"alpha_pattern": {"a": "2"}}, "no finite number"),
         *(
             ({"alpha_pattern": {pattern: 1}}, "regular expression")
-            for pattern in ("(?!b)a", "(a", "a)", "(a+)+", "a{99}", r"(a)\1", "[a", "a\\", "a*" * 17)
+            for pattern in (
+                "(?!b)a",
+                "(a",
+                "a)",
+                "(a+)+",
+                "a{99}",
+                r"(a)\1",
+                "[a",
+                "a\\",
+                "a*" * 17,
+            )
         ),
     ],
 )
@@ -83,7 +93,10 @@ def test_patterns_match_as_in_python(tmp_path):
     [
         (random_factors({"z": (4, 6)}, 2), "the base has no tensor z.weight"),
         (random_factors({"lm_head": (4, 6)}, 2), "tied to the embeddings"),
-        (random_factors({"a": (6, 4)}, 2), "a.weight is 4 x 6 in the base, but 6 x 4 in the adapter"),
+        (
+            random_factors({"a": (6, 4)}, 2),
+            "a.weight is 4 x 6 in the base, but 6 x 4 in the adapter",
+        ),
         (random_factors({"codes": (4, 6)}, 2), "codes.weight is I8 in the base"),
         (random_factors({"b.c.d": (4, 6)}, 2), "any of several tensors"),
         (random_factors({"model.a": (4, 6)}, 2), "not its only name for a.weight"),
@@ -164,7 +177,9 @@ def test_a_norm_that_gguf_stores_plus_one(samples, tmp_path):
 
 @pytest.mark.parametrize("config", [None, "{", "{}"])
 def test_alpha_is_never_guessed(base, config, tmp_path):
-    write_weights(tmp_path / "adapter_model.safetensors", {PREFIX + n: t for n, t in FACTORS.items()})
+    write_weights(
+        tmp_path / "adapter_model.safetensors", {PREFIX + n: t for n, t in FACTORS.items()}
+    )
     if config:
         (tmp_path / "adapter_config.json").write_text(config)
     assert "adapter_config.json" in refusal(base, "--lora", tmp_path)

@@ -15,6 +15,11 @@ static bool is_gguf_adapter(const struct wf_model *model)
            wf_str_is(type->string, "adapter");
 }
 
+static bool contains(struct wf_str name, const char *text)
+{
+    return name.bytes > 0 && memmem(name.data, name.bytes, text, strlen(text));
+}
+
 /* A whole model may have some factors in it, but only a config can add whole tensors to those. */
 bool wf_adapter_recognizes(const struct wf_model *model)
 {
@@ -24,10 +29,17 @@ bool wf_adapter_recognizes(const struct wf_model *model)
         struct wf_str name = model->tensors[i]->name.stored;
         const struct wf_spelling *spelling = wf_spelling_take(&name);
         has_factor |= spelling && spelling->role <= WF_ROLE_UP;
-        has_other |= spelling ? spelling->role == WF_ROLE_COPY
-                              : name.bytes == 0 || !memmem(name.data, name.bytes, "lora", 4);
+        has_other |= spelling ? spelling->role == WF_ROLE_COPY : !contains(name, "lora");
     }
     return has_factor && (!has_other || wf_settings_are_in_config(model) || is_gguf_adapter(model));
+}
+
+/* With bias="all", PEFT saves the bias of a replaced module three times, and loads the plain one.
+ */
+static bool is_spare_bias(struct wf_str name)
+{
+    return wf_str_ends_with(name, ".bias") &&
+           (contains(name, ".modules_to_save.") || contains(name, ".original_module."));
 }
 
 static struct wf_change *change_of(struct wf_adapter *adapter, struct wf_str module,
@@ -55,13 +67,15 @@ static bool add_tensor(struct wf_adapter *adapter, const struct wf_tensor *tenso
     static const struct wf_spelling whole = {"", WF_ROLE_WHOLE, "", false};
     struct wf_str name = tensor->name.stored;
     struct wf_str module = name;
+    if (tensor->part_of || (takes_whole && is_spare_bias(name)))
+        return true;
     if (name.bytes == 0 || name.bytes > WF_MAX_TARGET_BYTES || memchr(name.data, '\0', name.bytes))
         return wf_fail(error, "tensor %s has no module's name", WF_ESCAPED(name));
     if (wf_str_starts_with(name, WF_PEFT_PREFIX))
         module = (struct wf_str){name.data + strlen(WF_PEFT_PREFIX),
                                  name.bytes - strlen(WF_PEFT_PREFIX)};
     const struct wf_spelling *spelling = wf_spelling_take(&module);
-    if (!spelling && (!takes_whole || memmem(module.data, module.bytes, ".lora_", 6)))
+    if (!spelling && (!takes_whole || contains(module, ".lora_")))
         return wf_fail(error, "tensor %s is no part of a plain LoRA", WF_ESCAPED(name));
     spelling = spelling ? spelling : &whole;
     if (tensor->unreadable)
@@ -171,8 +185,7 @@ bool wf_adapter_open(struct wf_adapter *adapter, const struct wf_model *model,
     bool takes_whole = adapter->is_gguf || wf_settings_are_in_config(model);
     struct wf_change **end = &adapter->changes;
     for (uint32_t i = 0; i < model->tensor_count; i++)
-        if (!model->tensors[i]->part_of &&
-            !add_tensor(adapter, model->tensors[i], takes_whole, &end, error))
+        if (!add_tensor(adapter, model->tensors[i], takes_whole, &end, error))
             return wf_adapter_recognizes(model) ? false : wf_fail_in(error, "not a LoRA adapter");
     if (!wf_adapter_recognizes(model))
         return wf_fail(error, "not a LoRA adapter: it does not consist of A and B matrices");
