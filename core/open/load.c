@@ -20,11 +20,13 @@ struct load {
 static bool visit_shard(struct wf_model *shard, const struct wf_format *format, size_t index,
                         void *context, struct wf_error *error)
 {
-    (void)shard, (void)index;
+    (void)index;
     struct load *load = context;
     load->is_checkpoint = format->is_checkpoint;
-    return format->is_checkpoint || load->set->count == 1 ||
-           wf_fail(error, "a shard must be a safetensors or PyTorch file");
+    if (load->set->count == 1)
+        return true;
+    return format->is_checkpoint ? wf_quant_prepare_shard(shard, load->model, error)
+                                 : wf_fail(error, "a shard must be a safetensors or PyTorch file");
 }
 
 static bool assemble(struct load *load)
@@ -56,17 +58,31 @@ static bool assemble(struct load *load)
     return wf_model_adopt(load->model, notes, search->error);
 }
 
+/* A GGUF has no config, but its keys and its small tensors bear on the weights too. */
+static bool assemble_gguf(struct load *load)
+{
+    struct wf_search *search = load->search;
+    struct wf_checkpoint checkpoint = {
+        .side_files = {search->store, NULL, &search->scratch, load->model},
+        .prefix = load->prefix,
+        .stored = search->options->stored,
+    };
+    return wf_quant_assemble(load->model, &checkpoint, &(bool){false}, search->error) ||
+           wf_fail_in(search->error, "%s", load->set->paths[0]);
+}
+
 static bool derive(struct load *load)
 {
     struct wf_search *search = load->search;
     const struct wf_file_set *set = load->set;
     if (!wf_shards_load(search, set, load->model, visit_shard, load))
         return false;
-    bool may_be_split = strcmp(load->model->format, "gguf") == 0 && !search->options->single;
+    bool is_gguf = strcmp(load->model->format, "gguf") == 0;
+    bool may_be_split = is_gguf && !search->options->single;
     return (!may_be_split || wf_split_join(search, set->paths[0], &load->model)) &&
            (set->count == 1 || wf_merge_equal_keys(load->model, search->error)) &&
            wf_prefix_names(load->model, load->prefix, search->error) &&
-           (!load->is_checkpoint || assemble(load));
+           (!is_gguf || assemble_gguf(load)) && (!load->is_checkpoint || assemble(load));
 }
 
 /* The components of a pipeline make no folder for transformers. */

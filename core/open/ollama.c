@@ -5,6 +5,7 @@
  *     blobs/sha256-HEX
  *
  * The weights are one `model` layer, a GGUF, or else many `tensor` layers, each a safetensors file.
+ * A manifest may instead list other manifests, which are blobs: one for each of Ollama's runners.
  */
 #include "core/open/layouts.h"
 #include "core/open/load.h"
@@ -17,7 +18,8 @@
 
 bool wf_ollama_is_manifest(const struct wf_json *root)
 {
-    return wf_json_get(wf_json_at(wf_json_get(root, "layers"), 0), "mediaType") != NULL;
+    return wf_json_get(wf_json_at(wf_json_get(root, "layers"), 0), "mediaType") ||
+           wf_json_get(wf_json_at(wf_json_get(root, "manifests"), 0), "digest");
 }
 
 /* "model", "projector" and so on. */
@@ -29,7 +31,7 @@ static const char *kind_of(const struct wf_json *layer)
 
 static bool holds_weights(const char *kind)
 {
-    static const char *const kinds[] = {"model", "tensor", "projector", "adapter"};
+    static const char *const kinds[] = {"model", "tensor", "projector", "adapter", "draft"};
     for (size_t i = 0; i < WF_COUNT(kinds); i++)
         if (strcmp(kind, kinds[i]) == 0)
             return true;
@@ -81,12 +83,9 @@ static bool has_model_layer(const struct wf_json *layers)
     return false;
 }
 
-static bool gather_layers(struct wf_search *search, const char *path, const struct wf_json *layers,
-                          struct wf_file_set *set)
+static bool gather_layers(struct wf_search *search, const char *path, const char *blobs,
+                          const struct wf_json *layers, struct wf_file_set *set)
 {
-    const char *blobs = find_blobs(search, path);
-    if (!blobs)
-        return false;
     bool wants_one = has_model_layer(layers);
     WF_JSON_EACH(layer, layers) {
         const char *kind = kind_of(layer);
@@ -108,18 +107,42 @@ static bool gather_layers(struct wf_search *search, const char *path, const stru
            wf_fail(search->error, "%s: the Ollama manifest has no model layer", path);
 }
 
+/* The first of a list that has been pulled. */
+static const struct wf_json *choose_manifest(struct wf_search *search, const char *path,
+                                             const char *blobs, const struct wf_json *list)
+{
+    const char *chosen = NULL;
+    WF_JSON_EACH(entry, list) {
+        const char *blob = blob_of(search, path, blobs, entry);
+        if (!blob)
+            return NULL;
+        if (wf_search_is_missing(search, blob))
+            continue;
+        if (chosen)
+            wf_model_warn(search->model, path,
+                          "the model for the runner \"%s\" is not shown; to see it, open %s",
+                          WF_ESCAPED(wf_json_string(wf_json_get(entry, "runner"))), blob);
+        else
+            chosen = blob;
+    }
+    if (chosen)
+        return wf_search_read_json(search, chosen, &search->model->access);
+    wf_error_set(search->error,
+                 "%s: the manifests that it lists are missing; run `ollama pull` again", path);
+    return NULL;
+}
+
 bool wf_ollama_load(struct wf_search *search, const char *path, const struct wf_json *manifest)
 {
+    const char *blobs = find_blobs(search, path);
+    if (blobs && !wf_json_first(wf_json_get(manifest, "layers")))
+        manifest = choose_manifest(search, path, blobs, wf_json_get(manifest, "manifests"));
+    if (!blobs || !manifest)
+        return false;
     const struct wf_json *layers = wf_json_get(manifest, "layers");
     struct wf_file_set set = {
         .paths = wf_search_alloc(search, wf_json_count(layers), sizeof *set.paths),
     };
-    if (!set.paths || !gather_layers(search, path, layers, &set) ||
-        !wf_file_set_load(search, &set, ""))
-        return false;
-    if (!has_model_layer(layers) && wf_model_value(search->model, "quant_type"))
-        wf_model_warn(
-            search->model, path,
-            "quantized tensor layers are shown as stored, so their values are not the weights");
-    return true;
+    return set.paths && gather_layers(search, path, blobs, layers, &set) &&
+           wf_file_set_load(search, &set, "");
 }

@@ -174,6 +174,5 @@ def test_a_dtype_that_gguf_lacks_costs_the_view(tmp_path, dtype):
     views = run("ls", model, "views").stdout.split()
     assert b"model.gguf" not in views
     assert b"model.f32.safetensors" in views
-    (warning,) = cat(model, "warnings.txt").splitlines()
-    assert b"model.gguf" in warning
+    (warning,) = (line for line in cat(model, "warnings.txt").splitlines() if b"model.gguf" in line)
     assert b"text_encoder.odd" in warning

@@ -11,11 +11,11 @@ from safetensors.numpy import load_file
 from bench.quantized_models import write_models
 from support.program import cat, run
 from support.quantized import CASES, ORIGINAL, load, tiled
-from support.safetensors_files import write_json, write_shards, write_weights
+from support.safetensors_files import write_json, write_shards
 from support.torch_files import tensor_of, write_zip
 from support.tree import assert_same_bits, read_f32, read_summary, read_table
 
-CODES = (".qweight", ".weight_packed", "_blocks", ".weight")
+CODES = (".qweight", ".weight_packed", "_blocks", "._weight_qdata", ".weight")
 
 
 def assert_decoded(root, module, name=None):
@@ -87,6 +87,7 @@ def test_ranges_of_every_case_start_and_end_anywhere(mount, tmp_path):
         module.write(tmp_path / case)
     write_json(tmp_path / "model_index.json", {case: ["diffusers", "Model"] for case in CASES})
     root = mount(tmp_path)
+    assert (root / "warnings.txt").read_text() == ""
     for case, module in modules.items():
         assert_random_ranges(root / "tensors" / f"{case}.{module.name}" / "f32", module.values, 25)
 
@@ -217,13 +218,6 @@ def test_modules_may_differ_or_stay_unquantized(mount, tmp_path, cases, add_to_c
         assert_decoded(root, module, f"{stem}.weight")
     weights = {row["name"] for row in read_table(root / "tensors.tsv") if row["part_of"] == "-"}
     assert weights == {"norm.weight", "layers.0.bias", *(f"{stem}.weight" for stem in modules)}
-
-
-def test_fp8_without_scales_in_an_unquantized_model_is_plain(mount, tmp_path):
-    codes = load("fp8-tensor").pieces[".weight"]
-    root = mount(write_weights(tmp_path / "plain.safetensors", {"a.weight": codes}))
-    assert (root / "warnings.txt").read_text() == ""
-    assert_same_bits(read_f32(root / "tensors/a.weight"), codes.astype(np.float32))
 
 
 @pytest.mark.parametrize("case", ["gptq-4-shuffled", "awq", "mlx-4", "bnb-nf4", "fp8-blocks"])

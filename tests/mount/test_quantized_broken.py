@@ -3,12 +3,13 @@
 import errno
 import json
 import os
+import re
 
 import numpy as np
 import pytest
 
 from support.program import cat, run
-from support.quantized import CASES, load
+from support.quantized import CASES, as_bytes, load
 from support.safetensors_files import write_json, write_shards
 from support.tree import assert_same_bits, read_f32, read_table
 
@@ -17,6 +18,9 @@ NF4_STATE = ".weight.quant_state.bitsandbytes__nf4"
 
 # A weight is whole without these.
 OPTIONAL = {".g_idx", ".weight_g_idx", ".weight_format", ".global_scale"}
+# One scale fits any size.
+ONE_SCALE = {"fp8-tensor", "fp8-modelopt", "fp8-inverse-tensor", "torchao-fp8-tensor"}
+ONE_SCALE |= {"bitnet", "bitnet-auto", "comfy-fp8"}
 
 
 def assert_left_as_stored(model, tensors, reason, *options):
@@ -47,11 +51,7 @@ def remove(suffix):
 
 
 def restate(**changes):
-    def change(stored):
-        text = json.dumps(json.loads(stored.tobytes()) | changes)
-        return np.frombuffer(text.encode(), np.uint8)
-
-    return replace(NF4_STATE, change)
+    return replace(NF4_STATE, lambda stored: as_bytes(json.loads(stored.tobytes()) | changes))
 
 
 def add_group(**weights):
@@ -68,6 +68,7 @@ def cut_to_ten_columns(module):
 FAULTS = [
     ("gptq-4", configure(checkpoint_format="marlin"), "format marlin"),
     ("gptq-4", configure(is_marlin_format=True), "format marlin"),
+    ("gptq-4", configure(dynamic={"+:a": {"format": "gptq_v2"}}), "disagree"),
     ("gptq-4", configure(bits=5), "only 2, 3, 4 and 8 bits"),
     ("gptq-4", configure(bits=8), "a.qweight does not fit"),
     ("gptq-4", configure(group_size=16), "a.scales does not fit"),
@@ -80,7 +81,7 @@ FAULTS = [
     ("gptq-4-shuffled", remove(".g_idx"), "desc_act, and there is no g_idx"),
     ("ct-4-shuffled", remove(".weight_g_idx"), "none of the config groups"),
     ("fp8-blocks", replace(".weight_scale_inv", lambda scales: scales[:1, :1]), "no grouping"),
-    ("fp8-blocks", rename(".weight", ".gate_up_proj"), "go with a.gate_up_proj are missing"),
+    ("fp8-blocks", rename(".weight", ".gate_up_proj"), "go with a.weight_scale_inv are missing"),
     ("awq", configure(version="gemv"), "only version GEMM"),
     ("awq", configure(quant_method="gptq"), "does not fit"),
     ("mlx-4", configure(bits=8), "not whole groups"),
@@ -92,7 +93,7 @@ FAULTS = [
     ("bnb-nf4", restate(shape=[1] * 33), "no usable shape"),
     ("bnb-nf4", restate(blocksize=0), "no usable shape or blocksize"),
     ("bnb-nf4", restate(padding=" " * 5000), "limit of 4096 bytes"),
-    ("bnb-nf4", replace(NF4_STATE, lambda text: text[:-1]), "its quant_state"),
+    ("bnb-nf4", replace(NF4_STATE, lambda text: text[:-1]), "bitsandbytes__nf4: "),
     ("bnb-nf4-nested", restate(nested_blocksize=0), "extent of 0"),
     ("bnb-nf4-nested", restate(nested_offset=None), "no nested_offset"),
     ("bnb-int8", replace(".weight_format", lambda _: np.array(2, np.uint8)), "only I8 in rows"),
@@ -105,7 +106,19 @@ FAULTS = [
     ("fp8-channel", replace(".weight_scale", np.transpose), "no grouping"),
     ("fp8-channel", replace(".weight_zero_point", lambda _: np.ones(1)), "zero point"),
     ("fp8-tensor", configure(quant_method="novel"), "method novel"),
-    ("fp8-tensor", replace(".weight", lambda codes: codes.view(np.int8)), "not supported"),
+    ("fp8-tensor", replace(".weight", lambda codes: codes.view(np.int8)), "no grouping"),
+    ("fp8-inverse-rows", configure(weight_scale_semantics="square"), "only an inverse"),
+    ("ct-int8-zeros", remove(".weight_zero_point"), "no grouping"),
+    ("ct-int8-channel", configure(quant_method="modelopt"), "method modelopt"),
+    ("ct-mxfp6", configure(config_groups={}), "no grouping"),
+    ("autoround-2", configure(packing_format="auto_round:novel"), "auto_round:novel"),
+    ("autoround-2", configure(bits=4), "none of the settings"),
+    ("autoround-2", configure(extra_config={"b": {"group_size": 48}}), "more than one"),
+    ("bitnet", configure(linear_class="novel"), "novel"),
+    ("comfy-int8", replace(".comfy_quant", lambda _: as_bytes({"format": "int4"})), "int4"),
+    ("comfy-nvfp4", replace(".weight_scale", lambda scales: scales[:144]), "256 x 8"),
+    ("torchao-int8", lambda module: module.header.clear(), "no key a.weight"),
+    ("torchao-int8", lambda module: module.header.update({".weight": "{"}), "the key a.weight"),
     ("mxfp4", replace("_scales", lambda scales: scales.astype(np.float16)), "U8 is expected"),
     ("nvfp4", configure(quant_algo="NVFP4_AWQ"), "NVFP4_AWQ"),
     ("nvfp4", replace(".pre_quant_scale", lambda _: np.ones(64)), "pre_quant_scale"),
@@ -122,14 +135,15 @@ def test_a_fault_is_named(tmp_path, case, spoil, reason):
 @pytest.mark.parametrize("case", CASES)
 def test_no_piece_may_be_missing(tmp_path, case):
     module = load(case)
-    needed = {f"m{n}": suffix for n, suffix in enumerate(module.pieces.keys() - OPTIONAL)}
+    optional = OPTIONAL | ({".comfy_quant"} if case == "comfy-fp8" else set())
+    needed = {f"m{n}": suffix for n, suffix in enumerate(module.pieces.keys() - optional)}
     tensors = {}
     for stem, suffix in needed.items():
         tensors |= module.tensors(stem)
         del tensors[stem + suffix]
     warnings = assert_left_as_stored(module.write(tmp_path, tensors), tensors, "")
     for stem, suffix in needed.items():
-        assert f": {stem} is quantized" in warnings, suffix
+        assert re.search(rf"[:,] {stem}\b", warnings), suffix
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -138,7 +152,7 @@ def test_no_piece_may_be_empty_or_too_long(tmp_path, case):
     tensors = {}
     for number, (suffix, piece) in enumerate(module.pieces.items()):
         tensors |= module.tensors(f"empty{number}") | {f"empty{number}{suffix}": piece.ravel()[:0]}
-        if piece.size > 2 and case not in ("fp8-tensor", "fp8-modelopt"):  # one scale fits any size
+        if piece.size > 2 and case not in ONE_SCALE:
             doubled = np.concatenate([piece, piece])
             tensors |= module.tensors(f"long{number}") | {f"long{number}{suffix}": doubled}
     assert_left_as_stored(module.write(tmp_path, tensors), tensors, "is empty")
@@ -164,23 +178,22 @@ def test_an_unknown_method_with_unknown_names(tmp_path):
     assert_left_as_stored(module.write(tmp_path, tensors), tensors, "method aqlm")
 
 
-@pytest.mark.parametrize("suffix", [".scale", ".scale_weight"])
-def test_fp8_beside_a_scale_of_another_name_needs_no_config_to_warn(tmp_path, suffix):
+@pytest.mark.parametrize(("suffix", "reason"), [(".scale", "no config"), (".factor", "no scale")])
+def test_fp8_beside_a_scale_of_another_name_needs_no_config_to_warn(tmp_path, suffix, reason):
     module = load("fp8-tensor")
     module.config = None
     rename(".weight_scale", suffix)(module)
-    assert_left_as_stored(module.write(tmp_path), module.tensors(), "not supported")
+    assert_left_as_stored(module.write(tmp_path), module.tensors(), reason)
 
 
-def test_broken_modules_spare_the_others_and_share_a_few_warnings(mount, tmp_path):
+def test_broken_modules_spare_the_others_and_share_a_warning(mount, tmp_path):
     module = load("mlx-4")
     tensors = module.tensors()
-    tensors |= {f"broken.{number}.weight": module.pieces[".weight"] for number in range(50)}
+    tensors |= {f"broken.{number}.weight": module.pieces[".weight"] for number in range(500)}
     root = mount(module.write(tmp_path, tensors))
     assert_same_bits(read_f32(root / "tensors/a.weight"), module.values)
-    warnings = (root / "warnings.txt").read_text().splitlines()
-    assert len(warnings) == 9
-    assert "42 more" in warnings[-1]
+    (warning,) = (root / "warnings.txt").read_text().splitlines()
+    assert warning.count("broken.") - 1 + int(re.search(r"(\d+) more$", warning)[1]) == 500
 
 
 @pytest.mark.parametrize("group", [2, -1, 2**31 - 1])

@@ -43,7 +43,7 @@ def distances(first, second, tmp_path):
 @pytest.mark.parametrize("name", WHOLE_MODEL + FIRST_LAYER)
 def test_linear_layers_packed_one_by_one(mount, tmp_path, original, name):
     case = CASES[name]
-    stored, expected = {}, {}
+    stored, expected, keys = {}, {}, {"format": "pt"}
     for key, weight in original.items():
         if name in FIRST_LAYER and ".layers.0." not in key:
             continue
@@ -53,8 +53,10 @@ def test_linear_layers_packed_one_by_one(mount, tmp_path, original, name):
         stem = key.removesuffix(".weight")
         pieces, expected[stem + case.suffix] = case.pack(weight.float())
         stored |= {stem + suffix: piece.clone().contiguous() for suffix, piece in pieces.items()}
-    save_file(stored, tmp_path / "model.safetensors")
-    (tmp_path / "config.json").write_text(json.dumps(case.settings))
+        if case.header:
+            keys |= {stem + suffix: text for suffix, text in case.header(weight.float()).items()}
+    save_file(stored, tmp_path / "model.safetensors", keys)
+    (tmp_path / "config.json").write_text(json.dumps(case.settings or {}))
     assert assert_tensors(mount(tmp_path), expected) == {case.dtype, "BF16"}
     (tmp_path / "model.safetensors").unlink()
 

@@ -1,7 +1,7 @@
 """The fixtures of quantized checkpoints, ready to be changed and written as models."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ DTYPES = {
     "F16": np.float16,
     "F32": np.float32,
     "F8_E4M3": ml_dtypes.float8_e4m3fn,
+    "F8_E8M0": ml_dtypes.float8_e8m0fnu,
     "I8": np.int8,
     "I32": np.int32,
     "I64": np.int64,
@@ -39,6 +40,7 @@ class Module:
     config: dict[str, Any] | None
     pieces: dict[str, NDArray[Any]]
     values: NDArray[np.float32]
+    header: dict[str, str] = field(default_factory=dict)  # its keys, by suffix
 
     @property
     def name(self) -> str:
@@ -54,10 +56,18 @@ class Module:
         return {stem + suffix: piece.copy(order="C") for suffix, piece in self.pieces.items()}
 
     def write(self, folder: Path, tensors: dict[str, NDArray[Any]] | None = None) -> Path:
-        write_weights(folder / "model.safetensors", self.tensors() if tensors is None else tensors)
+        tensors = self.tensors() if tensors is None else tensors
+        stems = {name.split(".")[0] for name in tensors}
+        keys = {stem + suffix: text for stem in stems for suffix, text in self.header.items()}
+        write_weights(folder / "model.safetensors", tensors, keys)
         if self.config is not None:
             write_json(folder / "config.json", self.config)
         return folder
+
+
+def as_bytes(content: Any) -> NDArray[np.uint8]:
+    """JSON as a tensor."""
+    return np.frombuffer(json.dumps(content).encode(), np.uint8)
 
 
 def load(case: str, stem: str = "a") -> Module:

@@ -1,45 +1,49 @@
 /* Finds the modules of a checkpoint, has their schemes describe them, and warns about the rest. */
+#include "core/derive/quant/leftovers.h"
 #include "core/derive/quant/scheme.h"
-
-/* A checkpoint that is wrong in one way is usually wrong so in every layer. */
-#define MAX_NAMED_REFUSALS 8
 
 /* For each tensor, the first row that recognizes it decides. */
 static const struct wf_scheme *const schemes[] = {
+    &wf_scheme_gguf_nvfp4,
+    &wf_scheme_comfy,
+    &wf_scheme_torchao,
+    &wf_scheme_bitnet,
+    &wf_scheme_autoround,
     &wf_scheme_awq,
     &wf_scheme_gptq,
+    &wf_scheme_ollama,
     &wf_scheme_mlx,
     &wf_scheme_bnb_nf4,
     &wf_scheme_bnb_fp4,
     &wf_scheme_bnb_int8,
     &wf_scheme_compressed_nvfp4,
-    &wf_scheme_compressed_packed,
     &wf_scheme_modelopt_nvfp4,
     &wf_scheme_mxfp4_transformers,
     &wf_scheme_mxfp4_openai,
-    &wf_scheme_fp8,
+    &wf_scheme_scaled,
+    &wf_scheme_compressed_packed,
 };
 
-/* Names that show a module to be quantized, where no scheme has recognized it. */
-static const char *const sure_suffixes[] = {
+/* Pieces that betray a quantized module even where its codes are missing, or pass for floats. */
+static const char *const piece_suffixes[] = {
     ".qzeros",
     ".weight_scale",
     ".weight_scale_2",
     ".weight_scale_inv",
     ".weight._scale",
     ".weight_scales",
-    ".weight.absmax",
-    ".weight.quant_map",
-    ".scale_weight",
-    ".W_q",
-    ".q_weight",
     ".weight_zero_point",
+    ".weight.absmax",
+    ".scale_weight",
+    ".weight.quant_map",
+    ".qscale_weight",
+    "._weight_scale",
+    ".weight.scale",
     NULL,
 };
 
 /* Names that do so if the config speaks of quantization. */
-static const char *const likely_suffixes[] = {".scales", "_scales", "_scale_inv",
-                                              ".blocks", "_blocks", NULL};
+static const char *const likely_suffixes[] = {".scales", "_scales", "_scale_inv", NULL};
 
 struct assembly {
     struct wf_model *model;
@@ -48,16 +52,11 @@ struct assembly {
     struct wf_decoder decoder; /* for the few pieces that hold settings */
     struct wf_settings settings;
     struct wf_map tensors;
-    struct wf_map refused; /* by the name of the module */
+    struct wf_doubts doubts;
     struct wf_buffer scratch;
+    struct wf_arena arena; /* of the module at hand */
     size_t recognized;
 };
-
-static bool is_wide_float(const struct wf_tensor *tensor)
-{
-    return tensor && tensor->dtype && tensor->dtype->number == WF_NUMBER_FLOAT &&
-           tensor->dtype->block_bytes > 1;
-}
 
 static bool strip_any(struct wf_str *name, const char *const *suffixes)
 {
@@ -70,7 +69,7 @@ static bool strip_any(struct wf_str *name, const char *const *suffixes)
 static bool may_be_quantized(const struct assembly *assembly)
 {
     for (uint32_t i = 0; i < assembly->end; i++)
-        if (!is_wide_float(assembly->model->tensors[i]))
+        if (!wf_tensor_is_wide_float(assembly->model->tensors[i]))
             return true;
     return wf_settings_declared(assembly->checkpoint->config);
 }
@@ -84,26 +83,14 @@ static struct wf_module module_at(struct assembly *assembly, const struct wf_ten
         .decoder = &assembly->decoder,
         .settings = &assembly->settings,
         .tensors = &assembly->tensors,
+        .doubts = &assembly->doubts,
         .scratch = &assembly->scratch,
+        .arena = &assembly->arena,
         .stem = stem,
         .path = {stem.data + prefix_bytes, stem.bytes - prefix_bytes},
         .marker = marker,
         .name_suffix = ".weight",
     };
-}
-
-/* Warns once for a module, with the first reason that is found. */
-static bool refuse(struct assembly *assembly, struct wf_str stem, struct wf_tensor *tensor,
-                   const char *reason, struct wf_error *error)
-{
-    wf_str_strip_suffix(&stem, ".weight");
-    if (wf_map_get(&assembly->refused, stem))
-        return true;
-    if (!assembly->checkpoint->stored && assembly->refused.count < MAX_NAMED_REFUSALS)
-        wf_model_warn(assembly->checkpoint->side_files.notes, tensor->source->path,
-                      "%s is quantized and shown as stored, so its values are not the weights: %s",
-                      WF_ESCAPED(stem), reason);
-    return wf_map_put(&assembly->refused, stem, tensor) || wf_fail_memory(error);
 }
 
 /* A weight with the name of its codes takes their place, and any other is added. */
@@ -113,16 +100,20 @@ static bool place_weight(struct assembly *assembly, struct wf_module *module,
     struct wf_model *model = module->model;
     const struct wf_tensor *namesake = wf_module_find(module, module->name_suffix);
     struct wf_str name = {module->scratch->data, module->scratch->bytes};
-    if (namesake == module->pieces[0]) {
-        model->tensors[namesake->sequence] = weight;
-        return wf_map_put(&assembly->tensors, weight->name.stored, weight) || wf_fail_memory(error);
-    }
-    if (namesake)
+    if (namesake && namesake != module->pieces[0])
         return wf_fail(error, "another tensor is named %s", WF_ESCAPED(name));
-    name.data =
-        module->scratch->failed ? NULL : wf_arena_copy(&model->arena, name.data, name.bytes);
-    weight->name.stored = name;
-    return name.data ? wf_model_list_tensor(model, weight, error) : wf_fail_memory(error);
+    if (namesake) {
+        model->tensors[namesake->sequence] = weight;
+    } else {
+        name.data =
+            module->scratch->failed ? NULL : wf_arena_copy(&model->arena, name.data, name.bytes);
+        weight->name.stored = name;
+        if (!name.data)
+            return wf_fail_memory(error);
+        if (!wf_model_list_tensor(model, weight, error))
+            return false;
+    }
+    return wf_map_put(&assembly->tensors, weight->name.stored, weight) || wf_fail_memory(error);
 }
 
 static bool present(struct assembly *assembly, struct wf_module *module, struct wf_error *error)
@@ -132,6 +123,8 @@ static bool present(struct assembly *assembly, struct wf_module *module, struct 
     if (!weight || !place_weight(assembly, module, weight, error))
         return false;
     weight->dtype_name = module->dtype_name;
+    weight->in_gguf = module->pieces[0]->in_gguf;
+    weight->ggml_type = module->pieces[0]->ggml_type;
     for (size_t i = 0; i < module->piece_count; i++)
         module->pieces[i]->part_of = weight;
     return true;
@@ -148,67 +141,38 @@ static bool assemble(struct assembly *assembly, struct wf_tensor *marker, struct
         if (scheme->recognizes && !scheme->recognizes(&module))
             continue;
         assembly->recognized++;
-        if (assembly->checkpoint->stored ||
-            (scheme->describe(&module, error) && present(assembly, &module, error)))
-            return true;
-        return error->code != ENOMEM && !module.file_failed &&
-               refuse(assembly, stem, marker, error->text, error);
+        bool ok = assembly->checkpoint->stored ||
+                  (scheme->describe(&module, error) && present(assembly, &module, error));
+        wf_arena_free(&assembly->arena);
+        if (!ok && (error->code == ENOMEM || module.file_failed))
+            return false;
+        if (!ok)
+            wf_doubts_refuse(&assembly->doubts, stem, marker, error->text);
+        break;
     }
     return true;
 }
 
-/* Whether a tensor that no scheme has taken is quantized, or a piece. Shortens `stem` if so. */
-static bool is_leftover(struct assembly *assembly, const struct wf_tensor *tensor,
-                        struct wf_str *stem)
+/* Refuses the module of a piece that no scheme has taken. */
+static void check_orphan(struct assembly *assembly, const struct wf_tensor *tensor)
 {
     bool declared = assembly->settings.method.bytes > 0 || assembly->settings.mlx.count > 0;
-    bool is_piece =
-        strip_any(stem, sure_suffixes) || (declared && strip_any(stem, likely_suffixes));
-    bool is_weight = !is_piece && wf_str_strip_suffix(stem, ".weight");
-    if (!is_piece && is_wide_float(tensor))
-        return false;
-
-    struct wf_module module = module_at(assembly, tensor, *stem);
-    /* A weight of floats was only calibrated, unless they are bitsandbytes' codes in disguise. */
-    if (is_piece)
-        return !is_wide_float(wf_module_find(&module, ".weight")) ||
-               wf_module_find(&module, ".weight.absmax");
-    if (wf_tensor_is_fp8(tensor))
-        return declared || (is_weight && wf_module_find(&module, ".scale"));
-    return declared && is_weight;
-}
-
-static bool check_leftover(struct assembly *assembly, struct wf_tensor *tensor,
-                           struct wf_error *error)
-{
     struct wf_str stem = tensor->name.stored;
-    if (tensor->part_of || !tensor->dtype || !is_leftover(assembly, tensor, &stem))
-        return true;
+    if (tensor->part_of ||
+        !(strip_any(&stem, piece_suffixes) || (declared && strip_any(&stem, likely_suffixes))))
+        return;
+    struct wf_module module = module_at(assembly, tensor, stem);
+    const struct wf_tensor *weight = wf_module_find(&module, ".weight");
+    const struct wf_tensor *named = weight ? weight : wf_module_find(&module, "");
+    if (named && !named->dtype) /* assembled without it, which leaves a stray */
+        return;
+    /* A weight of floats was only calibrated, unless they are bitsandbytes' codes in disguise. */
+    if (wf_tensor_is_wide_float(weight) && !wf_module_find(&module, ".weight.absmax"))
+        return;
     struct wf_error reason;
     wf_error_set(&reason, "pieces that go with %s are missing, or its scheme is not supported",
                  WF_ESCAPED(tensor->name.stored));
-    return refuse(assembly, stem, tensor, reason.text, error);
-}
-
-static void warn_in_general(const struct assembly *assembly)
-{
-    struct wf_model *model = assembly->model;
-    struct wf_model *notes = assembly->checkpoint->side_files.notes;
-    const char *path = assembly->checkpoint->side_files.folder;
-    struct wf_str method = assembly->settings.method;
-    size_t refused = assembly->refused.count;
-    if (!path)
-        path = model->sources[model->source_count - 1]->path;
-    if (refused > MAX_NAMED_REFUSALS)
-        wf_model_warn(notes, path,
-                      "%zu more quantized modules are shown as stored, so their values are not "
-                      "the weights",
-                      refused - MAX_NAMED_REFUSALS);
-    if (assembly->recognized == 0 && method.bytes > 0)
-        wf_model_warn(notes, path,
-                      "no tensor is in a supported layout of the quantization method %s; all are "
-                      "shown as stored, so the values of quantized ones are not the weights",
-                      WF_ESCAPED(method));
+    wf_doubts_refuse(&assembly->doubts, stem, tensor, reason.text);
 }
 
 static bool assemble_all(struct assembly *assembly, struct wf_error *error)
@@ -229,11 +193,35 @@ static bool assemble_all(struct assembly *assembly, struct wf_error *error)
             return false;
     }
     for (uint32_t i = 0; i < assembly->end; i++)
-        if (!check_leftover(assembly, model->tensors[i], error))
-            return false;
-    if (!assembly->checkpoint->stored)
-        warn_in_general(assembly);
-    return !assembly->scratch.failed || wf_fail_memory(error);
+        check_orphan(assembly, model->tensors[i]);
+    return true;
+}
+
+static void report(struct assembly *assembly)
+{
+    const struct wf_settings *settings = &assembly->settings;
+    struct wf_doubts *doubts = &assembly->doubts;
+    struct wf_model *notes = assembly->checkpoint->side_files.notes;
+    bool stored = assembly->checkpoint->stored;
+    bool none_fits = assembly->recognized == 0 && settings->method.bytes > 0;
+    if (none_fits || doubts->refused.count > 0 || (stored && assembly->recognized > 0))
+        notes->unmapped = "some quantized weights are shown as stored";
+    if (stored)
+        return;
+
+    if (none_fits)
+        wf_model_warn(notes, wf_doubts_path(doubts),
+                      "no tensor is in a supported layout of the quantization method %s; all are "
+                      "shown as stored, so the values of quantized ones are not the weights",
+                      WF_ESCAPED(settings->method));
+    else
+        wf_doubts_check_configs(doubts, settings);
+    if (settings->comfy_key) {
+        wf_doubts_put(doubts, &doubts->used_keys, settings->comfy_key->name.stored, settings);
+        wf_doubts_check_object(doubts, settings->comfy_file, &wf_known_comfy_file);
+    }
+    wf_doubts_report(doubts);
+    wf_leftovers_report(doubts);
 }
 
 bool wf_quant_assemble(struct wf_model *model, const struct wf_checkpoint *checkpoint,
@@ -241,19 +229,28 @@ bool wf_quant_assemble(struct wf_model *model, const struct wf_checkpoint *check
 {
     struct assembly assembly = {
         .model = model, .checkpoint = checkpoint, .end = model->tensor_count};
-    *is_quantized = false;
-    if (!may_be_quantized(&assembly))
-        return true;
+    struct wf_doubts *doubts = &assembly.doubts;
+    doubts->model = model;
+    doubts->checkpoint = checkpoint;
+    doubts->tensors = &assembly.tensors;
 
-    assembly.decoder.cache = wf_cache_new(0, error);
-    bool ok = assembly.decoder.cache && wf_settings_load(&assembly.settings, checkpoint, error) &&
-              assemble_all(&assembly, error);
-    *is_quantized = assembly.recognized > 0 || assembly.refused.count > 0 ||
-                    wf_settings_declared(checkpoint->config);
+    bool ok = true;
+    if (may_be_quantized(&assembly)) {
+        assembly.decoder.cache = wf_cache_new(0, error);
+        ok = assembly.decoder.cache &&
+             wf_settings_load(&assembly.settings, model, checkpoint, error) &&
+             assemble_all(&assembly, error);
+    }
+    if (ok)
+        report(&assembly);
+    if (ok && (assembly.scratch.failed || doubts->out_of_memory))
+        ok = wf_fail_memory(error);
+    *is_quantized = assembly.recognized > 0 || doubts->refused.count > 0 ||
+                    doubts->unknown_list.count > 0 || wf_settings_declared(checkpoint->config);
     wf_cache_free(assembly.decoder.cache);
     wf_settings_free(&assembly.settings);
     wf_map_free(&assembly.tensors);
-    wf_map_free(&assembly.refused);
+    wf_doubts_free(doubts);
     wf_buffer_free(&assembly.scratch);
     return ok;
 }

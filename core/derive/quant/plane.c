@@ -32,6 +32,8 @@ static struct wf_extents packed_extents(const struct wf_plane *plane, struct wf_
             run_length(&plane->format, extents.columns, plane->tensor->dtype->block_bytes);
     else if (plane->storage == WF_PLANE_COLUMNS)
         extents.rows = run_length(&plane->format, extents.rows, WORD_BYTES);
+    else if (plane->storage == WF_PLANE_FIELDS)
+        extents.rows = 1;
     return extents;
 }
 
@@ -228,6 +230,22 @@ static bool read_columns(const struct reading *reading, float *out)
     return true;
 }
 
+static bool read_fields(const struct reading *reading, float *out)
+{
+    const struct wf_code_format *format = &reading->plane->format;
+    struct wf_window window = reading->window;
+    struct wf_window bytes = {window.matrix, 0, window.column, 1, window.columns};
+    const uint8_t *staged = stage_bytes(reading, bytes);
+    if (!staged)
+        return false;
+    for (size_t row = 0; row < window.rows; row++, out += window.columns) {
+        uint64_t shift = (window.row + row) * format->bits;
+        for (size_t i = 0; i < window.columns; i++)
+            out[i] = wf_code_level(format, (uint32_t)staged[i] >> shift);
+    }
+    return true;
+}
+
 /* By doubling, which leaves the work to memcpy. */
 static void fill(float constant, size_t count, float *out)
 {
@@ -248,6 +266,8 @@ bool wf_plane_read(const struct wf_decoder *decoder, const struct wf_plane *plan
         return read_rows(&reading, out);
     case WF_PLANE_COLUMNS:
         return read_columns(&reading, out);
+    case WF_PLANE_FIELDS:
+        return read_fields(&reading, out);
     default:
         fill(plane->constant, window.rows * window.columns, out);
         return true;

@@ -4,7 +4,7 @@
 
 #include "core/json/file.h"
 
-/* What goes with the tensors of a safetensors or PyTorch model. */
+/* What goes with the tensors of a safetensors or PyTorch model, or of a GGUF. */
 struct wf_checkpoint {
     struct wf_side_files side_files; /* its `notes` get the warnings about quantization too */
     const struct wf_json *config;    /* config.json, or NULL */
@@ -14,10 +14,18 @@ struct wf_checkpoint {
 
 /*
  * Presents each quantized weight under its ordinary name, and marks its pieces. What cannot be
- * assembled with certainty stays as stored, with a warning. `is_quantized` tells whether the
- * tensors or the config show any quantization. Fails only where memory or a file does.
+ * assembled with certainty stays as stored, and all that is not understood gets a warning.
+ * `is_quantized` tells whether the tensors or the config show any quantization. Fails only where
+ * memory or a file does.
  */
 bool wf_quant_assemble(struct wf_model *model, const struct wf_checkpoint *checkpoint,
                        bool *is_quantized, struct wf_error *error);
+
+/*
+ * Each of Ollama's blobs may name one type for all its weights. Before `shard` joins the earlier
+ * ones in `model`, this restates that for each weight, in the keys that Ollama has for it.
+ */
+bool wf_quant_prepare_shard(struct wf_model *shard, const struct wf_model *model,
+                            struct wf_error *error);
 
 #endif

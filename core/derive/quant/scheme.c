@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#define MAX_JSON_BYTES 4096
+
 struct wf_plane wf_plane_e2m1(const struct wf_tensor *tensor)
 {
     static const float levels[16] = {0.0F,  0.5F,  1.0F,  1.5F,  2.0F,  3.0F,  4.0F,  6.0F,
@@ -16,20 +18,40 @@ bool wf_tensor_is(const struct wf_tensor *tensor, const char *dtype_name)
     return tensor && tensor->dtype && strcmp(tensor->dtype->name, dtype_name) == 0;
 }
 
+bool wf_tensor_is_wide_float(const struct wf_tensor *tensor)
+{
+    return tensor && tensor->dtype && tensor->dtype->number == WF_NUMBER_FLOAT &&
+           tensor->dtype->block_bytes > tensor->dtype->block_elements;
+}
+
 bool wf_tensor_is_fp8(const struct wf_tensor *tensor)
 {
     return tensor->dtype && wf_str_starts_with(wf_str_of(tensor->dtype->name), "F8_") &&
            !wf_tensor_is(tensor, "F8_E8M0");
 }
 
-struct wf_tensor *wf_module_find(const struct wf_module *module, const char *suffix)
+static void *find(const struct wf_module *module, const struct wf_map *map, struct wf_str stem,
+                  const char *suffix)
 {
     struct wf_buffer *name = module->scratch;
     name->bytes = 0;
-    wf_buffer_add(name, module->stem.data, module->stem.bytes);
+    wf_buffer_add(name, stem.data, stem.bytes);
     wf_buffer_add_text(name, suffix);
-    return name->failed ? NULL
-                        : wf_map_get(module->tensors, (struct wf_str){name->data, name->bytes});
+    return name->failed ? NULL : wf_map_get(map, (struct wf_str){name->data, name->bytes});
+}
+
+struct wf_tensor *wf_module_find(const struct wf_module *module, const char *suffix)
+{
+    return find(module, module->tensors, module->stem, suffix);
+}
+
+const struct wf_key *wf_module_use_key(const struct wf_module *module, struct wf_str stem,
+                                       const char *suffix)
+{
+    const struct wf_key *key = find(module, &module->settings->header, stem, suffix);
+    if (key)
+        wf_doubts_put(module->doubts, &module->doubts->used_keys, key->name.stored, key);
+    return key;
 }
 
 static bool check_piece(const struct wf_tensor *tensor, struct wf_error *error)
@@ -39,7 +61,8 @@ static bool check_piece(const struct wf_tensor *tensor, struct wf_error *error)
         fault = "belongs to another weight";
     else if (tensor->big_endian)
         fault = "is big-endian";
-    else if (!tensor->has_f32 || !tensor->dtype || tensor->dtype->block_elements != 1)
+    else if (!tensor->has_f32 || !tensor->dtype ||
+             (tensor->dtype->block_elements != 1 && !wf_tensor_is(tensor, "NVFP4")))
         fault = "has a dtype that no scheme uses";
     else if (tensor->elements == 0)
         fault = "is empty";
@@ -67,13 +90,13 @@ bool wf_module_take(struct wf_module *module, const char *suffix, const struct w
            (*piece || wf_fail(error, "%s%s is missing", WF_ESCAPED(module->stem), suffix));
 }
 
-bool wf_module_need_method(const struct wf_module *module, const char *method,
+bool wf_module_need_method(const struct wf_module *module, const char *methods,
                            struct wf_error *error)
 {
     struct wf_str named = module->settings->method;
     if (named.bytes == 0)
         return wf_fail(error, "no config names the quantization method, and shapes cannot tell");
-    return wf_str_is(named, method) ||
+    return wf_matches(named, methods) ||
            wf_fail(error, "this layout of the method %s is not supported", WF_ESCAPED(named));
 }
 
@@ -102,6 +125,14 @@ bool wf_module_set_shape_like(struct wf_module *module, const struct wf_tensor *
     return wf_module_set_shape(module, module->shape, like->rank, error);
 }
 
+void wf_module_set_one_group(struct wf_module *module)
+{
+    struct wf_weight *weight = &module->weight;
+    weight->extents.rows *= weight->extents.matrices;
+    weight->extents.matrices = 1;
+    weight->group_rows = weight->group_columns = UINT64_MAX;
+}
+
 bool wf_module_nest(struct wf_module *module, struct wf_weight inner, struct wf_plane *plane,
                     struct wf_error *error)
 {
@@ -125,13 +156,53 @@ bool wf_module_rescale(struct wf_module *module, struct wf_plane factors, bool d
     return wf_module_nest(module, scales, &module->weight.scales, error);
 }
 
-bool wf_module_read(struct wf_module *module, const struct wf_tensor *piece, uint64_t offset,
-                    size_t bytes, void *out, struct wf_error *error)
+bool wf_module_multiply(struct wf_module *module, const struct wf_tensor *factors,
+                        struct wf_error *error)
+{
+    struct wf_weight product = {
+        .extents = module->weight.extents,
+        .group_rows = factors->elements == module->weight.extents.matrices ? UINT64_MAX : 1,
+        .group_columns = UINT64_MAX,
+        .scales = wf_plane_plain(factors),
+    };
+    if (!wf_module_nest(module, module->weight, &product.codes, error))
+        return false;
+    module->weight = product;
+    if (factors->elements == 1)
+        wf_module_set_one_group(module);
+    return true;
+}
+
+static bool read_piece(struct wf_module *module, const struct wf_tensor *piece, uint64_t offset,
+                       size_t bytes, void *out, struct wf_error *error)
 {
     if (piece->unreadable)
         return wf_fail(error, "%s is cut off", WF_ESCAPED(piece->name.stored));
     module->file_failed = !wf_input_read_raw(module->decoder, piece, offset, bytes, out, error);
     return !module->file_failed;
+}
+
+const struct wf_json *wf_module_take_json(struct wf_module *module, const char *suffix,
+                                          const struct wf_known *known, struct wf_error *error)
+{
+    const struct wf_tensor *piece;
+    char text[MAX_JSON_BYTES];
+    if (!wf_module_take(module, suffix, &piece, error))
+        return NULL;
+    if (piece->raw_bytes > sizeof text) {
+        wf_error_set(error, "%s passes the limit of %zu bytes", WF_ESCAPED(piece->name.stored),
+                     sizeof text);
+        return NULL;
+    }
+    size_t bytes = (size_t)piece->raw_bytes;
+    if (!read_piece(module, piece, 0, bytes, text, error))
+        return NULL;
+    const struct wf_json *object =
+        wf_json_parse((struct wf_str){text, bytes}, module->arena, error);
+    if (!object)
+        wf_error_prefix(error, "%s", WF_ESCAPED(piece->name.stored));
+    wf_doubts_check_object(module->doubts, object, known);
+    return object;
 }
 
 bool wf_module_read_integer(struct wf_module *module, const struct wf_tensor *piece, uint64_t index,
@@ -142,8 +213,7 @@ bool wf_module_read_integer(struct wf_module *module, const struct wf_tensor *pi
         return wf_fail(error, "%s is %s where an integer is expected",
                        WF_ESCAPED(piece->name.stored), dtype->name);
     uint64_t bits = 0;
-    if (!wf_module_read(module, piece, index * dtype->block_bytes, dtype->block_bytes, &bits,
-                        error))
+    if (!read_piece(module, piece, index * dtype->block_bytes, dtype->block_bytes, &bits, error))
         return false;
     uint64_t sign = (uint64_t)(dtype->number == WF_NUMBER_SIGNED) << (8 * dtype->block_bytes - 1);
     *integer = (int64_t)((bits ^ sign) - sign);

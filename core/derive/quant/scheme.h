@@ -3,7 +3,7 @@
 #define WF_QUANT_SCHEME_H
 
 #include "core/base/limits.h"
-#include "core/derive/quant/settings.h"
+#include "core/derive/quant/doubts.h"
 #include "core/derive/quant/weight.h"
 
 #define WF_MAX_PIECES 8
@@ -14,7 +14,9 @@ struct wf_module {
     const struct wf_decoder *decoder;
     const struct wf_settings *settings;
     const struct wf_map *tensors; /* of the checkpoint, by name */
+    struct wf_doubts *doubts;
     struct wf_buffer *scratch;
+    struct wf_arena *arena; /* for what lasts only while the module is described */
     struct wf_str stem;
     struct wf_str path;             /* the stem as configs know it: without the model's prefix */
     const struct wf_tensor *marker; /* the tensor that has the scheme's suffix */
@@ -41,18 +43,24 @@ struct wf_scheme {
     bool (*describe)(struct wf_module *module, struct wf_error *error);
 };
 
+extern const struct wf_scheme wf_scheme_autoround;
 extern const struct wf_scheme wf_scheme_awq;
+extern const struct wf_scheme wf_scheme_bitnet;
 extern const struct wf_scheme wf_scheme_bnb_fp4;
 extern const struct wf_scheme wf_scheme_bnb_int8;
 extern const struct wf_scheme wf_scheme_bnb_nf4;
+extern const struct wf_scheme wf_scheme_comfy;
 extern const struct wf_scheme wf_scheme_compressed_nvfp4;
 extern const struct wf_scheme wf_scheme_compressed_packed;
-extern const struct wf_scheme wf_scheme_fp8;
+extern const struct wf_scheme wf_scheme_gguf_nvfp4;
 extern const struct wf_scheme wf_scheme_gptq;
 extern const struct wf_scheme wf_scheme_mlx;
 extern const struct wf_scheme wf_scheme_modelopt_nvfp4;
 extern const struct wf_scheme wf_scheme_mxfp4_openai;
 extern const struct wf_scheme wf_scheme_mxfp4_transformers;
+extern const struct wf_scheme wf_scheme_ollama;
+extern const struct wf_scheme wf_scheme_scaled;
+extern const struct wf_scheme wf_scheme_torchao;
 
 /* Rows of the 4-bit float E2M1, the low half of each byte first. */
 struct wf_plane wf_plane_e2m1(const struct wf_tensor *tensor);
@@ -60,11 +68,18 @@ struct wf_plane wf_plane_e2m1(const struct wf_tensor *tensor);
 /* Takes NULL. */
 bool wf_tensor_is(const struct wf_tensor *tensor, const char *dtype_name);
 
+/* A float of 16 bits or more. Takes NULL. */
+bool wf_tensor_is_wide_float(const struct wf_tensor *tensor);
+
 /* Any of the 8-bit floats that hold weights. */
 bool wf_tensor_is_fp8(const struct wf_tensor *tensor);
 
 /* The tensor named by the stem and `suffix`, or NULL. If memory runs out, `scratch` has failed. */
 struct wf_tensor *wf_module_find(const struct wf_module *module, const char *suffix);
+
+/* The header key of that name, or NULL. It then counts as understood. */
+const struct wf_key *wf_module_use_key(const struct wf_module *module, struct wf_str stem,
+                                       const char *suffix);
 
 /* Makes that tensor a piece of the weight. It must exist. */
 bool wf_module_take(struct wf_module *module, const char *suffix, const struct wf_tensor **piece,
@@ -74,8 +89,12 @@ bool wf_module_take(struct wf_module *module, const char *suffix, const struct w
 bool wf_module_take_optional(struct wf_module *module, const char *suffix,
                              const struct wf_tensor **piece, struct wf_error *error);
 
-/* Fails unless the config names `method`. */
-bool wf_module_need_method(const struct wf_module *module, const char *method,
+/* Takes a piece whose bytes are a JSON object, and notes the settings in it that are not known. */
+const struct wf_json *wf_module_take_json(struct wf_module *module, const char *suffix,
+                                          const struct wf_known *known, struct wf_error *error);
+
+/* Fails unless the config names one of `methods`, a list for wf_matches. */
+bool wf_module_need_method(const struct wf_module *module, const char *methods,
                            struct wf_error *error);
 
 /* Gives the weight that shape, and the extents that follow from it. */
@@ -86,6 +105,9 @@ bool wf_module_set_shape(struct wf_module *module, const uint64_t *shape, uint32
 bool wf_module_set_shape_like(struct wf_module *module, const struct wf_tensor *like,
                               uint64_t columns, struct wf_error *error);
 
+/* Makes the whole weight one group. A stack of matrices then counts as one. */
+void wf_module_set_one_group(struct wf_module *module);
+
 /* Turns `inner` into a plane of its values. */
 bool wf_module_nest(struct wf_module *module, struct wf_weight inner, struct wf_plane *plane,
                     struct wf_error *error);
@@ -94,9 +116,11 @@ bool wf_module_nest(struct wf_module *module, struct wf_weight inner, struct wf_
 bool wf_module_rescale(struct wf_module *module, struct wf_plane factors, bool divides,
                        struct wf_error *error);
 
-/* For the tiny pieces that hold settings: a range of their bytes, and one of their integers. */
-bool wf_module_read(struct wf_module *module, const struct wf_tensor *piece, uint64_t offset,
-                    size_t bytes, void *out, struct wf_error *error);
+/* Multiplies the weight's values by `factors`: one for each matrix, or else for each row. */
+bool wf_module_multiply(struct wf_module *module, const struct wf_tensor *factors,
+                        struct wf_error *error);
+
+/* For the tiny pieces that hold settings. */
 bool wf_module_read_integer(struct wf_module *module, const struct wf_tensor *piece, uint64_t index,
                             int64_t *integer, struct wf_error *error);
 

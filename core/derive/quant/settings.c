@@ -35,6 +35,17 @@ uint64_t wf_setting_number(const struct wf_json *item)
     return wf_json_natural(item, &number) ? number : 0;
 }
 
+uint64_t wf_setting_group_size(const struct wf_json *item)
+{
+    int64_t size;
+    return wf_json_integer(item, &size) && size == -1 ? UINT64_MAX : wf_setting_number(item);
+}
+
+struct wf_str wf_setting_text(const struct wf_key *key)
+{
+    return key && key->value.type == WF_STRING ? key->value.string : wf_str_of("");
+}
+
 bool wf_setting_pair(const struct wf_json *item, uint64_t *first, uint64_t *second)
 {
     const struct wf_json *head = wf_json_is_array(item) ? wf_json_first(item) : NULL;
@@ -92,6 +103,7 @@ static bool load_side_config(struct wf_settings *settings, const struct wf_side_
             continue;
         if (side->member)
             object = wf_json_get(object, side->member);
+        settings->side_object = object;
         if (!add_members(&settings->side, object, error) ||
             (settings->main.count == 0 && !add_members(&settings->main, object, error)))
             return false;
@@ -139,35 +151,128 @@ static bool has_recipe(const struct wf_settings *settings, struct wf_recipe reci
     return false;
 }
 
-static void load_recipes(struct wf_settings *settings)
+/* False if there are too many. */
+static bool add_recipe(struct wf_settings *settings, struct wf_recipe recipe)
 {
-    const struct wf_json *groups = WF_SETTING(&settings->main, "config_groups");
-    WF_JSON_EACH(group, groups) {
-        struct wf_recipe recipe = parse_recipe(wf_json_get(group, "weights"));
-        if (recipe.bits < 1 || recipe.bits > 8 || recipe.group_rows == 0 ||
-            recipe.group_columns == 0 || has_recipe(settings, recipe))
-            continue;
-        if (settings->recipe_count == WF_MAX_RECIPES) {
-            settings->recipe_count = 0;
-            return;
-        }
-        settings->recipes[settings->recipe_count++] = recipe;
+    if (recipe.bits < 1 || recipe.bits > 8 || recipe.group_rows == 0 || recipe.group_columns == 0 ||
+        has_recipe(settings, recipe))
+        return true;
+    if (settings->recipe_count == WF_MAX_RECIPES) {
+        settings->recipe_count = 0;
+        return false;
     }
+    settings->recipes[settings->recipe_count++] = recipe;
+    return true;
 }
 
-bool wf_settings_load(struct wf_settings *settings, const struct wf_checkpoint *checkpoint,
-                      struct wf_error *error)
+/* A module's own settings, which may be NULL, name only what differs. */
+static struct wf_recipe autoround_recipe(const struct wf_map *config, const struct wf_json *own)
 {
-    if (!add_members(&settings->main, find_main(checkpoint->config), error) ||
-        !add_members(&settings->mlx, find_object(checkpoint->config, "quantization"), error))
+    const struct wf_json *bits = wf_json_get(own, "bits"), *size = wf_json_get(own, "group_size");
+    return (struct wf_recipe){
+        .integer = true,
+        .bits = wf_setting_number(bits ? bits : WF_SETTING(config, "bits")),
+        .group_rows = 1,
+        .group_columns = wf_setting_group_size(size ? size : WF_SETTING(config, "group_size")),
+    };
+}
+
+static void load_recipes(struct wf_settings *settings)
+{
+    const struct wf_map *config = &settings->main;
+    bool by_autoround = wf_str_is(settings->method, "auto-round");
+    if (by_autoround)
+        add_recipe(settings, autoround_recipe(config, NULL));
+    const struct wf_json *groups =
+        WF_SETTING(config, by_autoround ? "extra_config" : "config_groups");
+    WF_JSON_EACH(group, groups)
+        if (!add_recipe(settings, by_autoround ? autoround_recipe(config, group)
+                                               : parse_recipe(wf_json_get(group, "weights"))))
+            return;
+}
+
+static bool formats_differ(const struct wf_map *config)
+{
+    const struct wf_json *usual = WF_SETTING(config, "checkpoint_format", "format");
+    WF_JSON_EACH(own, WF_SETTING(config, "dynamic")) {
+        const struct wf_json *format = wf_json_get(own, "format");
+        if (!format)
+            format = wf_json_get(own, "checkpoint_format");
+        if (format && !wf_setting_is(format, usual ? wf_json_string(usual).data : "gptq"))
+            return true;
+    }
+    return false;
+}
+
+/* Mistral's own files lie beside a config.json that describes those for transformers. */
+static bool load_mistral(struct wf_settings *settings, const struct wf_model *model,
+                         const struct wf_side_files *files, struct wf_error *error)
+{
+    bool is_mistral = false;
+    for (uint32_t i = 0; i < model->tensor_count && !is_mistral; i++)
+        is_mistral = wf_str_ends_with(model->tensors[i]->name.stored, ".qscale_weight");
+    const struct wf_json *params = NULL;
+    if (is_mistral && !wf_side_file_load(files, "params.json", &params, error))
+        return false;
+    settings->main_object = find_object(params, "quantization");
+    if (settings->main_object)
+        settings->method = wf_str_of("mistral");
+    return add_members(&settings->main, settings->main_object, error);
+}
+
+static bool load_configs(struct wf_settings *settings, const struct wf_checkpoint *checkpoint,
+                         struct wf_error *error)
+{
+    settings->main_object = find_main(checkpoint->config);
+    settings->mlx_object = find_object(checkpoint->config, "quantization");
+    if (!add_members(&settings->main, settings->main_object, error) ||
+        !add_members(&settings->mlx, settings->mlx_object, error))
         return false;
     settings->method = method_of(&settings->main);
     if (settings->method.bytes == 0 && WF_SETTING(&settings->main, "quant_algo"))
         settings->method = wf_str_of("modelopt");
+    if (settings->method.bytes == 0 && WF_SETTING(&settings->main, "load_in_8bit", "load_in_4bit"))
+        settings->method = wf_str_of("bitsandbytes");
     if (!load_side_config(settings, &checkpoint->side_files, error))
         return false;
     load_recipes(settings);
+    settings->formats_differ = formats_differ(&settings->main);
     return true;
+}
+
+static bool load_header(struct wf_settings *settings, const struct wf_model *model,
+                        const struct wf_checkpoint *checkpoint, struct wf_error *error)
+{
+    const struct wf_key *comfy = NULL;
+    bool by_modelopt = wf_str_is(settings->method, "modelopt");
+    size_t prefix_bytes = strlen(checkpoint->prefix);
+    for (uint32_t i = 0; i < model->key_count; i++) {
+        struct wf_str name = model->keys[i]->name.stored;
+        if (!wf_map_put(&settings->header, name, model->keys[i]))
+            return wf_fail_memory(error);
+        name = (struct wf_str){name.data + prefix_bytes, name.bytes - prefix_bytes};
+        by_modelopt = by_modelopt || wf_str_is(name, "quantization_config");
+        if (wf_str_is(name, "_quantization_metadata"))
+            comfy = model->keys[i];
+    }
+    /* ModelOpt writes that key too, whether or not it has put the scales in ComfyUI's order. */
+    if (!comfy || by_modelopt)
+        return true;
+    const struct wf_json *file =
+        wf_json_parse(wf_setting_text(comfy), checkpoint->side_files.arena, error);
+    if (!wf_json_is_object(file))
+        return file || error->code != ENOMEM;
+    settings->comfy_key = comfy;
+    settings->comfy_file = file;
+    return add_members(&settings->comfy_layers, wf_json_get(file, "layers"), error);
+}
+
+bool wf_settings_load(struct wf_settings *settings, const struct wf_model *model,
+                      const struct wf_checkpoint *checkpoint, struct wf_error *error)
+{
+    return load_mistral(settings, model, &checkpoint->side_files, error) &&
+           (settings->main_object || load_configs(settings, checkpoint, error)) &&
+           load_header(settings, model, checkpoint, error);
 }
 
 void wf_settings_free(struct wf_settings *settings)
@@ -175,4 +280,6 @@ void wf_settings_free(struct wf_settings *settings)
     wf_map_free(&settings->main);
     wf_map_free(&settings->side);
     wf_map_free(&settings->mlx);
+    wf_map_free(&settings->header);
+    wf_map_free(&settings->comfy_layers);
 }

@@ -6,7 +6,6 @@
 
 #define NF4_STATE ".quant_state.bitsandbytes__nf4"
 #define FP4_STATE ".quant_state.bitsandbytes__fp4"
-#define MAX_STATE_BYTES 4096
 
 /* Takes the codes and the table of their levels. */
 static bool take_codes(struct wf_module *module, const char *suffix, const char *levels_suffix,
@@ -74,24 +73,13 @@ static bool apply_state(struct wf_module *module, const struct wf_json *state,
 static bool describe_4_bits(struct wf_module *module, const char *state_suffix,
                             struct wf_error *error)
 {
-    const struct wf_tensor *stored;
-    char text[MAX_STATE_BYTES];
     module->name_suffix = "";
-    if (!take_codes(module, "", ".quant_map", 4, &module->weight.codes, error) ||
-        !wf_module_take(module, state_suffix, &stored, error))
+    if (!take_codes(module, "", ".quant_map", 4, &module->weight.codes, error))
         return false;
     module->weight.codes.format.order = WF_ORDER_HIGH_FIRST;
-    if (stored->raw_bytes > sizeof text)
-        return wf_fail(error, "its quant_state passes the limit of %zu bytes", sizeof text);
-    size_t bytes = (size_t)stored->raw_bytes;
-    if (!wf_module_read(module, stored, 0, bytes, text, error))
-        return false;
-
-    struct wf_arena arena = {0};
-    const struct wf_json *state = wf_json_parse((struct wf_str){text, bytes}, &arena, error);
-    bool ok = state ? apply_state(module, state, error) : wf_fail_in(error, "its quant_state");
-    wf_arena_free(&arena);
-    return ok;
+    const struct wf_json *state =
+        wf_module_take_json(module, state_suffix, &wf_known_bnb_state, error);
+    return state && apply_state(module, state, error);
 }
 
 static bool describe_nf4(struct wf_module *module, struct wf_error *error)

@@ -67,6 +67,30 @@ static bool describe_modelopt(struct wf_module *module, struct wf_error *error)
     return true;
 }
 
+static bool is_gguf(const struct wf_module *module)
+{
+    return wf_tensor_is(module->marker, "NVFP4") && wf_module_find(module, ".scale");
+}
+
+/* ggml's blocks hold the codes and their scales. `.scale` is global, or one for each expert. */
+static bool describe_gguf(struct wf_module *module, struct wf_error *error)
+{
+    const struct wf_tensor *blocks, *global;
+    if (!wf_module_take(module, ".weight", &blocks, error) ||
+        !wf_module_take(module, ".scale", &global, error) ||
+        !wf_module_set_shape(module, blocks->shape, blocks->rank, error))
+        return false;
+    struct wf_weight *weight = &module->weight;
+    module->dtype_name = blocks->dtype_name;
+    weight->group_rows = weight->group_columns = UINT64_MAX;
+    weight->codes = wf_plane_plain(blocks);
+    weight->scales = wf_plane_plain(global);
+    if (global->elements == 1)
+        wf_module_set_one_group(module);
+    return true;
+}
+
+const struct wf_scheme wf_scheme_gguf_nvfp4 = {".weight", is_gguf, describe_gguf};
 const struct wf_scheme wf_scheme_compressed_nvfp4 = {".weight_packed", is_compressed,
                                                      describe_compressed};
 const struct wf_scheme wf_scheme_modelopt_nvfp4 = {".weight", is_modelopt, describe_modelopt};
