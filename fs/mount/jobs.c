@@ -1,7 +1,9 @@
 #include "fs/mount/jobs.h"
 
+#include "fs/mount/first_open.h"
 #include "fs/mount/reader_signals.h"
 #include "fs/mount/reply.h"
+#include "fs/mount/turns.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -38,7 +40,7 @@ struct task {
 static struct {
     pthread_mutex_t lock; /* guards this struct, and the second half of each task */
     pthread_cond_t news;  /* for the watcher */
-    pthread_cond_t call;  /* for the spare worker */
+
     pthread_t watcher;
     TAILQ_HEAD(, task) all;
     TAILQ_HEAD(, task) queue;
@@ -48,17 +50,16 @@ static struct {
     uint64_t ended;
     bool is_watching; /* so it wakes at each tick by itself */
     bool has_interrupts;
-    bool needs_spare;
+
     bool stopping;
 
-    atomic_bool has_spare;
     atomic_uint busy_workers;
     atomic_uint threads;
     atomic_uint replying;
 } jobs = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
     .news = PTHREAD_COND_INITIALIZER,
-    .call = PTHREAD_COND_INITIALIZER,
+
     .all = TAILQ_HEAD_INITIALIZER(jobs.all),
     .queue = TAILQ_HEAD_INITIALIZER(jobs.queue),
 };
@@ -139,11 +140,11 @@ void wf_job_reply_data(struct wf_job *job, const struct iovec *parts, int count)
     jobs.replying--;
 }
 
-void wf_job_reply_open(struct wf_job *job)
+void wf_job_reply_open(struct wf_job *job, const struct iovec *content)
 {
     if (!claim(job))
         return;
-    fuse_reply_open(job->request, &job->file);
+    wf_first_open_reply(job->request, job->node, &job->file, content);
     jobs.replying--;
 }
 
@@ -274,21 +275,6 @@ void wf_jobs_notice_interrupt(void)
     pthread_mutex_unlock(&jobs.lock);
 }
 
-void wf_jobs_rest_if_spare(void)
-{
-    if (jobs.has_spare)
-        return;
-    pthread_mutex_lock(&jobs.lock);
-    if (!jobs.has_spare && jobs.busy_workers < jobs.at_once) {
-        jobs.has_spare = true;
-        jobs.needs_spare = false;
-        while (!jobs.needs_spare && !jobs.stopping)
-            pthread_cond_wait(&jobs.call, &jobs.lock);
-        jobs.has_spare = false; /* only now, or a second could lie down beside it */
-    }
-    pthread_mutex_unlock(&jobs.lock);
-}
-
 /* `visit` may release the lock, or cancel the task. Returns whether any visit returned true. */
 static bool visit_all(bool (*visit)(struct task *task))
 {
@@ -315,10 +301,10 @@ static bool set_aside(struct task *task)
 /* `ended` is how many jobs did since the last tick. */
 static void tick(uint64_t ended)
 {
-    if (jobs.busy_workers == jobs.at_once && ended < BRISK_JOBS * jobs.at_once) {
-        jobs.needs_spare = true;
-        pthread_cond_signal(&jobs.call);
-    }
+    if (jobs.busy_workers < jobs.at_once)
+        wf_turns_want_spare(false);
+    else if (ended < BRISK_JOBS * jobs.at_once)
+        wf_turns_want_spare(true);
     if (ended == 0 && !TAILQ_EMPTY(&jobs.queue))
         visit_all(set_aside);
     for (struct task *task; (task = take_next());)
@@ -365,7 +351,6 @@ void wf_jobs_stop(void)
     pthread_mutex_lock(&jobs.lock);
     jobs.stopping = true;
     visit_all(fail_for_stop);
-    pthread_cond_signal(&jobs.call);
     pthread_cond_signal(&jobs.news);
     pthread_mutex_unlock(&jobs.lock);
     pthread_join(jobs.watcher, NULL);

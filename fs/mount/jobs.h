@@ -28,12 +28,6 @@ struct wf_job {
 /* `at_once` of them may run, and there is one worker more. A process serves one session. */
 bool wf_jobs_start(unsigned at_once, struct wf_error *error);
 
-/*
- * For a worker between two requests. One sleeps here until the others are all held up: the kernel
- * hands out requests in turn, and a worker more than there are cores costs a fifth of the speed.
- */
-void wf_jobs_rest_if_spare(void);
-
 /* The kernel's number for the request that this worker is about to process. */
 void wf_jobs_expect(uint64_t unique);
 
@@ -45,7 +39,7 @@ void wf_jobs_notice_interrupt(void);
 
 /* These do nothing if the job was cancelled. */
 void wf_job_reply_data(struct wf_job *job, const struct iovec *parts, int count);
-void wf_job_reply_open(struct wf_job *job);
+void wf_job_reply_open(struct wf_job *job, const struct iovec *content); /* see first_open.h */
 void wf_job_reply_attributes(struct wf_job *job, const struct fuse_entry_param *entry);
 void wf_job_fail(struct wf_job *job, const struct wf_error *error);
 

@@ -1,5 +1,6 @@
 #include "fs/mount/reads.h"
 
+#include "fs/mount/first_open.h"
 #include "fs/mount/read_ahead.h"
 #include "fs/mount/reply.h"
 
@@ -28,39 +29,52 @@ static bool fetch(const struct wf_job *job, struct iovec *reply, struct wf_error
     return ok;
 }
 
+/* An open reads the first `bytes` of its file, if any. */
+static bool prepare_open(const struct wf_job *job, struct iovec *content, struct wf_error *error)
+{
+    *content = (struct iovec){0};
+    return wf_tree_check(job->daemon->tree, job->node, &job->decoder, error) &&
+           (job->bytes == 0 || fetch(job, content, error));
+}
+
 static void run_open(struct wf_job *job)
 {
+    struct iovec content;
     struct wf_error error;
-    if (wf_tree_check(job->daemon->tree, job->node, &job->decoder, &error) &&
-        (!job->awaits_pass || fetch(job, &(struct iovec){0}, &error)))
-        wf_job_reply_open(job);
+    if (prepare_open(job, &content, &error))
+        wf_job_reply_open(job, job->awaits_pass ? &(struct iovec){0} : &content);
     else
         wf_job_fail(job, &error);
 }
 
-void wf_reads_open(fuse_req_t request, struct wf_node node, struct fuse_file_info *file)
+void wf_reads_open(fuse_req_t request, struct wf_node node, const struct fuse_file_info *file)
 {
     struct wf_daemon *daemon = fuse_req_userdata(request);
-    bool is_text = wf_node_cost(node) == WF_COST_TEXT;
+    enum wf_cost cost = wf_node_cost(node);
     uint64_t bytes = 0;
     struct wf_error error;
-    if (is_text ? !wf_tree_check(daemon->tree, node, daemon->decoder, &error)
-                : wf_node_cost(node) == WF_COST_BULK &&
-                      !wf_tree_size(daemon->tree, node, &bytes, &error)) {
+    if (cost == WF_COST_BULK && !wf_tree_size(daemon->tree, node, &bytes, &error)) {
         wf_daemon_fail(request, &error);
         return;
     }
-    file->direct_io = bypasses_page_cache(daemon, node, bytes);
+    if (cost == WF_COST_TEXT && !wf_tree_size_if_cheap(daemon->tree, node, &bytes))
+        bytes = 0;
+
+    struct wf_job job = {request, daemon, run_open, node, *file, .decoder = *daemon->decoder};
+    job.file.direct_io = bypasses_page_cache(daemon, node, bytes);
     /* In both modes: otherwise each open drops the pages of other processes' mappings. */
-    file->keep_cache = true;
-    if (is_text) {
-        fuse_reply_open(request, file);
-        return;
-    }
+    job.file.keep_cache = true;
     /* A reader that waits for a page takes no signal that it handles, so let it wait in `open`. */
-    bool awaits_pass = wf_node_cost(node) == WF_COST_PASS && !file->direct_io;
-    wf_job_submit(&(struct wf_job){request, daemon, run_open, node, *file, .bytes = 1,
-                                   .awaits_pass = awaits_pass});
+    job.awaits_pass = cost == WF_COST_PASS && !job.file.direct_io;
+    job.bytes = wf_first_open_wants(node, bytes) ? (size_t)bytes : job.awaits_pass;
+
+    struct iovec content;
+    if (cost != WF_COST_TEXT)
+        wf_job_submit(&job);
+    else if (prepare_open(&job, &content, &error))
+        wf_first_open_reply(request, node, &job.file, &content);
+    else
+        wf_daemon_fail(request, &error);
 }
 
 static void run_read(struct wf_job *job)

@@ -1,7 +1,9 @@
 #include "fs/mount/workers.h"
 
+#include "fs/mount/first_open.h"
 #include "fs/mount/jobs.h"
 #include "fs/mount/reply.h"
+#include "fs/mount/turns.h"
 
 #include <fcntl.h>
 #include <linux/fuse.h>
@@ -11,12 +13,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* One for each core, and a spare (see jobs.h). The upper bound limits the memory in replies. */
+/* One for each core, and a spare (see turns.h). The upper bound limits the memory in replies. */
 #define LEAST_DEFAULT_WORKERS 2
 #define MOST_DEFAULT_WORKERS 16
 
 /* Its only effect is to make a worker's read of the device return. */
 #define NUDGE_SIGNAL SIGUSR1
+
+/* A larger read gains more from a second worker, which decodes ahead, than from polling. */
+#define MOST_SMALL_BYTES (32 * WF_KIB)
 
 #define OPCODE_STATX 52 /* which older kernel headers lack */
 
@@ -70,6 +75,12 @@ static bool decline_statx(struct fuse_session *session, const struct fuse_in_hea
     return write(fuse_session_fd(session), &reply, sizeof reply) >= 0;
 }
 
+static bool is_small(const struct fuse_in_header *request)
+{
+    return request->opcode != FUSE_READ ||
+           ((const struct fuse_read_in *)(request + 1))->size <= MOST_SMALL_BYTES;
+}
+
 /* Returns the request's size, 0 once unmounted, or a negative errno. */
 static int serve_one(struct fuse_session *session, struct fuse_buf *buffer)
 {
@@ -78,6 +89,7 @@ static int serve_one(struct fuse_session *session, struct fuse_buf *buffer)
         return result;
     const struct fuse_in_header *request = buffer->mem; /* init turns off spliced requests */
     bool is_interrupt = request->opcode == FUSE_INTERRUPT;
+    wf_turns_note_request(is_small(request));
     wf_jobs_expect(request->unique);
     if (!decline_statx(session, request))
         fuse_session_process_buf(session, buffer);
@@ -114,7 +126,7 @@ static void *work(void *argument)
 {
     struct fuse_buf buffer = {0};
     prepare(&buffer);
-    for (wf_jobs_rest_if_spare(); !workers.stopping; wf_jobs_rest_if_spare()) {
+    for (wf_turns_wait(); !workers.stopping; wf_turns_wait()) {
         int result = serve_one(workers.session, &buffer);
         if (result > 0 || result == -EINTR || result == -EAGAIN || result == -ENOMEM)
             continue;
@@ -163,7 +175,9 @@ bool wf_workers_start(struct fuse_session *session, const struct wf_daemon *daem
     workers.threads = calloc(threads + 1, sizeof *workers.threads);
     if (!workers.threads)
         return wf_fail_memory(error);
+    wf_first_open_start(session, daemon->tree);
     wf_reply_start(session);
+    wf_turns_start(fuse_session_fd(session), threads);
     workers.has_jobs = wf_jobs_start(threads, error);
     return workers.has_jobs && start_threads(threads + 1, error);
 }
@@ -178,6 +192,7 @@ bool wf_workers_wait(struct wf_error *error)
 void wf_workers_stop(void)
 {
     workers.stopping = true;
+    wf_turns_stop();
     if (workers.has_jobs)
         wf_jobs_stop();
     /* A nudge is lost if it comes just before the read, so repeat it. */
@@ -195,4 +210,5 @@ void wf_workers_join(void)
         pthread_join(workers.threads[i], NULL);
     free(workers.threads);
     wf_jobs_join();
+    wf_first_open_stop();
 }

@@ -177,6 +177,14 @@ uint64_t wf_tree_inode(const struct wf_tree *tree, struct wf_node node)
     return (uint64_t)node.item * MAX_KINDS + kind_number(tree, node.kind) + 1;
 }
 
+uint64_t wf_tree_last_inode(const struct wf_tree *tree)
+{
+    uint64_t items = 1;
+    for (unsigned i = 0; i < tree->kind_count; i++)
+        items = wf_max(items, count_items(tree, tree->kinds[i].kind));
+    return items * MAX_KINDS;
+}
+
 bool wf_tree_node(const struct wf_tree *tree, uint64_t inode, struct wf_node *node)
 {
     uint64_t number = (inode - 1) % MAX_KINDS;

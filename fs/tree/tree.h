@@ -41,6 +41,7 @@ enum wf_cost wf_node_cost(struct wf_node node);
 
 /* Inode numbers are arithmetic. The root's is 1. */
 uint64_t wf_tree_inode(const struct wf_tree *tree, struct wf_node node);
+uint64_t wf_tree_last_inode(const struct wf_tree *tree); /* none is higher */
 bool wf_tree_node(const struct wf_tree *tree, uint64_t inode, struct wf_node *node);
 
 /* An address that stands for this kind of file in this tree, as the owner of chunks in a cache. */
