@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from bench import analysis, baseline, everyday, memory, opening, reading, text
+from bench import analysis, baseline, everyday, loading, memory, opening, reading, text
 from support.program import run
 
 BENCHMARKS = {
@@ -30,6 +30,8 @@ BENCHMARKS = {
         analysis.diff,
         analysis.cores,
         text.text,
+        loading.row_tables,
+        loading.from_pretrained,
         baseline.baseline,
         everyday.everyday,
         everyday.busy,

@@ -11,13 +11,17 @@ from bench.quantized_models import write_models
 CACHE_MIB, ALLOWANCE_MIB = 64, 32
 
 
+def peak_mib(daemon):
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) / 1024
+
+
 def peak_while_reading(model):
     with serving(model) as daemon:
         for path in daemon.root.rglob("*"):
             if path.is_file() and path.stat().st_size:
                 read_rate(path)
-        status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) / 1024
+        return peak_mib(daemon)
 
 
 def memory():

@@ -1,0 +1,162 @@
+"""views/hf.* in transformers: the outputs and token ids of the original."""
+
+import json
+import os
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from tokenizers import Tokenizer
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoTokenizer, Mxfp4Config
+
+from real.converted import CONVERTER, REPOSITORIES, converted, original, quantized
+from support.gguf_files import Value
+from support.hf_files import tiny_llama
+from support.program import cat
+
+PAIRS = Path(os.environ.get("WEIGHTFS_SAMPLES", "/nonexistent")) / "pairs"
+GGUFS = sorted(str(path.relative_to(PAIRS)) for path in PAIRS.glob("*/model*.gguf"))
+WRONG_KEYS = "qwen3_5_text/model-older.gguf"  # its converter wrote a wrong rope.dimension_count
+VOCABULARIES = [
+    "bert-bge", "command-r", "deepseek-coder", "deepseek-llm", "falcon", "gemma-4", "gpt-2",
+    "llama-bpe", "llama-spm", "mpt", "phi-3", "qwen2", "qwen35", "refact", "starcoder",
+]  # fmt: skip
+
+PIECES = [
+    "the", "The", "model", "weightfs", "I'm", "THEY'RE", "camelCase", "7", "2024", "1234567",
+    "3.14", "½", " ", " ", " ", "  ", "     ", "\t", "\n", "\n\n", "\r\n", ".", "?!", "(", "--",
+    "/", "$", "café", "cafe\u0301", "Übung", "naïve", "привет", "你好世界", "こんにちは", "한국어",
+    "🙂", "👩\u200d🚀", "\u00a0",
+]  # fmt: skip
+
+
+def texts(extra=()):
+    choose = random.Random(12)
+    mixed = (
+        "".join(choose.choices([*PIECES, *extra], k=choose.randint(2, 12))) for _ in range(400)
+    )
+    return ["", *PIECES, *mixed]
+
+
+def assert_same_tokens(folder, reference_folder):
+    reference = Tokenizer.from_file(str(reference_folder / "tokenizer.json"))
+    reference.no_padding()
+    reference.no_truncation()
+    plain = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    plain.no_padding()
+    ours = AutoTokenizer.from_pretrained(folder)
+    rows = AutoConfig.from_pretrained(folder).vocab_size
+    added = reference.get_added_tokens_decoder()
+    for text in texts(token.content for number, token in added.items() if number < rows):
+        ids = reference.encode(text).ids
+        assert plain.encode(text).ids == ids, text
+        assert ours(text).input_ids == ids, text
+        assert plain.decode(ids, False) == reference.decode(ids, False), text
+    pair = reference.encode("one text", "and another")
+    assert plain.encode("one text", "and another").ids == pair.ids
+
+    theirs = AutoTokenizer.from_pretrained(reference_folder)
+    assert ours.chat_template == theirs.chat_template
+    if theirs.cls_token:
+        assert ours("one text", "and another").token_type_ids == pair.type_ids
+        assert (ours.cls_token, ours.sep_token) == (theirs.cls_token, theirs.sep_token)
+        assert (ours.pad_token, ours.mask_token) == (theirs.pad_token, theirs.mask_token)
+    else:
+        assert (ours.bos_token, ours.eos_token) == (theirs.bos_token, theirs.eos_token)
+
+
+def load(folder, **options):
+    """Insists that the folder has every weight, but for the pooler that a GGUF lacks."""
+    config = AutoConfig.from_pretrained(folder, gguf_file=options.get("gguf_file"))
+    kind = AutoModel if config.model_type == "bert" else AutoModelForCausalLM
+    model, report = kind.from_pretrained(folder, output_loading_info=True, **options)
+    assert not [name for name in report["missing_keys"] if not name.startswith("pooler.")]
+    return model
+
+
+def outputs(model):
+    ids = torch.randint(5, 380, (1, 40), generator=torch.Generator().manual_seed(1))
+    with torch.no_grad():
+        return model(ids)[0]
+
+
+def assert_same_outputs(model, reference):
+    ours, theirs = outputs(model), outputs(reference)
+    assert (ours - theirs).abs().max() <= 1e-5 * theirs.abs().max()
+
+
+def load_original(folder):
+    if folder.name == "hf" and folder.parent.name == "gpt_oss_mxfp4":
+        return load(folder, dtype=torch.float32, quantization_config=Mxfp4Config(dequantize=True))
+    return load(folder, dtype=torch.float32)
+
+
+def test_there_are_pairs(samples):
+    assert len(GGUFS) > 20
+
+
+@pytest.mark.parametrize("name", [name for name in GGUFS if name != WRONG_KEYS])
+def test_a_pair_gives_its_original(mount, name):
+    folder, reference = mount(PAIRS / name) / "views/hf.f32", (PAIRS / name).parent / "hf"
+    assert_same_tokens(folder, reference)
+    assert_same_outputs(load(folder), load_original(reference).float())
+
+
+@pytest.mark.parametrize("name", REPOSITORIES)
+def test_a_converted_model_gives_its_original(mount, name):
+    folder = mount(converted(name)) / "views/hf.f32"
+    assert_same_tokens(folder, original(name))
+    assert_same_outputs(load(folder), load_original(original(name)))
+
+
+def test_a_quantized_model_gives_the_logits_of_gguf_file(mount):
+    path = quantized("smollm2", "Q4_K_M")
+    reference = load(path.parent, gguf_file=path.name, dtype=torch.float32)
+    assert_same_outputs(load(mount(path) / "views/hf.f32"), reference)
+
+
+def test_a_copy_of_the_bf16_folder_chats_like_the_original(mount, tmp_path):
+    def reply(folder):
+        tokenizer, model = AutoTokenizer.from_pretrained(folder), load(folder)
+        assert model.dtype == torch.bfloat16
+        chat = [{"role": "user", "content": "What is the capital of France?"}]
+        inputs = tokenizer.apply_chat_template(
+            chat, add_generation_prompt=True, return_tensors="pt"
+        )
+        return tokenizer.decode(model.generate(**inputs, max_new_tokens=10, do_sample=False)[0])
+
+    folder = mount(converted("smollm2")) / "views/hf.bf16"
+    ours = reply(shutil.copytree(folder, tmp_path / "plain"))
+    assert "Paris" in ours
+    assert ours == reply(original("smollm2"))
+
+
+@pytest.mark.parametrize("name", ["gpt_oss_mxfp4", "gemma", "bert"])
+def test_a_checkpoint_gives_itself(mount, samples, name):
+    reference = samples / "pairs" / name / "hf"
+    folder = mount(reference) / "views/hf.f32"
+    assert_same_tokens(folder, reference)
+    assert_same_outputs(load(folder), load_original(reference).float())
+
+
+@pytest.mark.parametrize("name", VOCABULARIES)
+def test_a_published_vocabulary_gives_the_ids_that_llama_cpp_recorded(tmp_path, name):
+    """Those come from each model's own tokenizer."""
+    path = CONVERTER / f"models/ggml-vocab-{name}.gguf"
+    metadata = json.loads(cat(path, "metadata.json"))
+    keys = {key: value for key, value in metadata.items() if key.startswith("tokenizer.")}
+    if scores := keys.get("tokenizer.ggml.scores"):
+        keys["tokenizer.ggml.scores"] = Value("f32", scores)
+    if name == "qwen35":  # recorded without the NFC that transformers gives this tokenizer
+        keys["tokenizer.ggml.normalizer.nfc"] = False
+    model = tiny_llama(tmp_path / "m.gguf", keys)
+    tokenizer = Tokenizer.from_str(cat(model, "views/hf.f32/tokenizer.json").decode())
+    separator = "\n__ggml_vocab_test__\n"
+    inputs = Path(f"{path}.inp").read_bytes().decode().removesuffix(separator).split(separator)
+    lines = Path(f"{path}.out").read_text().splitlines()
+    assert len(inputs) > 40
+    for text, line in zip(inputs, lines, strict=True):
+        ids = tokenizer.encode(text, add_special_tokens=False).ids
+        assert ids == [int(word) for word in line.split()], text
