@@ -106,9 +106,12 @@ static bool decode_blocks(const struct wf_decoder *decoder, const struct wf_tens
         size_t taken = (size_t)wf_min(count, stage_elements - skip);
         size_t blocks = (size_t)wf_divide_up(skip + taken, dtype->block_elements);
         uint64_t offset = first / dtype->block_elements * dtype->block_bytes;
-        /* ONNX ends its last block of 6-bit floats with the last element. */
-        size_t bytes = (size_t)wf_min(blocks * dtype->block_bytes, tensor->raw_bytes - offset);
-        memset(stage + bytes, 0, blocks * dtype->block_bytes - bytes);
+        size_t bytes = blocks * dtype->block_bytes;
+        if (dtype->number != WF_NUMBER_QUANTIZED) { /* 6-bit floats may end within a block */
+            memset(stage + bytes - dtype->block_bytes, 0, dtype->block_bytes);
+            bytes =
+                (size_t)wf_divide_up((skip + taken) * dtype->block_bytes, dtype->block_elements);
+        }
         if (!wf_input_read_raw(decoder, tensor, offset, bytes, stage, error))
             return false;
         if (tensor->big_endian)

@@ -94,13 +94,6 @@ static bool has_at(struct wf_str head, size_t offset, struct wf_str magic)
            memcmp(head.data + offset, magic.data, magic.bytes) == 0;
 }
 
-/* A protobuf message whose first field is a small IR version, and whose next is one of ONNX's. */
-static bool is_onnx(struct wf_str head)
-{
-    return head.bytes >= 4 && head.data[0] == 0x08 && head.data[1] > 0 && head.data[1] < 32 &&
-           head.data[2] != 0 && strchr("\x12\x1A\x22\x28\x32\x3A\x42", head.data[2]);
-}
-
 /* A msgpack map with a short string for a key, and soon an array: extension 1, of three items. */
 static bool is_flax(struct wf_str head)
 {
@@ -117,8 +110,6 @@ static const char *find_message(struct wf_str head)
     for (size_t i = 0; i < WF_COUNT(binaries); i++)
         if (has_at(head, binaries[i].offset, binaries[i].magic))
             return binaries[i].message;
-    if (is_onnx(head))
-        return "apparently an ONNX model, " UNREAD;
     if (is_flax(head))
         return FLAX;
 

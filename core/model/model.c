@@ -2,6 +2,7 @@
 #include "core/model/model.h"
 
 #include "core/base/limits.h"
+#include "core/model/graph.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -203,6 +204,10 @@ bool wf_model_adopt(struct wf_model *model, struct wf_model *other, struct wf_er
         model->unmapped = other->unmapped;
     wf_access_add(&model->access, &other->access);
     wf_model_copy_warnings(model, other);
+    if (other->graph) { /* only the model that all others end up in has several */
+        other->graph->next = model->graph;
+        model->graph = other->graph;
+    }
 
     if (model->tensor_count == 0) { /* as for a model of one file, which then costs no copy */
         free(model->tensors);

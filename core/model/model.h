@@ -33,6 +33,8 @@ struct wf_model {
     uint32_t key_count;
     uint32_t tensor_count;
 
+    struct wf_graph *graph; /* NULL but for ONNX: see graph.h */
+
     struct wf_buffer warnings; /* whole lines */
     bool incomplete;           /* a warning says that tensor data within a file was passed over */
     struct wf_access access;

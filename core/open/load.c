@@ -4,6 +4,7 @@
 #include "core/derive/quant/quant.h"
 #include "core/open/config.h"
 #include "core/open/hf_files.h"
+#include "core/open/onnx.h"
 #include "core/open/shards.h"
 #include "core/open/split.h"
 
@@ -80,6 +81,7 @@ static bool derive(struct load *load)
     bool is_gguf = strcmp(load->model->format, "gguf") == 0;
     bool may_be_split = is_gguf && !search->options->single;
     return (!may_be_split || wf_split_join(search, set->paths[0], &load->model)) &&
+           (!load->model->graph || wf_onnx_complete(search, set, load->prefix, load->model)) &&
            (set->count == 1 || wf_merge_equal_keys(load->model, search->error)) &&
            wf_prefix_names(load->model, load->prefix, search->error) &&
            (!is_gguf || assemble_gguf(load)) && (!load->is_checkpoint || assemble(load));

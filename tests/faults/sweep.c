@@ -1,5 +1,5 @@
 /*
- * sweep MODEL: opens the model and reads its whole tree, with the first call failing, then the
+ * sweep MODEL [hf]: opens the model and reads its whole tree, with the first call failing, then the
  * second, and so on. One fault may fail one operation, which must name the cause and work when it
  * is tried again. Either way, the tree must be the one that a run with no fault gives.
  */
@@ -15,6 +15,8 @@
 
 #define CACHE_BYTES (4 * WF_MIB)
 #define READ_BYTES 3001 /* small enough for the cache to be used, and aligned with nothing */
+
+static struct wf_open_options options;
 
 struct run {
     int64_t fault; /* which call fails; 0 for none */
@@ -127,7 +129,7 @@ static bool read_model(struct run *run, const char *path)
 {
     int free_descriptor = first_free_descriptor();
     *countdown = run->fault;
-    struct wf_model *model = wf_model_open(path, &(struct wf_open_options){0}, &run->error);
+    struct wf_model *model = wf_model_open(path, &options, &run->error);
     bool opened = !must_retry(run, model);
     if (opened)
         read_tree(run, model);
@@ -139,7 +141,9 @@ static bool read_model(struct run *run, const char *path)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2)
+    if (argc == 3 && strcmp(argv[2], "hf") == 0)
+        options.names = WF_NAMES_HF;
+    else if (argc != 2)
         return EXIT_FAILURE;
     struct run clean = {0};
     read_model(&clean, argv[1]);

@@ -2,6 +2,7 @@
  * The libFuzzer targets, in one program; WEIGHTFS_FUZZ_TARGET chooses one. Each lays its input out
  * under WEIGHTFS_FUZZ_FOLDER, opens it as a user would, and walks the tree.
  */
+#include "core/derive/names/names.h"
 #include "core/formats/formats.h"
 #include "core/open/open.h"
 #include "tests/fuzz/walk.h"
@@ -23,9 +24,9 @@ static const struct target {
     const char
         *format; /* its title; "" for any zip, and NULL where an input is a bundle of files */
 } targets[] = {
-    {"gguf", "GGUF"},    {"legacy", "ggml"},    {"safetensors", "safetensors"},
-    {"zip", ""},         {"pickle", "PyTorch"}, {"folder", NULL},
-    {"quantized", NULL},
+    {"gguf", "GGUF"}, {"legacy", "ggml"},    {"safetensors", "safetensors"},
+    {"zip", ""},      {"pickle", "PyTorch"}, {"onnx", "ONNX"},
+    {"folder", NULL}, {"quantized", NULL},
 };
 
 static const struct target *target;
@@ -40,6 +41,14 @@ static void open_and_walk(const char *path, bool single)
         walk_model(model);
     else
         require_clean_error(&error);
+    if (model && wf_names_differ(model)) {
+        struct wf_model *renamed = wf_names_hf(model, &error);
+        if (renamed)
+            walk_model(renamed);
+        else
+            require_clean_error(&error);
+        wf_model_close(renamed);
+    }
     wf_model_close(model);
 }
 

@@ -2,7 +2,7 @@
 #   make fuzz FUZZ_TARGETS='gguf zip' FUZZ_SECONDS=60
 # Logs, findings and the corpus, which later runs go on from, are under $(FUZZ_BUILD).
 
-FUZZ_TARGETS ?= gguf legacy safetensors zip pickle folder quantized
+FUZZ_TARGETS ?= gguf legacy safetensors zip pickle onnx folder quantized
 FUZZ_SECONDS ?= 600
 FUZZ_CC ?= clang
 FUZZ_BUILD = $(BUILD)/fuzz
@@ -25,7 +25,7 @@ fuzz-program:
 $(BUILD)/tests/fuzz/fuzz: %: %.o $(WALK) $(LIBRARY)
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(WF_LDLIBS)
 
-$(SEEDS)/ready: tests/fuzz/write_seeds.py $(wildcard tests/support/*.py) $(TOOLS)/venv/ready
+$(SEEDS)/ready: tests/fuzz/write_seeds.py $(wildcard tests/fuzz/*.py tests/support/*.py) $(TOOLS)/venv/ready
 	$(RM) -r $(@D)
 	PYTHONPATH=tests $(PYTHON) $< $(@D)
 	@touch $@

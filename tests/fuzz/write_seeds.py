@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import gguf
+from onnx_seeds import files_with_external_data, onnx_seeds
 
 from support import legacy_files as legacy
 from support import quantized
@@ -142,6 +143,7 @@ def folder_seeds():
         for index, name in enumerate("ab")
     }
     yield "split", bundle("m-00002-of-00002.gguf", parts)
+    yield "onnx", bundle(".", files_with_external_data())
 
 
 def quantized_seeds():
@@ -158,6 +160,7 @@ def main():
         "safetensors": safetensors_seeds(),
         "zip": torch_seeds(torch.write_zip, zipped=True),
         "pickle": torch_seeds(torch.write_older, zipped=False),
+        "onnx": onnx_seeds(),
         "folder": folder_seeds(),
         "quantized": quantized_seeds(),
     }

@@ -11,6 +11,7 @@ from gguf import GGMLQuantizationType, quants
 
 from support.gguf_files import Tensor, ramp, write_gguf, write_split
 from support.legacy_files import llama_bytes
+from support.onnx_files import small_model, write_onnx
 from support.program import PROGRAM, cat, mounted
 from support.safetensors_files import write_json, write_shards, write_weights
 from support.torch_files import Call, floats, tensor_of, write_older, write_zip
@@ -86,18 +87,30 @@ def older_pytorch(folder):
     return write_older(folder / "m.pt", checkpoint())
 
 
-FILES = [gguf, split_gguf, legacy, safetensors, pytorch, older_pytorch]
+def onnx(folder):
+    return write_onnx(folder / "m.onnx", small_model(), location="data")
+
+
+FILES = [gguf, split_gguf, legacy, safetensors, pytorch, older_pytorch, onnx]
 FOLDERS = [sharded, quantized, diffusers, ollama]
 
 
-@pytest.mark.parametrize("write", FILES + FOLDERS)
-def test_each_call_may_fail(tmp_path, write):
-    command = [PROGRAMS / "sweep", write(tmp_path)]
+def sweep(*arguments):
+    command = [PROGRAMS / "sweep", *arguments]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stderr
     counts = dict(line.split(": ") for line in result.stdout.splitlines())
     assert int(counts["refusals"]) > 0
     assert int(counts["retries"]) > 0
+
+
+@pytest.mark.parametrize("write", FILES + FOLDERS)
+def test_each_call_may_fail(tmp_path, write):
+    sweep(write(tmp_path))
+
+
+def test_each_call_may_fail_under_original_names(tmp_path):
+    sweep(onnx(tmp_path), "hf")
 
 
 def test_fault_in_the_daemon_fails_one_request(fuse, tmp_path, monkeypatch):

@@ -42,7 +42,7 @@ CASES = {
     "xz": (lzma.compress(b"GGUF"), "xz file"),
     "zstd": (bytes.fromhex("28b52ffd04582100004747554612345678"), "zstd"),
     "tar": (tar_archive(), "tar archive"),
-    "onnx": (b"\x08\x08\x12\x07pytorch\x1a\x052.1.0:\x00", "ONNX"),
+    "saved-model": (b"\x08\x01\x12\x02\x0a\x00", "saved_model.pb"),
     "hdf5": (b"\x89HDF\r\n\x1a\n" + bytes(64), "HDF5"),
     "anything else": (b"hello, world\n", "magic is 68 65 6c 6c"),
 }

@@ -22,7 +22,8 @@ static struct wf_model *open_single(const char *path, struct wf_error *error)
 /* Whatever can be read lies where it does in the whole file, and is all there. */
 static void assert_part_of(const struct wf_model *cut, const struct wf_model *whole)
 {
-    assert_int_equal(cut->key_count, whole->key_count);
+    /* Nothing marks the end of an ONNX file, whose last fields are keys. */
+    assert_in_range(cut->key_count, whole->graph ? 1 : whole->key_count, whole->key_count);
     for (uint32_t i = 0; i < cut->tensor_count; i++) {
         const struct wf_tensor *tensor = cut->tensors[i];
         uint32_t index;
@@ -36,7 +37,8 @@ static void assert_part_of(const struct wf_model *cut, const struct wf_model *wh
         }
         assert_int_equal(tensor->offset, original->offset);
         assert_int_equal(tensor->raw_bytes, original->raw_bytes);
-        assert_true(tensor->offset + tensor->raw_bytes <= cut->sources[0]->bytes);
+        assert_true(!tensor->source ||
+                    tensor->offset + tensor->raw_bytes <= cut->sources[0]->bytes);
     }
 }
 
@@ -103,6 +105,8 @@ int main(int argc, char **argv)
         CUT("safetensors/small"),
         CUT("zip/small"),
         CUT("pickle/small"),
+        CUT("onnx/small"),
+        CUT("onnx/n-bits"),
         /* Cut short, the header of one family must not pass for that of another. */
         CUT("legacy/gpt2"),
         CUT("legacy/gptj"),
