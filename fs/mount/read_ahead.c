@@ -52,7 +52,8 @@ bool wf_read_ahead_notice(struct wf_sequential_read *read, struct wf_job *job)
     const struct wf_daemon *daemon = job->daemon;
     struct wf_node file = job->node;
     uint64_t offset = job->offset;
-    if (wf_node_cost(file) != WF_COST_BULK || daemon->decoder->threads < 2 ||
+    /* For pages the kernel reads ahead itself, and doing it twice costs a mapping a seventh. */
+    if (wf_node_cost(file) != WF_COST_BULK || job->fills_pages || daemon->decoder->threads < 2 ||
         wf_cache_budget(daemon->decoder->cache) < LEAST_CACHE_BYTES)
         return false;
 

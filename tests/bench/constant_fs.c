@@ -1,5 +1,5 @@
 /*
- * What FUSE itself can carry: one large direct_io file of constant bytes, on libfuse's own loop.
+ * What FUSE itself can carry: one direct_io file of constant bytes, on libfuse's own loop.
  *
  *     constant_fs IGNORED MOUNTPOINT
  */
@@ -8,7 +8,7 @@
 #include <fuse_lowlevel.h>
 
 #define FILE_INODE 2
-#define FILE_BYTES ((off_t)1 << 40)
+#define FILE_BYTES ((off_t)64 << 20)
 #define TIMEOUT_SECONDS 1e9
 
 static _Alignas(4096) char constant[WF_MIB];
@@ -46,8 +46,9 @@ static void on_open(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info 
 static void on_read(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,
                     struct fuse_file_info *file)
 {
-    (void)inode, (void)offset, (void)file;
-    fuse_reply_buf(request, constant, (size_t)wf_min(bytes, sizeof constant));
+    (void)inode, (void)file;
+    uint64_t left = FILE_BYTES - wf_min((uint64_t)offset, FILE_BYTES);
+    fuse_reply_buf(request, constant, (size_t)wf_min(wf_min(bytes, left), sizeof constant));
 }
 
 int main(int argc, char **argv)

@@ -12,20 +12,23 @@ import numpy as np
 
 from bench import models
 from bench.baseline import command, from_every_file
-from bench.measure import KIB, MIB, PEERS, medians, read_rate, report, seconds, serving, warm
+from bench.measure import KIB, PEERS, medians, read_rate, report, seconds, serving, warm
 from support.program import PROGRAM
 
 VIEW = "tensors/Q4_K/f32"
-VIEW_BYTES = 64 * MIB
 
 
 def scan(root):
     np.memmap(root / VIEW, np.uint8, "r")[:: 4 * KIB].sum()
 
 
-def tar(root):
+def tar(path):
     """Into /dev/null, tar would read nothing."""
-    command("tar", "-cf", "/dev/zero", "-C", root, "views/npy/Q4_K.npy")
+    command("tar", "-cf", "/dev/zero", "-C", path.parent, path.name)
+
+
+def xxhsum(path):
+    command("xxhsum", "-q", path)
 
 
 def jobs():
@@ -33,8 +36,8 @@ def jobs():
     model, types, many = models.q4_k_m(), models.every_type(), models.many_tensors(20_000)
     return [
         ("np.fromfile", 1.3, 9, model, 1, from_every_file),
-        ("xxhsum", 2, 21, types, 1, lambda root: command("xxhsum", "-q", root / VIEW)),
-        ("tar", 2, 11, types, 1, tar),
+        ("xxhsum", 2, 21, types, 1, lambda root: xxhsum(root / VIEW)),
+        ("tar", 2, 11, types, 1, lambda root: tar(root / VIEW)),
         ("ls -lR", 1.7, 5, many, 1, lambda root: command("ls", "-lR", root / "tensors")),
         ("grep -r", 1.7, 3, many, 1, lambda root: command("grep", "-r", "F32", root / "tensors")),
         (
@@ -79,11 +82,10 @@ def timed(program, model, mounts, job):
 
 def compare(suffix, least=None):
     for title, target, rounds, *work in jobs():
-        if title.split()[0] in os.environ.get("TOOLS_TO_TIME", title).split():
-            warm(work[0])
-            programs = (PROGRAM, os.environ["BASELINE"])
-            pair = medians(rounds, *(functools.partial(timed, p, *work) for p in programs))
-            report(title + suffix, *pair, "ms", least=least or target, lower_is_better=True)
+        warm(work[0])
+        programs = (PROGRAM, os.environ["BASELINE"])
+        pair = medians(rounds, *(functools.partial(timed, p, *work) for p in programs))
+        report(title + suffix, *pair, "ms", least=least or target, lower_is_better=True)
 
 
 def everyday():
@@ -101,18 +103,21 @@ def limits():
     """What FUSE allows: a daemon on one core with its reader, against the baseline"""
     baseline = os.environ["BASELINE"]
 
-    def rate(program, model, path, piece):
-        with serving(model, program=program) as daemon:
-            return read_rate(daemon.root / path, piece, min(VIEW_BYTES, 2048 * piece))
+    readers = {"np.fromfile": lambda path: np.fromfile(path, "<f4"), "xxhsum": xxhsum, "tar": tar}
 
-    for piece in (4 * KIB, 64 * KIB, MIB):
-        constant = pinned()(functools.partial(rate, [PEERS / "constant_fs"], "-", "file", piece))
-        ours = functools.partial(rate, (baseline, "-f"), models.every_type(), VIEW, piece)
-        report(f"constant daemon, {piece // KIB} KiB reads", *medians(11, constant, ours), "GB/s")
+    def reading(program, model, path, read):
+        with serving(model, program=program) as daemon:
+            return 1e3 * seconds(read, daemon.root / path)
+
+    for title, read in readers.items():
+        limit = pinned()(functools.partial(reading, [PEERS / "constant_fs"], "-", "file", read))
+        free = functools.partial(reading, (baseline, "-f"), models.every_type(), VIEW, read)
+        report(f"constant daemon, {title}", *medians(15, limit, free), "ms", lower_is_better=True)
     for title, _, rounds, *work in jobs():
-        free = functools.partial(timed, baseline, *work)
-        pair = medians(min(rounds, 5), pinned()(free), free)
-        report(f"the baseline itself, {title}", *pair, "ms", lower_is_better=True)
+        if title not in readers:  # it has one file and no pages, so the baseline stands in
+            free = functools.partial(timed, baseline, *work)
+            pair = medians(min(rounds, 5), pinned()(free), free)
+            report(f"the baseline itself, {title}", *pair, "ms", lower_is_better=True)
 
 
 def idle():
