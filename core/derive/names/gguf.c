@@ -5,6 +5,7 @@
 #include "core/derive/names/comfy.h"
 #include "core/derive/names/naming.h"
 #include "core/derive/names/operation.h"
+#include "core/derive/names/scales.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -251,8 +252,7 @@ static bool leave_as_stored(struct renaming *renaming, const struct wf_tensor *t
 
 static bool rename_tensor(struct renaming *renaming, const struct wf_tensor *tensor)
 {
-    if (tensor->part_of)
-        return wf_model_carry(renaming->model, tensor, renaming->error) != NULL;
+
     struct wf_str name = tensor->name.unique;
     struct item item = {.tensor = tensor, .origin = tensor};
     item.layer = wf_gguf_name_take_layer(&name, &item.stack);
@@ -269,16 +269,20 @@ static bool rename_all(struct renaming *renaming)
         layers.number >= 1 && layers.number < UINT32_MAX)
         renaming->layer_count = (uint64_t)layers.number;
 
-    for (uint32_t i = 0; i < base->tensor_count; i++)
-        if (!rename_tensor(renaming, base->tensors[i]))
+    bool has_scales = false;
+    for (uint32_t i = 0; i < base->tensor_count; i++) {
+        if (wf_is_scale(base->tensors[i]))
+            has_scales = true;
+        else if (!rename_tensor(renaming, base->tensors[i]))
             return false;
+    }
     for (const struct join *join = renaming->last_join; join; join = join->next)
         for (size_t i = 0; join->missing > 0 && i < WF_MAX_JOINED; i++) {
             wf_error_set(&renaming->why, "what belongs with it is missing, or does not fit");
             if (join->items[i].origin && !leave_as_stored(renaming, join->items[i].origin))
                 return false;
         }
-    return true;
+    return !has_scales || wf_rename_scales(renaming->model, renaming->error);
 }
 
 static bool carry_all(struct wf_model *model, struct wf_error *why, struct wf_error *error)

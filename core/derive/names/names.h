@@ -3,6 +3,7 @@
 #define WF_NAMES_H
 
 #include "core/decode/read.h"
+#include "core/derive/names/trace.h"
 #include "core/model/derived.h"
 
 /* Whether the model has a format with names of its own, and still goes by them. */
@@ -22,12 +23,6 @@ struct wf_model *wf_names_hf(const struct wf_model *model, struct wf_error *erro
  */
 struct wf_model *wf_names_hf_like(const struct wf_model *model, const struct wf_model *like,
                                   struct wf_error *error);
-
-/*
- * For a tensor that those two made of a GGUF's: returns the tensor of the base that `*element`
- * comes from, and leaves its index there. Rows stay rows, or all become columns.
- */
-const struct wf_tensor *wf_names_trace(const struct wf_tensor *tensor, uint64_t *element);
 
 /*
  * Appends config.json for a GGUF under any names, with a `dtype` such as "bfloat16", and to

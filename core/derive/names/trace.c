@@ -1,6 +1,6 @@
-/* The way back through the operations of operation.c. */
+#include "core/derive/names/trace.h"
+
 #include "core/decode/rows.h"
-#include "core/derive/names/names.h"
 
 const struct wf_tensor *wf_names_trace(const struct wf_tensor *tensor, uint64_t *element)
 {
