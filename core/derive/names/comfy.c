@@ -25,7 +25,7 @@ bool wf_comfy_carry(struct wf_model *model, const struct wf_tensor *tensor, stru
     if (!carried)
         return false;
     char key[sizeof KEY_PREFIX + WF_NAME_MAX_BYTES];
-    snprintf(key, sizeof key, KEY_PREFIX "%s", tensor->name.shown);
+    (void)snprintf(key, sizeof key, KEY_PREFIX "%s", tensor->name.shown);
     uint32_t index;
     if (!wf_model_find_key(model, key, &index))
         return true;

@@ -2,6 +2,7 @@
 #include "core/derive/names/formula.h"
 #include "core/derive/names/names.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #define MAX_FIELDS 128
@@ -28,22 +29,20 @@ static bool evaluate_list(struct config *config, const char *formula, struct wf_
     if (layers[0] > scope.model->tensor_count)
         return wf_fail(config->error, "the model has fewer tensors than layers");
 
-    struct wf_buffer text = {0};
-    bool ok = true;
-    *list = (struct wf_result){.type = WF_RESULT_JSON};
-    for (scope.layer = 0; ok && scope.layer < layers[0]; scope.layer++) {
-        struct wf_result element;
-        ok = wf_formula_evaluate(&scope, formula, &element, config->error);
-        wf_buffer_add_text(&text, scope.layer == 0 ? "[" : ", ");
-        if (ok)
-            wf_result_print(&text, &element);
-        list->is_assumed |= element.is_assumed;
+    struct wf_buffer elements = {0};
+    struct wf_result element;
+    bool is_assumed = false;
+    for (scope.layer = 0; scope.layer < layers[0]; scope.layer++) {
+        if (!wf_formula_evaluate(&scope, formula, &element, config->error)) {
+            wf_buffer_free(&elements);
+            return false;
+        }
+        wf_result_list_add(&elements, element);
+        is_assumed |= element.is_assumed;
     }
-    wf_buffer_add_char(&text, ']');
-    list->text.data = text.failed ? NULL : wf_arena_copy(scope.arena, text.data, text.bytes);
-    list->text.bytes = text.bytes;
-    wf_buffer_free(&text);
-    return ok && (list->text.data || wf_fail_memory(config->error));
+    *list = wf_result_list(&elements, scope.arena, config->error);
+    list->is_assumed = is_assumed;
+    return list->type != WF_RESULT_FAILED;
 }
 
 static bool add_field(struct config *config, const struct wf_field *field)
@@ -57,6 +56,7 @@ static bool add_field(struct config *config, const struct wf_field *field)
               ? evaluate_list(config, field->formula, &member.value)
               : wf_formula_evaluate(&config->scope, field->formula, &member.value, config->error)))
         return wf_fail_in(config->error, "config.json needs %s", WF_ESCAPED(member.name));
+    assert(config->count < MAX_FIELDS);
     config->members[config->count++] = member;
     return true;
 }
@@ -175,7 +175,7 @@ bool wf_names_config(const struct wf_model *model, const struct wf_decoder *deco
         .error = error,
     };
     bool ok = (config.scope.used_keys || wf_fail_memory(error)) &&
-              wf_scope_find_family(&config.scope, error) && add_members(&config, dtype);
+              wf_find_family(&config.scope, error) && add_members(&config, dtype);
     if (ok) {
         qsort(config.members, config.count, sizeof *config.members, compare_members);
         print_members(&config, text);

@@ -14,7 +14,7 @@ enum wf_operation {
     WF_REGROUP,         /* A, B, C, D: rows in the order [A][B][C][D] go to [A][C][B][D] */
     WF_REGROUP_COLUMNS, /* the same for the last axis */
     WF_TRANSPOSE,       /* the last two axes of a weight */
-    WF_RESHAPE,         /* the extents */
+    WF_RESHAPE,         /* the extents; none for a scalar */
     WF_SUBTRACT_ONE,
     WF_LOG_OF_NEGATIVE,
     /* These two give several tensors, so they come last. */
@@ -35,6 +35,7 @@ struct wf_step {
  *
  *   /name   is outside the layers
  *   @name   in `to`: a further rule takes it from there
+ *   _name   is only such a station, and no tensor of a GGUF
  *   #       the number of an expert
  *   %       in `to`: the number of the layer
  *   enc.    and dec.: what precedes "blk." in T5

@@ -85,6 +85,8 @@ struct match {
 static bool matches(struct wf_str word, const struct item *item, struct match *match)
 {
     match->ending = wf_str_strip_suffix(&word, item->ending) ? "" : item->ending;
+    if (wf_str_starts_with(word, "_") && item->tensor == item->origin)
+        return false;
     return wf_take_prefix(&word, "/") == (item->layer == WF_NO_NUMBER) &&
            wf_take_prefix(&word, item->stack) &&
            wf_str_strip_suffix(&word, ".#") == (item->expert != WF_NO_NUMBER) &&
@@ -114,8 +116,8 @@ static const char *spell_name(struct renaming *renaming, const struct item *item
     if (!wf_take_prefix(&word, "/") && item->layer != WF_NO_NUMBER) {
         bool is_extra = item->layer >= renaming->layer_count;
         const char *layers = family->layers ? family->layers : "model.layers.";
-        snprintf(layer, sizeof layer, "%s%u.", is_extra ? family->extra_layers : layers,
-                 item->layer - (is_extra ? (uint32_t)renaming->layer_count : 0));
+        (void)snprintf(layer, sizeof layer, "%s%u.", is_extra ? family->extra_layers : layers,
+                       item->layer - (is_extra ? (uint32_t)renaming->layer_count : 0));
     }
     struct wf_arena *arena = &renaming->model->arena;
     const char *mark = strpbrk(word.data, "#%"); /* a final name is the rule's only one */
@@ -305,7 +307,7 @@ bool wf_rename_gguf(struct wf_model *model, const struct wf_model *like, struct 
         .layer_count = UINT64_MAX,
         .error = error,
     };
-    if (!wf_scope_find_family(&renaming.scope, &renaming.why))
+    if (!wf_find_family(&renaming.scope, &renaming.why))
         return carry_all(model, &renaming.why, error);
 
     renaming.is_left = calloc(model->base->tensor_count + 1, sizeof *renaming.is_left);

@@ -10,8 +10,11 @@ static bool rename_gguf(struct wf_model *model, struct wf_error *error)
 
 static const struct wf_naming wf_naming_gguf = {"gguf", rename_gguf};
 
+extern const struct wf_naming wf_naming_onnx;
+
 static const struct wf_naming *const namings[] = {
     &wf_naming_gguf,
+    &wf_naming_onnx,
 };
 
 static const struct wf_naming *naming_of(const struct wf_model *model)

@@ -17,6 +17,8 @@ const struct wf_rule wf_usual_rules[] = {
     {"attn_output", "self_attn.o_proj"},
     {"attn_q_norm", "self_attn.q_norm"},
     {"attn_k_norm", "self_attn.k_norm"},
+    {"attn_k.k_scale", "self_attn.k_proj.k_scale", {{WF_RESHAPE}}},
+    {"attn_v.v_scale", "self_attn.v_proj.v_scale", {{WF_RESHAPE}}},
     {"ffn_norm", "post_attention_layernorm"},
     {"post_attention_norm", "post_attention_layernorm"},
     {"post_ffw_norm", "post_feedforward_layernorm"},
@@ -68,7 +70,7 @@ const struct wf_field wf_rotary_fields[] = {
     {"rope_theta", "$rope.freq_base | assume(1e4)"},
     {"_rope_type",
      IF_LLAMA3 "'llama3' : " IF_LONGROPE "'longrope' : "
-               "$rope.scaling.type | ($rope.scale_linear > 1 ? 'linear' : 'none') | 'none'"},
+               "$$rope.scaling.type | ($rope.scale_linear > 1 ? 'linear' : 'none') | 'none'"},
     {"_is_scaled", "_rope_type == 'none' == false"},
     {"rope_scaling.rope_type", "_is_scaled ? _rope_type : omit"},
     {"rope_scaling.factor",

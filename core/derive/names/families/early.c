@@ -119,8 +119,8 @@ static const struct wf_field bloom_fields[] = {
 static const struct wf_rule falcon_rules[] = {
     {"attn_norm", "ln_mlp", .when = "has[attn_norm_2.weight]"},
     {"attn_norm_2", "ln_attn"},
-    {"attn_qkv", "@q @k @v", {{WF_SPLIT, "*, " FALCON_KEY_ROWS ", " FALCON_KEY_ROWS}}},
-    {"q k v", "self_attention.query_key_value", {{WF_JOIN, "num_kv_heads"}}},
+    {"attn_qkv", "@_q @_k @_v", {{WF_SPLIT, "*, " FALCON_KEY_ROWS ", " FALCON_KEY_ROWS}}},
+    {"_q _k _v", "self_attention.query_key_value", {{WF_JOIN, "num_kv_heads"}}},
     {0},
 };
 
