@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import gguf
+from names_seeds import names_seeds
 from onnx_seeds import files_with_external_data, onnx_seeds
 
 from support import legacy_files as legacy
@@ -155,7 +156,7 @@ def quantized_seeds():
 
 def main():
     targets = {
-        "gguf": gguf_seeds(),
+        "gguf": [*gguf_seeds(), *names_seeds()],
         "legacy": legacy_seeds(),
         "safetensors": safetensors_seeds(),
         "zip": torch_seeds(torch.write_zip, zipped=True),

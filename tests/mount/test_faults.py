@@ -113,6 +113,14 @@ def test_each_call_may_fail_under_original_names(tmp_path):
     sweep(onnx(tmp_path), "hf")
 
 
+def test_each_call_may_fail_under_hugging_face_names(tmp_path):
+    keys = {"general.architecture": "gpt-oss", "gpt-oss.attention.head_count": 1}
+    keys |= {"gpt-oss.attention.key_length": 1, "comfy.gguf.orig_shape.unknown": [1, 2]}
+    tensors = [ramp("blk.0.attn_qkv.bias", 3), ramp("blk.0.ffn_gate_up_exps.weight", 1, 4, 2)]
+    tensors += [ramp("unknown", 2), ramp("blk.0.attn_q.input_scale", 1)]
+    sweep(write_gguf(tmp_path / "m.gguf", keys, tensors), "hf")
+
+
 def test_fault_in_the_daemon_fails_one_request(fuse, tmp_path, monkeypatch):
     countdown = np.memmap(tmp_path / "countdown", np.int64, "w+", shape=1)
     base = floats(8, 5000)  # large enough to bypass the page cache, which retries by itself
