@@ -253,7 +253,8 @@ def test_bits_depend_on_no_range_or_option(mount, shape, rank, dora, transposed,
     for options in ("threads=16", "cache=0"):
         path = mount(base, f"lora={adapter},{options}") / "tensors/a.weight/raw"
         with path.open("rb", buffering=0) as file:
-            for offset, size in zip(random.integers(len(whole), size=12), 3 ** np.arange(12)):
+            for size in 3 ** np.arange(12):
+                offset = random.integers(len(whole))
                 assert os.pread(file.fileno(), size, offset) == whole[offset : offset + size]
 
 

@@ -1,4 +1,4 @@
-"""An adapter that does not fit, is no plain sum, or is not understood, is refused with the cause."""
+"""An adapter that does not fit, is no plain sum or is not understood is refused, with the cause."""
 
 import json
 import os

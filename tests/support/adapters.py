@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors import safe_open
 from safetensors.numpy import load
 
+from support.libggml import TOOLS
 from support.program import ROOT, cat
 from support.safetensors_files import write_json, write_weights
 
@@ -49,3 +51,19 @@ def assert_merged(actual: Weights, base: Weights, changed: Weights) -> None:
         assert values.shape == expected.shape, name
         bound = 1e-5 * np.abs(expected).max() if name in changed else 0
         assert np.abs(values - expected).max() <= bound, name
+
+
+def write_for_linear_layers(folder: Path, base: Path, rank: int, **settings: Any) -> Path:
+    """A random adapter for each projection of a checkpoint, which PEFT too can load."""
+    with safe_open(base / "model.safetensors", "numpy") as file:
+        names = [name for name in file.keys() if name.endswith("_proj.weight")]  # noqa: SIM118
+        shapes = {name.removesuffix(".weight"): file.get_slice(name).get_shape() for name in names}
+    targets = sorted({module.split(".")[-1] for module in shapes})
+    factors = random_factors(shapes, rank)
+    return write_peft(folder, factors, r=rank, target_modules=targets, **settings)
+
+
+def peft_merge_command(base: Path, adapter: Path, out: Path, dtype: str) -> list[Any]:
+    """See peft_merge.py."""
+    scripts = [ROOT / f"tests/support/{name}.py" for name in ("without_quantizers", "peft_merge")]
+    return [TOOLS / "oracles/bin/python", *scripts, base, adapter, out, dtype]
