@@ -49,7 +49,7 @@ def folder(fuse, tmp_path_factory):
 
 def test_no_block_goes_untested():
     """Whoever adds one adds its test, and counts it here."""
-    assert sum(map(len, read_recipes().values())) == 12
+    assert sum(map(len, read_recipes().values())) == 20
 
 
 def test_touched_tensors(folder):
