@@ -14,7 +14,7 @@ import png
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
-from support.program import cat, run
+from support.program import run
 from support.recipes import recipe_mounts, run_recipe
 from support.tree import assert_same_bits, read_f32
 
@@ -107,4 +107,4 @@ class ChangeRecipes:
         for name, values in expected.items():
             bound = 2**-8 * np.abs(values) + 1e-5 * np.abs(values).max()
             assert (np.abs(result[name] - values) <= bound).all(), name
-        assert cat(changes / "merged", "metadata/config.dtype") == b"bfloat16\n"
+        assert json.loads((changes / "merged/config.json").read_text())["dtype"] == "bfloat16"

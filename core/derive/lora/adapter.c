@@ -75,7 +75,8 @@ static bool add_tensor(struct wf_adapter *adapter, const struct wf_tensor *tenso
         module = (struct wf_str){name.data + strlen(WF_PEFT_PREFIX),
                                  name.bytes - strlen(WF_PEFT_PREFIX)};
     const struct wf_spelling *spelling = wf_spelling_take(&module);
-    if (!spelling && (!takes_whole || contains(module, ".lora_")))
+    if (spelling ? adapter->is_gguf && spelling->role > WF_ROLE_UP
+                 : !takes_whole || contains(module, ".lora_"))
         return wf_fail(error, "tensor %s is no part of a plain LoRA", WF_ESCAPED(name));
     spelling = spelling ? spelling : &whole;
     if (tensor->unreadable)
@@ -181,6 +182,8 @@ bool wf_adapter_open(struct wf_adapter *adapter, const struct wf_model *model,
     *adapter = (struct wf_adapter){.model = model, .is_gguf = is_gguf_adapter(model)};
     if (!wf_settings_check(adapter, error))
         return false;
+    if (model->incomplete)
+        return wf_fail(error, "some of its tensors cannot be read; see its warnings");
 
     bool takes_whole = adapter->is_gguf || wf_settings_are_in_config(model);
     struct wf_change **end = &adapter->changes;

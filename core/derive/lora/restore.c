@@ -12,7 +12,7 @@
 
 #define STAGE_ELEMENTS 16384
 
-/* In all. Each costs a trace when the model is opened; the largest models have 80 million rows. */
+/* For a whole model, so that opening it takes seconds at most. A row costs one trace. */
 #define MAX_TRACES (UINT64_C(1) << 27)
 #define MAX_BLOCKS (UINT64_C(1) << 20)
 

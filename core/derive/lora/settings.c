@@ -11,13 +11,14 @@
 
 /* Each setting and pattern is tried on each module. */
 #define MAX_SETTINGS 1000
-#define MAX_PLAIN_MATCHES UINT64_C(200000000)
-#define REGEX_COST 100 /* in plain matches */
+#define MAX_PATTERN_COST UINT64_C(200000000) /* in plain matches */
+#define REGEX_COST 100
+#define COMPILING_COST 1000 /* in matches of the regex */
 
 struct setting {
     struct wf_str component; /* "unet." in diffusers' files; else empty */
     struct wf_str name;
-    const struct wf_value *value;
+    const struct wf_key *key;
 };
 
 /* They say how it was trained, or what the tensors tell anyway. */
@@ -105,7 +106,7 @@ static double number_of(const struct wf_value *value)
 
 static bool check_setting(const struct setting *setting, struct wf_error *error)
 {
-    const struct wf_value *value = setting->value;
+    const struct wf_value *value = &setting->key->value;
     struct wf_str name = setting->name;
     struct wf_str text = value->type == WF_STRING ? value->string : wf_str_of("unknown");
     if (wf_str_is(name, "lora_alpha"))
@@ -148,20 +149,30 @@ struct settings {
     size_t count;
 };
 
+/* Of two with one name the later counts, as in Python. */
+static void add_setting(struct settings *settings, struct setting setting)
+{
+    for (struct setting *old = settings->items; old < settings->items + settings->count; old++)
+        if (wf_str_equal(old->key->name.stored, setting.key->name.stored)) {
+            *old = setting.key->sequence >= old->key->sequence ? setting : *old;
+            return;
+        }
+    settings->items[settings->count++] = setting;
+}
+
 static bool list_settings(struct settings *settings, const struct wf_model *model,
                           const char *prefix, struct wf_error *error)
 {
-    for (uint32_t i = 0; i < model->key_count; i++) {
+    for (uint32_t i = 0, listed = 0; i < model->key_count; i++) {
         struct wf_str name = model->keys[i]->name.stored;
         if (!wf_str_starts_with(name, prefix))
             continue;
-        if (settings->count == MAX_SETTINGS)
+        if (++listed > MAX_SETTINGS)
             return wf_fail(error, "more settings than the limit of %d", MAX_SETTINGS);
         name = (struct wf_str){name.data + strlen(prefix), name.bytes - strlen(prefix)};
         const char *dot = *prefix ? NULL : memrchr(name.data, '.', name.bytes);
         size_t lead = dot ? (size_t)(dot + 1 - name.data) : 0;
-        settings->items[settings->count++] = (struct setting){
-            {name.data, lead}, {name.data + lead, name.bytes - lead}, &model->keys[i]->value};
+        add_setting(settings, (struct setting){{name.data, lead}, {name.data + lead, name.bytes - lead}, model->keys[i]});
     }
     return true;
 }
@@ -231,38 +242,45 @@ static const char *module_in(const struct wf_change *change, struct wf_str compo
 }
 
 static bool apply_pattern(struct wf_adapter *adapter, struct wf_str component,
-                          const struct wf_json *member, uint64_t *matches, struct wf_error *error)
+                          const struct wf_json *patterns, const struct wf_pattern *pattern,
+                          struct wf_error *error)
 {
-    double alpha = wf_json_number(member);
-    if (!isfinite(alpha))
-        return wf_fail(error, "%s has no finite number", WF_ESCAPED(wf_json_name(member)));
-    struct wf_pattern pattern;
-    if (!wf_pattern_open(&pattern, wf_json_name(member), error))
-        return false;
-    *matches += pattern.is_plain ? adapter->by_target.count
-                                 : REGEX_COST * (adapter->by_target.count + 1000);
+    double alpha = NAN;
     for (struct wf_change *change = adapter->changes; change; change = change->next) {
         const char *module = change->has_own_alpha ? NULL : module_in(change, component);
-        if (module && wf_pattern_matches(&pattern, module)) {
-            change->alpha = alpha;
-            change->has_own_alpha = true;
-        }
+        if (!module || !wf_pattern_matches(pattern, module))
+            continue;
+        if (isnan(alpha))
+            alpha = wf_json_number(wf_json_get(patterns, pattern->text.data));
+        if (!isfinite(alpha))
+            return wf_fail(error, "%s has no finite number", WF_ESCAPED(pattern->text));
+        change->alpha = alpha;
+        change->has_own_alpha = true;
     }
-    wf_pattern_close(&pattern);
-    return *matches <= MAX_PLAIN_MATCHES || wf_fail(error, "too many patterns for so many modules");
+    return true;
 }
 
 /* The first pattern that matches a module counts. */
 static bool apply_patterns(struct wf_adapter *adapter, const struct setting *setting,
-                           uint64_t *matches, struct wf_error *error)
+                           uint64_t *cost, struct wf_error *error)
 {
-    const struct wf_json *object = wf_json_parse(setting->value->string, &adapter->arena, error);
-    if (!object)
-        return false;
-    WF_JSON_EACH(member, object)
-        if (!apply_pattern(adapter, setting->component, member, matches, error))
+    const struct wf_json *patterns =
+        wf_json_parse(setting->key->value.string, &adapter->arena, error);
+    bool ok = patterns != NULL;
+    uint64_t modules = adapter->by_target.count;
+    *cost += modules * wf_json_count(patterns);
+    for (const struct wf_json *member = wf_json_first(patterns); member && ok;
+         member = wf_json_next(member)) {
+        struct wf_pattern pattern;
+        if (*cost > MAX_PATTERN_COST)
+            return wf_fail(error, "too many patterns for so many modules");
+        if (!wf_pattern_open(&pattern, wf_json_name(member), error))
             return false;
-    return true;
+        *cost += pattern.is_plain ? 0 : REGEX_COST * (modules + COMPILING_COST);
+        ok = apply_pattern(adapter, setting->component, patterns, &pattern, error);
+        wf_pattern_close(&pattern);
+    }
+    return ok;
 }
 
 static void apply_setting(struct wf_change *change, const struct setting *setting)
@@ -271,13 +289,13 @@ static void apply_setting(struct wf_change *change, const struct setting *settin
         change->alpha = DEFAULT_ALPHA;
     change->has_settings = true;
     if (wf_str_is(setting->name, "lora_alpha"))
-        change->alpha = number_of(setting->value);
+        change->alpha = number_of(&setting->key->value);
     else if (wf_str_is(setting->name, "use_rslora"))
-        change->is_rank_stabilized = !is_off(setting->value);
+        change->is_rank_stabilized = !is_off(&setting->key->value);
     else if (wf_str_is(setting->name, "use_dora"))
-        change->uses_dora = !is_off(setting->value);
+        change->uses_dora = !is_off(&setting->key->value);
     else if (wf_str_is(setting->name, "fan_in_fan_out"))
-        change->fan_in_fan_out = !is_off(setting->value);
+        change->fan_in_fan_out = !is_off(&setting->key->value);
 }
 
 static bool check_change(const struct wf_change *change, struct wf_error *error)
@@ -306,11 +324,11 @@ static bool apply_settings(struct wf_adapter *adapter, const struct settings *se
         if (!check_change(change, error))
             return false;
     }
-    uint64_t matches = 0;
+    uint64_t cost = 0;
     for (size_t i = 0; i < settings->count; i++) {
         const struct setting *setting = &settings->items[i];
-        if (wf_str_is(setting->name, "alpha_pattern") && !is_off(setting->value) &&
-            !apply_patterns(adapter, setting, &matches, error))
+        if (wf_str_is(setting->name, "alpha_pattern") && !is_off(&setting->key->value) &&
+            !apply_patterns(adapter, setting, &cost, error))
             return wf_fail_in(error, "alpha_pattern");
     }
     return true;
