@@ -3,8 +3,12 @@
 /* Stored bytes are read in pieces that are still in the processor's cache when decoded. */
 #define STAGE_BYTES (64 * WF_KIB)
 
-/* The inputs of a tensor mostly lie in one file, which `checked` keeps from being asked again. */
-static bool check_sources(const struct wf_tensor *tensor, const struct wf_source **checked,
+/* The last files to be checked. A tensor's inputs mostly lie in one, or two with an adapter. */
+struct checked {
+    const struct wf_source *sources[2];
+};
+
+static bool check_sources(const struct wf_tensor *tensor, struct checked *checked,
                           struct wf_error *error)
 {
     for (size_t i = 0; i < tensor->input_count; i++)
@@ -15,15 +19,15 @@ static bool check_sources(const struct wf_tensor *tensor, const struct wf_source
     if (tensor->unreadable)
         return wf_fail(error, "%s: tensor %s is cut off: the model is truncated",
                        tensor->source->path, WF_ESCAPED(tensor->name.stored));
-    if (tensor->source == *checked)
+    if (tensor->source == checked->sources[0] || tensor->source == checked->sources[1])
         return true;
-    *checked = tensor->source;
+    *checked = (struct checked){{tensor->source, checked->sources[0]}};
     return wf_source_check(tensor->source, WF_CHECK_FULLY, error);
 }
 
 bool wf_tensor_check(const struct wf_tensor *tensor, struct wf_error *error)
 {
-    return check_sources(tensor, &(const struct wf_source *){NULL}, error);
+    return check_sources(tensor, &(struct checked){0}, error);
 }
 
 /* A change to a file spoils a read that worked, and explains one that did not. */

@@ -5,6 +5,7 @@
 struct writer {
     struct wf_buffer *out;
     const char *dtype;
+    bool is_untied;
 };
 
 /* transformers 5 reads the first, and 4 the second. */
@@ -48,6 +49,8 @@ static void write_item(const struct writer *writer, const struct wf_json *item, 
         struct wf_str name = wf_json_name(child);
         if (is_config && (is_quantization(name) || (depth == 0 && is_dtype(name))))
             continue;
+        if (is_config && writer->is_untied && wf_str_is(name, "tie_word_embeddings"))
+            continue;
         wf_buffer_add_text(out, comma);
         comma = is_object ? "," : ", ";
         if (is_object) {
@@ -66,13 +69,17 @@ static void write_item(const struct writer *writer, const struct wf_json *item, 
     if (depth == 0)
         wf_buffer_printf(out, "%s\n  \"dtype\": \"%s\",\n  \"torch_dtype\": \"%s\"", comma,
                          writer->dtype, writer->dtype);
+    if (is_config && is_object && writer->is_untied)
+        wf_buffer_printf(out, "%s\n%*s\"tie_word_embeddings\": false", depth ? comma : ",",
+                         2 * depth + 2, "");
     if (is_object)
         wf_buffer_printf(out, "\n%*s", 2 * depth, "");
     wf_buffer_add_char(out, is_object ? '}' : ']');
 }
 
-void wf_plain_config_write(struct wf_buffer *out, const struct wf_json *config, const char *dtype)
+void wf_plain_config_write(struct wf_buffer *out, const struct wf_json *config, const char *dtype,
+                           bool is_untied)
 {
-    write_item(&(struct writer){out, dtype}, config, 0, true);
+    write_item(&(struct writer){out, dtype, is_untied}, config, 0, true);
     wf_buffer_add_char(out, '\n');
 }

@@ -5,7 +5,11 @@
 #include "core/base/buffer.h"
 #include "core/json/json.h"
 
-/* Appends the config without its quantization, and with a `dtype` such as "bfloat16". */
-void wf_plain_config_write(struct wf_buffer *out, const struct wf_json *config, const char *dtype);
+/*
+ * Appends the config without its quantization, and with a `dtype` such as "bfloat16". With
+ * `is_untied`, it says that the output layer is not the embeddings.
+ */
+void wf_plain_config_write(struct wf_buffer *out, const struct wf_json *config, const char *dtype,
+                           bool is_untied);
 
 #endif

@@ -14,6 +14,7 @@ struct wf_model *wf_model_derive(const struct wf_model *base, struct wf_error *e
         .key_count = base->key_count,
         .base = base,
         .is_renamed = base->is_renamed,
+        .is_untied = base->is_untied,
         .unmapped = base->unmapped,
     };
     if (wf_model_borrow(model, base, error))

@@ -47,6 +47,7 @@ struct wf_model {
     const struct wf_model *base;
     struct wf_model *owned; /* closed with this one */
     bool is_renamed;        /* to Hugging Face's names */
+    bool is_untied;         /* an adapter gave it an output layer apart from the embeddings */
     const char *unmapped;   /* NULL, or why that left some tensor as it is stored */
 
     struct wf_arena arena; /* owns all that the fields above point into, such as names */

@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from bench import analysis, baseline, everyday, loading, memory, opening, reading, text
+from bench import analysis, baseline, derived, everyday, loading, memory, opening, reading, text
 from support.program import run
 
 BENCHMARKS = {
@@ -32,6 +32,8 @@ BENCHMARKS = {
         text.text,
         loading.row_tables,
         loading.from_pretrained,
+        derived.merging,
+        derived.derived,
         baseline.baseline,
         everyday.everyday,
         everyday.busy,

@@ -74,6 +74,14 @@ def test_unknown_settings_that_are_off(base, tmp_path):
     assert np.allclose(merged, 1 + 4 * product(FACTORS, "a"))
 
 
+def test_the_later_of_two_equal_settings_counts(base, tmp_path):
+    config = write_peft(tmp_path, FACTORS) / "adapter_config.json"
+    for members in ('"lora_alpha": 6, "lora_alpha": 2', '"alpha_pattern": {"a": 6, "a": 2}'):
+        config.write_text(f"\ufeff{{{members}}}\r\n")
+        merged = values_of(base, "--lora", tmp_path)["a.weight"]
+        assert np.allclose(merged, 1 + product(FACTORS, "a"))
+
+
 def test_patterns_match_as_in_python(tmp_path):
     modules = ["a.1.q_proj", "a.11.q_proj", "a.1.kq_proj", "b.a.1.q_proj", "q_proj", "a-1.q"]
     base = write_weights(tmp_path / "m", {f"{module}.weight": 0 * ones(1, 1) for module in modules})

@@ -1,6 +1,6 @@
 /*
- * Adapters are merged under one set of names: the base's own, or Hugging Face's where an adapter
- * has those and the base is a GGUF that does not. The result is then put back as stored.
+ * Adapters are merged under one set of names: the base's own, or Hugging Face's where the base is
+ * a GGUF or ONNX model and an adapter is not of its format. The result is then put back as stored.
  */
 #include "core/derive/lora/lora.h"
 
@@ -12,6 +12,8 @@
 
 #include <stdlib.h>
 
+#define HEAD "lm_head.weight"
+
 struct merge {
     struct wf_model *model;
     const struct wf_model *named; /* the base, under the names in use */
@@ -19,6 +21,7 @@ struct merge {
     /* By `sequence` in `named`: what the tensor has become, or NULL; the last adapter to ask. */
     const struct wf_tensor **changed;
     const struct wf_adapter **changer;
+    const struct wf_tensor *head; /* a saved output layer, where the base ties its own */
 };
 
 static bool is_gguf(const struct wf_model *model)
@@ -37,8 +40,6 @@ static const struct wf_tensor *find_target(struct merge *merge, const struct wf_
     const struct wf_tensor *target = wf_targets_find(&merge->targets, name, error);
     if (!target && merge->named->unmapped)
         wf_error_prefix(error, "%s", merge->named->unmapped);
-    else if (!target && !is_gguf(merge->named) && wf_names_differ(merge->named))
-        wf_error_prefix(error, "without --names hf");
     if (!target)
         return NULL;
     if (merge->changer[target->sequence] == adapter) {
@@ -92,11 +93,34 @@ static const struct wf_tensor *replace(struct merge *merge, const struct wf_adap
     return view;
 }
 
+/* The base's embeddings if they serve as its output layer too, or else NULL. */
+static const struct wf_tensor *find_tied_embeddings(const struct merge *merge)
+{
+    const struct wf_value *tie = wf_model_value(merge->named, "config.tie_word_embeddings");
+    struct wf_error absent;
+    if ((tie && tie->type == WF_BOOL && !tie->natural) ||
+        wf_targets_find(&merge->targets, HEAD, &absent))
+        return NULL;
+    const struct wf_tensor *found =
+        wf_targets_find(&merge->targets, "embed_tokens.weight", &absent);
+    return found ? found : wf_targets_find(&merge->targets, "wte.weight", &absent);
+}
+
 static bool apply_changes(struct merge *merge, const struct wf_adapter *adapter, double scale,
                           struct wf_error *error)
 {
+    const struct wf_tensor *tied = find_tied_embeddings(merge);
+    bool replaces_tied = false;
     for (const struct wf_change *change = adapter->changes; change; change = change->next) {
+        const struct wf_tensor *whole = change->tensors[WF_ROLE_WHOLE];
+        if (tied && whole && change->rank == 0 && strcmp(change->target, HEAD) == 0) {
+            merge->head = whole; /* which unties the two, as in PEFT */
+            if (!wf_fit_shape(tied, whole, error))
+                return false;
+            continue;
+        }
         const struct wf_tensor *target = find_target(merge, adapter, change->target, error);
+        replaces_tied |= whole && target == tied;
         const struct wf_tensor *start =
             target ? replace(merge, adapter, change, scale, target, error) : NULL;
         const struct wf_tensor *result =
@@ -105,6 +129,10 @@ static bool apply_changes(struct merge *merge, const struct wf_adapter *adapter,
             return false;
         merge->changed[target->sequence] = result;
     }
+    if (replaces_tied && !merge->head)
+        wf_model_warn(merge->model, path_of(adapter),
+                      "it replaces %s but not %s, which changes too if the two are tied",
+                      tied->name.shown, HEAD);
     return true;
 }
 
@@ -202,7 +230,18 @@ static bool list_tensors(struct wf_model *model, const struct wf_tensor *const *
         }
     }
     free(in_order);
-    return ok && wf_model_finish(model, error);
+    return ok;
+}
+
+static bool list_head(struct wf_model *model, const struct wf_tensor *head, struct wf_error *error)
+{
+    struct wf_tensor *tensor = wf_model_carry(model, head, error);
+    if (!tensor)
+        return false;
+    tensor->name.stored = wf_str_of(is_gguf(model) && !model->is_renamed ? "output.weight" : HEAD);
+    tensor->origin = NULL;
+    model->is_untied = true;
+    return true;
 }
 
 static bool list_as_stored(struct merge *merge, struct wf_error *error)
@@ -226,7 +265,7 @@ static bool merge_all(struct merge *merge, struct wf_adapter *adapters, const st
             return wf_fail_in(error, "%s", path_of(&adapters[i]));
         all_are_gguf &= adapters[i].is_gguf;
     }
-    bool renames = is_gguf(base) && wf_names_differ(base) && !all_are_gguf;
+    bool renames = wf_names_differ(base) && !(is_gguf(base) && all_are_gguf);
     merge->named = renames ? keep(merge, wf_names_hf(base, error)) : base;
     if (!merge->named || !wf_targets_open(&merge->targets, merge->named, error))
         return false;
@@ -238,8 +277,10 @@ static bool merge_all(struct merge *merge, struct wf_adapter *adapters, const st
     for (size_t i = 0; i < count; i++)
         if (!merge_adapter(merge, &adapters[i], loras[i].scale, error))
             return false;
-    return renames ? list_as_stored(merge, error)
-                   : list_tensors(merge->model, merge->changed, error);
+    return (renames ? list_as_stored(merge, error)
+                    : list_tensors(merge->model, merge->changed, error)) &&
+           (!merge->head || list_head(merge->model, merge->head, error)) &&
+           wf_model_finish(merge->model, error);
 }
 
 bool wf_lora_is_adapter(const struct wf_model *model)

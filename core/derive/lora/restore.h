@@ -1,4 +1,5 @@
-/* The way back from Hugging Face's names: changed tensors, put where a GGUF stores their values. */
+/* The way back from Hugging Face's names: changed tensors, put where the base stores their values.
+ */
 #ifndef WF_RESTORE_H
 #define WF_RESTORE_H
 

@@ -172,7 +172,9 @@ static bool list_settings(struct settings *settings, const struct wf_model *mode
         name = (struct wf_str){name.data + strlen(prefix), name.bytes - strlen(prefix)};
         const char *dot = *prefix ? NULL : memrchr(name.data, '.', name.bytes);
         size_t lead = dot ? (size_t)(dot + 1 - name.data) : 0;
-        add_setting(settings, (struct setting){{name.data, lead}, {name.data + lead, name.bytes - lead}, model->keys[i]});
+        add_setting(settings, (struct setting){{name.data, lead},
+                                               {name.data + lead, name.bytes - lead},
+                                               model->keys[i]});
     }
     return true;
 }

@@ -61,7 +61,7 @@ static bool write_config(const struct wf_file *file, const struct wf_decoder *de
         wf_buffer_add_text(assumed, "MLX kept the names and shapes that transformers has\n");
     if (wf_json_get(config, "auto_map"))
         wf_buffer_add_text(assumed, "the model's own code (auto_map) is not needed\n");
-    wf_plain_config_write(text, config, dtype);
+    wf_plain_config_write(text, config, dtype, file->model->is_untied);
     return (!text->failed && !assumed->failed) || wf_fail_memory(error);
 }
 
