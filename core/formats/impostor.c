@@ -33,10 +33,7 @@ static const struct {
     {0, MAGIC("Rar!\x1A\x07"), "a RAR archive, not a model; unpack it first"},
     {257, MAGIC("ustar"), "a tar archive, not a model; unpack it with `tar xf`"},
     {0, MAGIC("\x89HDF\r\n"), "an HDF5 (Keras) file, " UNREAD},
-    {13, MAGIC("torch.distributed.checkpoint."), DISTRIBUTED}, /* its .metadata */
     {4, MAGIC("TFL3"), "a TensorFlow Lite model, " UNREAD},
-    {0, MAGIC("\x93NUMPY"), "a NumPy array, not a model; read it with `numpy.load`"},
-    {0, MAGIC("MZqFpD"), "a llamafile, not a model; take the GGUF out of it with `unzip`"},
     {0, MAGIC("\177ELF"), "a program or library, not a model"},
     {0, MAGIC("\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"),
      "not a model: it starts with zeros, as a download does that failed or has not finished"},
@@ -70,12 +67,9 @@ static const struct {
     const char *suffix;
     const char *message;
 } zips[] = {
-    {"/constants.pkl", "a TorchScript archive, " SAVE_AGAIN},
+    {"/tensors/0", "a TorchScript archive of torch 1.0 or 1.1, " SAVE_AGAIN},
     {"/.data/extern_modules", "a torch.package archive, " SAVE_AGAIN},
-    {"/archive_format", "a torch.export archive, " SAVE_AGAIN},
-    {"serialized_exported_program.json", "a torch.export archive, " SAVE_AGAIN},
     {"model.weights.h5", "a Keras archive, " UNREAD},
-    {".npy", "a NumPy .npz zip archive, not a model; read it with `numpy.load`"},
 };
 
 static const struct {
@@ -165,6 +159,12 @@ void wf_impostor_describe_zip(const struct wf_zip *zip, struct wf_error *error)
 bool wf_impostor_check_distcp(const char *path, struct wf_error *error)
 {
     return !wf_str_ends_with(wf_str_of(path), ".distcp") || wf_fail(error, DISTRIBUTED);
+}
+
+bool wf_impostor_check_pickle(struct wf_str head, struct wf_error *error)
+{
+    static const char module[] = "torch.distributed.checkpoint.";
+    return !memmem(head.data, head.bytes, module, strlen(module)) || wf_fail(error, DISTRIBUTED);
 }
 
 bool wf_impostor_check_name(const char *path, struct wf_error *error)

@@ -14,6 +14,9 @@ void wf_impostor_describe_zip(const struct wf_zip *zip, struct wf_error *error);
  */
 bool wf_impostor_check_distcp(const char *path, struct wf_error *error);
 
+/* The same for a pickle that starts as the .metadata of such a checkpoint does. */
+bool wf_impostor_check_pickle(struct wf_str head, struct wf_error *error);
+
 /* The same for the extension of any format that is not read, in a folder without a model. */
 bool wf_impostor_check_name(const char *path, struct wf_error *error);
 

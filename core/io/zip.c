@@ -24,7 +24,6 @@
 #define END_BYTES 22
 #define MAX_COMMENT_BYTES UINT16_MAX
 
-#define MAX_NAME_BYTES 4096
 #define ZIP64_FIELD 1
 #define FLAG_ENCRYPTED 1
 #define METHOD_STORED 0
@@ -140,7 +139,7 @@ static bool read_entry(struct wf_zip *zip, struct wf_stream *stream, struct wf_z
     char entry[ENTRY_BYTES] = "";
     struct wf_str fixed = take(stream, sizeof entry);
     memcpy(entry, fixed.data, fixed.bytes);
-    if (!is_signed(entry, ENTRY_SIGNATURE) || wf_load_u16(entry + 28) > MAX_NAME_BYTES)
+    if (!is_signed(entry, ENTRY_SIGNATURE) || wf_load_u16(entry + 28) > WF_ZIP_MAX_NAME_BYTES)
         return false;
 
     struct wf_str name = take(stream, wf_load_u16(entry + 28));

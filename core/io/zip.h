@@ -7,6 +7,8 @@
 #include "core/base/map.h"
 #include "core/io/inflate.h"
 
+#define WF_ZIP_MAX_NAME_BYTES 4096
+
 struct wf_zip_member {
     struct wf_str name;
     uint64_t header_offset;

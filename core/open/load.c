@@ -2,6 +2,7 @@
 
 #include "core/derive/merge.h"
 #include "core/derive/quant/quant.h"
+#include "core/formats/pytorch/affine.h"
 #include "core/open/config.h"
 #include "core/open/hf_files.h"
 #include "core/open/onnx.h"
@@ -79,6 +80,8 @@ static bool derive(struct load *load)
     if (!wf_shards_load(search, set, load->model, visit_shard, load))
         return false;
     bool is_gguf = strcmp(load->model->format, "gguf") == 0;
+    if (search->options->stored)
+        wf_affine_undo(load->model);
     bool may_be_split = is_gguf && !search->options->single;
     return (!may_be_split || wf_split_join(search, set->paths[0], &load->model)) &&
            (!load->model->graph || wf_onnx_complete(search, set, load->prefix, load->model)) &&

@@ -74,14 +74,10 @@ def test_every_sample_reads_as_in_torch(mount, samples):
 def test_each_unknown_object_is_named_in_a_warning(name):
     lines = cat(FIXTURES / name, "warnings.txt").decode().splitlines()
     passed_over = {
-        "arguments": "argparse.Namespace",
-        "module": "torch.nn.modules.linear.Linear",
-        "array": "numpy",
         "set": "set",
         "huge": "64 bits",
         "sparse": "sparse_tensor",
         "meta": "meta_tensor",
-        "quantized": "qtensor",
     }
     for line, (key, what) in zip(lines, passed_over.items(), strict=True):
         assert what in line.partition(f"passed over {key}: ")[2]

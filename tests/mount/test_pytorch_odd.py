@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from support.program import ROOT, cat, refusal, run
-from support.refusals import is_sanitized, refusal_in_little_memory
+from support.refusals import refusal_in_little_memory
 from support.torch_files import (
     Call,
     Global,
@@ -217,7 +217,7 @@ def test_bad_pickle_is_refused_in_little_memory(path, program, cause):
     assert cause in refusal_in_little_memory(path)
 
 
-@pytest.mark.skipif(is_sanitized(), reason="a sanitizer would need gigabytes")
+@pytest.mark.unsanitized
 def test_memory_for_a_pickle_is_limited(path):
     write_members(path, {"data.pkl": b"]" * 10_000_000 + b"."})
     assert "limit of 512 MiB" in refusal(path)
@@ -230,11 +230,10 @@ def test_giant_string_is_passed_over(path):
 
 
 ZIPS = {
-    "TorchScript": {"m/data.pkl": b"N.", "m/constants.pkl": b").", "m/code/__torch__.py": b""},
+    "TorchScript": {"m/model.json": b"{}", "m/tensors/0": b"", "m/code/m.py": b""},
     "torch.package": {"m/.data/extern_modules": b"", "m/model/data.pkl": b"N."},
     "torch.export": {"m/archive_format": b"pt2"},
     "Keras": {"config.json": b"{}", "model.weights.h5": b""},
-    ".npz": {"w.npy": b""},
     "something else (notes.txt)": {"notes.txt": b"", "metadata.pkl": b""},
     "empty zip": {},
     'byte order is "middle"': {"m/data.pkl": b"N.", "m/byteorder": b"middle"},
@@ -244,12 +243,6 @@ ZIPS = {
 @pytest.mark.parametrize(("cause", "members"), ZIPS.items(), ids=range(len(ZIPS)))
 def test_other_zip_is_named(path, cause, members):
     assert cause in refusal(write_members(path, members, folder=""))
-
-
-def test_compressed_checkpoint_is_refused_with_the_cure(path):
-    write_members(path, members_of(tensor_of(floats(9))), compression=zipfile.ZIP_DEFLATED)
-    assert "is compressed" in refusal(path)
-    assert "zip -0" in refusal(path)
 
 
 @pytest.mark.parametrize(("name", "end"), [("views.pt", 2000), ("views-older.pt", 300)])

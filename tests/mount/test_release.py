@@ -21,6 +21,51 @@ CORRECTED = {
     ("fixtures/pytorch/views.pt", "summary.txt"): "1686bf08",
 }
 
+# Modules, numpy arrays and quantized tensors in pickles were passed over. Showing them changes each
+# of these families, whose digests follow in this order.
+OF_TENSORS = [
+    "summary.txt",
+    "tensors.tsv",
+    "views/locations.tsv",
+    "views/stats.tsv",
+    "views/checksums.txt",
+    "views/model.f32.safetensors",
+    "views/model.bf16.safetensors",
+    "tensors/*/shape",
+    "tensors/*/dtype",
+    "tensors/*/raw",
+    "tensors/*/f32",
+    "views/npy/*.npy",
+    "views/stats/*.txt",
+    "views/heatmap/*.png",
+    "the order of tensors/",
+]
+WITH_MORE_TENSORS = {
+    "fixtures/pytorch/strangers-older.pt": (
+        "ff77cde1 90253d2b ef3118de d1f66003 92ac753a c000cc12 b2a04a7a 80fdb7c2 "
+        "e661794f f70cf05b 0009bb6e 503c4947 44d7ef42 4215fb95 5f4c17f5"
+    ),
+    "fixtures/pytorch/strangers.pt": (
+        "1d19b5a2 90253d2b 2c456d1e bad26216 5d163d94 c011c25c 258deb2b 80fdb7c2 "
+        "e661794f b65a579e 1d4fc591 8c999bd6 825630bc 4215fb95 5f4c17f5"
+    ),
+    "samples/module/chemprop_namespace.pt": (
+        "214b618e 9da83b78 690a0387 92442157 4898711f c9d46d36 7b787511 749cf8dd "
+        "ea4ad076 ca18c382 6c0e85e2 d3e5e2b8 435db4f0 846349b2 42e2eafc"
+    ),
+    "samples/module/lume_sequential.pt": (
+        "287413dd 530d25c5 39f7ff4c 912e1fb9 38afbe60 fb2ed0db d04aa46d e666bbe0 "
+        "f86f2dcb 48e6265d 48e6265d 59d18405 8f674cdf 84efed4b df970f9d"
+    ),
+    "samples/module/mlflow_cloudpickle.pth": (
+        "33dcdc52 f1a635c2 8775b1a0 b1f065d4 371372f5 137a1329 d030f041 0767abde "
+        "7f2f58c2 382527d1 382527d1 2d940afe 77059a3d 100a36a0 e4b9bf91"
+    ),
+}
+for model, digests in WITH_MORE_TENSORS.items():
+    cells = zip(OF_TENSORS, digests.split(), strict=True)
+    CORRECTED |= {(model, family): digest for family, digest in cells}
+
 TREES = {row["model"]: row for row in read_table(release.RECORDS / "trees.tsv")}
 DIFFS = read_table(release.RECORDS / "diffs.tsv")
 DEMO = "demo/base.gguf"

@@ -16,11 +16,15 @@ struct wf_torch_element {
     const char *shown;   /* as safetensors spells it, or would */
     uint8_t bytes;
     enum wf_torch_signs signs;
-    bool holds_pair; /* two values, which safetensors counts apart */
+    bool holds_pair;   /* two values, which safetensors counts apart */
+    uint8_t export_id; /* in torch.export; 0 for none */
+    const char *codes; /* of a quantized type: the plain one that holds its codes */
+    uint8_t code_bits; /* the same, if a byte holds several */
 };
 
-/* By a global such as torch.float32, and such as torch.FloatStorage. NULL if unknown. */
+/* By a global such as torch.float32, such as torch.FloatStorage, and by number. NULL if unknown. */
 const struct wf_torch_element *wf_torch_element_of_dtype(struct wf_py global);
 const struct wf_torch_element *wf_torch_element_of_storage(struct wf_py global);
+const struct wf_torch_element *wf_torch_element_of_export_id(uint64_t id);
 
 #endif

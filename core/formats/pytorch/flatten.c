@@ -1,269 +1,217 @@
-/* From the saved object to keys and tensors, named by their dotted paths. */
-#include "core/formats/pytorch/view.h"
+#include "core/formats/pytorch/flatten.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#include "core/formats/pytorch/tensor.h"
+#include "core/formats/pytorch/visitors.h"
 
-/*
- * A container may be reached by many paths, so a tiny pickle can stand for an endless tree. The
- * walk pays for its steps, and for the bytes that it adds to the model, out of an allowance.
- */
-#define BASE_ALLOWANCE (8 * WF_MIB)
-#define ALLOWANCE_FOR_PICKLE_BYTE 64
-#define STEP_COST 16
-#define TENSOR_COST 256
+#define SCANS_OF_ATTRIBUTES 4
 
-/* Values that were passed over for one reason. They share a warning. */
-struct omission {
-    struct wf_str what; /* a type, or a flaw */
-    bool is_type;
-    struct wf_str first_name;
-    uint64_t others;
-    struct omission *next;
-};
-
-struct walk {
-    struct wf_torch_file *file;
-    struct wf_error *error;
-    uint64_t allowance;
-
-    struct wf_buffer path;
-    uint32_t depth;
-    const void *ancestors[WF_MAX_NESTING];
-
-    struct wf_map omissions_by_reason;
-    struct omission *omissions;
-    struct omission **next_omission;
-};
-
-static bool visit(struct walk *walk, struct wf_py value);
-
-static bool pay(struct walk *walk, uint64_t cost)
+static bool visit_first_argument(struct wf_walk *walk, struct wf_py call)
 {
-    if (cost > walk->allowance)
-        return wf_fail(walk->error,
-                       "the pickle's names and shared containers unfold to more than the limit of "
-                       "8 MiB and %d times its size, or 1 GiB",
-                       ALLOWANCE_FOR_PICKLE_BYTE);
-    walk->allowance -= cost;
-    return true;
+    return walk->visit(walk, wf_py_argument(call, 0));
 }
 
-static bool keep(struct walk *walk, struct wf_str *text)
+static bool visit_size(struct wf_walk *walk, struct wf_py call)
 {
-    if (!pay(walk, text->bytes))
-        return false;
-    text->data = wf_arena_copy(&walk->file->model->arena, text->data, text->bytes);
-    return text->data || wf_fail_memory(walk->error);
+    return wf_walk_sequence(walk, wf_py_argument(call, 0));
 }
 
-static bool keep_name(struct walk *walk, const char *name_of_root, struct wf_str *name)
+/* Attributes by name; or whatever else `__getstate__` gave, in the object's place. */
+static bool visit_state(struct wf_walk *walk, struct wf_py call)
 {
-    *name = walk->depth > 0 ? (struct wf_str){walk->path.data, walk->path.bytes}
-                            : wf_str_of(name_of_root);
-    return keep(walk, name);
+    struct wf_py state = wf_torch_unwrap(call).state;
+    struct wf_py slots;
+    struct wf_py attributes = wf_py_attributes(state, &slots);
+    if (attributes.kind == WF_PY_NONE && slots.kind == WF_PY_NONE)
+        return walk->visit(walk, state);
+    return wf_walk_mapping(walk, attributes) && wf_walk_mapping(walk, slots);
 }
 
-static bool omit(struct walk *walk, struct wf_str what, bool is_type)
+/* An attribute or a slot, or None. */
+static struct wf_py get_attribute(struct wf_py call, const char *name)
 {
-    struct omission *omission = wf_map_get(&walk->omissions_by_reason, what);
-    if (omission) {
-        omission->others++;
-        return true;
-    }
-    omission = wf_arena_alloc(&walk->file->pickle.arena, 1, sizeof *omission);
-    if (!omission || !wf_map_put(&walk->omissions_by_reason, what, omission))
-        return wf_fail_memory(walk->error);
-    *omission = (struct omission){.what = what, .is_type = is_type};
-    *walk->next_omission = omission;
-    walk->next_omission = &omission->next;
-    return keep_name(walk, "the saved object", &omission->first_name);
+    struct wf_py slots;
+    struct wf_py value = WF_PY_GET(wf_py_attributes(wf_torch_unwrap(call).state, &slots), name);
+    return value.kind != WF_PY_NONE ? value : WF_PY_GET(slots, name);
 }
 
-static void warn_of_omissions(const struct walk *walk)
+/* A container or a leaf. Its other attributes are its type and its parent. */
+static bool visit_omegaconf(struct wf_walk *walk, struct wf_py call)
 {
-    for (const struct omission *omission = walk->omissions; omission; omission = omission->next) {
-        char others[48] = "";
-        if (omission->others > 0)
-            (void)snprintf(others, sizeof others, " (and %" PRIu64 " more)", omission->others);
-        wf_model_warn(walk->file->model, walk->file->source->path, "passed over %s%s: %s%s",
-                      WF_ESCAPED(omission->first_name), others,
-                      omission->is_type ? "weightfs does not read " : "",
-                      WF_ESCAPED(omission->what));
-    }
+    return walk->visit(walk, get_attribute(call, "_content")) &&
+           walk->visit(walk, get_attribute(call, "_val"));
 }
 
-static bool add_key(struct walk *walk, struct wf_value value)
+/* Its state is that of a C++ class, and the name of the class. */
+static bool visit_script_object(struct wf_walk *walk, struct wf_py call)
 {
-    struct wf_str name;
-    return keep_name(walk, "value", &name) &&
-           (value.type != WF_STRING || keep(walk, &value.string)) &&
-           wf_model_add_key(walk->file->model, name, value, walk->error);
+    return walk->visit(walk, wf_py_at(wf_py_state(call), 0));
 }
 
-/* A key with no short text of its own, such as a tuple, is named after its place. */
-static void add_label(struct wf_buffer *path, struct wf_py key, uint32_t place)
+static bool visit_dtensor(struct wf_walk *walk, struct wf_py call)
 {
-    if (key.kind == WF_PY_STRING)
-        wf_buffer_add(path, key.text, key.count);
-    else if (key.kind == WF_PY_INTEGER)
-        wf_buffer_printf(path, "%" PRId64, key.integer);
-    else if (key.kind == WF_PY_UNSIGNED)
-        wf_buffer_add_decimal(path, key.natural);
-    else if (key.kind == WF_PY_BOOL)
-        wf_buffer_add_text(path, key.natural ? "True" : "False");
-    else if (key.kind == WF_PY_NONE)
-        wf_buffer_add_text(path, "None");
-    else
-        wf_buffer_printf(path, "#%u", place);
+    struct wf_py local = get_attribute(call, "_local_tensor");
+    if (local.kind == WF_PY_NONE)
+        return wf_walk_flaw(walk, WF_TORCH_MALFORMED);
+    return wf_walk_remark(walk, WF_REMARK_SLICE, wf_str_of("DTensor")) && walk->visit(walk, local);
 }
 
-static bool visit_child(struct walk *walk, struct wf_py key, uint32_t place, struct wf_py value)
+/* Its indices and values would mean little as tensors of their own. */
+static bool visit_sparse(struct wf_walk *walk, struct wf_py call)
 {
-    size_t parent_bytes = walk->path.bytes;
-    if (walk->depth > 1)
-        wf_buffer_add_char(&walk->path, '.');
-    add_label(&walk->path, key, place);
-    if (walk->path.failed)
-        return wf_fail_memory(walk->error);
-    bool ok = pay(walk, STEP_COST + walk->path.bytes - parent_bytes) && visit(walk, value);
-    walk->path.bytes = parent_bytes;
-    return ok;
+    return wf_walk_remark(walk, WF_REMARK_LOST, wf_torch_unwrap(call).function);
 }
 
-static bool visit_sequence(struct walk *walk, struct wf_py sequence)
-{
-    struct wf_py values = wf_py_items(sequence);
-    for (uint32_t i = 0; i < values.count; i++)
-        if (!visit_child(walk, (struct wf_py){WF_PY_INTEGER, .integer = i}, i, values.items[i]))
-            return false;
-    return true;
-}
-
-static bool visit_dict(struct walk *walk, struct wf_py dict)
-{
-    struct wf_py both = wf_py_items(dict);
-    for (uint32_t i = 0; i + 1 < both.count; i += 2)
-        if (!visit_child(walk, both.items[i], i / 2, both.items[i + 1]))
-            return false;
-    return true;
-}
-
-static struct wf_py first_argument(struct wf_py call)
-{
-    struct wf_py arguments = call.object->arguments;
-    return arguments.count > 0 ? arguments.items[0] : (struct wf_py){0};
-}
-
-/* Items are added after the call, or given to it: as a dict, or by Python 2 as a list of pairs. */
-static bool visit_mapping(struct walk *walk, struct wf_py call)
-{
-    struct wf_py given = first_argument(call);
-    if (given.kind == WF_PY_DICT && !visit_dict(walk, given))
-        return false;
-    struct wf_py pairs = wf_py_items(given);
-    for (uint32_t i = 0; given.kind == WF_PY_LIST && i < pairs.count; i++) {
-        struct wf_py pair = wf_py_items(pairs.items[i]);
-        if (pair.count != 2)
-            return omit(walk, wf_str_of("its items are not pairs"), false);
-        if (!visit_child(walk, pair.items[0], i, pair.items[1]))
-            return false;
-    }
-    return visit_dict(walk, call);
-}
-
-static bool visit_size(struct walk *walk, struct wf_py call)
-{
-    return visit_sequence(walk, first_argument(call));
-}
-
-typedef bool visitor(struct walk *walk, struct wf_py container);
-
-/* The classes that are no more than containers. */
+/* A row with an `end` takes anything between the two, since classes move between releases. */
 static const struct {
-    const char *name;
-    visitor *visit_items;
-} containers[] = {
-    {"collections.OrderedDict", visit_mapping},
-    {"collections.defaultdict", visit_mapping},
-    {"collections.Counter", visit_mapping},
-    {"torch.Size", visit_size},
+    const char *start;
+    const char *end;
+    wf_visitor *visit;
+} classes[] = {
+    {"collections.OrderedDict", NULL, wf_walk_mapping},
+    {"collections.defaultdict", NULL, wf_walk_mapping},
+    {"collections.Counter", NULL, wf_walk_mapping},
+    {"torch.Size", NULL, visit_size},
+
+    {"argparse.Namespace", NULL, visit_state},
+    {"types.SimpleNamespace", NULL, visit_state},
+    {"omegaconf.", "Config", visit_omegaconf},
+    {"omegaconf.nodes.", "Node", visit_omegaconf},
+
+    {"numpy.", "core.multiarray._reconstruct", wf_torch_visit_array},
+    {"numpy.", "core.numeric._frombuffer", wf_torch_visit_buffer_array},
+    {"numpy.", "core.multiarray.scalar", wf_torch_visit_scalar},
+
+    {"torch._utils._rebuild_qtensor", NULL, wf_torch_visit_qtensor},
+    {"torchao.quantization.", ".Int8Tensor", wf_torch_visit_torchao},
+    {"torchao.quantization.", ".Float8Tensor", wf_torch_visit_torchao},
+    {"torch._utils._rebuild_sparse", "", visit_sparse},
+    {"torch.distributed.", ".DTensor", visit_dtensor},
+
+    {"__torch__.", "", visit_state}, /* any class of TorchScript */
+    {"torch.jit._pickle.", "", visit_first_argument},
+    {"torch.ScriptObject", NULL, visit_script_object},
 };
 
-static bool enter(struct walk *walk, struct wf_py container, visitor *visit_items)
+static wf_visitor *find_visitor(struct wf_str name)
 {
-    /* A tuple cannot hold itself, except by way of a container that can. */
-    const void *identity = container.kind == WF_PY_TUPLE ? NULL : container.object;
-    for (uint32_t i = 0; identity && i < walk->depth; i++)
-        if (walk->ancestors[i] == identity)
-            return omit(walk, wf_str_of("it leads back to a container that holds it"), false);
-    if (walk->depth == WF_MAX_NESTING)
-        return wf_fail(walk->error, "containers are nested deeper than the limit of %u",
-                       WF_MAX_NESTING);
-
-    walk->ancestors[walk->depth++] = identity;
-    bool ok = visit_items(walk, container);
-    walk->depth--;
-    return ok;
+    for (size_t i = 0; i < WF_COUNT(classes); i++)
+        if (classes[i].end ? wf_str_starts_with(name, classes[i].start) &&
+                                 wf_str_ends_with(name, classes[i].end)
+                           : wf_str_is(name, classes[i].start))
+            return classes[i].visit;
+    return NULL;
 }
 
-static bool visit_tensor(struct walk *walk, struct wf_py call)
+static struct wf_str class_of(struct wf_py value)
+{
+    struct wf_torch_call call = wf_torch_unwrap(value);
+    if (call.subclass.kind == WF_PY_GLOBAL)
+        return wf_py_text(call.subclass);
+    return call.function.bytes > 0 ? call.function : wf_py_describe(value);
+}
+
+static bool visit_parts(struct wf_walk *walk, struct wf_py object)
+{
+    struct wf_torch_call call = wf_torch_unwrap(object);
+    return visit_state(walk, object) && wf_walk_sequence(walk, object) &&
+           wf_walk_sequence(walk, call.arguments);
+}
+
+static bool visit_stranger(struct wf_walk *walk, struct wf_py object)
+{
+    uint32_t tensors = walk->tensors;
+    return wf_walk_search(walk, object, visit_parts) &&
+           wf_walk_remark(walk, walk->tensors > tensors ? WF_REMARK_SEARCHED : WF_REMARK_UNREAD,
+                          class_of(object));
+}
+
+/* Many subclasses of dict have each item as an attribute too. */
+static bool visit_further_attributes(struct wf_walk *walk, struct wf_py call)
+{
+    struct wf_py slots;
+    struct wf_py_pairs pairs = {.mapping = wf_py_attributes(wf_py_state(call), &slots)};
+    while (wf_py_next_pair(&pairs)) {
+        bool may_hold_tensors = pairs.key.kind == WF_PY_STRING && pairs.value.kind >= WF_PY_TUPLE;
+        if (!may_hold_tensors)
+            continue;
+        if (!wf_walk_pay(walk, call.object->count * (1 + (uint64_t)pairs.key.count / 64) / 8))
+            return false;
+        if (wf_py_get(call, wf_py_text(pairs.key)).kind == WF_PY_NONE &&
+            !wf_walk_child(walk, pairs.key, pairs.place, pairs.value))
+            return false;
+    }
+    return true;
+}
+
+static bool visit_dict_subclass(struct wf_walk *walk, struct wf_py call)
+{
+    struct wf_py items = {WF_PY_DICT, .object = call.object};
+    return wf_walk_mapping(walk, items) && wf_walk_search(walk, call, visit_further_attributes);
+}
+
+static bool visit_object(struct wf_walk *walk, struct wf_py call)
+{
+    struct wf_py slots;
+    struct wf_py attributes = wf_py_attributes(wf_torch_unwrap(call).state, &slots);
+    uint64_t scanned = (uint64_t)wf_py_items(attributes).count + wf_py_items(slots).count +
+                       wf_py_items(wf_py_argument(call, 0)).count;
+    if (!wf_walk_pay(walk, SCANS_OF_ATTRIBUTES * scanned))
+        return false;
+    wf_visitor *visit_class = find_visitor(class_of(call));
+    if (visit_class)
+        return visit_class(walk, call);
+    if (wf_torch_is_module(call))
+        return wf_torch_visit_module(walk, call);
+    return call.object->has_keys ? visit_dict_subclass(walk, call) : visit_stranger(walk, call);
+}
+
+static bool visit_call(struct wf_walk *walk, struct wf_py call)
 {
     struct wf_torch_view view;
     const char *flaw;
     if (!wf_torch_parse_view(walk->file, call, &view, &flaw))
-        return omit(walk, flaw ? wf_str_of(flaw) : wf_py_describe(call), !flaw);
+        return flaw ? wf_walk_flaw(walk, flaw) : wf_walk_enter(walk, call, visit_object);
     struct wf_str name;
-    return pay(walk, TENSOR_COST) && keep_name(walk, "tensor", &name) &&
-           wf_torch_add_tensor(walk->file, name, &view, walk->error);
+    return wf_walk_name_tensor(walk, &name) &&
+           (walk->is_dry ||
+            wf_walk_list(walk, wf_torch_new_tensor(walk->file->model, name, &view, walk->error)));
 }
 
-static bool visit_call(struct walk *walk, struct wf_py call)
-{
-    for (size_t i = 0; i < WF_COUNT(containers); i++)
-        if (wf_py_is(call.object->callable, WF_PY_GLOBAL, containers[i].name))
-            return enter(walk, call, containers[i].visit_items);
-    return visit_tensor(walk, call);
-}
-
-static bool visit(struct walk *walk, struct wf_py value)
+static bool visit(struct wf_walk *walk, struct wf_py value)
 {
     switch (value.kind) {
     case WF_PY_NONE:
         return true;
     case WF_PY_BOOL:
-        return add_key(walk, (struct wf_value){WF_BOOL, .natural = value.natural});
+        return wf_walk_add_key(walk, (struct wf_value){WF_BOOL, .natural = value.natural});
     case WF_PY_INTEGER:
-        return add_key(walk, (struct wf_value){WF_I64, .integer = value.integer});
+        return wf_walk_add_key(walk, (struct wf_value){WF_I64, .integer = value.integer});
     case WF_PY_UNSIGNED:
-        return add_key(walk, (struct wf_value){WF_U64, .natural = value.natural});
+        return wf_walk_add_key(walk, (struct wf_value){WF_U64, .natural = value.natural});
     case WF_PY_FLOAT:
-        return add_key(walk, (struct wf_value){WF_F64, .f64 = value.real});
+        return wf_walk_add_key(walk, (struct wf_value){WF_F64, .f64 = value.real});
     case WF_PY_STRING:
-        return add_key(walk, (struct wf_value){WF_STRING, .string = wf_py_text(value)});
+        return wf_walk_add_key(walk, (struct wf_value){WF_STRING, .string = wf_py_text(value)});
     case WF_PY_TUPLE:
     case WF_PY_LIST:
-        return enter(walk, value, visit_sequence);
+        return wf_walk_enter(walk, value, wf_walk_sequence);
     case WF_PY_DICT:
-        return enter(walk, value, visit_dict);
+        return wf_walk_enter(walk, value, wf_walk_mapping);
+    case WF_PY_SET:
+        return wf_walk_enter(walk, value, visit_stranger);
     case WF_PY_CALL:
         return visit_call(walk, value);
     default:
-        return omit(walk, wf_py_describe(value), true);
+        if (wf_torch_element_of_dtype(value))
+            return wf_walk_add_key(walk, (struct wf_value){WF_STRING, .string = wf_py_text(value)});
+        if (value.kind == WF_PY_PERSISTENT && value.count > 0 &&
+            wf_py_is(value.items[0], WF_PY_STRING, "storage"))
+            return wf_walk_flaw(walk, "it is a storage without a tensor that weightfs knows");
+        return wf_walk_remark(walk, WF_REMARK_UNREAD, wf_py_describe(value));
     }
 }
 
-bool wf_torch_flatten(struct wf_torch_file *file, struct wf_error *error)
+bool wf_torch_flatten(struct wf_torch_file *file, const struct wf_str *root, struct wf_error *error)
 {
-    uint64_t allowance = BASE_ALLOWANCE + ALLOWANCE_FOR_PICKLE_BYTE * file->pickle.bytes;
-    struct walk walk = {
-        .file = file, .error = error, .allowance = wf_min(allowance, WF_MAX_HEADER_BYTES)};
-    walk.next_omission = &walk.omissions;
-
-    bool ok = visit(&walk, file->pickle.root) && wf_torch_mark_cut(file, error);
-    if (ok)
-        warn_of_omissions(&walk);
-    wf_buffer_free(&walk.path);
-    wf_map_free(&walk.omissions_by_reason);
-    return ok;
+    return wf_walk_run(&(struct wf_walk){.file = file, .error = error, .visit = visit}, root);
 }

@@ -21,7 +21,7 @@ bool wf_machine_fail(const struct wf_machine *machine, const char *problem)
                    machine->opcode_position, problem);
 }
 
-static bool charge(struct wf_machine *machine, size_t bytes)
+bool wf_machine_charge(struct wf_machine *machine, size_t bytes)
 {
     if (bytes > WF_MAX_PICKLE_MEMORY_BYTES - machine->used_bytes)
         return wf_fail(machine->error,
@@ -33,7 +33,7 @@ static bool charge(struct wf_machine *machine, size_t bytes)
 
 void *wf_machine_alloc(struct wf_machine *machine, size_t bytes)
 {
-    if (!charge(machine, bytes))
+    if (!wf_machine_charge(machine, bytes))
         return NULL;
     void *memory = wf_arena_alloc(&machine->pickle->arena, bytes, 1);
     if (!memory)
@@ -46,9 +46,9 @@ bool wf_machine_append(struct wf_machine *machine, struct wf_buffer *buffer, con
 {
     size_t capacity = buffer->capacity;
     wf_buffer_add(buffer, data, bytes);
-    if (buffer->failed)
-        return wf_fail_memory(machine->error);
-    return charge(machine, buffer->capacity - capacity);
+    if (buffer->failed) /* it would have doubled */
+        return wf_machine_charge(machine, capacity) && wf_fail_memory(machine->error);
+    return wf_machine_charge(machine, buffer->capacity - capacity);
 }
 
 static struct wf_py *values_in(const struct wf_buffer *buffer)

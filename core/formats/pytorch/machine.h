@@ -5,7 +5,7 @@
 #include "core/formats/pytorch/object.h"
 #include "core/io/stream.h"
 
-/* Enough for about 700,000 tensors in one file. */
+/* Enough for about 650,000 tensors in one file. */
 #define WF_MAX_PICKLE_MEMORY_BYTES (512 * WF_MIB)
 
 /* Zero all but the first three fields. A step that overruns the stream may set no error. */
@@ -28,7 +28,10 @@ void wf_machine_free(struct wf_machine *machine);
 /* Returns false, with "damaged pickle at byte N: PROBLEM". */
 bool wf_machine_fail(const struct wf_machine *machine, const char *problem);
 
-/* Zeroed memory in the pickle's arena, within WF_MAX_PICKLE_MEMORY_BYTES. */
+/* Counts bytes towards WF_MAX_PICKLE_MEMORY_BYTES. */
+bool wf_machine_charge(struct wf_machine *machine, size_t bytes);
+
+/* Zeroed memory in the pickle's arena, within that limit. */
 void *wf_machine_alloc(struct wf_machine *machine, size_t bytes);
 
 /* Appends to one of the buffers, within the same limit. */

@@ -16,6 +16,9 @@
 /* Longer ones are pickled arrays rather than text, and are skipped. */
 #define MAX_STRING_BYTES (64 * WF_MIB)
 
+/* Those of a numpy scalar are at hand. Longer ones may be arrays, and are left in the file. */
+#define MAX_KEPT_BYTES 16
+
 struct opcode {
     /* `operand` is the integer that follows the opcode, if any, and else the row's `constant`. */
     bool (*run)(struct wf_machine *machine, uint64_t operand);
@@ -158,9 +161,25 @@ static bool push_decimal(struct wf_machine *machine, uint64_t unused)
 
 /* Strings and names */
 
+static bool push_text(struct wf_machine *machine, enum wf_py_kind kind, uint64_t bytes)
+{
+    if (!has(machine->stream, bytes))
+        return false;
+    char *text = wf_machine_alloc(machine, (size_t)bytes);
+    struct wf_py value = {.kind = kind, .count = (uint32_t)bytes, .text = text};
+    if (!text) /* what a pickle may need is counted from the next opcode on */
+        wf_stream_skip(machine->stream, bytes);
+    return text && copy(machine->stream, (size_t)bytes, text) && wf_machine_push(machine, value);
+}
+
 static bool push_bytes(struct wf_machine *machine, uint64_t bytes)
 {
-    return skip(machine->stream, bytes) && wf_machine_push(machine, opaque("bytes"));
+    if (bytes <= MAX_KEPT_BYTES)
+        return push_text(machine, WF_PY_BYTES, bytes);
+    /* A count that does not fit has passed the limit of a pickle's length, too. */
+    struct wf_py value = {WF_PY_LONG_BYTES, (uint32_t)bytes,
+                          .natural = wf_stream_offset(machine->stream)};
+    return skip(machine->stream, bytes) && wf_machine_push(machine, value);
 }
 
 static bool push_string(struct wf_machine *machine, uint64_t bytes)
@@ -168,11 +187,7 @@ static bool push_string(struct wf_machine *machine, uint64_t bytes)
     if (bytes > MAX_STRING_BYTES)
         return skip(machine->stream, bytes) &&
                wf_machine_push(machine, opaque("str of more than 64 MiB"));
-    if (!has(machine->stream, bytes))
-        return false;
-    char *text = wf_machine_alloc(machine, (size_t)bytes);
-    struct wf_py string = {.kind = WF_PY_STRING, .count = (uint32_t)bytes, .text = text};
-    return text && copy(machine->stream, (size_t)bytes, text) && wf_machine_push(machine, string);
+    return push_text(machine, WF_PY_STRING, bytes);
 }
 
 static bool push_global(struct wf_machine *machine, struct wf_str module, struct wf_str name)
@@ -272,7 +287,12 @@ static bool make_dict(struct wf_machine *machine, uint64_t count)
     return make_object(machine, WF_PY_DICT, count);
 }
 
-static bool add_items(struct wf_machine *machine, uint64_t count)
+static bool make_set(struct wf_machine *machine, uint64_t count)
+{
+    return make_object(machine, WF_PY_SET, count);
+}
+
+static bool add_to_top(struct wf_machine *machine, uint64_t count, bool with_keys)
 {
     struct wf_py values;
     struct wf_py target;
@@ -280,9 +300,20 @@ static bool add_items(struct wf_machine *machine, uint64_t count)
         return false;
     if (target.kind == WF_PY_OPAQUE)
         return true;
-    if (target.kind != WF_PY_LIST && target.kind != WF_PY_DICT && target.kind != WF_PY_CALL)
+    if (!wf_py_identity(target))
         return wf_machine_fail(machine, "items are added to what is not a container");
+    target.object->has_keys |= with_keys;
     return extend(machine, target, values);
+}
+
+static bool add_items(struct wf_machine *machine, uint64_t count)
+{
+    return add_to_top(machine, count, false);
+}
+
+static bool set_items(struct wf_machine *machine, uint64_t count)
+{
+    return add_to_top(machine, count, true);
 }
 
 static bool discard(struct wf_machine *machine, uint64_t count)
@@ -291,12 +322,17 @@ static bool discard(struct wf_machine *machine, uint64_t count)
     return wf_machine_pop(machine, (size_t)count, &values);
 }
 
-static bool make_set(struct wf_machine *machine, uint64_t count)
-{
-    return discard(machine, count) && wf_machine_push(machine, opaque("set"));
-}
-
 /* Calls, which are only recorded */
+
+static bool push_call(struct wf_machine *machine, struct wf_py callable, struct wf_py arguments)
+{
+    struct wf_py_object *call = wf_machine_alloc(machine, sizeof *call);
+    if (!call)
+        return false;
+    call->callable = callable;
+    call->arguments = arguments;
+    return wf_machine_push(machine, (struct wf_py){.kind = WF_PY_CALL, .object = call});
+}
 
 static bool make_call(struct wf_machine *machine, uint64_t count)
 {
@@ -305,19 +341,29 @@ static bool make_call(struct wf_machine *machine, uint64_t count)
         return false;
     if (parts.items[1].kind != WF_PY_TUPLE)
         return wf_machine_fail(machine, "the arguments of a call are not a tuple");
-    struct wf_py_object *call = wf_machine_alloc(machine, sizeof *call);
-    if (!call)
-        return false;
-    call->callable = parts.items[0];
-    call->arguments = parts.items[1];
-    return wf_machine_push(machine, (struct wf_py){.kind = WF_PY_CALL, .object = call});
+    return push_call(machine, parts.items[0], parts.items[1]);
 }
 
 /* Of a Python 2 class of the old style, whose name may follow the opcode. */
 static bool make_instance(struct wf_machine *machine, uint64_t named)
 {
     return (!named || global_from_lines(machine, 0)) && discard(machine, WF_TO_MARK) &&
-           wf_machine_push(machine, opaque("instance"));
+           push_call(machine, opaque("instance"), (struct wf_py){.kind = WF_PY_TUPLE});
+}
+
+static bool set_state(struct wf_machine *machine, uint64_t count)
+{
+    struct wf_py values;
+    struct wf_py target;
+    if (!wf_machine_pop(machine, (size_t)count, &values) || !wf_machine_peek(machine, &target))
+        return false;
+    if (target.kind != WF_PY_CALL)
+        return true;
+    struct wf_py *state = wf_machine_alloc(machine, sizeof *state);
+    if (state)
+        *state = values.items[0];
+    target.object->state = state;
+    return state != NULL;
 }
 
 static bool make_persistent(struct wf_machine *machine, uint64_t count)
@@ -404,16 +450,16 @@ static const struct opcode opcodes[UINT8_MAX + 1] = {
     [0x91] = {make_set, .constant = WF_TO_MARK},  /* FROZENSET */
     ['a'] = {add_items, .constant = 1},           /* APPEND */
     ['e'] = {add_items, .constant = WF_TO_MARK},  /* APPENDS */
-    ['s'] = {add_items, .constant = 2},           /* SETITEM */
-    ['u'] = {add_items, .constant = WF_TO_MARK},  /* SETITEMS */
-    [0x90] = {discard, .constant = WF_TO_MARK},   /* ADDITEMS */
+    ['s'] = {set_items, .constant = 2},           /* SETITEM */
+    ['u'] = {set_items, .constant = WF_TO_MARK},  /* SETITEMS */
+    [0x90] = {add_items, .constant = WF_TO_MARK}, /* ADDITEMS */
 
     ['R'] = {make_call, .constant = 2},         /* REDUCE */
     [0x81] = {make_call, .constant = 2},        /* NEWOBJ */
     [0x92] = {make_call, .constant = 3},        /* NEWOBJ_EX */
     ['o'] = {make_instance, .constant = false}, /* OBJ */
     ['i'] = {make_instance, .constant = true},  /* INST */
-    ['b'] = {discard, .constant = 1},           /* BUILD: no object's state is of use here */
+    ['b'] = {set_state, .constant = 1},         /* BUILD */
     ['Q'] = {make_persistent, .constant = 1},   /* BINPERSID */
 
     ['('] = {.run = mark},                             /* MARK */
@@ -427,10 +473,34 @@ static const struct opcode opcodes[UINT8_MAX + 1] = {
     ['j'] = {wf_machine_recall, .operand_bytes = 4},   /* LONG_BINGET */
 };
 
+/* Passes over an opcode, and charges about what running it would have taken. */
+static bool only_count(struct wf_machine *machine, const struct opcode *opcode, uint64_t operand)
+{
+    bool (*const step)(struct wf_machine *, uint64_t) = opcode->run;
+    char line[MAX_LINE_BYTES];
+    size_t bytes = sizeof(struct wf_py);
+    if (step == push_string || step == push_bytes || step == push_long) {
+        bytes += step == push_string && operand <= MAX_STRING_BYTES ? (size_t)operand : 0;
+        wf_stream_skip(machine->stream, operand);
+    } else if (step == push_decimal) {
+        if (!read_line(machine, line))
+            return false;
+    } else if (step == global_from_lines || (step == make_instance && operand)) {
+        for (int i = 0; i < 2; i++)
+            if (!read_line(machine, line))
+                return false;
+    } else if (step == make_list || step == make_dict || step == make_set || step == make_call) {
+        bytes += sizeof(struct wf_py_object);
+    }
+    return wf_machine_charge(machine, bytes);
+}
+
+/* Once memory has run out, the rest is only counted, so that a limit which it passes is named. */
 static bool run(struct wf_machine *machine)
 {
     struct wf_stream *stream = machine->stream;
     uint64_t start = wf_stream_offset(stream);
+    bool is_counting = false;
     while (wf_stream_offset(stream) - start <= WF_MAX_HEADER_BYTES) {
         machine->opcode_position = wf_stream_offset(stream);
         uint8_t code = (uint8_t)take_uint(stream, 1);
@@ -441,15 +511,18 @@ static bool run(struct wf_machine *machine)
             return false;
         if (code == STOP) {
             machine->pickle->bytes = wf_stream_offset(stream) - start;
-            return wf_machine_peek(machine, &machine->pickle->root);
+            return !is_counting && wf_machine_peek(machine, &machine->pickle->root);
         }
         if (!opcode->run)
             return wf_fail(machine->error,
                            "damaged pickle at byte %" PRIu64
                            ": 0x%02x is not an opcode of protocols 1 to %d",
                            machine->opcode_position, code, HIGHEST_PROTOCOL);
-        if (!opcode->run(machine, operand))
+        if (is_counting ? only_count(machine, opcode, operand) : opcode->run(machine, operand))
+            continue;
+        if (is_counting || stream->overrun || machine->error->code != ENOMEM)
             return false;
+        is_counting = true;
     }
     return wf_fail(machine->error, "the pickle is longer than the limit of 1 GiB");
 }

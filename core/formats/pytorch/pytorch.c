@@ -1,7 +1,7 @@
-/* What torch.save writes, in either of its containers. checkpoint.h explains the parts. */
+/* What torch.save writes, in either of its containers, and torch.jit.save. See checkpoint.h. */
 #include "core/formats/format.h"
 
-#include "core/formats/pytorch/checkpoint.h"
+#include "core/formats/pytorch/archive.h"
 
 /* Any pickle that begins with its protocol, so that one of something else can be called so. */
 static bool is_pickle(struct wf_str head)
@@ -10,16 +10,25 @@ static bool is_pickle(struct wf_str head)
            wf_str_starts_with(head, "L119547037"); /* the magic number in protocol 1 */
 }
 
+/* torch.package and torch.export may have a data.pkl too. */
+static bool is_archive(const struct wf_zip *zip)
+{
+    return wf_torch_find_folder(zip, "data.pkl", &(struct wf_str){0}) &&
+           !wf_zip_find_suffix(zip, "/.data/extern_modules") &&
+           !wf_zip_find_suffix(zip, "/archive_format");
+}
+
+static bool is_script(const struct wf_zip *zip)
+{
+    return is_archive(zip) && wf_torch_find_folder(zip, "constants.pkl", &(struct wf_str){0});
+}
+
 /* `zip` is NULL for the older container. */
 static bool load_container(struct wf_model *model, struct wf_zip *zip, struct wf_error *error)
 {
     struct wf_torch_file file = {.model = model, .source = model->sources[0]};
     bool ok =
-        (zip ? wf_torch_read_archive(&file, zip, error) : wf_torch_read_sequence(&file, error)) &&
-        wf_torch_flatten(&file, error);
-    wf_map_free(&file.storages_by_key);
-    wf_pickle_free(&file.pickle);
-
+        zip ? wf_torch_load_archive(&file, zip, NULL, error) : wf_torch_load_sequence(&file, error);
     model->format = "pytorch";
     model->version = file.version;
     model->big_endian = file.big_endian;
@@ -33,14 +42,30 @@ static bool load_sequence(struct wf_model *model, struct wf_source *source, stru
     return load_container(model, NULL, error);
 }
 
+static bool load_script(struct wf_model *model, struct wf_zip *zip, struct wf_error *error)
+{
+    bool ok = load_container(model, zip, error);
+    model->format = "torchscript";
+    return ok;
+}
+
 const struct wf_format wf_format_pytorch = {
     .title = "PyTorch",
     .recognizes = is_pickle,
     .load = load_sequence,
-    .recognizes_zip = wf_torch_is_archive,
+    .recognizes_zip = is_archive,
     .load_zip = load_container,
     .extensions = {"bin", "pt", "pth", "ckpt"},
     .preference = 20,
     .is_checkpoint = true,
     .needs_extension = true,
+};
+
+/* Its archive is one of torch.save's with more in it, so it comes first in the table. */
+const struct wf_format wf_format_torchscript = {
+    .recognizes_zip = is_script,
+    .load_zip = load_script,
+    .extensions = {"jit", "ptl", "torchscript"},
+    .preference = 20,
+    .is_fallback = true,
 };

@@ -5,6 +5,9 @@
  */
 #include "core/formats/pytorch/checkpoint.h"
 
+#include "core/formats/impostor.h"
+#include "core/formats/pytorch/flatten.h"
+
 #include <inttypes.h>
 
 #define VERSION 1001
@@ -13,6 +16,7 @@
 #define MAGIC "\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19."
 #define DECIMAL_MAGIC "L119547037146038801333356L\n."
 #define MAGIC_WITHIN_BYTES 32
+#define HEAD_BYTES 64
 
 static bool fail_plain_pickle(struct wf_error *error)
 {
@@ -30,13 +34,15 @@ static bool skip_pickle(struct wf_stream *stream, struct wf_error *error)
 /* Leaves the stream after the magic. Looks before parsing, since other pickles can be huge. */
 static bool read_magic(struct wf_stream *stream, struct wf_error *error)
 {
-    char head[MAGIC_WITHIN_BYTES];
+    char head[HEAD_BYTES];
     size_t bytes = (size_t)wf_min(stream->end, sizeof head);
     if (!wf_source_read(stream->source, 0, bytes, head, NULL, error))
         return false;
-    bool found = memmem(head, bytes, MAGIC, strlen(MAGIC)) ||
+    if (!wf_impostor_check_pickle((struct wf_str){head, bytes}, error))
+        return false;
+    bool found = memmem(head, wf_min(bytes, MAGIC_WITHIN_BYTES), MAGIC, strlen(MAGIC)) ||
                  wf_str_starts_with((struct wf_str){head, bytes}, DECIMAL_MAGIC);
-    if (!found && bytes == sizeof head)
+    if (!found && bytes >= MAGIC_WITHIN_BYTES)
         return fail_plain_pickle(error);
     return skip_pickle(stream, error) && (found || fail_plain_pickle(error));
 }
@@ -60,16 +66,17 @@ static bool check_count(const struct wf_source *source, const struct wf_torch_st
                         struct wf_error *error)
 {
     uint64_t count;
-    uint64_t expected = storage->bytes / storage->element->bytes;
-    if (storage->offset > source->bytes)
+    uint64_t expected = storage->data.bytes / storage->element->bytes;
+    if (storage->data.offset > source->bytes)
         return true;
-    if (!wf_source_read(source, storage->offset - sizeof count, sizeof count, &count, NULL, error))
+    if (!wf_source_read(source, storage->data.offset - sizeof count, sizeof count, &count, NULL,
+                        error))
         return false;
     return count == expected ||
            wf_fail(error,
                    "damaged: storage %s has %" PRIu64 " elements by its header at byte %" PRIu64
                    ", and %" PRIu64 " by the pickle",
-                   WF_ESCAPED(storage->key), count, storage->offset - sizeof count, expected);
+                   WF_ESCAPED(storage->key), count, storage->data.offset - sizeof count, expected);
 }
 
 static bool locate_storage(struct wf_torch_file *file, struct wf_py key, struct wf_error *error)
@@ -81,8 +88,9 @@ static bool locate_storage(struct wf_torch_file *file, struct wf_py key, struct 
         return wf_fail(error, "storage %s is of an unknown type, so the data cannot be laid out",
                        WF_ESCAPED(wf_py_text(key)));
 
-    storage->offset = file->expected_bytes + sizeof(uint64_t);
-    if (!wf_add(storage->offset, storage->bytes, &file->expected_bytes) ||
+    storage->data.source = file->source;
+    storage->data.offset = file->expected_bytes + sizeof(uint64_t);
+    if (!wf_add(storage->data.offset, storage->data.bytes, &file->expected_bytes) ||
         file->expected_bytes > INT64_MAX)
         return wf_fail(error, "damaged: storage %s is larger than a file can be",
                        WF_ESCAPED(storage->key));
@@ -102,12 +110,30 @@ static bool locate_storages(struct wf_torch_file *file, struct wf_stream *stream
     return ok;
 }
 
-bool wf_torch_read_sequence(struct wf_torch_file *file, struct wf_error *error)
+/* wf_model_mark_cut, and a warning if the file lacks only data that no tensor shows. */
+static bool mark_cut(struct wf_torch_file *file, struct wf_error *error)
+{
+    struct wf_source *source = file->source;
+    if (!wf_model_mark_cut(file->model, error))
+        return false;
+    if (file->expected_bytes <= source->bytes || source->may_grow)
+        return true;
+    wf_model_warn(file->model, source->path,
+                  "truncated: found %" PRIu64 " bytes, expected %" PRIu64
+                  "; the tensors shown are whole. Is the download complete?",
+                  source->bytes, file->expected_bytes);
+    return wf_source_allow_growth(source, error);
+}
+
+bool wf_torch_load_sequence(struct wf_torch_file *file, struct wf_error *error)
 {
     struct wf_stream stream;
     wf_stream_over_file(&stream, file->source, file->source->bytes);
     file->version = VERSION;
-    return read_magic(&stream, error) && read_version(&stream, error) &&
-           skip_pickle(&stream, error) && wf_torch_read_pickle(file, &stream, error) &&
-           locate_storages(file, &stream, error);
+    bool ok = read_magic(&stream, error) && read_version(&stream, error) &&
+              skip_pickle(&stream, error) && wf_torch_read_pickle(file, &stream, error) &&
+              locate_storages(file, &stream, error) && wf_torch_flatten(file, NULL, error) &&
+              mark_cut(file, error);
+    wf_torch_free_pickle(file);
+    return ok;
 }

@@ -38,7 +38,7 @@ static bool parse_id(struct wf_py id, struct wf_torch_storage *storage)
         .key = wf_py_text(id.items[ID_KEY]),
         .element = wf_torch_element_of_storage(id.items[ID_CLASS]),
     };
-    return to_bytes(id.items[ID_COUNT], storage->element, &storage->bytes);
+    return to_bytes(id.items[ID_COUNT], storage->element, &storage->data.bytes);
 }
 
 /* As in torch, the first mention of a key settles its size. */
@@ -67,16 +67,24 @@ bool wf_torch_read_pickle(struct wf_torch_file *file, struct wf_stream *stream,
     return true;
 }
 
+void wf_torch_free_pickle(struct wf_torch_file *file)
+{
+    wf_map_free(&file->storages_by_key);
+    wf_map_free(&file->arrays_by_address);
+    wf_pickle_free(&file->pickle);
+    file->storages = NULL;
+}
+
 static bool narrow(struct wf_torch_storage *storage, struct wf_py part)
 {
     uint64_t skipped;
     uint64_t bytes;
     if (part.count != PART_ITEMS || !to_bytes(part.items[PART_FIRST], storage->element, &skipped) ||
-        !to_bytes(part.items[PART_COUNT], storage->element, &bytes) || skipped > storage->bytes ||
-        bytes > storage->bytes - skipped)
+        !to_bytes(part.items[PART_COUNT], storage->element, &bytes) ||
+        skipped > storage->data.bytes || bytes > storage->data.bytes - skipped)
         return false;
-    storage->offset += skipped;
-    storage->bytes = bytes;
+    storage->data.offset += skipped;
+    storage->data.bytes = bytes;
     return true;
 }
 
@@ -86,10 +94,9 @@ bool wf_torch_find_storage(const struct wf_torch_file *file, struct wf_py id,
     if (!parse_id(id, storage))
         return false;
     const struct wf_torch_storage *found = wf_map_get(&file->storages_by_key, storage->key);
-    if (!found || found->offset == 0)
+    if (!found || !found->data.source)
         return false;
-    storage->offset = found->offset;
-    storage->bytes = found->bytes;
+    storage->data = found->data;
     return id.count <= ID_PART || id.items[ID_PART].kind == WF_PY_NONE ||
            narrow(storage, wf_py_items(id.items[ID_PART]));
 }

@@ -1,9 +1,6 @@
-/* From a view to a tensor of the model: a run of the file, perhaps strided, perhaps negated. */
-#include "core/formats/pytorch/view.h"
+#include "core/formats/pytorch/tensor.h"
 
-#include "core/decode/strided.h"
-
-#include <inttypes.h>
+#include "core/decode/read.h"
 
 #define SIGN_BIT 0x80
 
@@ -53,63 +50,10 @@ static struct wf_tensor *flip(struct wf_model *model, const struct wf_tensor *in
     return tensor;
 }
 
-/* `span` is the run of the file from the view's first element to its last. */
-static struct wf_tensor *arrange(struct wf_model *model, struct wf_tensor *span,
-                                 const struct wf_torch_view *view, struct wf_error *error)
+struct wf_tensor *wf_torch_new_tensor(struct wf_model *model, struct wf_str name,
+                                      const struct wf_torch_view *view, struct wf_error *error)
 {
-    struct wf_axis axes[WF_MAX_RANK];
-    struct wf_strided array = {span, view->element->bytes, view->rank, axes};
-    for (uint32_t i = 0; i < view->rank; i++)
-        axes[i] = (struct wf_axis){view->shape[i], view->strides[i] * array.item_bytes};
-    array.rank = wf_axes_simplify(axes, view->rank);
-
-    struct wf_tensor *tensor = span;
-    if (!wf_strided_is_run(&array))
-        tensor = wf_strided_new(model, array, span->shape, span->rank, error);
+    struct wf_tensor *tensor = wf_dense_new(model, name, &view->array, error);
     return tensor && (view->negated || view->conjugated) ? flip(model, tensor, view, error)
                                                          : tensor;
-}
-
-static struct wf_tensor *new_shaped(struct wf_model *model, struct wf_str name,
-                                    const struct wf_torch_view *view, struct wf_error *error)
-{
-    if (!view->element->holds_pair || view->rank > WF_MAX_RANK)
-        return wf_model_new_tensor(model, name, view->shape, view->rank, error);
-    uint64_t shape[WF_MAX_RANK] = {1};
-    uint32_t rank = view->rank > 0 ? view->rank : 1;
-    memcpy(shape, view->shape, view->rank * sizeof *shape);
-    shape[rank - 1] *= 2;
-    return wf_model_new_tensor(model, name, shape, rank, error);
-}
-
-bool wf_torch_add_tensor(struct wf_torch_file *file, struct wf_str name,
-                         const struct wf_torch_view *view, struct wf_error *error)
-{
-    struct wf_tensor *tensor = new_shaped(file->model, name, view, error);
-    if (!tensor)
-        return false;
-    tensor->dtype_name = view->element->shown;
-    tensor->dtype = wf_dtype_of_safetensors(wf_str_of(tensor->dtype_name));
-    tensor->big_endian = file->big_endian && view->element->bytes > 1;
-    tensor->has_f32 = tensor->dtype && wf_dtype_decodes(tensor->dtype, tensor->big_endian);
-    tensor->source = file->source;
-    tensor->offset = view->offset;
-    tensor->raw_bytes = view->span_bytes;
-    if (tensor->elements > 0)
-        tensor = arrange(file->model, tensor, view, error);
-    return tensor && wf_model_list_tensor(file->model, tensor, error);
-}
-
-bool wf_torch_mark_cut(struct wf_torch_file *file, struct wf_error *error)
-{
-    struct wf_source *source = file->source;
-    if (!wf_model_mark_cut(file->model, error))
-        return false;
-    if (file->expected_bytes <= source->bytes || source->may_grow)
-        return true;
-    wf_model_warn(file->model, source->path,
-                  "truncated: found %" PRIu64 " bytes, expected %" PRIu64
-                  "; the tensors shown are whole. Is the download complete?",
-                  source->bytes, file->expected_bytes);
-    return wf_source_allow_growth(source, error);
 }

@@ -1,7 +1,5 @@
 #include "core/formats/pytorch/view.h"
 
-#define MALFORMED "its description is malformed"
-
 /* A subclass of a parameter of a subclass, and some to spare. */
 #define MAX_WRAPPERS 8
 #define MAX_FLAGS 8
@@ -19,12 +17,8 @@ enum {
 enum {
     INNER_FUNCTION,
     INNER_CLASS,
-    INNER_ARGUMENTS
-};
-
-struct call {
-    struct wf_py function;
-    struct wf_py arguments;
+    INNER_ARGUMENTS,
+    INNER_STATE
 };
 
 static const struct rebuilder {
@@ -37,51 +31,48 @@ static const struct rebuilder {
     {"torch._utils._rebuild_tensor", 0, 0},
 };
 
-static bool calls(const struct call *call, const char *function)
+static const struct wrapper {
+    const char *function;
+    bool makes_subclass; /* else it stands for its first argument */
+} wrappers[] = {
+    {"torch._utils._rebuild_parameter", false},
+    {"torch._utils._rebuild_parameter_with_state", false},
+    {"torch.nn.parameter.Parameter", false},
+    {"torch._utils._rebuild_device_tensor_from_cpu_tensor", false}, /* XLA and other devices */
+    {"torch._utils._rebuild_device_tensor_from_numpy", false},
+    {"torch._tensor._rebuild_from_type_v2", true},
+    {"torch._tensor._rebuild_from_type", true},
+    {"torch.tensor._rebuild_from_type", true},
+};
+
+static struct wf_torch_call call_of(struct wf_py value)
 {
-    return wf_py_is(call->function, WF_PY_GLOBAL, function);
+    struct wf_py arguments = value.kind == WF_PY_CALL ? value.object->arguments : (struct wf_py){0};
+    return (struct wf_torch_call){wf_py_callee(value), arguments, .state = wf_py_state(value)};
 }
 
-static struct wf_py argument(const struct call *call, uint32_t index)
+static const struct wrapper *find_wrapper(struct wf_str function)
 {
-    return index < call->arguments.count ? call->arguments.items[index] : (struct wf_py){0};
+    for (size_t i = 0; i < WF_COUNT(wrappers); i++)
+        if (wf_str_is(function, wrappers[i].function))
+            return &wrappers[i];
+    return NULL;
 }
 
-static struct call call_of(struct wf_py value)
+struct wf_torch_call wf_torch_unwrap(struct wf_py value)
 {
-    if (value.kind != WF_PY_CALL)
-        return (struct call){0};
-    return (struct call){value.object->callable, value.object->arguments};
-}
-
-/* Parameters and subclasses wrap the call that makes their tensor. */
-static struct call unwrap(struct call call)
-{
-    for (int i = 0; i < MAX_WRAPPERS; i++) {
-        if (calls(&call, "torch._utils._rebuild_parameter") ||
-            calls(&call, "torch._utils._rebuild_parameter_with_state") ||
-            calls(&call, "torch.nn.parameter.Parameter"))
-            call = call_of(argument(&call, 0));
-        else if (calls(&call, "torch._tensor._rebuild_from_type_v2") ||
-                 calls(&call, "torch._tensor._rebuild_from_type") ||
-                 calls(&call, "torch.tensor._rebuild_from_type"))
-            call = (struct call){argument(&call, INNER_FUNCTION),
-                                 wf_py_items(argument(&call, INNER_ARGUMENTS))};
-        else
-            break;
+    struct wf_torch_call call = call_of(value);
+    const struct wrapper *wrapper;
+    for (int i = 0; i < MAX_WRAPPERS && (wrapper = find_wrapper(call.function)); i++) {
+        struct wf_py outer = call.arguments;
+        struct wf_py first = wf_py_at(outer, INNER_FUNCTION);
+        call = call_of(first);
+        if (wrapper->makes_subclass && first.kind == WF_PY_GLOBAL)
+            call = (struct wf_torch_call){
+                wf_py_text(first), wf_py_items(wf_py_at(outer, INNER_ARGUMENTS)),
+                wf_py_at(outer, INNER_CLASS), wf_py_at(outer, INNER_STATE)};
     }
     return call;
-}
-
-static bool parse_naturals(struct wf_py values, uint32_t count, uint64_t *naturals)
-{
-    if (values.kind != WF_PY_TUPLE && values.kind != WF_PY_LIST)
-        return false;
-    values = wf_py_items(values);
-    for (uint32_t i = 0; values.count == count && i < count; i++)
-        if (!wf_py_as_natural(values.items[i], &naturals[i]))
-            return false;
-    return values.count == count;
 }
 
 /* A flag that we do not know might change the values, as these two do. */
@@ -90,7 +81,7 @@ static const char *parse_flags(struct wf_py flags, struct wf_torch_view *view)
     if (flags.kind == WF_PY_NONE)
         return NULL;
     if (flags.kind != WF_PY_DICT || flags.object->count > 2 * MAX_FLAGS)
-        return MALFORMED;
+        return WF_TORCH_MALFORMED;
     for (uint32_t i = 0; i < flags.object->count; i += 2) {
         const struct wf_py *flag = &flags.object->items[i];
         /* torch looks only at whether a flag is there. */
@@ -106,71 +97,73 @@ static const char *parse_flags(struct wf_py flags, struct wf_torch_view *view)
     return NULL;
 }
 
-/* In elements, from the first to just after the last. */
-static bool measure(const struct wf_torch_view *view, uint64_t *span)
+/* Codes of 4 and 2 bits run flat through the storage. The view becomes that of their bytes. */
+static const char *place_packed(struct wf_dense *array, uint32_t bits, struct wf_range storage,
+                                uint64_t first)
 {
-    *span = 0;
-    for (uint32_t i = 0; i < view->rank; i++)
-        if (view->shape[i] == 0)
-            return true;
-    *span = 1;
-    for (uint32_t i = 0; i < view->rank; i++) {
-        uint64_t reach;
-        if (!wf_multiply(view->shape[i] - 1, view->strides[i], &reach) ||
-            !wf_add(*span, reach, span))
-            return false;
-    }
-    return true;
+    struct wf_dense packed = *array;
+    wf_dense_pack(&packed, false);
+    for (uint32_t i = 0; i < array->rank; i++)
+        if (first != 0 || (array->shape[i] > 1 && packed.strides[i] != array->strides[i]))
+            return "it is a view of codes that share their bytes";
+    if (!wf_dense_place(&packed, (struct wf_range){.bytes = WF_MAX_ELEMENTS}, 0))
+        return WF_TORCH_TOO_SHORT;
+    array->rank = 1;
+    array->shape[0] = wf_divide_up(packed.span.bytes, 8 / bits);
+    array->strides[0] = 1;
+    return wf_dense_place(array, storage, 0) ? NULL : WF_TORCH_TOO_SHORT;
 }
 
-static const char *place(const struct call *call, const struct wf_torch_storage *storage,
-                         struct wf_torch_view *view)
+const char *wf_torch_parse_layout(const struct wf_torch_file *file, struct wf_py arguments,
+                                  const struct wf_torch_element *element,
+                                  struct wf_torch_view *view)
 {
-    uint64_t first;
-    if (!wf_py_as_natural(argument(call, OFFSET), &first) ||
-        !parse_naturals(argument(call, SHAPE), view->rank, view->shape) ||
-        !parse_naturals(argument(call, STRIDES), view->rank, view->strides))
-        return MALFORMED;
+    struct wf_torch_storage storage;
+    if (wf_py_items(arguments).count < COMMON_ARGUMENTS)
+        return WF_TORCH_MALFORMED;
+    if (!wf_torch_find_storage(file, wf_py_at(arguments, STORAGE), &storage))
+        return "its storage is not in the file";
+    if (!element && !(element = storage.element))
+        return "its type is unknown";
 
-    uint64_t room = storage->bytes / view->element->bytes;
-    uint64_t span;
-    if (!measure(view, &span) || (span > 0 && (first > room || span > room - first)))
-        return "it reaches past the end of its storage";
-    view->offset = storage->offset + wf_min(first, room) * view->element->bytes;
-    view->span_bytes = span * view->element->bytes;
-    return NULL;
+    struct wf_dense *array = &view->array;
+    *view = (struct wf_torch_view){{element->shown, element->bytes, file->big_endian,
+                                    element->holds_pair,
+                                    .rank = wf_py_items(wf_py_at(arguments, SHAPE)).count},
+                                   .element = element};
+    if (array->rank > WF_MAX_RANK)
+        return NULL;
+    uint64_t first;
+    if (!wf_py_as_natural(wf_py_at(arguments, OFFSET), &first) ||
+        !wf_py_as_naturals(wf_py_at(arguments, SHAPE), array->rank, array->shape) ||
+        !wf_py_as_naturals(wf_py_at(arguments, STRIDES), array->rank, array->strides))
+        return WF_TORCH_MALFORMED;
+    if (element->code_bits)
+        return place_packed(array, element->code_bits, storage.data, first);
+    return wf_dense_place(array, storage.data, first) ? NULL : WF_TORCH_TOO_SHORT;
 }
 
 static const char *parse(const struct wf_torch_file *file, const struct rebuilder *rebuilder,
-                         const struct call *call, struct wf_torch_view *view)
+                         struct wf_py arguments, struct wf_torch_view *view)
 {
-    struct wf_torch_storage storage;
-    if (call->arguments.count < COMMON_ARGUMENTS)
-        return MALFORMED;
-    if (!wf_torch_find_storage(file, argument(call, STORAGE), &storage))
-        return "its storage is not in the file";
-
-    *view = (struct wf_torch_view){.rank = wf_py_items(argument(call, SHAPE)).count};
-    view->element = rebuilder->dtype_at
-                        ? wf_torch_element_of_dtype(argument(call, rebuilder->dtype_at))
-                        : storage.element;
-    if (!view->element)
+    const struct wf_torch_element *element = NULL;
+    if (rebuilder->dtype_at &&
+        !(element = wf_torch_element_of_dtype(wf_py_at(arguments, rebuilder->dtype_at))))
         return "its type is unknown";
-    if (view->rank > WF_MAX_RANK)
-        return NULL; /* for the model to refuse, as in every format */
-    const char *flaw = place(call, &storage, view);
-    return flaw || !rebuilder->flags_at ? flaw
-                                        : parse_flags(argument(call, rebuilder->flags_at), view);
+    const char *flaw = wf_torch_parse_layout(file, arguments, element, view);
+    return flaw || !rebuilder->flags_at
+               ? flaw
+               : parse_flags(wf_py_at(arguments, rebuilder->flags_at), view);
 }
 
 bool wf_torch_parse_view(const struct wf_torch_file *file, struct wf_py value,
                          struct wf_torch_view *view, const char **flaw)
 {
-    struct call call = unwrap(call_of(value));
+    struct wf_torch_call call = wf_torch_unwrap(value);
     *flaw = NULL;
     for (size_t i = 0; i < WF_COUNT(rebuilders); i++) {
-        if (calls(&call, rebuilders[i].function)) {
-            *flaw = parse(file, &rebuilders[i], &call, view);
+        if (wf_str_is(call.function, rebuilders[i].function)) {
+            *flaw = parse(file, &rebuilders[i], call.arguments, view);
             return !*flaw;
         }
     }

@@ -1,0 +1,10 @@
+/* numpy's names for types, such as "<f4": a byte order, a kind and a size. */
+#ifndef WF_NUMPY_DESCR_H
+#define WF_NUMPY_DESCR_H
+
+#include "core/formats/dense.h"
+
+/* Sets the array's type from "f4", with no byte order. False for what is not a plain number. */
+bool wf_numpy_set_type(struct wf_dense *array, struct wf_str code);
+
+#endif

@@ -1,0 +1,111 @@
+#include "core/formats/numpy/header.h"
+
+#include <ctype.h>
+
+static void advance(struct wf_str *rest, size_t bytes)
+{
+    *rest = (struct wf_str){rest->data + bytes, rest->bytes - bytes};
+}
+
+static void skip_space(struct wf_str *rest)
+{
+    while (rest->bytes > 0 && isspace((unsigned char)rest->data[0]))
+        advance(rest, 1);
+}
+
+static bool take(struct wf_str *rest, const char *token)
+{
+    skip_space(rest);
+    bool found = wf_str_starts_with(*rest, token);
+    if (found)
+        advance(rest, strlen(token));
+    return found;
+}
+
+/* Escapes stay as they are. */
+static bool take_string(struct wf_str *rest, struct wf_str *string)
+{
+    if (!take(rest, "'") && !take(rest, "\"") && !take(rest, "u'"))
+        return false;
+    for (size_t i = 0; i < rest->bytes; i += rest->data[i] == '\\' ? 2 : 1) {
+        if (rest->data[i] == rest->data[-1]) {
+            *string = (struct wf_str){rest->data, i};
+            advance(rest, i + 1);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool skip_list(struct wf_str *rest)
+{
+    size_t depth = take(rest, "[");
+    while (depth > 0 && rest->bytes > 0) {
+        if (take_string(rest, &(struct wf_str){0}) || rest->bytes == 0)
+            continue;
+        depth += rest->data[0] == '[';
+        depth -= rest->data[0] == ']';
+        advance(rest, 1);
+        if (depth == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool take_natural(struct wf_str *rest, uint64_t *natural)
+{
+    skip_space(rest);
+    size_t digits = 0;
+    for (*natural = 0; digits < rest->bytes && isdigit((unsigned char)rest->data[digits]); digits++)
+        if (!wf_multiply(*natural, 10, natural) ||
+            !wf_add(*natural, (uint64_t)(rest->data[digits] - '0'), natural))
+            return false;
+    advance(rest, digits);
+    take(rest, "L"); /* Python 2 */
+    return digits > 0;
+}
+
+static bool take_shape(struct wf_str *rest, struct wf_dense *array)
+{
+    array->rank = 0;
+    if (!take(rest, "("))
+        return false;
+    while (!take(rest, ")")) {
+        uint64_t extent;
+        if (!take_natural(rest, &extent))
+            return false;
+        if (array->rank++ < WF_MAX_RANK)
+            array->shape[array->rank - 1] = extent;
+        if (!take(rest, ","))
+            return take(rest, ")");
+    }
+    return true;
+}
+
+bool wf_npy_parse_header(struct wf_str text, struct wf_npy_header *header, struct wf_dense *array)
+{
+    bool has_descr = false;
+    bool has_order = false;
+    bool has_shape = false;
+    *header = (struct wf_npy_header){wf_str_of(""), false};
+    if (!take(&text, "{"))
+        return false;
+    for (struct wf_str name; take_string(&text, &name);) {
+        bool ok = false;
+        if (!take(&text, ":"))
+            return false;
+        if (wf_str_is(name, "descr") && !has_descr) {
+            ok = has_descr = take_string(&text, &header->descr) || skip_list(&text);
+        } else if (wf_str_is(name, "fortran_order")) {
+            header->fortran_order = take(&text, "True");
+            ok = has_order = header->fortran_order || take(&text, "False");
+        } else if (wf_str_is(name, "shape")) {
+            ok = has_shape = take_shape(&text, array);
+        }
+        if (!ok)
+            return false;
+        if (!take(&text, ","))
+            break;
+    }
+    return take(&text, "}") && has_descr && has_order && has_shape;
+}
