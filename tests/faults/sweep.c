@@ -1,7 +1,8 @@
 /*
- * sweep MODEL [hf]: opens the model and reads its whole tree, with the first call failing, then the
- * second, and so on. One fault may fail one operation, which must name the cause and work when it
- * is tried again. Either way, the tree must be the one that a run with no fault gives.
+ * sweep MODEL [hf | ADAPTER]: opens the model and reads its whole tree, with the first call
+ * failing, then the second, and so on. One fault may fail one operation, which must name the cause
+ * and work when it is tried again. Either way, the tree must be the one that a run with no fault
+ * gives.
  */
 #include "core/open/open.h"
 #include "fs/tree/tree.h"
@@ -143,6 +144,8 @@ int main(int argc, char **argv)
 {
     if (argc == 3 && strcmp(argv[2], "hf") == 0)
         options.names = WF_NAMES_HF;
+    else if (argc == 3)
+        options.loras[options.lora_count++] = (struct wf_lora_option){argv[2], 1};
     else if (argc != 2)
         return EXIT_FAILURE;
     struct run clean = {0};

@@ -2,6 +2,7 @@
  * The libFuzzer targets, in one program; WEIGHTFS_FUZZ_TARGET chooses one. Each lays its input out
  * under WEIGHTFS_FUZZ_FOLDER, opens it as a user would, and walks the tree.
  */
+#include "core/derive/lora/lora.h"
 #include "core/derive/names/names.h"
 #include "core/formats/formats.h"
 #include "core/open/open.h"
@@ -26,7 +27,7 @@ static const struct target {
 } targets[] = {
     {"gguf", "GGUF"}, {"legacy", "ggml"},    {"safetensors", "safetensors"},
     {"zip", ""},      {"pickle", "PyTorch"}, {"onnx", "ONNX"},
-    {"folder", NULL}, {"quantized", NULL},
+    {"folder", NULL}, {"quantized", NULL},   {"lora", NULL},
 };
 
 static const struct target *target;
@@ -50,6 +51,30 @@ static void open_and_walk(const char *path, bool single)
         wf_model_close(renamed);
     }
     wf_model_close(model);
+}
+
+/* The bundle has the base by that name, and `adapter` beside it. */
+static void merge_and_walk(const char *path)
+{
+    char adapter_path[PATH_MAX];
+    (void)snprintf(adapter_path, sizeof adapter_path, "%s/adapter", folder);
+    struct wf_error error;
+    struct wf_model *adapter = wf_model_open(adapter_path, &(struct wf_open_options){0}, &error);
+    struct wf_model *base =
+        adapter ? wf_model_open(path, &(struct wf_open_options){0}, &error) : NULL;
+    struct wf_model *merged =
+        base ? wf_lora_merge(base, &(struct wf_lora){adapter, 1}, 1, &error) : NULL;
+    if (merged) {
+        struct wf_buffer description = {0};
+        wf_lora_describe(adapter, &description);
+        wf_buffer_free(&description);
+        walk_model(merged);
+    } else {
+        require_clean_error(&error);
+    }
+    wf_model_close(merged);
+    wf_model_close(base);
+    wf_model_close(adapter);
 }
 
 /* A name that clashes with an earlier one, as a file with a folder, is dropped. */
@@ -110,7 +135,10 @@ static void run_bundle(struct wf_str input)
         if (make_path(take_until(&file, "\n"), path))
             write_file(path, file);
     }
-    open_and_walk(model, false);
+    if (strcmp(target->name, "lora") == 0)
+        merge_and_walk(model);
+    else
+        open_and_walk(model, false);
     empty_folder();
 }
 

@@ -16,8 +16,8 @@ import gguf
 from names_seeds import names_seeds
 from onnx_seeds import files_with_external_data, onnx_seeds
 
+from support import adapter_cases, quantized
 from support import legacy_files as legacy
-from support import quantized
 from support import torch_files as torch
 from support.gguf_files import VALUE_TYPES, Tensor, Value, gguf_bytes, ramp, split_keys
 from support.safetensors_files import entry, write_packed, write_raw
@@ -154,6 +154,15 @@ def quantized_seeds():
             yield case, bundle(".", {path.name: path.read_bytes() for path in files})
 
 
+def lora_seeds():
+    for write in adapter_cases.CASES:
+        with tempfile.TemporaryDirectory() as folder:
+            write(Path(folder))
+            files = sorted(path for path in Path(folder).rglob("*") if path.is_file())
+            contents = {str(path.relative_to(folder)): path.read_bytes() for path in files}
+            yield write.__name__, bundle("base", contents)
+
+
 def main():
     targets = {
         "gguf": [*gguf_seeds(), *names_seeds()],
@@ -164,6 +173,7 @@ def main():
         "onnx": onnx_seeds(),
         "folder": folder_seeds(),
         "quantized": quantized_seeds(),
+        "lora": lora_seeds(),
     }
     for target, seeds in targets.items():
         folder = Path(sys.argv[1], target)

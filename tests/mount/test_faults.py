@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType, quants
 
+from support import adapter_cases
 from support.gguf_files import Tensor, ramp, write_gguf, write_split
 from support.legacy_files import llama_bytes
 from support.onnx_files import small_model, write_onnx
@@ -119,6 +120,12 @@ def test_each_call_may_fail_under_hugging_face_names(tmp_path):
     tensors = [ramp("blk.0.attn_qkv.bias", 3), ramp("blk.0.ffn_gate_up_exps.weight", 1, 4, 2)]
     tensors += [ramp("unknown", 2), ramp("blk.0.attn_q.input_scale", 1)]
     sweep(write_gguf(tmp_path / "m.gguf", keys, tensors), "hf")
+
+
+@pytest.mark.parametrize("write", adapter_cases.CASES)
+def test_each_call_may_fail_with_an_adapter(tmp_path, write):
+    write(tmp_path)
+    sweep(tmp_path / "base", tmp_path / "adapter")
 
 
 def test_fault_in_the_daemon_fails_one_request(fuse, tmp_path, monkeypatch):

@@ -19,6 +19,7 @@ from support.adapters import (
     write_peft,
 )
 from support.gguf_files import Tensor, write_gguf
+from support.onnx_files import small_model, write_onnx
 from support.program import cat, run
 from support.safetensors_files import write_json, write_weights
 from support.tree import assert_same_bits, read_f32, read_table
@@ -199,6 +200,13 @@ def test_a_quantized_base_loses_the_pieces_of_what_is_merged(case, tmp_path):
     before = run("ls", base, "tensors").stdout.split()
     after = run("ls", *arguments, base, "tensors").stdout.split()
     assert after == [b"a.weight", *(name for name in before if name.startswith(b"b."))]
+
+
+def test_a_quantized_onnx_matrix_that_lost_its_name(tmp_path):
+    base = write_onnx(tmp_path / "m.onnx", small_model())
+    before, factors = values_of(base), random_factors({"fc": (2, 3)}, 8)
+    changed = {"onnx::MatMul_1": before["onnx::MatMul_1"] + product(factors, "fc").T}
+    assert_merged(values_of(base, "--lora", write_peft(tmp_path / "a", factors)), before, changed)
 
 
 def test_what_the_tree_says_of_merged_tensors(mount, tmp_path):
