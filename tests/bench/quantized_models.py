@@ -131,9 +131,29 @@ class Checkpoints:
             overall: self.scales(np.float32, 1),
         }
 
+    def bitnet(self):
+        return method("bitnet"), {
+            ".weight": self.codes(np.uint8, self.rows // 4, self.columns),
+            ".weight_scale": self.scales(np.float32, 1),
+        }
+
+    def inverse_fp8(self):
+        config, pieces = self.fp8()
+        config["quantization_config"]["weight_scale_semantics"] = "inverse"
+        return config, pieces
+
+    def comfy_nvfp4(self):
+        config, pieces = self.nvfp4({}, ".weight", ".weight_scale_2")
+        return config, pieces | {
+            ".weight_scale": self.e4m3(-(-self.rows // 128) * 128, self.columns // 16),
+            ".comfy_quant": np.frombuffer(b'{"format": "nvfp4"}', np.uint8),
+        }
+
 
 SCHEMES = {
     "FP8_SCALED": lambda make: make.fp8(),
+    "FP8_SCALED-inverse": lambda make: make.inverse_fp8(),
+    "BITNET": lambda make: make.bitnet(),
     "MLX_4": lambda make: make.mlx(4, 64),
     "MLX_8": lambda make: make.mlx(8, 64),
     "MLX_MXFP4": lambda make: make.mlx(4, 32, "mxfp4"),
@@ -151,6 +171,7 @@ SCHEMES = {
     "CT_4-shuffled": lambda make: make.compressed(4, shuffled=True),
     "CT_8": lambda make: make.compressed(8),
     "HF_MXFP4": lambda make: make.mxfp4(),
+    "HF_NVFP4-comfy": lambda make: make.comfy_nvfp4(),
     "HF_NVFP4-modelopt": lambda make: make.nvfp4(
         method("modelopt", quant_algo="NVFP4"), ".weight", ".weight_scale_2"
     ),

@@ -92,6 +92,14 @@ def test_a_tensor_beside_a_quantized_weight(tmp_path, case, suffix):
     assert warning.endswith(f": a{suffix}, b{suffix}")
 
 
+def test_a_scale_beside_codes_that_were_cast_to_a_wide_float(tmp_path):
+    module = load("fp8-blocks")
+    module.config = None
+    module.pieces[".weight"] = module.pieces[".weight"].astype(np.float16)
+    (warning,) = warnings_of(module.write(tmp_path))
+    assert warning.endswith(": a.weight_scale_inv")
+
+
 def test_biases_and_scales_of_activations_are_no_doubt(tmp_path):
     module = load("fp8-tensor")
     module.pieces |= dict.fromkeys([".bias", ".input_scale", ".k_scale", "_norm.weight"], VECTOR)

@@ -166,7 +166,7 @@ static void check_orphan(struct assembly *assembly, const struct wf_tensor *tens
     const struct wf_tensor *named = weight ? weight : wf_module_find(&module, "");
     if (named && !named->dtype) /* assembled without it, which leaves a stray */
         return;
-    /* A weight of floats was only calibrated, unless they are bitsandbytes' codes in disguise. */
+    /* So does a weight of floats, unless they are bitsandbytes' codes in disguise. */
     if (wf_tensor_is_wide_float(weight) && !wf_module_find(&module, ".weight.absmax"))
         return;
     struct wf_error reason;

@@ -161,10 +161,11 @@ void wf_doubts_report(const struct wf_doubts *doubts)
     if (doubts->unknown_list.count == 0)
         return;
     notes->unmapped = "some settings of its quantization are not understood";
-    wf_model_warn(notes, wf_doubts_path(doubts),
-                  "settings of the quantization are not understood, so the values may not be the "
-                  "weights: %s",
-                  doubts->unknown_list.text);
+    wf_model_warn(
+        notes, wf_doubts_path(doubts),
+        "settings of the quantization are not understood, so the values are perhaps not the "
+        "weights: %s",
+        doubts->unknown_list.text);
 }
 
 const char *wf_doubts_path(const struct wf_doubts *doubts)

@@ -107,7 +107,8 @@ static const struct wf_known group_weights = {
 };
 
 #define COMPRESSED_FORMATS                                                                         \
-    "format=dense format=naive-quantized format=int-quantized format=float-quantized "             \
+    "format=dense format=fakequant format=naive-quantized format=int-quantized "                   \
+    "format=float-quantized "                                                                      \
     "format=pack-quantized format=nvfp4-pack-quantized format=mxfp4-pack-quantized "               \
     "format=mxfp6-pack-quantized format=mxfp8-quantized format=mixed-precision "
 

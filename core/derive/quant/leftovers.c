@@ -12,7 +12,12 @@ static const char harmless_neighbours[] =
     /* These quantize or clamp activations. */
     "input_scale input_scale_ub input_global_scale weight.input_global_scale input_zero_point "
     "input_min input_max output_scale output_zero_point output_min output_max activation_scale "
-    "scale_input qscale_act k_scale v_scale _weight_act_quant_scale _weight_act_quant_zero_point";
+    "scale_input qscale_act q_scale k_scale v_scale prob_scale k_zero_point v_zero_point "
+    "_weight_act_quant_scale _weight_act_quant_zero_point";
+
+/* Beside wide floats, these may be left from calibration, or mean that the floats are codes. */
+static const char scale_names[] = "*.weight_scale *.weight_scale_inv *.weight_scale_2 "
+                                  "*.weight_global_scale *.scale_weight *.qscale_weight";
 
 /* Each look-up hashes the name, so only this many of its last dots and underscores are tried. */
 #define MAX_NEIGHBOUR_DEPTH 16
@@ -36,7 +41,7 @@ static const struct {
     [QUANTIZATION] = {"quantization",
                       "*quant* *gptq* *awq* *fp4* *fp8* *swizzl* *packing* *zero_point* "
                       "*weight_scale* *scale_fmt *scale_layout bits group_size",
-                      "the values may not be the weights"},
+                      "the values are perhaps not the weights"},
 };
 
 /* Keys with such words that are understood, or only say how a model was made. */
@@ -110,6 +115,8 @@ static bool is_stray(const struct wf_doubts *doubts, const struct wf_map *module
 {
     struct wf_str rest;
     const struct wf_tensor *weight = find_module(modules, tensor->name.stored, &rest);
+    if (wf_matches(tensor->name.stored, scale_names))
+        return true;
     if (!weight)
         return false;
     /* In a GGUF of Gemma 4, these are parameters of the router. */
@@ -149,7 +156,7 @@ static void check_tensors(const struct wf_doubts *doubts, const struct wf_map *m
     warn(doubts, &unscaled, "no scale was found for tensors of integers or narrow floats",
          "they are shown as stored, and if they are quantized their values are not the weights");
     warn(doubts, &strays, "tensors beside a quantized weight are not understood",
-         "its values may not be the weights");
+         "its values are perhaps not the weights");
 }
 
 static enum topic topic_of(const struct wf_doubts *doubts, const struct wf_map *modules,

@@ -230,20 +230,27 @@ static bool read_columns(const struct reading *reading, float *out)
     return true;
 }
 
+static void unpack_bytes(const uint8_t *restrict bytes, int shift, int mask, size_t count,
+                         float *restrict out)
+{
+    size_t i = 0;
+    for (; i + WF_LANES <= count; i += WF_LANES)
+        for (size_t lane = 0; lane < WF_LANES; lane++)
+            out[i + lane] = (float)(bytes[i + lane] >> shift & mask);
+    for (; i < count; i++)
+        out[i] = (float)(bytes[i] >> shift & mask);
+}
+
 static bool read_fields(const struct reading *reading, float *out)
 {
-    const struct wf_code_format *format = &reading->plane->format;
+    uint32_t bits = reading->plane->format.bits;
     struct wf_window window = reading->window;
     struct wf_window bytes = {window.matrix, 0, window.column, 1, window.columns};
     const uint8_t *staged = stage_bytes(reading, bytes);
-    if (!staged)
-        return false;
-    for (size_t row = 0; row < window.rows; row++, out += window.columns) {
-        uint64_t shift = (window.row + row) * format->bits;
-        for (size_t i = 0; i < window.columns; i++)
-            out[i] = wf_code_level(format, (uint32_t)staged[i] >> shift);
-    }
-    return true;
+    for (size_t row = 0; staged && row < window.rows; row++, out += window.columns)
+        unpack_bytes(staged, (int)((window.row + row) * bits), (1 << bits) - 1, window.columns,
+                     out);
+    return staged != NULL;
 }
 
 /* By doubling, which leaves the work to memcpy. */

@@ -12,8 +12,11 @@ enum wf_storage {
     WF_PLANE_PLAIN,   /* the tensor's own values */
     WF_PLANE_ROWS,    /* each row is a run of codes, padded to a whole element of the tensor */
     WF_PLANE_COLUMNS, /* each column is a run of codes in 32-bit words */
-    WF_PLANE_FIELDS,  /* each column is one byte, with the first row's code in its lowest bits */
+    WF_PLANE_FIELDS,  /* each column is one byte, with the first row's code lowest; no levels */
 };
+
+/* At -O2, gcc vectorizes only loops of a fixed length. */
+#define WF_LANES 16
 
 struct wf_extents {
     uint64_t matrices, rows, columns;

@@ -116,9 +116,15 @@ static bool read_groups(struct reading *reading, struct wf_window window, struct
 
 static void divide_runs(struct wf_groups groups, size_t count, size_t size, float *restrict values)
 {
-    for (size_t group = 0; group < count; group++, values += size)
-        for (size_t i = 0; i < size; i++)
-            values[i] /= groups.scales[group];
+    for (size_t group = 0; group < count; group++, values += size) {
+        float zero = groups.zeros[group], scale = groups.scales[group];
+        size_t i = 0;
+        for (; i + WF_LANES <= size; i += WF_LANES)
+            for (size_t lane = 0; lane < WF_LANES; lane++)
+                values[i + lane] = (values[i + lane] - zero) / scale;
+        for (; i < size; i++)
+            values[i] = (values[i] - zero) / scale;
+    }
 }
 
 /* Turns `count` levels of one row, from `column` on, into values. */

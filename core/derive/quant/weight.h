@@ -18,7 +18,7 @@ struct wf_weight {
     struct wf_extents extents;
     uint64_t group_rows, group_columns; /* groups at the edges may be smaller */
     struct wf_plane codes, zeros, scales, biases;
-    bool divides; /* value = level / scale, and nothing else */
+    bool divides; /* value = (level - zero) / scale, with no bias */
 
     /* I32, the group of each column. The groups are as many as without it, and have no biases. */
     const struct wf_tensor *group_index;

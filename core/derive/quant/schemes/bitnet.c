@@ -3,8 +3,6 @@
 
 #define CODES_PER_BYTE 4
 
-static const float levels[] = {-1.0F, 0.0F, 1.0F, 2.0F};
-
 static bool is_bitnet(const struct wf_module *module)
 {
     return wf_str_is(module->settings->method, "bitnet") && wf_tensor_is(module->marker, "U8");
@@ -37,10 +35,10 @@ static bool describe(struct wf_module *module, struct wf_error *error)
         .group_rows = UINT64_MAX,
         .group_columns = UINT64_MAX,
         .codes = wf_plane_packed(WF_PLANE_FIELDS, bytes, 2),
+        .zeros = wf_plane_constant(1.0F),
         .scales = wf_plane_plain(scale),
         .divides = !multiplies,
     };
-    module->weight.codes.format.levels = levels;
     return bytes != NULL;
 }
 

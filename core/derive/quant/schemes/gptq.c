@@ -138,13 +138,12 @@ static bool describe_gptq(struct wf_module *module, struct wf_error *error)
 }
 
 static const struct packing {
-    const char *name;
+    const char *names;
     bool is_awq, less_one;
 } autoround_packings[] = {
-    {"auto_round", false, false},
-    {"auto_round:gptqmodel", false, false},
-    {"auto_round:auto_gptq", false, true},
-    {"auto_round:auto_awq", true, false},
+    {"auto_round auto_round:gptqmodel", false, false},
+    {"auto_round:auto_gptq auto_round:gptq", false, true},
+    {"auto_round:auto_awq auto_round:awq", true, false},
 };
 
 /* `extra_config` overrides settings by names and regular expressions. One set must fit. */
@@ -178,14 +177,14 @@ static bool is_autoround(const struct wf_module *module)
 
 static bool describe_autoround(struct wf_module *module, struct wf_error *error)
 {
-    const struct wf_json *named = WF_SETTING(&module->settings->main, "packing_format");
+    struct wf_str named = wf_json_string(WF_SETTING(&module->settings->main, "packing_format"));
     const struct packing *packing = NULL;
     for (size_t i = 0; i < WF_COUNT(autoround_packings); i++)
-        if (wf_setting_is(named, autoround_packings[i].name))
+        if (wf_matches(named, autoround_packings[i].names))
             packing = &autoround_packings[i];
     if (!packing)
         return wf_fail(error, "AutoRound's packing_format \"%s\" is not supported",
-                       WF_ESCAPED(wf_json_string(named)));
+                       WF_ESCAPED(named));
 
     uint64_t bits;
     if (!take_pieces(module, packing->is_awq ? WF_PLANE_COLUMNS : WF_PLANE_ROWS, error) ||
