@@ -130,17 +130,17 @@ def test_a_tokenizer_that_is_not_known_is_left_out(tmp_path, keys, reason):
     ("keys", "telling", "assumed"),
     [
         (BPE | {"pre": "qwen2"}, {"normalizer.nfc": False}, "text is normalized to NFC"),
-        (BPE | {"pre": "llama-bpe"}, {"add_bos_token": False}, "starts with the BOS token"),
+        (SENTENCEPIECE, {"add_bos_token": False}, "starts with the BOS token"),
         (SENTENCEPIECE, {"metaspace.prepend_scheme": "first"}, "a space is put before"),
         (WORDPIECE, {"normalizer.lowercase": False}, "loses its capitals"),
         (WORDPIECE | {"tokens": ["[UNK]", "▁A"]}, {"normalizer.lowercase": True}, "keeps its"),
     ],
 )
 def test_what_the_keys_do_not_tell_is_said(tmp_path, keys, telling, assumed):
-    model = with_tokenizer(tmp_path, keys | {"bos_token_id": 1})
+    model = with_tokenizer(tmp_path, keys)
     guessed = document(model, "tokenizer.json")
     assert assumed in notes(model)
-    model = with_tokenizer(tmp_path, keys | {"bos_token_id": 1} | telling)
+    model = with_tokenizer(tmp_path, keys | telling)
     assert document(model, "tokenizer.json") != guessed
     assert assumed not in notes(model)
 
@@ -156,6 +156,15 @@ def test_odd_tokens_keep_their_ids(tmp_path, layout):
     assert written["merges"] == ['" \\']
     assert document(model, "tokenizer_config.json")["eos_token"] is None
     assert "repeated or not UTF-8 are never used (2)" in notes(model)
+
+
+def test_an_ordinary_token_is_never_made_special(tmp_path):
+    keys = {"tokens": [*BPE["tokens"], "<end>"], "padding_token_id": 0, "eos_token_id": 3}
+    model = with_tokenizer(tmp_path, BPE | keys)
+    assert [token["id"] for token in document(model, "tokenizer.json")["added_tokens"]] == [3]
+    config = document(model, "tokenizer_config.json")
+    assert (config["pad_token"], config["eos_token"]) == (None, "<end>")
+    assert "padding_token_id names no special token" in notes(model)
 
 
 def test_named_chat_templates(tmp_path):

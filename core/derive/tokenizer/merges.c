@@ -1,6 +1,7 @@
 #include "core/derive/tokenizer/merges.h"
 
 #include "core/base/limits.h"
+#include "core/json/json.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -95,13 +96,24 @@ static bool derive(const struct wf_tokenizer_rules *rules, struct wf_buffer *pai
     return true;
 }
 
+static bool check_length(const struct wf_tokenizer_rules *rules, const struct wf_buffer *pairs,
+                         struct wf_error *error)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < pairs->bytes / sizeof(struct wf_merge_pair); i++)
+        bytes += rules->vocabulary.tokens[((struct wf_merge_pair *)pairs->data)[i].joined].bytes;
+    return wf_json_check_size(bytes, error);
+}
+
 bool wf_merges_find(const struct wf_tokenizer_rules *rules, struct wf_buffer *pairs,
                     struct wf_error *error)
 {
     const struct wf_array *list =
         wf_tokenizer_list(rules->model, "tokenizer.ggml.merges", WF_STRING);
     if (list)
-        return read_listed(rules, *list, pairs, error);
-    return rules->algorithm == WF_SENTENCEPIECE ? derive(rules, pairs, error)
-                                                : wf_fail(error, "the file has no merges");
+        return wf_json_check_size(list->elements.left, error) &&
+               read_listed(rules, *list, pairs, error);
+    return rules->algorithm == WF_SENTENCEPIECE
+               ? derive(rules, pairs, error) && check_length(rules, pairs, error)
+               : wf_fail(error, "the file has no merges");
 }

@@ -133,8 +133,19 @@ static bool index_tokens(struct wf_tokenizer_rules *rules, struct wf_buffer *ass
     return true;
 }
 
+/*
+ * The converter also takes ids from config.json, where a pad_token_id of 0 may well be "!". As a
+ * special token that would be cut out of every word.
+ */
+static bool is_ordinary(const struct wf_tokenizer_rules *rules, uint64_t id)
+{
+    struct wf_str text = rules->vocabulary.tokens[id];
+    bool is_bracketed = wf_str_starts_with(text, "<") || wf_str_starts_with(text, "[");
+    return rules->types[id] == WF_TOKEN_NORMAL && (!is_bracketed || text.bytes < sizeof "<s>" - 1);
+}
+
 /* Where a file names no such token, one with the algorithm's usual text stands in. */
-static void read_specials(struct wf_tokenizer_rules *rules)
+static void read_specials(struct wf_tokenizer_rules *rules, struct wf_buffer *assumed)
 {
     static const struct {
         const char *key;
@@ -151,7 +162,11 @@ static void read_specials(struct wf_tokenizer_rules *rules)
         const struct wf_value *value = wf_model_value(rules->model, specials[i].key);
         const char *usual = specials[i].usual[rules->algorithm];
         uint64_t id;
-        if (!value || !wf_value_as_natural(value, &id) || id >= rules->vocabulary.count)
+        bool is_named = value && wf_value_as_natural(value, &id) && id < rules->vocabulary.count &&
+                        !is_ordinary(rules, id);
+        if (value && !is_named)
+            wf_buffer_printf(assumed, "%s names no special token\n", specials[i].key);
+        if (!is_named)
             id = usual ? wf_tokenizer_find(rules, wf_str_of(usual)) : WF_NO_TOKEN;
         rules->special[i] = (uint32_t)id;
         if (id != WF_NO_TOKEN)
@@ -246,22 +261,18 @@ static void read_ends(struct wf_tokenizer_rules *rules, struct wf_buffer *assume
 bool wf_tokenizer_rules_read(struct wf_tokenizer_rules *rules, const struct wf_model *model,
                              struct wf_buffer *assumed, struct wf_error *error)
 {
-    static bool (*const read_own[])(struct wf_tokenizer_rules *, struct wf_buffer *,
-                                    struct wf_error *) = {
-        [WF_BYTE_LEVEL] = read_byte_level,
-        [WF_SENTENCEPIECE] = read_sentencepiece,
-        [WF_WORDPIECE] = read_wordpiece,
-    };
     const struct wf_array *tokens = wf_vocabulary_key(model);
     rules->model = model;
     if (!tokens || tokens->count == 0)
         return wf_fail(error, "the file has no vocabulary");
     if (!wf_json_check_size(tokens->elements.left, error) || !read_algorithm(rules, error) ||
+        (rules->algorithm == WF_BYTE_LEVEL && !read_byte_level(rules, assumed, error)) ||
         !wf_vocabulary_of_list(&rules->vocabulary, *tokens, error) || !read_types(rules, error) ||
         !index_tokens(rules, assumed, error))
         return false;
-    read_specials(rules);
-    if (!read_own[rules->algorithm](rules, assumed, error))
+    read_specials(rules, assumed);
+    if ((rules->algorithm == WF_SENTENCEPIECE && !read_sentencepiece(rules, assumed, error)) ||
+        (rules->algorithm == WF_WORDPIECE && !read_wordpiece(rules, assumed, error)))
         return false;
     read_ends(rules, assumed);
     return true;

@@ -54,7 +54,7 @@ struct wf_tokenizer_rules {
     bool lowercases, strips_accents; /* WordPiece */
 };
 
-/* Fills zeroed rules, with the contract of wf_tokenizer_write. Free them also if it fails. */
+/* Fills zeroed rules, with the contract of wf_tokenizer_check. Free them also if it fails. */
 bool wf_tokenizer_rules_read(struct wf_tokenizer_rules *rules, const struct wf_model *model,
                              struct wf_buffer *assumed, struct wf_error *error);
 

@@ -2,7 +2,6 @@
 
 #include "core/base/escape.h"
 #include "core/derive/tokenizer/merges.h"
-#include "core/json/json.h"
 
 #define MARK "'" WF_SPACE_MARK "'"
 #define BYTE_LEVEL                                                                                 \
@@ -150,14 +149,12 @@ static void put_post_processor(struct wf_buffer *out, const struct wf_tokenizer_
 }
 
 /* As "left right", which every version of the tokenizers library reads. */
-static bool put_merges(struct wf_buffer *out, const struct wf_tokenizer_rules *rules,
-                       struct wf_error *error)
+static void put_merges(struct wf_buffer *out, const struct wf_tokenizer_rules *rules,
+                       const struct wf_buffer *pairs)
 {
-    struct wf_buffer pairs = {0};
-    bool ok = wf_merges_find(rules, &pairs, error);
     put(out, ", 'merges': [");
-    for (size_t i = 0; ok && !out->failed && i < pairs.bytes / sizeof(struct wf_merge_pair); i++) {
-        const struct wf_merge_pair *pair = (const struct wf_merge_pair *)pairs.data + i;
+    for (size_t i = 0; i < pairs->bytes / sizeof(struct wf_merge_pair); i++) {
+        const struct wf_merge_pair *pair = (const struct wf_merge_pair *)pairs->data + i;
         wf_buffer_add_char(out, '\n');
         wf_escape_json(out, rules->vocabulary.tokens[pair->left]);
         size_t seam = out->bytes - 1;
@@ -168,15 +165,12 @@ static bool put_merges(struct wf_buffer *out, const struct wf_tokenizer_rules *r
             memmove(out->data + seam + 1, out->data + seam + 2, out->bytes - seam - 1);
         }
         wf_buffer_add_char(out, ',');
-        ok = wf_json_check_size(out->bytes, error);
     }
     end_list(out, "\n]");
-    wf_buffer_free(&pairs);
-    return ok;
 }
 
-static bool put_tokenizer(struct wf_buffer *out, const struct wf_tokenizer_rules *rules,
-                          struct wf_error *error)
+static void put_tokenizer(struct wf_buffer *out, const struct wf_tokenizer_rules *rules,
+                          const struct wf_buffer *pairs)
 {
     /* Each leaves the object "model" open. */
     static void (*const put_own[])(struct wf_buffer *, const struct wf_tokenizer_rules *) = {
@@ -192,10 +186,9 @@ static bool put_tokenizer(struct wf_buffer *out, const struct wf_tokenizer_rules
     for (uint32_t id = 0; id < rules->vocabulary.count; id++)
         put(out, "\n$s: $u,", rules->vocabulary.tokens[id], id);
     end_list(out, "\n}");
-    if (rules->algorithm != WF_WORDPIECE && !put_merges(out, rules, error))
-        return false;
+    if (rules->algorithm != WF_WORDPIECE)
+        put_merges(out, rules, pairs);
     put(out, "}\n}\n");
-    return true;
 }
 
 /* Templates other than the default one are the keys tokenizer.chat_template.NAME. */
@@ -262,17 +255,36 @@ static void put_config(struct wf_buffer *out, const struct wf_tokenizer_rules *r
     end_list(out, "\n}\n");
 }
 
+/* With no `files`, it only checks. */
+static bool rebuild(const struct wf_model *model, struct wf_tokenizer_files *files,
+                    struct wf_buffer *assumed, struct wf_error *error)
+{
+    struct wf_tokenizer_rules rules = {0};
+    struct wf_buffer pairs = {0};
+    bool ok = wf_tokenizer_rules_read(&rules, model, assumed, error) &&
+              (rules.algorithm == WF_WORDPIECE || wf_merges_find(&rules, &pairs, error));
+    if (ok && files) {
+        put_tokenizer(&files->tokenizer, &rules, &pairs);
+        put_config(&files->config, &rules);
+        ok = (!files->tokenizer.failed && !files->config.failed) || wf_fail_memory(error);
+    }
+    wf_buffer_free(&pairs);
+    wf_tokenizer_rules_free(&rules);
+    return ok && (!assumed->failed || wf_fail_memory(error));
+}
+
+bool wf_tokenizer_check(const struct wf_model *model, struct wf_buffer *assumed,
+                        struct wf_error *error)
+{
+    return rebuild(model, NULL, assumed, error);
+}
+
 bool wf_tokenizer_write(const struct wf_model *model, struct wf_tokenizer_files *files,
                         struct wf_error *error)
 {
-    struct wf_tokenizer_rules rules = {0};
-    bool ok = wf_tokenizer_rules_read(&rules, model, &files->assumed, error) &&
-              put_tokenizer(&files->tokenizer, &rules, error);
-    if (ok)
-        put_config(&files->config, &rules);
-    wf_tokenizer_rules_free(&rules);
-    if (files->tokenizer.failed || files->config.failed || files->assumed.failed)
-        return wf_fail_memory(error);
+    struct wf_buffer assumed = {0};
+    bool ok = rebuild(model, files, &assumed, error);
+    wf_buffer_free(&assumed);
     return ok;
 }
 
@@ -280,5 +292,4 @@ void wf_tokenizer_files_free(struct wf_tokenizer_files *files)
 {
     wf_buffer_free(&files->tokenizer);
     wf_buffer_free(&files->config);
-    wf_buffer_free(&files->assumed);
 }

@@ -8,10 +8,16 @@
 struct wf_tokenizer_files {
     struct wf_buffer tokenizer; /* tokenizer.json */
     struct wf_buffer config;    /* tokenizer_config.json */
-    struct wf_buffer assumed;   /* a line for each thing that the keys do not tell */
 };
 
-/* Fails with the reason if there can be none; the code is ENOMEM if memory ran out. */
+/*
+ * Appends a line for each thing that the keys do not tell. Fails with the reason if there can be
+ * no such files; the code is ENOMEM if memory ran out.
+ */
+bool wf_tokenizer_check(const struct wf_model *model, struct wf_buffer *assumed,
+                        struct wf_error *error);
+
+/* Fails alike. */
 bool wf_tokenizer_write(const struct wf_model *model, struct wf_tokenizer_files *files,
                         struct wf_error *error);
 

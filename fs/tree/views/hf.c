@@ -27,7 +27,6 @@ struct folder {
 
 struct tokenizer {
     bool exists;
-    struct wf_error why_not;
     struct wf_tokenizer_files files;
 };
 
@@ -123,8 +122,8 @@ static bool prepare_tokenizer(const struct wf_file *file, struct wf_error *error
         return true;
     struct tokenizer *made = calloc(1, sizeof *made);
     if (made) {
-        made->exists = wf_tokenizer_write(file->model, &made->files, &made->why_not);
-        if ((!made->exists && made->why_not.code == ENOMEM) ||
+        made->exists = wf_tokenizer_write(file->model, &made->files, error);
+        if ((!made->exists && error->code == ENOMEM) ||
             !atomic_compare_exchange_strong(&state->tokenizer, &(struct tokenizer *){NULL}, made))
             free_tokenizer(made);
     }
@@ -218,12 +217,22 @@ static void list_assumed(struct wf_buffer *out, const struct wf_buffer *lines)
     }
 }
 
+static void explain_tokenizer(const struct wf_model *model, struct wf_buffer *out)
+{
+    struct wf_buffer assumed = {0};
+    struct wf_error why_not;
+    if (wf_tokenizer_check(model, &assumed, &why_not))
+        list_assumed(out, &assumed);
+    else
+        wf_buffer_printf(out, FOLDERS " have no tokenizer: %s\n", why_not.text);
+    wf_buffer_free(&assumed);
+}
+
 static void explain(const struct wf_file *file, struct wf_buffer *out)
 {
     struct wf_error error;
     const struct state *state = state_of(file);
-    if (!prepare_folder(file, &error) ||
-        (state->folder->exists && !prepare_tokenizer(file, &error))) {
+    if (!prepare_folder(file, &error)) {
         out->failed = true;
         return;
     }
@@ -232,11 +241,8 @@ static void explain(const struct wf_file *file, struct wf_buffer *out)
         return;
     }
     list_assumed(out, &state->folder->assumed);
-    const struct tokenizer *tokenizer = state->tokenizer;
-    if (tokenizer && tokenizer->exists)
-        list_assumed(out, &tokenizer->files.assumed);
-    else if (tokenizer)
-        wf_buffer_printf(out, FOLDERS " have no tokenizer: %s\n", tokenizer->why_not.text);
+    if (is_gguf(file->model))
+        explain_tokenizer(file->model, out);
     for (const struct wf_side_file *side = wf_model_as_stored(file->model)->side_files; side;
          side = side->next)
         if (!side->source)
