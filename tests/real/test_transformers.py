@@ -1,9 +1,12 @@
 """views/hf.* in transformers: the outputs and token ids of the original."""
 
+import functools
 import json
 import os
 import random
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -14,7 +17,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoTokeni
 from real.converted import CONVERTER, REPOSITORIES, converted, original, quantized
 from support.gguf_files import Value
 from support.hf_files import tiny_llama
-from support.program import cat
+from support.program import ROOT, cat
 
 PAIRS = Path(os.environ.get("WEIGHTFS_SAMPLES", "/nonexistent")) / "pairs"
 GGUFS = sorted(str(path.relative_to(PAIRS)) for path in PAIRS.glob("*/model*.gguf"))
@@ -23,6 +26,8 @@ VOCABULARIES = [
     "bert-bge", "command-r", "deepseek-coder", "deepseek-llm", "falcon", "gemma-4", "gpt-2",
     "llama-bpe", "llama-spm", "mpt", "phi-3", "qwen2", "qwen35", "refact", "starcoder",
 ]  # fmt: skip
+
+NO_NFC = {"tokenizer.ggml.normalizer.nfc": False}
 
 PIECES = [
     "the", "The", "model", "weightfs", "I'm", "THEY'RE", "camelCase", "7", "2024", "1234567",
@@ -141,18 +146,46 @@ def test_a_checkpoint_gives_itself(mount, samples, name):
     assert_same_outputs(load(folder), load_original(reference).float())
 
 
+@functools.cache
+def tokenizer_keys(name):
+    metadata = json.loads(cat(CONVERTER / f"models/ggml-vocab-{name}.gguf", "metadata.json"))
+    keys = {key: value for key, value in metadata.items() if key.startswith("tokenizer.")}
+    for key, kind in {"tokenizer.ggml.scores": "f32", "tokenizer.ggml.token_type": "i32"}.items():
+        if key in keys:
+            keys[key] = Value(kind, keys[key])
+    return keys
+
+
+def rebuilt(model):
+    return Tokenizer.from_str(cat(model, "views/hf.f32/tokenizer.json").decode())
+
+
+def pre_tokenizer_names():
+    table = (ROOT / "core/derive/tokenizer/pre_tokenizers.c").read_text().partition("rows[] =")[2]
+    return " ".join(re.findall(r'"([a-z][-\w. ]* )"', table)).split()
+
+
+@pytest.mark.parametrize("name", pre_tokenizer_names())
+def test_a_pre_tokenizer_cuts_as_llama_cpp_does(tmp_path, llama_bin, name):
+    """Any vocabulary shows where words are cut. This one has long numbers, and many scripts."""
+    keys = tokenizer_keys("llama-bpe") | {"tokenizer.ggml.pre": name} | NO_NFC
+    model = tiny_llama(tmp_path / "m.gguf", keys)
+    text = "".join(texts())
+    command = [llama_bin / "llama-tokenize", "-m", model, "--stdin", "--ids", "--no-bos", "--no-escape"]
+    result = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
+    ids = rebuilt(model).encode(text, add_special_tokens=False).ids
+    if b"unknown pre-tokenizer" in result.stderr:
+        pytest.skip("the name is newer than this llama.cpp")
+    assert ids == json.loads(result.stdout.splitlines()[-1])
+
+
 @pytest.mark.parametrize("name", VOCABULARIES)
 def test_a_published_vocabulary_gives_the_ids_that_llama_cpp_recorded(tmp_path, name):
     """Those come from each model's own tokenizer."""
     path = CONVERTER / f"models/ggml-vocab-{name}.gguf"
-    metadata = json.loads(cat(path, "metadata.json"))
-    keys = {key: value for key, value in metadata.items() if key.startswith("tokenizer.")}
-    if scores := keys.get("tokenizer.ggml.scores"):
-        keys["tokenizer.ggml.scores"] = Value("f32", scores)
-    if name == "qwen35":  # recorded without the NFC that transformers gives this tokenizer
-        keys["tokenizer.ggml.normalizer.nfc"] = False
-    model = tiny_llama(tmp_path / "m.gguf", keys)
-    tokenizer = Tokenizer.from_str(cat(model, "views/hf.f32/tokenizer.json").decode())
+    # Those of qwen35 lack the NFC that transformers gives that tokenizer.
+    keys = tokenizer_keys(name) | (NO_NFC if name == "qwen35" else {})
+    tokenizer = rebuilt(tiny_llama(tmp_path / "m.gguf", keys))
     separator = "\n__ggml_vocab_test__\n"
     inputs = Path(f"{path}.inp").read_bytes().decode().removesuffix(separator).split(separator)
     lines = Path(f"{path}.out").read_text().splitlines()
