@@ -54,7 +54,7 @@ static bool take(struct parser *parser, const char *token)
 static void expect(struct parser *parser, const char *token)
 {
     if (!take(parser, token))
-        assert(!"a formula is malformed");
+        abort();
 }
 
 static struct wf_str take_word(struct parser *parser)
