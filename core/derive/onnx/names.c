@@ -8,6 +8,8 @@
 #include "core/derive/names/naming.h"
 #include "core/derive/onnx/edges.h"
 
+#include <ctype.h>
+
 /* One name may be asked for by any number of nodes. */
 #define MAX_NAME_BYTES 1024
 
@@ -138,8 +140,10 @@ static bool is_in_module(const struct wf_operation *operation, const struct name
 /* Whether it may be a parameter's own name, unlike onnx::MatMul_787, val_0 or /fc/Mul_output_0. */
 static bool is_original(struct wf_str name)
 {
-    return name.bytes <= MAX_NAME_BYTES && contains(name, ".") && !contains(name, "/") &&
-           !contains(name, "::");
+    if (name.bytes == 0 || name.bytes > MAX_NAME_BYTES || contains(name, "/") ||
+        contains(name, "::"))
+        return false;
+    return contains(name, ".") || !isdigit((unsigned char)name.data[name.bytes - 1]);
 }
 
 static struct wf_str name_in_graph(const struct renaming *renaming, const struct wf_tensor *tensor)
@@ -148,13 +152,15 @@ static struct wf_str name_in_graph(const struct renaming *renaming, const struct
     return (struct wf_str){tensor->name.stored.data + skip, tensor->name.stored.bytes - skip};
 }
 
-/* The listed tensor that an edge carries. */
+/* The listed tensor that an edge carries, unless it is codes that are shown as stored. */
 static const struct wf_tensor *tensor_at(const struct wf_edge *edge)
 {
     const struct wf_constant *constant = wf_edge_constant(edge, conversions);
-    if (!constant)
-        return NULL;
-    return constant->weight ? constant->weight : constant->tensor;
+    if (!constant || constant->weight)
+        return constant ? constant->weight : NULL;
+    const struct wf_dtype *dtype = wf_tensor_plain_dtype(constant->tensor);
+    bool holds_values = dtype && dtype->number == WF_NUMBER_FLOAT && dtype->block_bytes > 1;
+    return holds_values ? constant->tensor : NULL;
 }
 
 /* The graph's prefix, `stem` and `suffix`. Empty if that name is stored already. */
@@ -229,7 +235,7 @@ static void plan_layer(struct renaming *renaming, const struct wf_operation *ope
     bool is_transposed = layer->orientation == BY_TRANS_B
                              ? wf_operation_attribute(operation, "transB", 0) == 0
                              : layer->orientation == TRANSPOSED;
-    if (!weight || (layer->orientation != AS_IS && (weight->rank != 2 || !weight->has_f32)))
+    if (!weight || (layer->orientation != AS_IS && weight->rank != 2))
         return;
     struct name module;
     module_of(operation, &module);
@@ -320,7 +326,8 @@ static bool list_planned(const struct renaming *renaming, struct wf_error *error
 static bool list_copies(struct renaming *renaming, struct wf_error *error)
 {
     for (const struct wf_operation *each = renaming->graph->operations; each; each = each->next) {
-        if (!wf_operation_is(each, "Identity") || !each->output || !is_original(each->output->name))
+        if (!wf_operation_is(each, "Identity") || !each->output ||
+            !is_original(each->output->name) || !contains(each->output->name, "."))
             continue;
         const struct wf_constant *constant = wf_edge_constant(each->output, NULL);
         if (!constant || constant->weight || constant->tensor->part_of)
