@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
+from onnxruntime import quantization
 
 from support.onnx_files import (
     CONTRIB,
@@ -132,6 +133,29 @@ def test_integer_products(save, operation, shape):
     inputs = {"x": 255 * eye(7)["x"]}  # so that the activation's scale is 1
     model = model_of(nodes, tensors, inputs, ["y"])
     np.testing.assert_allclose(values(save(model)), run_graph(model, inputs) / 255, rtol=3e-7)
+
+
+def test_an_embedding_that_feeds_an_integer_product(tmp_path):
+    """Both of its operands are stored, and so are both scales."""
+    original = {"table": scales(4, 3) - 0.2, "w": 9 * scales(3, 5)}
+    nodes = [node("Gather", ["table", "ids"], ["x"], "a"), node("MatMul", ["x", "w"], ["y"], "b")]
+    path = write_onnx(tmp_path / "m.onnx", model_of(nodes, original, {"ids": np.arange(2)}, ["y"]))
+    quantization.quantize_dynamic(path, path)
+    for name, array in original.items():
+        np.testing.assert_allclose(values(path, name), array, atol=array.max() / 127)
+        assert table(path)[name][0].startswith("ONNX_")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_scale_of_a_static_activation_is_not_the_weight_s(save, order):
+    nodes = integer_layer("MatMulInteger", "fc", "w_quantized")
+    nodes[:2] = [
+        node("QuantizeLinear", ["x", "xs", "xz"], ["xq"]),
+        node("Mul", ["xs", "s"][::order], ["both"]),
+    ]
+    tensors = {"w_quantized": random_array("U8", 3, 5), "s": scales(), "z": np.uint8(9)}
+    model = model_of(nodes, tensors | {"xs": np.float32(0.5), "xz": np.uint8(0)}, eye(3), ["y"])
+    assert_same_bits(values(save(model)), run_graph(model, eye(3)))
 
 
 def test_conv_integer(save):

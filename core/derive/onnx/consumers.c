@@ -4,8 +4,13 @@
 
 #define NONE UINT8_MAX
 
+/* Codes may be picked or moved before they are used, as those of an embedding are. */
+static const char *const movers[] = {"Gather",  "Transpose", "Reshape",
+                                     "Squeeze", "Unsqueeze", NULL};
+
 struct reading {
     const struct wf_operation *operation;
+    size_t input;                 /* that holds the codes */
     const struct wf_edge *scales; /* a row's reader may find them elsewhere */
     struct wf_use *use;
 };
@@ -46,6 +51,25 @@ static void read_lstm(struct reading *reading)
     read_stack(reading);
 }
 
+/* Of the two scales in `product`, the one that is not the other operand's. */
+static const struct wf_edge *choose_scale(const struct reading *reading,
+                                          const struct wf_operation *product)
+{
+    const struct wf_edge *operand = wf_operation_input(reading->operation, 1 - reading->input);
+    if (wf_edge_constant(operand, movers)) /* both are stored, and come in the operands' order */
+        return wf_operation_input(product, reading->input);
+
+    const struct wf_operation *quantizer = operand ? operand->producer : NULL;
+    const struct wf_edge *known =
+        wf_operation_is(quantizer, "QuantizeLinear") ? wf_operation_input(quantizer, 1) : NULL;
+    for (size_t i = 0; i < 2; i++) {
+        const struct wf_edge *other = wf_operation_input(product, 1 - i);
+        if (known ? other == known : !tensor_at(other))
+            return wf_operation_input(product, i);
+    }
+    return NULL;
+}
+
 /* The scale is no input. The result is cast, and multiplied by the product of both scales. */
 static void read_integer(struct reading *reading)
 {
@@ -58,17 +82,8 @@ static void read_integer(struct reading *reading)
         !wf_operation_is(both->producer, "Mul"))
         return;
 
-    /* The activation's is computed, or else it is the one that the activation was quantized by. */
-    const struct wf_edge *activation = wf_operation_input(reading->operation, 0);
-    const struct wf_operation *quantizer = activation ? activation->producer : NULL;
-    const struct wf_edge *known =
-        wf_operation_is(quantizer, "QuantizeLinear") ? wf_operation_input(quantizer, 1) : NULL;
-    for (size_t i = 0; i < 2; i++) {
-        const struct wf_edge *other = wf_operation_input(both->producer, 1 - i);
-        if (known ? other == known : !tensor_at(other))
-            reading->scales = wf_operation_input(both->producer, i);
-    }
-    if (wf_operation_is(reading->operation, "MatMulInteger"))
+    reading->scales = choose_scale(reading, both->producer);
+    if (wf_operation_is(reading->operation, "MatMulInteger") && reading->input == 1)
         read_stack(reading);
 }
 
@@ -131,6 +146,7 @@ static const struct consumer {
     void (*read)(struct reading *reading); /* may be NULL */
 } consumers[] = {
     {"DequantizeLinear", 0, 1, 2, 1, read_dequantize},
+    {"MatMulInteger", 0, NONE, 2, -2, read_integer},
     {"MatMulInteger", 1, NONE, 3, -1, read_integer},
     {"ConvInteger", 1, NONE, 3, 0, read_integer},
     {"QLinearMatMul", 0, 1, 2, -2, NULL},
@@ -171,13 +187,10 @@ static const struct wf_edge *input_of(const struct wf_operation *operation, size
 static bool read_use(const struct wf_operation *operation, const struct consumer *consumer,
                      const struct wf_edge *const inputs[3], struct wf_use *use)
 {
-    /* Codes may be picked or moved first, as those of an embedding are. */
-    static const char *const movers[] = {"Gather",  "Transpose", "Reshape",
-                                         "Squeeze", "Unsqueeze", NULL};
     *use = (struct wf_use){wf_edge_constant(inputs[0], movers), .recipe.axis = consumer->axis};
     if (!use->codes)
         return false;
-    struct reading reading = {operation, inputs[1], use};
+    struct reading reading = {operation, consumer->codes, inputs[1], use};
     if (consumer->read)
         consumer->read(&reading);
 
