@@ -3,6 +3,7 @@
 #include "core/base/escape.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #define TYPE_BIT(type) (1U << (type))
 #define LARGEST_EXACT_DOUBLE (INT64_C(1) << 53)
@@ -83,6 +84,17 @@ static enum wf_type best_type(unsigned types)
     return WF_JSON;
 }
 
+static bool is_numeric(enum wf_type type)
+{
+    return wf_type_bytes(type) > 0 && type != WF_BOOL;
+}
+
+/* Strict JSON has what is not finite as a string. */
+static double float_of(const struct wf_json *item)
+{
+    return wf_json_is_string(item) ? strtod(wf_json_string(item).data, NULL) : wf_json_number(item);
+}
+
 static void encode(struct wf_buffer *out, const struct wf_json *item, enum wf_type type);
 
 /* What the value borrows is in `item` or is written to `bytes`, which starts empty. */
@@ -92,13 +104,11 @@ static struct wf_value to_value(const struct wf_json *item, enum wf_type type,
     struct wf_value value = {.type = type};
     if (type == WF_ARRAY) {
         unsigned types = ~0U;
-        uint64_t count = 0;
-        for (const struct wf_json *element = wf_json_first(item); element;
-             element = wf_json_next(element), count++)
+        WF_JSON_EACH(element, item)
             types &= fitting_types(element);
         WF_JSON_EACH(element, item)
             encode(bytes, element, best_type(types));
-        return wf_value_array(best_type(types), count, bytes->data, bytes->bytes);
+        return wf_value_array(best_type(types), wf_json_count(item), bytes->data, bytes->bytes);
     }
     if (type == WF_JSON) {
         write_json(bytes, item);
@@ -107,12 +117,14 @@ static struct wf_value to_value(const struct wf_json *item, enum wf_type type,
         value.string = wf_json_string(item);
     } else if (type == WF_BOOL) {
         value.natural = wf_json_is_true(item) != 0;
-    } else if (type == WF_I64) {
+    } else if (type == WF_F64) {
+        value.f64 = float_of(item);
+    } else if (type == WF_F32) {
+        value.f32 = (float)float_of(item);
+    } else if (wf_type_is_signed(type)) {
         wf_json_integer(item, &value.integer);
-    } else if (type == WF_U64) {
-        wf_json_natural(item, &value.natural);
     } else {
-        value.f64 = wf_json_number(item);
+        wf_json_natural(item, &value.natural);
     }
     return value;
 }
@@ -128,13 +140,22 @@ static void encode(struct wf_buffer *out, const struct wf_json *item, enum wf_ty
     wf_buffer_free(&bytes);
 }
 
-bool wf_json_add_key(struct wf_model *model, struct wf_str name, const struct wf_json *item,
-                     struct wf_error *error)
+bool wf_json_add_key_as(struct wf_model *model, struct wf_str name, const struct wf_json *item,
+                        enum wf_type numbers, struct wf_error *error)
 {
     enum wf_type type = best_type(fitting_types(item));
+    if (is_numeric(numbers) && type != WF_ARRAY)
+        type = numbers;
     struct wf_buffer bytes = {0};
     wf_buffer_add(&bytes, name.data, name.bytes);
-    encode(&bytes, item, type);
+    if (is_numeric(numbers) && type == WF_ARRAY) {
+        wf_buffer_add_uint(&bytes, numbers, sizeof(uint32_t));
+        wf_buffer_add_uint(&bytes, wf_json_count(item), sizeof(uint64_t));
+        WF_JSON_EACH(element, item)
+            encode(&bytes, element, numbers);
+    } else {
+        encode(&bytes, item, type);
+    }
     const char *kept = bytes.failed ? NULL : wf_arena_copy(&model->arena, bytes.data, bytes.bytes);
     size_t value_bytes = bytes.bytes - name.bytes;
     wf_buffer_free(&bytes);
@@ -144,6 +165,12 @@ bool wf_json_add_key(struct wf_model *model, struct wf_str name, const struct wf
     struct wf_cursor encoded = wf_cursor_over(kept + name.bytes, value_bytes);
     struct wf_value value = wf_value_decode(&encoded, type, sizeof(uint64_t));
     return wf_model_add_key(model, (struct wf_str){kept, name.bytes}, value, error);
+}
+
+bool wf_json_add_key(struct wf_model *model, struct wf_str name, const struct wf_json *item,
+                     struct wf_error *error)
+{
+    return wf_json_add_key_as(model, name, item, WF_JSON, error);
 }
 
 bool wf_json_add_keys(struct wf_model *model, struct wf_str name, const struct wf_json *item,

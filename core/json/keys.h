@@ -9,7 +9,11 @@
 bool wf_json_add_key(struct wf_model *model, struct wf_str name, const struct wf_json *item,
                      struct wf_error *error);
 
-/* The same, or for an object one key `name.path.to.value` for each value within it. */
+/* The same. If `numbers` is a type of number, the value or its elements get that type. */
+bool wf_json_add_key_as(struct wf_model *model, struct wf_str name, const struct wf_json *item,
+                        enum wf_type numbers, struct wf_error *error);
+
+/* Adds a key `name`, or for an object one key `name.path.to.value` for each value within it. */
 bool wf_json_add_keys(struct wf_model *model, struct wf_str name, const struct wf_json *item,
                       struct wf_error *error);
 

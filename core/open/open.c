@@ -6,6 +6,7 @@
 #include "core/open/folder.h"
 #include "core/open/layouts.h"
 #include "core/open/load.h"
+#include "core/open/mounted.h"
 #include "core/open/unwritten.h"
 
 static bool load_set(struct wf_search *search, const struct wf_file_set *set, const char *path)
@@ -52,7 +53,10 @@ static bool load_folder(struct wf_search *search, const char *path)
     struct wf_file_set set;
     if (!wf_folder_choose(search, folder, true, &set))
         return false;
-    return set.count > 0 ? load_set(search, &set, path) : refuse_folder(search, folder);
+    if (set.count > 0)
+        return load_set(search, &set, path);
+    return wf_is_mounted_tree(search, folder) ? wf_mounted_load(search, folder)
+                                              : refuse_folder(search, folder);
 }
 
 /* A damaged index is best explained by the parser, unless it is something with a name. */

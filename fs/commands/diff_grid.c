@@ -8,12 +8,12 @@
 #include "fs/commands/diff.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define MAX_LAYER_DIGITS 6
 #define MAX_COLUMNS 64      /* more layers than that share columns */
 #define MAX_WIDE_COLUMNS 20 /* up to here, a cell is two characters */
-#define TICK_CHARACTERS 10
 #define MAX_ROLE_WIDTH 48
 #define MAX_STACKS 4 /* these two hold unless the report is in full */
 #define MAX_ROLES 32
@@ -69,6 +69,7 @@ struct grid {
     struct wf_buffer *out;
     bool in_full;
     int role_width;
+    unsigned cells_width; /* of the last grid of layers */
     bool is_used[MARK_COUNT];
 };
 
@@ -171,7 +172,7 @@ static struct columns columns_of(struct span stack)
     return (struct columns){first, in_each, count, count > 1 && count <= MAX_WIDE_COLUMNS ? 2 : 1};
 }
 
-static void print_heading(const struct grid *grid, const char *stack, struct columns columns)
+static void print_heading(struct grid *grid, const char *stack, struct columns columns)
 {
     if (!stack) {
         wf_buffer_add_text(grid->out, "Outside the layers:\n");
@@ -181,11 +182,15 @@ static void print_heading(const struct grid *grid, const char *stack, struct col
     if (columns.layers_in_each > 1)
         wf_buffer_printf(grid->out, " (%u layers in each column)", columns.layers_in_each);
     wf_buffer_printf(grid->out, ":\n  %*s  ", grid->role_width, "");
-    unsigned step = TICK_CHARACTERS / columns.width;
-    for (unsigned column = 0; column < columns.count; column += step)
-        wf_buffer_printf(grid->out, "%-*u",
-                         (int)(wf_min(step, columns.count - column) * columns.width),
-                         columns.first_layer + column * columns.layers_in_each);
+    grid->cells_width = columns.count * columns.width;
+    unsigned step = columns.width == 1 ? 5 : 2;
+    for (unsigned column = 0; column < columns.count; column += step) {
+        int room = (int)(wf_min(step, columns.count - column) * columns.width);
+        char label[16];
+        int bytes = snprintf(label, sizeof label, "%u",
+                             columns.first_layer + column * columns.layers_in_each);
+        wf_buffer_printf(grid->out, "%-*s", room, bytes < room ? label : "");
+    }
     wf_buffer_printf(grid->out, " %9s\n", "rel_l2");
 }
 
@@ -204,7 +209,9 @@ static void print_row(struct grid *grid, struct span row, struct columns columns
         grid->is_used[cells[i / columns.width]] = true;
     }
     if (total.pairs + total.skipped > 0)
-        wf_buffer_printf(grid->out, " %9.3g", wf_distance_figures(&total).rel_l2);
+        wf_buffer_printf(grid->out, " %*.3g",
+                         (int)(grid->cells_width - columns.count * columns.width) + 9,
+                         wf_distance_figures(&total).rel_l2);
     wf_buffer_add_char(grid->out, '\n');
 }
 

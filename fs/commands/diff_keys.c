@@ -215,6 +215,14 @@ static bool count_if_foreign(struct foreign_keys *foreign, struct wf_key_pair pa
     return true;
 }
 
+size_t wf_key_changes_count_foreign(const struct wf_key_changes *changes)
+{
+    struct foreign_keys foreign = survey(changes->models);
+    for (size_t i = 0; i < changes->count; i++)
+        count_if_foreign(&foreign, changes->pairs[i]);
+    return foreign.total;
+}
+
 static void print_foreign(struct wf_buffer *out, const struct foreign_keys *foreign,
                           const struct wf_model *const models[2])
 {

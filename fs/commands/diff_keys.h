@@ -18,6 +18,9 @@ struct wf_key_changes {
 bool wf_key_changes_find(struct wf_key_changes *changes, const struct wf_model *a,
                          const struct wf_model *b, struct wf_error *error);
 
+/* How many of them are keys that the other side could not have. The report does not list those. */
+size_t wf_key_changes_count_foreign(const struct wf_key_changes *changes);
+
 /* Writes its part of the report through `out`, and logs a failure. */
 bool wf_key_changes_print(struct wf_buffer *out, const struct wf_key_changes *changes,
                           bool in_full);

@@ -215,8 +215,11 @@ static void print_by_dtype(struct wf_buffer *out, const struct wf_finding *findi
 
 static void print_counts(struct wf_buffer *out, const struct wf_diff *diff)
 {
-    wf_buffer_printf(out, "Keys: %zu changed. Tensors: %zu same", diff->keys.count,
-                     diff->verdicts[WF_SAME]);
+    size_t foreign = wf_key_changes_count_foreign(&diff->keys);
+    wf_buffer_printf(out, "Keys: %zu changed", diff->keys.count - foreign);
+    if (foreign > 0)
+        wf_buffer_printf(out, ", %zu that only one side can have", foreign);
+    wf_buffer_printf(out, ". Tensors: %zu same", diff->verdicts[WF_SAME]);
     if (diff->tolerated > 0)
         wf_buffer_printf(out, " (%zu within the tolerance)", diff->tolerated);
     for (size_t verdict = WF_SAME + 1; verdict < WF_VERDICT_COUNT; verdict++)

@@ -134,6 +134,8 @@ static bool render_summary(const struct wf_file *file, struct wf_place *place,
     wf_buffer_printf(out, "\nfiles: %u\nkeys: %u\ntensors: %u\n", model->source_count,
                      model->key_count, model->tensor_count);
     print_totals(out, model);
+    if (model->is_renamed)
+        wf_buffer_add_text(out, "names: hf\n");
     if (model->incomplete)
         wf_buffer_add_text(out, "incomplete: yes\n");
     print_dtypes(out, model);

@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 
 from support.figures import assert_distance, diff_rows
 from support.gguf_files import Tensor, Value, ramp, write_gguf
-from support.program import PROGRAM, run
+from support.program import PROGRAM, ROOT, run
 
 generator = np.random.default_rng(7)
 WEIGHTS = generator.standard_normal((1100, 1024), np.float32)
@@ -99,6 +99,35 @@ def test_what_counts_as_the_same(write):
     assert float(rows["largest_double"]["rel_l2"]) == 0.5
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_values_that_are_not_finite_are_counted(write, dtype):
+    nan, inf = np.nan, np.inf
+    cases = {
+        "all_new": ([1, 2], [nan, inf], "changed", "2", "nan"),
+        "all_equal": ([nan, inf], [nan, inf], "same", "0", "nan"),
+        "some": ([nan, inf, 1, nan, 2], [nan, -inf, nan, 0, 3], "changed", "3", "5.00000000e-01"),
+        "empty": ([], [], "same", "0", "0.00000000e+00"),
+    }
+    models = (
+        write("ab"[side], {name: np.array(case[side], dtype) for name, case in cases.items()})
+        for side in (0, 1)
+    )
+    rows = diff_rows(*models)
+    for name, case in cases.items():
+        assert tuple(rows[name][column] for column in ("status", "nonfinite", "rel_l2")) == case[2:]
+    assert [rows["all_new"][column] for column in ("max_abs", "rmse", "cosine")] == ["nan"] * 3
+
+
+def test_data_that_was_passed_over_is_never_called_equal(tmp_path):
+    whole = ROOT / "tests/fixtures/legacy/ggjt3-Q8_0.bin"
+    junk = tmp_path / "junk.bin"
+    junk.write_bytes(whole.read_bytes() + b"\xff" * 64)
+    for arguments in ([], ["--tsv"], ["--tolerance", 1]):
+        assert b"passed over, so" in run("diff", *arguments, junk, junk, status=2).stderr
+    report(junk, whole.with_name("ggjt3-Q4_0.bin"))
+    assert b"incomplete: yes" in run("cat", "--minus", junk, whole, "summary.txt").stdout
+
+
 def test_tolerance(write):
     a = write("a", {"w": np.float32([3, 4])}, {"name": "a"})
     b = write("b", {"w": np.float32([3, 4.5])}, {"name": "b"})
@@ -176,8 +205,8 @@ def test_progress_goes_only_to_a_terminal(write):
 
 
 def test_any_failed_call_is_trouble_or_harmless(write, tmp_path):
-    a = write("a", {"w": WEIGHTS[0], "x": WEIGHTS[1], "n": np.arange(3)}, {"k": [1]})
-    b = write("b", {"w": WEIGHTS[0], "x": NOISE[1], "n": np.arange(3)}, {"k": [2]})
+    a = write("a", {"0.w": WEIGHTS[0], "1.w": WEIGHTS[1], "n": np.arange(3)}, {"k": [1]})
+    b = write("b", {"b.0.w": WEIGHTS[0], "b.1.w": NOISE[1], "b.n": np.arange(3)}, {"k": [2]})
     expected = report(a, b)
     countdown = np.memmap(tmp_path / "countdown", np.int64, "w+", shape=1)
     command = [PROGRAM.parent / "tests/faults/weightfs", "diff", a, b]

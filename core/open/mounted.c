@@ -1,0 +1,337 @@
+#include "core/open/mounted.h"
+
+#include "core/base/limits.h"
+#include "core/base/map.h"
+#include "core/decode/read.h"
+#include "core/json/keys.h"
+#include "core/open/load.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#define SUMMARY "summary.txt"
+#define TENSORS "tensors.tsv"
+
+struct tree {
+    struct wf_search *search;
+    struct wf_model *model;
+    struct wf_side_files files;
+    struct wf_str summary;
+};
+
+/* Takes what precedes the next `separator` off `rest`, and that too. */
+static struct wf_str take(struct wf_str *rest, char separator)
+{
+    const char *end = rest->bytes > 0 ? memchr(rest->data, separator, rest->bytes) : NULL;
+    struct wf_str field = {rest->data, end ? (size_t)(end - rest->data) : rest->bytes};
+    size_t taken = field.bytes + (end != NULL);
+    *rest = (struct wf_str){rest->data + taken, rest->bytes - taken};
+    return field;
+}
+
+static bool parse_natural(struct wf_str text, uint64_t *number)
+{
+    *number = 0;
+    for (size_t i = 0; i < text.bytes; i++)
+        if (!isdigit((uint8_t)text.data[i]) || !wf_multiply(*number, 10, number) ||
+            !wf_add(*number, (uint64_t)(text.data[i] - '0'), number))
+            return false;
+    return text.bytes > 0;
+}
+
+static bool refuse(const struct tree *tree, const char *file)
+{
+    return wf_fail(tree->search->error, "%s: %s is not as weightfs writes it", tree->files.folder,
+                   file);
+}
+
+static bool read_text(const struct tree *tree, const char *file, struct wf_str *text)
+{
+    const struct wf_str *found;
+    if (!wf_side_file_load_text(&tree->files, file, &found, tree->search->error))
+        return false;
+    if (!found)
+        return wf_fail(tree->search->error, "%s: %s cannot be read", tree->files.folder, file);
+    *text = *found;
+    return true;
+}
+
+static bool read_rows(const struct tree *tree, const char *file, struct wf_str *rows)
+{
+    if (!read_text(tree, file, rows))
+        return false;
+    take(rows, '\n');
+    return true;
+}
+
+/* The value of a line of the summary; empty if there is none. */
+static struct wf_str summary_of(const struct tree *tree, const char *name)
+{
+    for (struct wf_str rest = tree->summary; rest.bytes > 0;) {
+        struct wf_str line = take(&rest, '\n');
+        if (wf_str_is(take(&line, ':'), name) && take(&line, ' ').bytes == 0 &&
+            !wf_str_is(line, "-"))
+            return line;
+    }
+    return wf_str_of("");
+}
+
+/* Undoes wf_name_escape, in the model's arena. The data is NULL when memory runs out. */
+static struct wf_str unescape(const struct tree *tree, struct wf_str shown)
+{
+    char *name =
+        wf_search_checked(tree->search, wf_arena_alloc(&tree->model->arena, shown.bytes + 1, 1));
+    size_t bytes = 0;
+    for (size_t i = 0; name && i < shown.bytes; i++) {
+        if (shown.data[i] != '%') {
+            name[bytes++] = shown.data[i];
+        } else if (i + 2 < shown.bytes) {
+            name[bytes++] =
+                (char)strtoul((char[]){shown.data[i + 1], shown.data[i + 2], 0}, NULL, 16);
+            i += 2;
+        }
+    }
+    return (struct wf_str){name, bytes};
+}
+
+/* A format's or a dtype's name, safe to print whoever wrote the tree. */
+static const char *keep_word(const struct tree *tree, struct wf_str word)
+{
+    word = unescape(tree, word);
+    return word.data ? wf_search_checked(tree->search, wf_arena_printf(&tree->model->arena, "%s",
+                                                                       WF_ESCAPED(word)))
+                     : NULL;
+}
+
+static bool describe(const struct tree *tree)
+{
+    struct wf_model *model = tree->model;
+    struct wf_str warnings;
+    if (!read_text(tree, "warnings.txt", &warnings))
+        return false;
+    while (warnings.bytes > 0) {
+        struct wf_str line = take(&warnings, '\n');
+        wf_model_warn(model, tree->files.folder, "%.*s", (int)line.bytes, line.data);
+    }
+    uint64_t version;
+    model->version = parse_natural(summary_of(tree, "version"), &version) ? (uint32_t)version : 0;
+    model->big_endian = wf_str_is(summary_of(tree, "byte_order"), "big");
+    model->incomplete = wf_str_is(summary_of(tree, "incomplete"), "yes");
+    model->is_renamed = wf_str_is(summary_of(tree, "names"), "hf");
+    model->unmapped = "the model is a mount point, whose own views may have them";
+    model->architecture = unescape(tree, summary_of(tree, "architecture"));
+    model->format = keep_word(tree, summary_of(tree, "format"));
+    return model->architecture.data && model->format;
+}
+
+/* metadata.json has the values, and metadata.tsv their types, in the same order. */
+static bool add_keys(const struct tree *tree)
+{
+    const char *path = wf_search_join(tree->search, tree->files.folder, "metadata.json");
+    const struct wf_json *keys =
+        path ? wf_search_read_json(tree->search, path, &tree->model->access) : NULL;
+    struct wf_str rows;
+    if (!keys || !read_rows(tree, "metadata.tsv", &rows))
+        return false;
+    WF_JSON_EACH(key, keys) {
+        struct wf_str row = take(&rows, '\n');
+        take(&row, '\t');
+        struct wf_str name = take(&row, '\t');
+        if (wf_str_strip_suffix(&name, "]"))
+            take(&name, '[');
+        enum wf_type type = 0;
+        while (type < WF_JSON && !wf_str_is(name, wf_type_name(type)))
+            type++;
+        if (!wf_json_add_key_as(tree->model, wf_json_name(key), key, type, tree->search->error))
+            return false;
+    }
+    return true;
+}
+
+/* What tensors.tsv and views/locations.tsv say of a tensor. */
+struct row {
+    struct wf_tensor *tensor;
+    struct wf_str name;
+    struct wf_str part_of;
+    struct wf_str location;
+    bool has_pieces;
+};
+
+static bool add_tensor(const struct tree *tree, struct wf_str cells, struct row *row)
+{
+    row->name = take(&cells, '\t');
+    struct wf_str dtype = take(&cells, '\t');
+    struct wf_str extents = take(&cells, '\t');
+    take(&cells, '\t');
+    uint64_t bytes;
+    bool is_sound = parse_natural(take(&cells, '\t'), &bytes) && wf_path_stays_inside(row->name);
+    row->part_of = take(&cells, '\t');
+
+    uint64_t shape[WF_MAX_RANK];
+    uint32_t rank = 0;
+    while (is_sound && extents.bytes > 0 && !wf_str_is(extents, "-"))
+        is_sound = rank < WF_MAX_RANK && parse_natural(take(&extents, ' '), &shape[rank++]);
+    if (!is_sound)
+        return refuse(tree, TENSORS);
+
+    struct wf_str name = unescape(tree, row->name);
+    if (name.data)
+        row->tensor = wf_model_add_tensor(tree->model, name, shape, rank, tree->search->error);
+    if (!row->tensor)
+        return false;
+    row->tensor->raw_bytes = bytes;
+    row->tensor->dtype_name = keep_word(tree, dtype);
+    return row->tensor->dtype_name != NULL;
+}
+
+static const char *path_of(const struct tree *tree, const struct row *row, const char *file)
+{
+    return wf_search_printf(tree->search, "%s/tensors/%.*s/%s", tree->files.folder,
+                            (int)row->name.bytes, row->name.data, file);
+}
+
+/* Makes `run` the whole of that file. What the mount cannot read, it fails to open with EIO. */
+static bool open_run(const struct tree *tree, const char *path, struct wf_tensor *run)
+{
+    struct wf_error *error = tree->search->error;
+    run->source = wf_store_open_file(tree->search->store, path, error);
+    if (!run->source) {
+        run->source = tree->model->sources[0];
+        run->unreadable = true;
+        return error->code == EIO;
+    }
+    return wf_model_add_source(tree->model, run->source, error) &&
+           (run->source->bytes == run->raw_bytes || refuse(tree, TENSORS));
+}
+
+static bool read_f32(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
+                     uint64_t first, size_t count, float *out, struct wf_error *error)
+{
+    return wf_input_read_raw(decoder, tensor->inputs[1], first * sizeof *out, count * sizeof *out,
+                             out, error);
+}
+
+/* The tensor's `raw` and `f32` become those two files. */
+static bool leave_decoding_to_mount(const struct tree *tree, struct wf_tensor *tensor,
+                                    const char *f32_path)
+{
+    static const struct wf_layout layout = {.read_f32 = read_f32};
+    struct wf_tensor *runs =
+        wf_search_checked(tree->search, wf_arena_alloc(&tree->model->arena, 2, sizeof *runs));
+    if (!runs)
+        return false;
+    runs[0] = runs[1] = *tensor;
+    runs[1].raw_bytes = tensor->elements * sizeof(float);
+    tensor->layout = &layout;
+    return open_run(tree, f32_path, &runs[1]) &&
+           wf_model_set_inputs(tree->model, tensor, (const struct wf_tensor *[]){runs, runs + 1}, 2,
+                               tree->search->error);
+}
+
+/* The name of a quantized type does not settle its layout, but that of a plain one does. */
+static bool open_values(const struct tree *tree, const struct row *row)
+{
+    struct wf_tensor *tensor = row->tensor;
+    const char *path = path_of(tree, row, "f32");
+    if (!path)
+        return false;
+    tensor->has_f32 = !wf_search_is_missing(tree->search, path);
+    if (!tensor->has_f32)
+        return true;
+
+    const struct wf_dtype *dtype = wf_dtype_of_safetensors(wf_str_of(tensor->dtype_name));
+    bool big_endian = tree->model->big_endian;
+    bool may_be_computed = big_endian && strcmp(tensor->dtype_name, "F32") == 0;
+    if (!dtype || dtype->block_elements > 1 || !wf_dtype_decodes(dtype, big_endian) ||
+        row->has_pieces || may_be_computed)
+        return leave_decoding_to_mount(tree, tensor, path);
+    tensor->dtype = dtype;
+    tensor->big_endian = big_endian;
+    uint64_t bytes;
+    return (wf_dtype_bytes(dtype, tensor->elements, &bytes) && bytes == tensor->raw_bytes) ||
+           refuse(tree, TENSORS);
+}
+
+static bool link_pieces(const struct tree *tree, struct row *rows, size_t count)
+{
+    struct wf_map weights = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = !wf_str_is(rows[i].part_of, "-") || wf_map_put(&weights, rows[i].name, &rows[i]);
+    for (struct row *row = rows; ok && row < rows + count; row++) {
+        struct row *weight =
+            wf_str_is(row->part_of, "-") ? NULL : wf_map_get(&weights, row->part_of);
+        if (!weight)
+            continue;
+        row->tensor->part_of = weight->tensor;
+        weight->has_pieces = true;
+        /* Codes that are listed twice stay one run of bytes, which the summary counts once. */
+        if (!wf_str_starts_with(row->location, "-") &&
+            wf_str_equal(row->location, weight->location) &&
+            row->tensor->raw_bytes == weight->tensor->raw_bytes)
+            row->tensor->source = weight->tensor->source;
+    }
+    wf_map_free(&weights);
+    return ok || wf_fail_memory(tree->search->error);
+}
+
+static bool add_tensors(const struct tree *tree)
+{
+    struct wf_str table;
+    struct wf_str locations;
+    if (!read_rows(tree, TENSORS, &table) || !read_rows(tree, "views/locations.tsv", &locations))
+        return false;
+    struct wf_buffer list = {0};
+    bool ok = true;
+    while (ok && table.bytes > 0) {
+        struct row row = {.location = take(&locations, '\n')};
+        take(&row.location, '\t');
+        const char *raw =
+            add_tensor(tree, take(&table, '\n'), &row) ? path_of(tree, &row, "raw") : NULL;
+        ok = raw && open_run(tree, raw, row.tensor);
+        wf_buffer_add(&list, &row, sizeof row);
+    }
+    struct row *rows = (struct row *)list.data;
+    size_t count = list.bytes / sizeof *rows;
+    ok = ok && (!list.failed || wf_fail_memory(tree->search->error)) &&
+         link_pieces(tree, rows, count);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = open_values(tree, &rows[i]);
+    wf_buffer_free(&list);
+    return ok;
+}
+
+static bool has_file(struct wf_search *search, const char *folder, const char *name)
+{
+    const char *path = wf_search_join(search, folder, name);
+    return path && wf_search_stat(search, path) == WF_PATH_FILE;
+}
+
+bool wf_is_mounted_tree(struct wf_search *search, const char *folder)
+{
+    return has_file(search, folder, TENSORS) && has_file(search, folder, SUMMARY);
+}
+
+bool wf_mounted_load(struct wf_search *search, const char *folder)
+{
+    /* It holds all of a GGUF, in one file, and its blocks are less to read than their values. */
+    const char *gguf = wf_search_join(search, folder, "views/model.gguf");
+    const char *summary = wf_search_join(search, folder, SUMMARY);
+    struct wf_file_set set;
+    if (!gguf || !summary)
+        return false;
+    if (!wf_search_is_missing(search, gguf))
+        return wf_file_set_of_one(search, gguf, &set) && wf_file_set_load(search, &set, "");
+
+    struct tree tree = {search,
+                        search->model,
+                        {.store = search->store,
+                         .folder = folder,
+                         .arena = &search->scratch,
+                         .notes = search->model},
+                        {0}};
+    struct wf_source *source = wf_store_open_file(search->store, summary, search->error);
+    return source && wf_model_add_source(tree.model, source, search->error) &&
+           read_text(&tree, SUMMARY, &tree.summary) && describe(&tree) && add_keys(&tree) &&
+           add_tensors(&tree);
+}

@@ -1,0 +1,80 @@
+"""How `weightfs diff` pairs tensors whose stored names differ."""
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from support.figures import assert_distance, diff_rows
+from support.program import run
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(file, *names):
+        """A tensor's value is the code of its name's last letter."""
+        save_file({name: np.float32([ord(name[-1])]) for name in names}, tmp_path / file)
+        return tmp_path / file
+
+    return write
+
+
+def partners(rows):
+    return [(name, row["stored_a"], row["stored_b"]) for name, row in rows.items()]
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [("module.", ""), ("", "state_dict.module."), ("any.", ""), ("module.", "state_dict.")],
+)
+def test_a_leading_prefix(write, a, b):
+    models = write("a", f"{a}0.x", f"{a}1.y"), write("b", f"{b}0.x", f"{b}1.y")
+    expected = [(a + name, a + name, b + name) for name in ("0.x", "1.y")]
+    assert partners(diff_rows(*models, status=0)) == expected
+    first_line = run("diff", *models).stdout.decode().splitlines()[0]
+    assert [f'"{prefix}"' in first_line for prefix in (a, b)] == [bool(a), bool(b)]
+    assert len(diff_rows(*models, "--names", "stored")) == 4
+
+
+def test_the_prefix_that_pairs_most_wins_and_then_a_usual_one(write):
+    b = write("b", "x", "y")
+    rows = diff_rows(write("a", "model.x", "z.x", "z.y"), b)
+    assert partners(rows) == [("model.x", "model.x", "-"), ("z.x", "z.x", "x"), ("z.y", "z.y", "y")]
+    rows = diff_rows(write("a", "ema.x", "ema.y", "model.x", "model.y"), b)
+    assert [name for name, row in rows.items() if row["status"] == "same"] == ["model.x", "model.y"]
+
+
+def test_one_stored_match_settles_it(write):
+    rows = diff_rows(write("a", "module.x", "module.y", "z"), write("b", "x", "y", "z"))
+    assert [row["status"] for row in rows.values()] == [*["only_a"] * 2, *["only_b"] * 2, "same"]
+
+
+def test_every_sample_equals_its_original(samples):
+    pairs = sorted(path.parent for path in samples.glob("pairs/*/model.gguf"))
+    assert pairs
+    for pair in pairs:
+        lost = pair.name == "bert"  # the converter drops its pooler
+        rows = diff_rows(pair / "model.gguf", pair / "hf", "--tolerance", 1e-6, status=int(lost))
+        paired = {name: row for name, row in rows.items() if not name.startswith("pooler.")}
+        assert {row["status"] for row in paired.values()} == {"same"}
+        assert all(name == row["stored_b"] != row["stored_a"] for name, row in paired.items())
+
+
+def test_hugging_face_names_and_a_prefix_at_once(samples, tmp_path):
+    model = samples / "pairs/llama/model.gguf"
+    original = load_file(samples / "pairs/llama/hf/model.safetensors")
+    tuned = {name: array + np.float32(0.01) for name, array in original.items()}
+    save_file({f"module.{name}": array for name, array in tuned.items()}, tmp_path / "b")
+    rows = diff_rows(model, tmp_path / "b")
+    assert rows == diff_rows(model, tmp_path / "b", "--names", "hf")
+    for name, array in original.items():
+        assert_distance(rows[name], array, tuned[name])
+    assert rows["model.layers.1.self_attn.q_proj.weight"]["stored_a"] == "blk.1.attn_q.weight"
+    report = run("diff", model, tmp_path / "b", status=1).stdout
+    assert b'by their Hugging Face names, without the prefix "module." of B' in report
+
+
+def test_the_flag_decides(samples):
+    model, original = samples / "pairs/llama/model.gguf", samples / "pairs/llama/hf"
+    assert "output.weight" in diff_rows(model, model, status=0)
+    assert "lm_head.weight" in diff_rows(model, model, "--names", "hf", status=0)
+    assert b"No tensor names" in run("diff", "--names", "stored", model, original, status=1).stdout
