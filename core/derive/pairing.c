@@ -8,9 +8,13 @@
 /* In dots. It bounds the lookups for each name. */
 #define MAX_PREFIX_DEPTH 8
 
-/* What training code puts around a model. Any prefix may be left off one side; these, off both. */
-static const char *const wrappers[] = {"state_dict.", "module.", "model.", "_orig_mod.",
-                                       "transformer."};
+/*
+ * What training code and multimodal models put around a model. Any prefix may be left off one side;
+ * these, off both.
+ */
+static const char *const wrappers[] = {
+    "state_dict.", "module.", "model.", "_orig_mod.", "transformer.", "model.language_model.",
+};
 
 struct way {
     struct wf_side sides[2];

@@ -76,6 +76,11 @@ static struct wf_str summary_of(const struct tree *tree, const char *name)
     return wf_str_of("");
 }
 
+static char byte_of_hex(const char digits[2])
+{
+    return (char)strtoul((char[]){digits[0], digits[1], '\0'}, NULL, 16);
+}
+
 /* Undoes wf_name_escape, in the model's arena. The data is NULL when memory runs out. */
 static struct wf_str unescape(const struct tree *tree, struct wf_str shown)
 {
@@ -86,8 +91,7 @@ static struct wf_str unescape(const struct tree *tree, struct wf_str shown)
         if (shown.data[i] != '%') {
             name[bytes++] = shown.data[i];
         } else if (i + 2 < shown.bytes) {
-            name[bytes++] =
-                (char)strtoul((char[]){shown.data[i + 1], shown.data[i + 2], 0}, NULL, 16);
+            name[bytes++] = byte_of_hex(shown.data + i + 1);
             i += 2;
         }
     }
@@ -124,6 +128,69 @@ static bool describe(const struct tree *tree)
     return model->architecture.data && model->format;
 }
 
+/* Undoes wf_escape_line. */
+static void add_unescaped(struct wf_buffer *out, struct wf_str line)
+{
+    static const char letters[] = "nrt";
+    for (size_t i = 0; i < line.bytes; i++) {
+        char byte = line.data[i];
+        if (byte == '\\' && ++i < line.bytes) {
+            const char *letter = memchr(letters, line.data[i], sizeof letters - 1);
+            if (letter) {
+                byte = "\n\r\t"[letter - letters];
+            } else if (line.data[i] == 'x' && i + 2 < line.bytes) {
+                byte = byte_of_hex(line.data + i + 1);
+                i += 2;
+            }
+        }
+        wf_buffer_add_char(out, byte);
+    }
+}
+
+static bool may_have_lost_bytes(struct wf_str text)
+{
+    return text.bytes > 0 && memmem(text.data, text.bytes, "\xEF\xBF\xBD", 3);
+}
+
+/* JSON has U+FFFD for what is not UTF-8, such as a token of one byte. The key's own file has it. */
+static bool restore_bytes(const struct tree *tree, struct wf_str shown, struct wf_value *value)
+{
+    struct wf_array rest = value->type == WF_ARRAY ? value->array : (struct wf_array){0};
+    struct wf_str stored = {(const char *)rest.elements.next, rest.elements.left};
+    if (value->type == WF_STRING ? !may_have_lost_bytes(value->string)
+                                 : rest.type != WF_STRING || !may_have_lost_bytes(stored))
+        return true;
+    if (!wf_path_stays_inside(shown))
+        return refuse(tree, "metadata.tsv");
+    const char *file =
+        wf_search_printf(tree->search, "metadata/%.*s.txt", (int)shown.bytes, shown.data);
+    struct wf_str text;
+    if (!file || !read_text(tree, file, &text))
+        return false;
+
+    struct wf_buffer bytes = {0};
+    struct wf_buffer line = {0};
+    if (value->type == WF_STRING && wf_str_strip_suffix(&text, "\n"))
+        wf_buffer_add(&bytes, text.data, text.bytes);
+    for (struct wf_value element; wf_array_take(&rest, &element);) {
+        line.bytes = 0;
+        add_unescaped(&line, take(&text, '\n'));
+        if (may_have_lost_bytes(element.string))
+            element.string = (struct wf_str){line.data, line.bytes};
+        wf_value_encode(&bytes, &element);
+    }
+    const char *kept = bytes.failed || line.failed
+                           ? NULL
+                           : wf_arena_copy(&tree->model->arena, bytes.data, bytes.bytes);
+    if (kept && value->type == WF_STRING)
+        value->string = (struct wf_str){kept, bytes.bytes};
+    else if (kept)
+        *value = wf_value_array(WF_STRING, value->array.count, kept, bytes.bytes);
+    wf_buffer_free(&bytes);
+    wf_buffer_free(&line);
+    return kept || wf_fail_memory(tree->search->error);
+}
+
 /* metadata.json has the values, and metadata.tsv their types, in the same order. */
 static bool add_keys(const struct tree *tree)
 {
@@ -135,14 +202,15 @@ static bool add_keys(const struct tree *tree)
         return false;
     WF_JSON_EACH(key, keys) {
         struct wf_str row = take(&rows, '\n');
-        take(&row, '\t');
+        struct wf_str shown = take(&row, '\t');
         struct wf_str name = take(&row, '\t');
         if (wf_str_strip_suffix(&name, "]"))
             take(&name, '[');
         enum wf_type type = 0;
         while (type < WF_JSON && !wf_str_is(name, wf_type_name(type)))
             type++;
-        if (!wf_json_add_key_as(tree->model, wf_json_name(key), key, type, tree->search->error))
+        if (!wf_json_add_key_as(tree->model, wf_json_name(key), key, type, tree->search->error) ||
+            !restore_bytes(tree, shown, &tree->model->keys[tree->model->key_count - 1]->value))
             return false;
     }
     return true;

@@ -32,16 +32,39 @@ static bool is_for_scripts(const struct run *run)
     return run->options->flags & WF_FLAG_TSV;
 }
 
+/* Puts A plus the adapter in its place. That model then owns A. */
+static bool merge_b_into_a(struct run *run, struct wf_error *error)
+{
+    struct wf_open_options options = run->options->open;
+    if (options.lora_count > 0)
+        return wf_fail(error, "B is an adapter, so --lora has no model to be merged into");
+    options.loras[options.lora_count++] = (struct wf_lora_option){run->options->operands[1], 1};
+    run->diff.b_is_adapter = true;
+    wf_model_close(run->models[1]);
+    run->models[1] = wf_apply_derivations(run->models[0], &options, error);
+    return run->models[1] != NULL;
+}
+
+/* The adapters of --lora are for B alone. */
 static bool open_models(struct run *run, struct wf_error *error)
 {
     const struct wf_open_options *options = &run->options->open;
+    struct wf_open_options for_a = *options;
+    for_a.lora_count = 0;
+    struct wf_model **models = run->models;
     for (unsigned s = 0; s < 2; s++) {
-        struct wf_model *stored = wf_model_open(run->options->operands[s], options, error);
-        run->models[s] = wf_apply_derivations(stored, options, error);
-        if (!run->models[s])
+        models[s] = wf_model_open(run->options->operands[s], options, error);
+        if (!models[s])
             return false;
     }
-    return true;
+    bool b_is_adapter = wf_lora_is_adapter(models[1]) && !wf_lora_is_adapter(models[0]);
+    models[0] = wf_apply_derivations(models[0], &for_a, error);
+    if (!models[0])
+        return false;
+    if (b_is_adapter)
+        return merge_b_into_a(run, error);
+    models[1] = wf_apply_derivations(models[1], options, error);
+    return models[1] != NULL;
 }
 
 static enum wf_verdict verdict_of_headers(struct wf_pair pair)
@@ -54,10 +77,10 @@ static enum wf_verdict verdict_of_headers(struct wf_pair pair)
 static bool pair_tensors(struct run *run, struct wf_error *error)
 {
     struct wf_diff *diff = &run->diff;
-    if (!wf_pairing_find(&diff->pairing, run->models[0], run->models[1],
-                         run->options->open.names == WF_NAMES_STORED, error))
+    bool as_stored = run->options->open.names == WF_NAMES_STORED || diff->b_is_adapter;
+    if (!wf_pairing_find(&diff->pairing, run->models[0], run->models[1], as_stored, error))
         return false;
-    for (unsigned s = 0; s < 2; s++) {
+    for (unsigned s = diff->b_is_adapter; s < 2; s++) { /* A plus B has the warnings of both */
         const struct wf_buffer *warnings = &diff->pairing.sides[s].model->warnings;
         wf_log_warnings((struct wf_str){warnings->data, warnings->bytes});
     }
@@ -206,6 +229,6 @@ int wf_command_diff(const struct wf_options *options)
     free(run.diff.findings);
     wf_pairing_free(&run.diff.pairing);
     wf_model_close(run.models[1]);
-    wf_model_close(run.models[0]);
+    wf_model_close(run.diff.b_is_adapter ? NULL : run.models[0]);
     return status;
 }

@@ -78,3 +78,36 @@ def test_the_flag_decides(samples):
     assert "output.weight" in diff_rows(model, model, status=0)
     assert "lm_head.weight" in diff_rows(model, model, "--names", "hf", status=0)
     assert b"No tensor names" in run("diff", "--names", "stored", model, original, status=1).stdout
+
+
+def test_the_text_model_within_a_multimodal_one(write):
+    a = write("a", "model.language_model.x", "model.language_model.y", "model.visual.z")
+    rows = diff_rows(a, write("b", "model.x", "model.y"))
+    assert [row["stored_b"] for row in rows.values()] == ["model.x", "model.y", "-"]
+
+
+@pytest.mark.parametrize("adapter", ["lora", "lora/adapter_model.safetensors", "lora.gguf"])
+@pytest.mark.parametrize("base", [["hf"], ["model.gguf", "--names", "hf"]])
+def test_an_adapter_as_b_is_merged_into_a(samples, base, adapter):
+    folder = samples / "pairs/llama"
+    before, after = (load_file(folder / f"{n}.safetensors") for n in ("hf/model", "merged/lora"))
+    rows = diff_rows(folder / base[0], folder / adapter, *base[1:])
+    assert set(rows) == set(before)
+    for name, row in rows.items():
+        expected = np.linalg.norm(after[name] - before[name]) / np.linalg.norm(before[name])
+        assert float(row["rel_l2"]) == pytest.approx(expected, rel=1e-4)
+
+
+def test_two_adapters_are_compared_as_they_are(samples):
+    lora, rslora = samples / "pairs/llama/lora", samples / "pairs/llama/rslora"
+    assert all("lora_" in name for name in diff_rows(lora, lora, status=0))
+    assert b"+ adapter_config.use_rslora" in run("diff", lora, rslora, status=1).stdout
+
+
+@pytest.mark.parametrize("b", ["hf", "model.gguf"])
+def test_the_adapter_of_the_flag_goes_into_b(samples, b):
+    folder = samples / "pairs/llama"
+    flags = "--lora", folder / "lora", "--tolerance", 1e-5
+    diff_rows(folder / "merged/lora.safetensors", folder / b, *flags, status=0)
+    diff_rows(folder / b, folder / b, *flags)
+    assert b"B is an adapter" in run("diff", *flags, folder / b, folder / "dora", status=2).stderr

@@ -74,8 +74,14 @@ def test_long_values_show_where_they_first_differ(report):
     for part in ["é\\noldz", "é\\nnewz", "differ at offset 601, in line 2", "é\\ndeepz"]:
         assert part in found
     assert '[..., "t700", ...] (1000 elements)\n' in found
-    assert '[..., "x", ...] (1000 elements)\n    2 of 1000 elements differ, first at index 700' in found
-    assert '[..., "<pad>"] (1001 elements)\n    1 of 1001 elements differs, first at index 1000' in found
+    assert (
+        '[..., "x", ...] (1000 elements)\n    2 of 1000 elements differ, first at index 700'
+        in found
+    )
+    assert (
+        '[..., "<pad>"] (1001 elements)\n    1 of 1001 elements differs, first at index 1000'
+        in found
+    )
     assert "\\x" not in found
 
 

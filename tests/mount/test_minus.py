@@ -30,7 +30,9 @@ def test_each_value_is_one_subtraction(mount, tmp_path, options):
     blocks = gguf.quantize(base["blocks"] + normal(300, 512), kind)
     plain = {"bits": bits[0], "half": normal(70, 33).astype(np.float16), "one": np.array(7, "i4")}
     tensors = [Tensor.of(name, array) for name, array in plain.items()]
-    model = write_gguf(tmp_path / "m", {"k": 1}, [*tensors, Tensor("blocks", (300, 512), kind, blocks)])
+    model = write_gguf(
+        tmp_path / "m", {"k": 1}, [*tensors, Tensor("blocks", (300, 512), kind, blocks)]
+    )
     transposed = base["blocks"].T.copy()
     stored = {name: tensor_of(np.asarray(array)) for name, array in base.items()}
     write_zip(tmp_path / "a,b.pt", stored | {"blocks": tensor_of(transposed.T, transposed)})

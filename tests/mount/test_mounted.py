@@ -20,7 +20,9 @@ SAME_FILES = ["tensors.tsv", "metadata.tsv", "metadata.json", "views/checksums.t
 def assert_stands_for(root, model, *options):
     for name in [*SAME_FILES, "views/stats.tsv"]:
         assert cat(root, name) == cat(model, name, *options), name
-    mine, theirs = (cat(m, "summary.txt", *o).splitlines() for m, o in ((root, ()), (model, options)))
+    mine, theirs = (
+        cat(m, "summary.txt", *o).splitlines() for m, o in ((root, ()), (model, options))
+    )
     assert [line for line in theirs if line not in mine and not line.startswith(b"files")] == []
 
 
@@ -40,8 +42,11 @@ def test_it_is_the_model_that_it_shows(mount, model):
 
 def test_keys_keep_their_types_and_names_their_bytes(mount, tmp_path):
     keys = {"f": 0.1, "nan": np.nan, "u": Value("u8", 3), "floats": [1.0, np.inf], "a/b": ["\n"]}
+    keys |= {"bytes": b"\xff", "tokens": [b"\x80\t\\n", "\ufffd", ""]}
     model = write_gguf(tmp_path / "a.gguf", keys, [ramp("a/%b", 2, 3), ramp("..", 4), ramp("", 1)])
-    assert_stands_for(mount(model, f"minus={model}"), model, "--minus", model)
+    root = mount(model, f"minus={model}")
+    assert_stands_for(root, model, "--minus", model)
+    assert b"Keys: 0 changed." in run("diff", root, model, status=1).stdout
     write_weights(tmp_path / "b/model.safetensors", {"w": np.ones(2, "f4")})
     (tmp_path / "b/config.json").write_text(json.dumps({"a": 8.0, "b": None, "c": [1, "x", {}]}))
     assert_stands_for(mount(tmp_path / "b"), tmp_path / "b")
@@ -58,7 +63,9 @@ def test_names_pair_through_a_mount(mount, samples):
     pair = samples / "pairs/llama"
     expected = diff_rows(pair / "hf", pair / "model.gguf", status=0)
     assert diff_rows(mount(pair / "hf"), mount(pair / "model.gguf"), status=0) == expected
-    assert set(diff_rows(pair / "hf", mount(pair / "model.gguf", "names=hf"), status=0)) == {*expected}
+    assert set(diff_rows(pair / "hf", mount(pair / "model.gguf", "names=hf"), status=0)) == {
+        *expected
+    }
 
 
 def test_what_the_mount_cannot_read_stays_unreadable(mount, tmp_path):
