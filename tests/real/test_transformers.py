@@ -171,7 +171,15 @@ def test_a_pre_tokenizer_cuts_as_llama_cpp_does(tmp_path, llama_bin, name):
     keys = tokenizer_keys("llama-bpe") | {"tokenizer.ggml.pre": name} | NO_NFC
     model = tiny_llama(tmp_path / "m.gguf", keys)
     text = "".join(texts())
-    command = [llama_bin / "llama-tokenize", "-m", model, "--stdin", "--ids", "--no-bos", "--no-escape"]
+    command = [
+        llama_bin / "llama-tokenize",
+        "-m",
+        model,
+        "--stdin",
+        "--ids",
+        "--no-bos",
+        "--no-escape",
+    ]
     result = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
     ids = rebuilt(model).encode(text, add_special_tokens=False).ids
     if b"unknown pre-tokenizer" in result.stderr:
