@@ -22,12 +22,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
 static const struct target {
     const char *name;
-    const char
-        *format; /* its title; "" for any zip, and NULL where an input is a bundle of files */
+    /* Its title; "" if it is only ever a zip, and NULL where an input is a bundle of files. */
+    const char *format;
 } targets[] = {
-    {"gguf", "GGUF"}, {"legacy", "ggml"},    {"safetensors", "safetensors"},
-    {"zip", ""},      {"pickle", "PyTorch"}, {"onnx", "ONNX"},
-    {"folder", NULL}, {"quantized", NULL},   {"lora", NULL},
+    {"gguf", "GGUF"},
+    {"legacy", "ggml"},
+    {"safetensors", "safetensors"},
+    {"zip", ""},
+    {"pickle", "PyTorch"},
+    {"objects", "PyTorch"},
+    {"pt2", ""},
+    {"numpy", "NumPy"},
+    {"llamafile", "llamafile"},
+    {"onnx", "ONNX"},
+    {"folder", NULL},
+    {"quantized", NULL},
+    {"lora", NULL},
 };
 
 static const struct target *target;
@@ -154,8 +164,7 @@ static void run_file(struct wf_str input)
     struct wf_store *store = wf_store_open(path, &error);
     REQUIRE(store && wf_format_probe(store, path, &probe, &error));
     wf_store_close(store);
-    if (!probe.format ||
-        strcmp(probe.format->title ? probe.format->title : "", target->format) == 0)
+    if (!probe.format || !probe.format->title || strcmp(probe.format->title, target->format) == 0)
         open_and_walk(path, true);
     REQUIRE(unlink(path) == 0);
 }

@@ -2,7 +2,8 @@
 #   make fuzz FUZZ_TARGETS='gguf zip' FUZZ_SECONDS=60
 # Logs, findings and the corpus, which later runs go on from, are under $(FUZZ_BUILD).
 
-FUZZ_TARGETS ?= gguf legacy safetensors zip pickle onnx folder quantized lora
+FUZZ_TARGETS ?= gguf legacy safetensors zip pickle objects pt2 numpy llamafile onnx folder \
+	quantized lora
 FUZZ_SECONDS ?= 600
 FUZZ_CC ?= clang
 FUZZ_BUILD = $(BUILD)/fuzz

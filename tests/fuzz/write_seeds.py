@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import gguf
+from container_seeds import llamafile_seeds, numpy_seeds, objects_seeds, pt2_seeds
 from names_seeds import names_seeds
 from onnx_seeds import files_with_external_data, onnx_seeds
 
@@ -170,6 +171,10 @@ def main():
         "safetensors": safetensors_seeds(),
         "zip": torch_seeds(torch.write_zip, zipped=True),
         "pickle": torch_seeds(torch.write_older, zipped=False),
+        "objects": objects_seeds(),
+        "pt2": pt2_seeds(),
+        "numpy": numpy_seeds(),
+        "llamafile": llamafile_seeds(),
         "onnx": onnx_seeds(),
         "folder": folder_seeds(),
         "quantized": quantized_seeds(),

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType, quants
 
-from support import adapter_cases
+from support import adapter_cases, containers
 from support.gguf_files import Tensor, ramp, write_gguf, write_split
 from support.legacy_files import llama_bytes
 from support.onnx_files import small_model, write_onnx
-from support.program import PROGRAM, cat, mounted
+from support.program import PROGRAM, ROOT, cat, mounted
 from support.safetensors_files import write_json, write_shards, write_weights
 from support.torch_files import Call, floats, tensor_of, write_older, write_zip
 
@@ -108,6 +108,23 @@ def sweep(*arguments):
 @pytest.mark.parametrize("write", FILES + FOLDERS)
 def test_each_call_may_fail(tmp_path, write):
     sweep(write(tmp_path))
+
+
+CONTAINERS = {
+    "module": containers.small_module,
+    "torchscript": containers.small_script,
+    "pt2": containers.small_export,
+    "npy": lambda: containers.npy_bytes(floats(2, 3).T),
+    "npz": containers.small_npz,
+    "llamafile": containers.small_llamafile,
+    "qtensors": (ROOT / "tests/fixtures/pytorch/objects/quantized.jit").read_bytes,
+}
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_each_call_may_fail_in_a_container(tmp_path, name):
+    (tmp_path / "m").write_bytes(CONTAINERS[name]())
+    sweep(tmp_path / "m")
 
 
 def test_each_call_may_fail_under_original_names(tmp_path):

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from support.torch_files import floats, members_of, tensor_of, write_members
+from support.gguf_files import gguf_bytes, ramp
+from support.torch_files import floats, members_of, tensor_of
 
 LLAMAFILE_START = b"MZqFpD='\n" + bytes(100)
 
@@ -39,21 +40,27 @@ def npy_bytes(array: NDArray[Any], version: tuple[int, int] | None = None) -> by
     return output.getvalue()
 
 
+def zip_bytes(members: Mapping[str, bytes], start: bytes = b"", *, deflated: bool = False) -> bytes:
+    output = io.BytesIO(start)
+    method = zipfile.ZIP_DEFLATED if deflated else zipfile.ZIP_STORED
+    with zipfile.ZipFile(output, "a", method) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return output.getvalue()
+
+
 def write_llamafile(path: Path, members: Mapping[str, bytes]) -> Path:
-    with path.open("wb") as file:
-        file.write(LLAMAFILE_START)
-        with zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(".args", "-m\nmodel.gguf\n", zipfile.ZIP_DEFLATED)
-            for name, content in members.items():
-                archive.writestr(name, content)
+    path.write_bytes(zip_bytes({".args": b"-m\nmodel.gguf\n", **members}, LLAMAFILE_START))
     return path
+
+
+def in_archive(members: Mapping[str, bytes]) -> bytes:
+    return zip_bytes({f"archive/{name}": content for name, content in members.items()})
 
 
 def saved_bytes(root: Any) -> bytes:
     """As torch.save writes it."""
-    output: Any = io.BytesIO()
-    write_members(output, members_of(root))
-    return output.getvalue()
+    return in_archive(members_of(root))
 
 
 def export_entry(path_name: str, shape: list[int], strides: list[int], **changes: Any) -> Any:
@@ -73,3 +80,29 @@ def export_members(config: Any = None, program: str = "model") -> dict[str, byte
         "data/weights/weight_0": floats(6).tobytes(),
         "data/weights/weight_1": saved_bytes(tensor_of(floats(2))),
     }
+
+
+def small_module() -> bytes:
+    child = Module({"weight": tensor_of(floats(2, 3))})
+    model = Module({"bias": tensor_of(floats(2))}, {"fc": child})
+    return saved_bytes({"model": model, "mean": floats(3), "args": SimpleNamespace(rate=0.5)})
+
+
+def small_script() -> bytes:
+    constants = members_of((tensor_of(floats(2)),))
+    members = {"constants.pkl": constants["data.pkl"], "constants/0": constants["data/0"]}
+    return in_archive(members_of({"w": tensor_of(floats(2, 3))}) | members)
+
+
+def small_export() -> bytes:
+    return in_archive(export_members())
+
+
+def small_npz(*, deflated: bool = True) -> bytes:
+    arrays = {"a.npy": npy_bytes(floats(2, 3)), "b.npy": npy_bytes(floats(3, 2).astype(">f8").T)}
+    return zip_bytes(arrays, deflated=deflated)
+
+
+def small_llamafile(*, deflated: bool = False) -> bytes:
+    model = gguf_bytes({"general.name": "small"}, [ramp("a", 2, 3), ramp("b", 4)])
+    return zip_bytes({"m.gguf": model}, LLAMAFILE_START, deflated=deflated)

@@ -66,7 +66,7 @@ static void cut_everywhere(void **state)
     struct wf_error error;
     struct wf_model *whole = open_single(path, &error);
     REQUIRE(whole);
-    assert_true(whole->tensor_count > 1);
+    assert_true(whole->tensor_count > 0);
     assert_int_equal(whole->warnings.bytes, 0);
 
     size_t bytes = (size_t)whole->sources[0]->bytes;
@@ -105,6 +105,14 @@ int main(int argc, char **argv)
         CUT("safetensors/small"),
         CUT("zip/small"),
         CUT("pickle/small"),
+        CUT("objects/small"),
+        CUT("objects/script"),
+        CUT("objects/module-older.pt"),
+        CUT("pt2/small"),
+        CUT("numpy/small"),
+        CUT("numpy/stored"),
+        CUT("numpy/deflated"),
+        CUT("llamafile/small"),
         CUT("onnx/small"),
         CUT("onnx/n-bits"),
         /* Cut short, the header of one family must not pass for that of another. */
