@@ -1,4 +1,4 @@
-/* The commands of the program, and what they share. main.c has the table. */
+/* The commands of the program, and what they share. usage.c has the table. */
 #ifndef WF_COMMAND_H
 #define WF_COMMAND_H
 

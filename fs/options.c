@@ -1,31 +1,10 @@
 #include "fs/options.h"
 
-#include <getopt.h>
 #include <math.h>
 #include <stdlib.h>
 
 #define DEFAULT_CACHE_BYTES (64 * WF_MIB)
 #define MAX_THREADS 1024
-
-static const struct flag {
-    enum wf_flag flag;
-    const char *name;
-    const char *usage;
-    const char *help;
-} flags[] = {
-    {WF_FLAG_FOREGROUND, "-f", "-f", "mount: stay in the foreground"},
-    {WF_FLAG_LONG, "-l", "-l", "ls: show each entry's type and size too"},
-    {WF_FLAG_ALL, "--all", "--all", "diff: list every key and tensor that differs"},
-    {WF_FLAG_TSV, "--tsv", "--tsv", "diff: print a row for every tensor"},
-    {WF_FLAG_TOLERANCE, "--tolerance", "--tolerance REL",
-     "diff: count a relative L2 error up to REL as the same"},
-    {WF_FLAG_NAMES, "--names", "--names KIND", "the same as -o names=KIND"},
-    {WF_FLAG_LORA, "--lora", "--lora ADAPTER", "the same as -o lora=ADAPTER"},
-    {WF_FLAG_LORA_SCALE, "--lora-scale", "--lora-scale X", "the same as -o lora_scale=X"},
-    {WF_FLAG_MINUS, "--minus", "--minus BASE", "the same as -o minus=BASE"},
-    {WF_FLAG_HELP, "--help", "-h, --help", "show this help"},
-    {WF_FLAG_VERSION, "--version", "-V, --version", "show the version"},
-};
 
 /* Takes the digits that `*text` starts with. */
 static bool take_number(const char **text, uint64_t *number)
@@ -79,32 +58,12 @@ static bool set_names(struct wf_options *options, const char *value, struct wf_e
            wf_fail(error, "expected hf or stored");
 }
 
-/* A copy of an option's value, without the quotes and backslashes that protect its commas. */
-static const char *take_path(struct wf_options *options, const char *value, struct wf_error *error)
-{
-    char *path = wf_arena_alloc(&options->paths, strlen(value) + 1, 1);
-    if (!path) {
-        wf_error_set_memory(error);
-        return NULL;
-    }
-    for (char *end = path; *value; value++)
-        if (*value != '"')
-            *end++ = *(*value == '\\' && value[1] ? ++value : value);
-    return path;
-}
-
-static bool use_lora(struct wf_options *options, const char *path, struct wf_error *error)
+static bool set_lora(struct wf_options *options, const char *path, struct wf_error *error)
 {
     if (options->open.lora_count == WF_MAX_ADAPTERS)
         return wf_fail(error, "more adapters than the limit of %d", WF_MAX_ADAPTERS);
     options->open.loras[options->open.lora_count++] = (struct wf_lora_option){path, 1};
     return *path || wf_fail(error, "expected an adapter");
-}
-
-static bool set_lora(struct wf_options *options, const char *value, struct wf_error *error)
-{
-    const char *path = take_path(options, value, error);
-    return path && use_lora(options, path, error);
 }
 
 static bool set_lora_scale(struct wf_options *options, const char *value, struct wf_error *error)
@@ -118,7 +77,7 @@ static bool set_lora_scale(struct wf_options *options, const char *value, struct
            wf_fail(error, "expected a number, such as 0.5");
 }
 
-static bool use_minus(struct wf_options *options, const char *path, struct wf_error *error)
+static bool set_minus(struct wf_options *options, const char *path, struct wf_error *error)
 {
     if (options->open.minus)
         return wf_fail(error, "only one model can be subtracted");
@@ -127,18 +86,13 @@ static bool use_minus(struct wf_options *options, const char *path, struct wf_er
     return *path || wf_fail(error, "expected the model to subtract");
 }
 
-static bool set_minus(struct wf_options *options, const char *value, struct wf_error *error)
-{
-    const char *path = take_path(options, value, error);
-    return path && use_minus(options, path, error);
-}
-
 /* An option either has a value, which `set` takes, or turns on the bool at `field`. */
 static const struct setting {
     const char *usage;
     const char *help;
     bool (*set)(struct wf_options *options, const char *value, struct wf_error *error);
     size_t field;
+    bool is_path; /* so it may be quoted, and must outlive the call */
 } settings[] = {
     {"cache=SIZE", "memory for decoded data: bytes, K, M or G; 0 is off (64M)", .set = set_cache},
     {"threads=N", "threads that serve reads and compute views", .set = set_threads},
@@ -150,9 +104,9 @@ static const struct setting {
     {"stored", "show a quantized checkpoint's tensors as they are stored",
      .field = offsetof(struct wf_options, open.stored)},
     {"names=KIND", "hf: tensors as in the Hugging Face original; or stored", .set = set_names},
-    {"lora=ADAPTER", "merge a LoRA adapter in; may be repeated", .set = set_lora},
+    {"lora=ADAPTER", "merge a LoRA adapter in; may be repeated", .set = set_lora, .is_path = true},
     {"lora_scale=X", "weight the adapter named before it by X", .set = set_lora_scale},
-    {"minus=BASE", "show MODEL minus BASE, tensor by tensor; not for diff", .set = set_minus},
+    {"minus=BASE", "show MODEL minus BASE, tensor by tensor", .set = set_minus, .is_path = true},
     {"sloppy", "ignore unknown options", .field = offsetof(struct wf_options, sloppy)},
 };
 
@@ -161,24 +115,50 @@ static struct wf_str name_of(const char *option)
     return (struct wf_str){option, strcspn(option, "=")};
 }
 
-static bool apply_setting(struct wf_options *options, const char *option, struct wf_error *error)
+static const struct setting *find_setting(struct wf_str name)
+{
+    for (size_t i = 0; i < WF_COUNT(settings); i++)
+        if (wf_str_equal(name, name_of(settings[i].usage)))
+            return &settings[i];
+    return NULL;
+}
+
+bool wf_options_set(struct wf_options *options, const char *name, const char *value,
+                    struct wf_error *error)
+{
+    return find_setting(wf_str_of(name))->set(options, value, error);
+}
+
+/* A copy of an option's value, without the quotes and backslashes that protect its commas. */
+static const char *unquote(struct wf_arena *arena, const char *value)
+{
+    char *path = wf_arena_alloc(arena, strlen(value) + 1, 1);
+    for (char *end = path; path && *value; value++)
+        if (*value != '"')
+            *end++ = *(*value == '\\' && value[1] ? ++value : value);
+    return path;
+}
+
+static bool apply_option(struct wf_options *options, const char *option, struct wf_error *error)
 {
     struct wf_str name = name_of(option);
+    const struct setting *setting = find_setting(name);
+    if (!setting) {
+        if (*option)
+            wf_buffer_add(&options->fuse_options, option, strlen(option) + 1);
+        return !options->fuse_options.failed || wf_fail_memory(error);
+    }
+
     const char *value = option[name.bytes] ? option + name.bytes + 1 : NULL;
-    for (const struct setting *setting = settings; setting < settings + WF_COUNT(settings);
-         setting++) {
-        if (!wf_str_equal(name, name_of(setting->usage)))
-            continue;
-        if (!value != !setting->set)
-            return wf_fail(error, "-o %s: expected %s", option, setting->usage);
-        if (value)
-            return setting->set(options, value, error) || wf_fail_in(error, "-o %s", option);
+    if (!value != !setting->set)
+        return wf_fail(error, "-o %s: expected %s", option, setting->usage);
+    if (!value) {
         *(bool *)((char *)options + setting->field) = true;
         return true;
     }
-    if (*option)
-        wf_buffer_add(&options->fuse_options, option, strlen(option) + 1);
-    return !options->fuse_options.failed || wf_fail_memory(error);
+    if (setting->is_path && !(value = unquote(&options->paths, value)))
+        return wf_fail_memory(error);
+    return setting->set(options, value, error) || wf_fail_in(error, "-o %s", option);
 }
 
 /* A comma after a backslash (libfuse's way) or in quotes (SELinux's) does not end an option. */
@@ -194,12 +174,12 @@ static size_t measure_option(const char *list)
     return bytes;
 }
 
-static bool apply_settings(struct wf_options *options, const char *list, struct wf_error *error)
+bool wf_options_apply(struct wf_options *options, const char *list, struct wf_error *error)
 {
     for (bool ok = true;; list++) {
         size_t bytes = measure_option(list);
         char *option = strndup(list, bytes);
-        ok = option ? apply_setting(options, option, error) : wf_fail_memory(error);
+        ok = option ? apply_option(options, option, error) : wf_fail_memory(error);
         free(option);
         list += bytes;
         if (!ok || *list == '\0')
@@ -207,89 +187,9 @@ static bool apply_settings(struct wf_options *options, const char *list, struct 
     }
 }
 
-static bool set_tolerance(struct wf_options *options, const char *value, struct wf_error *error)
+struct wf_options wf_options_default(void)
 {
-    char *end;
-    options->tolerance = strtod(value, &end);
-    if (end == value || *end || !isfinite(options->tolerance) || options->tolerance < 0)
-        return wf_fail(error, "--tolerance %s: expected a number of 0 or more, such as 1e-3",
-                       value);
-    return true;
-}
-
-static bool apply_argument(struct wf_options *options, int key, const char *word,
-                           struct wf_error *error)
-{
-    switch (key) {
-    case 1:
-        options->operands[options->operand_count++] = optarg;
-        return true;
-    case 'o':
-        return apply_settings(options, optarg, error);
-    case 'f':
-        options->flags |= WF_FLAG_FOREGROUND;
-        return true;
-    case 'l':
-        options->flags |= WF_FLAG_LONG;
-        return true;
-    case 'h':
-        options->flags |= WF_FLAG_HELP;
-        return true;
-    case 'V':
-        options->flags |= WF_FLAG_VERSION;
-        return true;
-    case 'T':
-        options->flags |= WF_FLAG_TSV;
-        return true;
-    case 'R':
-        options->flags |= WF_FLAG_TOLERANCE;
-        return set_tolerance(options, optarg, error);
-    case 'N':
-        return set_names(options, optarg, error) || wf_fail_in(error, "--names %s", optarg);
-    case 'A':
-        options->flags |= WF_FLAG_ALL;
-        return true;
-    case 'L':
-        return use_lora(options, optarg, error) || wf_fail_in(error, "--lora");
-    case 'S':
-        return set_lora_scale(options, optarg, error) ||
-               wf_fail_in(error, "--lora-scale %s", optarg);
-    case 'M':
-        return use_minus(options, optarg, error) || wf_fail_in(error, "--minus");
-    case ':':
-        return wf_fail(error, "%s needs a value", word);
-    default:
-        return wf_fail(error, "unknown option %s", word);
-    }
-}
-
-bool wf_options_parse(struct wf_options *options, int argc, char **argv, struct wf_error *error)
-{
-    static const struct option long_flags[] = {
-        {"help", no_argument, NULL, 'h'},        {"version", no_argument, NULL, 'V'},
-        {"tsv", no_argument, NULL, 'T'},         {"tolerance", required_argument, NULL, 'R'},
-        {"names", required_argument, NULL, 'N'}, {"all", no_argument, NULL, 'A'},
-        {"lora", required_argument, NULL, 'L'},  {"lora-scale", required_argument, NULL, 'S'},
-        {"minus", required_argument, NULL, 'M'}, {0},
-    };
-    *options = (struct wf_options){
-        .cache_bytes = DEFAULT_CACHE_BYTES,
-        .simd = wf_simd_best(),
-        .operands = argv + 1,
-    };
-
-    /* The leading "-" hands over operands in their turn, even under POSIXLY_CORRECT. */
-    while (optind < argc) {
-        const char *word = argv[optind];
-        int key = getopt_long(argc, argv, "-:o:flhV", long_flags, NULL);
-        if (key == -1)
-            break;
-        if (!apply_argument(options, key, word, error))
-            return false;
-    }
-    while (optind < argc)
-        options->operands[options->operand_count++] = argv[optind++];
-    return true;
+    return (struct wf_options){.cache_bytes = DEFAULT_CACHE_BYTES, .simd = wf_simd_best()};
 }
 
 void wf_options_free(struct wf_options *options)
@@ -298,22 +198,10 @@ void wf_options_free(struct wf_options *options)
     wf_arena_free(&options->paths);
 }
 
-const char *wf_flag_name(enum wf_flag flag)
+void wf_options_describe(struct wf_buffer *out, unsigned flags)
 {
-    size_t i = 0;
-    while (flags[i].flag != flag)
-        i++;
-    return flags[i].name;
-}
-
-void wf_options_describe(struct wf_buffer *out)
-{
-    wf_buffer_add_text(out, "Flags:\n");
-    for (size_t i = 0; i < WF_COUNT(flags); i++)
-        wf_buffer_printf(out, "  %-17s%s\n", flags[i].usage, flags[i].help);
-    wf_buffer_add_text(out, "\nOptions, for every command, as -o OPTION,...:\n");
+    wf_buffer_add_text(out, "Options, as -o OPTION,...:\n");
     for (size_t i = 0; i < WF_COUNT(settings); i++)
-        wf_buffer_printf(out, "  %-17s%s\n", settings[i].usage, settings[i].help);
-    wf_buffer_add_text(
-        out, "A mount also takes allow_other, auto_unmount, and libfuse's other options.\n");
+        if (settings[i].set != set_minus || flags & WF_FLAG_MINUS)
+            wf_buffer_printf(out, "  %-17s%s\n", settings[i].usage, settings[i].help);
 }

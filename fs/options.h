@@ -1,4 +1,4 @@
-/* The command line: flags, -o options and operands, in any order. */
+/* What the command line asks for, and the options of -o. flags.h reads the rest of it. */
 #ifndef WF_OPTIONS_H
 #define WF_OPTIONS_H
 
@@ -13,11 +13,8 @@ enum wf_flag {
     WF_FLAG_TOLERANCE = 1 << 3,
     WF_FLAG_HELP = 1 << 4,
     WF_FLAG_VERSION = 1 << 5,
-    WF_FLAG_NAMES = 1 << 6, /* every command takes it, so it is never set */
-    WF_FLAG_ALL = 1 << 7,
-    WF_FLAG_MINUS = 1 << 8, /* also set by -o minus= */
-    WF_FLAG_LORA = 1 << 9,  /* these two are like WF_FLAG_NAMES */
-    WF_FLAG_LORA_SCALE = 1 << 10,
+    WF_FLAG_ALL = 1 << 6,
+    WF_FLAG_MINUS = 1 << 7, /* also set by -o minus= */
 };
 
 struct wf_options {
@@ -37,15 +34,17 @@ struct wf_options {
     int operand_count;
 };
 
-/* Reorders `argv`, which `options` then borrows. An error is one of usage. Free either way. */
-bool wf_options_parse(struct wf_options *options, int argc, char **argv, struct wf_error *error);
-
+struct wf_options wf_options_default(void);
 void wf_options_free(struct wf_options *options);
 
-/* How a flag is written, for messages. */
-const char *wf_flag_name(enum wf_flag flag);
+/* Takes what follows -o. Here and below, an error is one of usage. */
+bool wf_options_apply(struct wf_options *options, const char *list, struct wf_error *error);
 
-/* The part of --help that lists flags and options. */
-void wf_options_describe(struct wf_buffer *out);
+/* Takes one option that exists and has a value. The value is borrowed, and has no quoting. */
+bool wf_options_set(struct wf_options *options, const char *name, const char *value,
+                    struct wf_error *error);
+
+/* The part of --help that lists them, for a command that takes these flags. */
+void wf_options_describe(struct wf_buffer *out, unsigned flags);
 
 #endif

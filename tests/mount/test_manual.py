@@ -20,9 +20,9 @@ def source_table(file, name):
     return re.findall(r'^    {[^"]*"([^"]*)"', rows, re.M)
 
 
-def help_section(title):
+def help_section(title, *command):
     """The left column of a section of --help."""
-    section = run("--help").stdout.decode().split(title)[1].split("\n\n")[0]
+    section = run(*command, "--help").stdout.decode().split(title)[1].split("\n\n")[0]
     return re.findall(r"^  (.*?)  ", section, re.M)
 
 
@@ -88,14 +88,14 @@ def complete(request, tmp_path, monkeypatch):
 
 
 def test_commands_agree():
-    assert page_entries("weightfs.1", "COMMANDS") == source_table("fs/main.c", "commands")
+    assert page_entries("weightfs.1", "COMMANDS") == source_table("fs/usage.c", "commands")
     synopsis = page_section("weightfs.1", "SYNOPSIS").splitlines()[1:-1]
     assert [plain(line) for line in synopsis] == help_section("Usage:")
 
 
 def test_flags_agree():
     assert page_entries("weightfs.1", "FLAGS") == help_section("Flags:")
-    assert set(source_table("fs/options.c", "flags")) <= flags_in(help_section("Flags:"))
+    assert set(source_table("fs/flags.c", "flags")) <= flags_in(help_section("Flags:"))
 
 
 def test_options_agree():
@@ -103,6 +103,18 @@ def test_options_agree():
     assert "cache=SIZE" in table
     assert page_entries("weightfs.1", "OPTIONS") == help_section("Options") == table
     assert set(page_entries("weightfs.1", "MOUNT OPTIONS")) == MOUNT_OPTIONS
+
+
+@pytest.mark.parametrize("command", source_table("fs/usage.c", "commands"))
+def test_a_command_s_help_lists_the_flags_that_it_takes(command):
+    usage = run(command, "--help").stdout.decode().splitlines()[0]
+    assert usage.startswith("Usage: weightfs ")
+    assert command in usage
+    listed = help_section("Flags:", command)
+    for flag in help_section("Flags:"):
+        words = [flag.split()[0].rstrip(","), *["1"] * flag[-1].isupper()]
+        result = subprocess.run([PROGRAM, command, *words], capture_output=True, check=False)
+        assert (b"does not take" not in result.stderr) == (flag in listed)
 
 
 def test_the_helper_s_flags_agree():
@@ -118,7 +130,7 @@ def test_pages_format_without_warnings(page):
 
 
 def test_completion_offers_each_command_with_its_flags(complete):
-    commands = source_table("fs/main.c", "commands")
+    commands = source_table("fs/usage.c", "commands")
     assert complete("") == set(commands)
     own = [flags_in([usage]) for usage in help_section("Usage:")]
     common = flags_in(help_section("Flags:")).difference(*own) | {"-o"}
