@@ -25,6 +25,7 @@ struct run {
     struct wf_pass *passes[WINDOW]; /* that of finding i is at i % WINDOW */
     struct wf_progress progress;
     bool in_trouble;
+    bool is_incomplete; /* tensor data of either model was passed over */
 };
 
 static bool is_for_scripts(const struct run *run)
@@ -81,8 +82,9 @@ static bool pair_tensors(struct run *run, struct wf_error *error)
     if (!wf_pairing_find(&diff->pairing, run->models[0], run->models[1], as_stored, error))
         return false;
     for (unsigned s = diff->b_is_adapter; s < 2; s++) { /* A plus B has the warnings of both */
-        const struct wf_buffer *warnings = &diff->pairing.sides[s].model->warnings;
-        wf_log_warnings((struct wf_str){warnings->data, warnings->bytes});
+        const struct wf_model *model = diff->pairing.sides[s].model;
+        wf_log_warnings((struct wf_str){model->warnings.data, model->warnings.bytes});
+        run->is_incomplete |= model->incomplete;
     }
     diff->findings = calloc(diff->pairing.count + 1, sizeof *diff->findings);
     if (!diff->findings)
@@ -212,7 +214,7 @@ static int conclude(const struct run *run)
     bool keys_differ = diff->keys.count > 0 && !(run->options->flags & WF_FLAG_TOLERANCE);
     if (keys_differ || diff->verdicts[WF_SAME] < diff->count)
         return EXIT_DIFFERENT;
-    if (!diff->pairing.sides[0].model->incomplete && !diff->pairing.sides[1].model->incomplete)
+    if (!run->is_incomplete)
         return EXIT_SAME;
     wf_log("no difference was found, but tensor data was passed over, so the models may differ");
     return EXIT_TROUBLE;

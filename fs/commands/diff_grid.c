@@ -37,12 +37,12 @@ static const struct {
     const char *glyph;
     const char *meaning;
 } marks[MARK_COUNT] = {
-    [EMPTY] = {" "},
+    [EMPTY] = {" ", NULL},
     [SAME] = {"·", "same"},
-    [FIRST_SHADE] = {"░"},
-    {"▒"},
-    {"▓"},
-    {"█"},
+    [FIRST_SHADE] = {"░", NULL},
+    {"▒", NULL},
+    {"▓", NULL},
+    {"█", NULL},
     [OTHER_SHAPE] = {"s", "another shape"},
     [ONLY_A] = {"-", "only in A"},
     [ONLY_B] = {"+", "only in B"},

@@ -24,7 +24,7 @@ static long double powers[2 * MOST_POWER + 1];
 static void fill_powers(void)
 {
     for (int i = -MOST_POWER; i <= MOST_POWER; i++) {
-        char text[8];
+        char text[16];
         (void)snprintf(text, sizeof text, "1e%d", i);
         powers[MOST_POWER + i] = strtold(text, NULL);
     }

@@ -25,18 +25,10 @@ static const struct target {
     /* Its title; "" if it is only ever a zip, and NULL where an input is a bundle of files. */
     const char *format;
 } targets[] = {
-    {"gguf", "GGUF"},
-    {"legacy", "ggml"},
-    {"safetensors", "safetensors"},
-    {"zip", ""},
-    {"pickle", "PyTorch"},
-    {"objects", "PyTorch"},
-    {"pt2", ""},
-    {"numpy", "NumPy"},
-    {"llamafile", "llamafile"},
-    {"onnx", "ONNX"},
-    {"folder", NULL},
-    {"quantized", NULL},
+    {"gguf", "GGUF"}, {"legacy", "ggml"},    {"safetensors", "safetensors"},
+    {"zip", ""},      {"pickle", "PyTorch"}, {"objects", "PyTorch"},
+    {"pt2", ""},      {"numpy", "NumPy"},    {"llamafile", "llamafile"},
+    {"onnx", "ONNX"}, {"folder", NULL},      {"quantized", NULL},
     {"lora", NULL},
 };
 

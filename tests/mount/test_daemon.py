@@ -116,7 +116,7 @@ def test_a_listing_measures_no_long_text(serve, tmp_path):
     """The kernel looks up only what the listing gave it no size for."""
     daemon = serve(write_gguf(tmp_path / "m", {"long": [0.1] * 5000, "short": [0.1]}), "debug")
     folder = daemon.root / "metadata"
-    assert sorted(os.listdir(folder)) == ["long.txt", "short.txt"]
+    assert sorted(path.name for path in folder.iterdir()) == ["long.txt", "short.txt"]
     before = daemon.log().count("LOOKUP")
     assert (folder / "short.txt").stat().st_size == 4
     assert daemon.log().count("LOOKUP") == before

@@ -92,6 +92,7 @@ def test_an_adapter_as_b_is_merged_into_a(samples, base, adapter):
     folder = samples / "pairs/llama"
     before, after = (load_file(folder / f"{n}.safetensors") for n in ("hf/model", "merged/lora"))
     rows = diff_rows(folder / base[0], folder / adapter, *base[1:])
+    after = before | after  # the sample holds only what the adapter changes
     assert set(rows) == set(before)
     for name, row in rows.items():
         expected = np.linalg.norm(after[name] - before[name]) / np.linalg.norm(before[name])
@@ -108,6 +109,7 @@ def test_two_adapters_are_compared_as_they_are(samples):
 def test_the_adapter_of_the_flag_goes_into_b(samples, b):
     folder = samples / "pairs/llama"
     flags = "--lora", folder / "lora", "--tolerance", 1e-5
-    diff_rows(folder / "merged/lora.safetensors", folder / b, *flags, status=0)
+    rows = diff_rows(folder / "merged/lora.safetensors", folder / b, *flags)
+    assert {row["status"] for row in rows.values()} == {"same", "only_b"}
     diff_rows(folder / b, folder / b, *flags)
     assert b"B is an adapter" in run("diff", *flags, folder / b, folder / "dora", status=2).stderr

@@ -161,7 +161,7 @@ static bool assemble_all(struct assembly *assembly)
         if (each->tensor && !claim_name(assembly, each->tensor))
             return false;
     for (struct wf_constant *each = first; each; each = each->next)
-        if (assembly->roles[each->index].use && each->tensor->elements > 0 &&
+        if (each->tensor && assembly->roles[each->index].use && each->tensor->elements > 0 &&
             !assemble(assembly, each))
             return false;
     for (struct wf_constant *each = first; each; each = each->next)
