@@ -6,6 +6,7 @@ BUILD ?= build
 TOOLS ?= .tools
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
+# libcurl is not among them, since it is loaded at its first use.
 LIBRARIES := fuse3 libcjson libxxhash zlib
 
 # Set these empty to leave hardening to a distribution's own flags. Fortified calls need an
@@ -22,11 +23,11 @@ HARDENING_LDFLAGS ?= -pie -Wl,-z,relro,-z,now,-z,noexecstack
 # What the code needs, apart from the user's CFLAGS. A fused multiply-add would change values.
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes $(if $(WERROR),-Werror)
-LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES) 2>/dev/null))
+LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES) libcurl 2>/dev/null))
 WF_CPPFLAGS = -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=35 \
 	-DWF_VERSION='"$(VERSION)"' $(LIBRARY_CFLAGS)
 WF_CFLAGS = -std=c11 -pthread -ffp-contract=off $(WARNINGS) $(HARDENING_CFLAGS) $(SANITIZE)
-WF_LDLIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -lm
+WF_LDLIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -ldl -lm
 
 COMPILE = $(CC) $(WF_CPPFLAGS) $(CPPFLAGS) $(WF_CFLAGS) $(CFLAGS)
 LINK = $(CC) $(WF_CFLAGS) $(CFLAGS) $(HARDENING_LDFLAGS) $(LDFLAGS)

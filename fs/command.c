@@ -3,6 +3,7 @@
 #include "core/base/escape.h"
 #include "core/open/derivations.h"
 #include "fs/log.h"
+#include "fs/progress.h"
 
 #include <sched.h>
 #include <unistd.h>
@@ -45,8 +46,10 @@ bool wf_decoder_init(struct wf_decoder *decoder, const struct wf_options *option
 bool wf_opened_load(struct wf_opened *opened, const char *path, const struct wf_options *options)
 {
     struct wf_error error;
+    wf_progress_begin("opening", false);
     struct wf_model *stored = wf_model_open(path, &options->open, &error);
     *opened = (struct wf_opened){.model = wf_apply_derivations(stored, &options->open, &error)};
+    wf_progress_end();
     if (opened->model && wf_decoder_init(&opened->decoder, options, &error))
         opened->tree = wf_tree_open(opened->model, &opened->decoder, &error);
     if (!opened->tree)

@@ -5,6 +5,10 @@
 
 #define DEFAULT_CACHE_BYTES (64 * WF_MIB)
 #define MAX_THREADS 1024
+#define DEFAULT_CONNECTIONS 32
+#define MAX_CONNECTIONS 256
+#define DEFAULT_TIMEOUT (30 * WF_SECOND)
+#define MAX_TIMEOUT_SECONDS 86400
 
 /* Takes the digits that `*text` starts with. */
 static bool take_number(const char **text, uint64_t *number)
@@ -28,16 +32,36 @@ static bool set_cache(struct wf_options *options, const char *value, struct wf_e
     }
     if (!ok || *value || bytes > SIZE_MAX / 2)
         return wf_fail(error, "expected a size in bytes, or with K, M or G");
-    options->cache_bytes = (size_t)bytes;
+    options->cache_bytes = options->open.store.cache_bytes = (size_t)bytes;
+    return true;
+}
+
+static bool set_count(unsigned *count, const char *value, unsigned most, struct wf_error *error)
+{
+    uint64_t number;
+    if (!take_number(&value, &number) || *value || number < 1 || number > most)
+        return wf_fail(error, "expected a number from 1 to %u", most);
+    *count = (unsigned)number;
     return true;
 }
 
 static bool set_threads(struct wf_options *options, const char *value, struct wf_error *error)
 {
-    uint64_t threads;
-    if (!take_number(&value, &threads) || *value || threads < 1 || threads > MAX_THREADS)
-        return wf_fail(error, "expected a number from 1 to %d", MAX_THREADS);
-    options->threads = (unsigned)threads;
+    return set_count(&options->threads, value, MAX_THREADS, error);
+}
+
+static bool set_connections(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    return set_count(&options->open.store.connections, value, MAX_CONNECTIONS, error);
+}
+
+static bool set_timeout(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    char *end;
+    double seconds = strtod(value, &end);
+    if (*end || !(seconds > 0 && seconds <= MAX_TIMEOUT_SECONDS))
+        return wf_fail(error, "expected seconds, above 0 and up to %d", MAX_TIMEOUT_SECONDS);
+    options->open.store.timeout = (uint64_t)(seconds * WF_SECOND);
     return true;
 }
 
@@ -107,6 +131,8 @@ static const struct setting {
     {"lora=ADAPTER", "merge a LoRA adapter in; may be repeated", .set = set_lora, .is_path = true},
     {"lora_scale=X", "weight the adapter named before it by X", .set = set_lora_scale},
     {"minus=BASE", "show MODEL minus BASE, tensor by tensor", .set = set_minus, .is_path = true},
+    {"connections=N", "the most requests at once, for remote models (32)", .set = set_connections},
+    {"timeout=SECONDS", "how long a remote read may stall and retry (30)", .set = set_timeout},
     {"sloppy", "ignore unknown options", .field = offsetof(struct wf_options, sloppy)},
 };
 
@@ -189,7 +215,11 @@ bool wf_options_apply(struct wf_options *options, const char *list, struct wf_er
 
 struct wf_options wf_options_default(void)
 {
-    return (struct wf_options){.cache_bytes = DEFAULT_CACHE_BYTES, .simd = wf_simd_best()};
+    return (struct wf_options){
+        .cache_bytes = DEFAULT_CACHE_BYTES,
+        .simd = wf_simd_best(),
+        .open.store = {DEFAULT_CONNECTIONS, DEFAULT_TIMEOUT, DEFAULT_CACHE_BYTES},
+    };
 }
 
 void wf_options_free(struct wf_options *options)

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from support.host import can_make_host, private_host
+from support.hub import Hub
 from support.program import mounted
+from support.server import Server, isolate
 
 
 def skip_outside_ci(reason):
@@ -58,3 +60,26 @@ def installed(fuse):
 @pytest.fixture
 def host(installed):
     return installed.workplace()
+
+
+@pytest.fixture
+def home(monkeypatch, tmp_path_factory):
+    """An empty home folder, with no credentials and no real service in reach."""
+    folder = tmp_path_factory.mktemp("home")
+    isolate(monkeypatch, folder)
+    return folder
+
+
+@pytest.fixture
+def web(home, tmp_path):
+    """A web server over tmp_path."""
+    with Server(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def hub(home, tmp_path, monkeypatch):
+    """The hub that hf:// leads to, over tmp_path."""
+    with Hub(tmp_path) as server:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        yield server

@@ -12,7 +12,7 @@ LAYERS = [
     ["fs/tree"],
     ["core/open"],
     ["core/derive", "core/formats", "core/analysis"],
-    ["core/decode"],
+    ["core/decode", "core/remote"],
     ["core/json"],
     ["core/model"],
     ["core/io"],

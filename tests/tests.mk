@@ -29,8 +29,8 @@ test-libfuse-3.18: $(TOOLS)/fuse318/ready
 	@ldd $(BUILD)/libfuse-3.18/weightfs | grep -qF $(FUSE318)/lib/libfuse3 || { \
 		echo 'weightfs: these tests ran against another libfuse' >&2; exit 1; }
 
-test-real: $(TOOLS)/ggml/ready $(TOOLS)/oracles/ready
-	@$(DEPENDENCIES) build run
+test-real: $(TOOLS)/ggml/ready $(TOOLS)/oracles/ready $(TOOLS)/seaweedfs/ready
+	@$(DEPENDENCIES) build run real
 	@$(MAKE) $(JOBS) --silent $(PROGRAM)
 	WEIGHTFS=$(PROGRAM) WEIGHTFS_TOOLS=$(TOOLS) $(TOOLS)/oracles/bin/python -m pytest -q -s \
 		--timeout=1800 tests/real $(PYTEST_FLAGS)

@@ -30,3 +30,9 @@ $(TOOLS)/ggml/ready:
 
 $(TOOLS)/fuse318/ready:
 	$(call conda-environment,libfuse3=3.18)
+
+$(TOOLS)/rclone/ready:
+	$(call conda-environment,rclone=1.73)
+
+$(TOOLS)/seaweedfs/ready:
+	$(call conda-environment,seaweedfs=4.18)

@@ -250,6 +250,9 @@ bool wf_pass_start(struct wf_pool *pool, struct wf_pass *pass, struct wf_error *
         !wf_tensor_check_expansion(pass->plan.other, error))
         return false;
     size_steps(pass, pool->decoder->cache);
+    wf_tensor_expect(pass->plan.tensor, pass->plan.reads_raw);
+    if (pass->plan.other)
+        wf_tensor_expect(pass->plan.other, pass->plan.reads_raw);
     pthread_mutex_lock(&pool->lock);
     pass->pool = pool;
     bool ok = start_threads(pool, error);

@@ -11,6 +11,11 @@
 #define WF_MAX_RANK 32U
 #define WF_MAX_NESTING 64U
 
+/* Of one remote model. */
+#define WF_MAX_LISTING_BYTES 16000000U
+#define WF_MAX_LISTED_PATHS 200000U
+#define WF_MAX_REMOTE_FILES 10000U /* that are asked for */
+
 /* In a whole model. It keeps every size in the tree, whole-model views too, within an off_t. */
 #define WF_MAX_ELEMENTS (UINT64_C(1) << 58)
 

@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #define WF_MILLISECOND UINT64_C(1000000)
+#define WF_SECOND (1000 * WF_MILLISECOND)
 
 /* How often a wait asks whether it is cancelled. */
 #define WF_TICK (25 * WF_MILLISECOND)
@@ -36,5 +37,12 @@ void wf_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t ti
 /* Starts a thread that takes no signals. With `thread` NULL, it is detached. */
 bool wf_thread_start(pthread_t *thread, void *(*run)(void *), void *argument,
                      struct wf_error *error);
+
+/*
+ * Calls `run` for each index below `count`, in rising order, on up to `threads` threads of which
+ * the caller's is one. Once a call returns false no further one begins, and the result is false.
+ */
+bool wf_parallel_for(size_t count, unsigned threads, bool (*run)(void *context, size_t index),
+                     void *context);
 
 #endif

@@ -232,6 +232,22 @@ static size_t shape_box(struct box *box, uint64_t first, size_t count)
     return items;
 }
 
+/* Runs that lie less than this apart come in the same requests anyway. */
+#define MAX_REMOTE_GAP_BYTES (128 * WF_KIB)
+
+static void expect_box(const struct box *box, uint32_t rank, uint64_t offset)
+{
+    const struct side *last = rank > 0 ? &box->sides[rank - 1] : NULL;
+    uint64_t bytes = box->array->item_bytes;
+    for (uint32_t i = 0; i < rank; i++)
+        bytes += reach(&box->sides[i]);
+    if (!last || last->file_step <= bytes - reach(last) + MAX_REMOTE_GAP_BYTES)
+        wf_input_expect(box->array->input, offset, bytes);
+    else
+        for (size_t i = 0; i < last->extent; i++)
+            expect_box(box, rank - 1, offset + i * last->file_step);
+}
+
 bool wf_gather(const struct wf_decoder *decoder, const struct wf_strided *array, uint64_t first,
                size_t count, void *out, struct wf_error *error)
 {
@@ -244,8 +260,9 @@ bool wf_gather(const struct wf_decoder *decoder, const struct wf_strided *array,
     bool ok = box.stage || wf_fail_memory(error);
     for (size_t done = 0; ok && done < count;) {
         size_t items = shape_box(&box, first + done, count - done);
-        ok = gather_box(&box, offset_of_item(array, first + done),
-                        (char *)out + done * array->item_bytes, error);
+        uint64_t offset = offset_of_item(array, first + done);
+        expect_box(&box, box.rank, offset);
+        ok = gather_box(&box, offset, (char *)out + done * array->item_bytes, error);
         done += items;
     }
     if (box.stage)

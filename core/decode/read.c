@@ -71,6 +71,26 @@ bool wf_tensor_read_raw(const struct wf_decoder *decoder, const struct wf_tensor
     return check_after(tensor, ok, error);
 }
 
+void wf_input_expect(const struct wf_tensor *input, uint64_t offset, uint64_t bytes)
+{
+    for (; input->input_count > 0; input = input->inputs[0])
+        if (input->layout && input->layout->read_raw)
+            return;
+    if (!input->unreadable)
+        wf_source_expect(input->source, input->offset + offset, bytes);
+}
+
+void wf_tensor_expect(const struct wf_tensor *tensor, bool raw)
+{
+    if (tensor->input_count == 0)
+        wf_input_expect(tensor, 0, tensor->raw_bytes);
+    bool is_first_alone = raw && !(tensor->layout && tensor->layout->read_raw);
+    /* Scales and the like follow the codes, and are needed from the start. */
+    for (size_t i = is_first_alone ? wf_min(tensor->input_count, 1) : tensor->input_count; i-- > 0;)
+        if (tensor->inputs[i]->elements <= tensor->elements) /* else only a part of it is read */
+            wf_tensor_expect(tensor->inputs[i], is_first_alone);
+}
+
 /* Decodes `count` elements that begin `skip` elements into the first of `blocks`. */
 static void decode_span(const struct wf_dtype *dtype, wf_kernel *kernel, const uint8_t *blocks,
                         size_t skip, size_t count, float *out)

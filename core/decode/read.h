@@ -52,6 +52,10 @@ bool wf_input_read_raw(const struct wf_decoder *decoder, const struct wf_tensor 
 bool wf_input_read_f32(const struct wf_decoder *decoder, const struct wf_tensor *input,
                        uint64_t first, size_t count, float *out, struct wf_error *error);
 
+/* Tell a remote file what is about to be read: all of a tensor, or a range of an input's bytes. */
+void wf_tensor_expect(const struct wf_tensor *tensor, bool raw);
+void wf_input_expect(const struct wf_tensor *input, uint64_t offset, uint64_t bytes);
+
 /* For a tensor with `has_f32`: its type if `raw` is one unscaled number an element, else NULL. */
 static inline const struct wf_dtype *wf_tensor_plain_dtype(const struct wf_tensor *tensor)
 {

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-wf_store_opener wf_local_store_open;
-
 static bool stat_path(struct wf_store *store, const char *path, enum wf_path_kind *kind,
                       struct wf_error *error)
 {
@@ -61,16 +59,24 @@ static void close_store(struct wf_store *store)
     free(store);
 }
 
-struct wf_store *wf_local_store_open(const char *path, struct wf_error *error)
+struct wf_store *wf_local_store_open(const char *path, const struct wf_store_options *options,
+                                     struct wf_error *error)
 {
-    static const struct wf_store_ops ops = {stat_path, list_folder, wf_local_file_open,
-                                            read_link, resolve,     close_store};
-    (void)path;
-    struct wf_local_store *local = malloc(sizeof *local);
+    static const struct wf_store_ops ops = {
+        .stat = stat_path,
+        .list = list_folder,
+        .open = wf_local_file_open,
+        .read_link = read_link,
+        .resolve = resolve,
+        .close = close_store,
+    };
+    (void)options;
+    struct wf_local_store *local = malloc(sizeof *local + strlen(path) + 1);
     if (!local) {
         wf_error_set_memory(error);
         return NULL;
     }
-    *local = (struct wf_local_store){.store.ops = &ops, .watcher = -1};
+    *local = (struct wf_local_store){.store = {&ops, local->start, .users = 1}, .watcher = -1};
+    stpcpy(local->start, path);
     return &local->store;
 }

@@ -7,6 +7,7 @@
 struct wf_local_store {
     struct wf_store store;
     int watcher; /* an inotify descriptor, with an event once a watched file is written; or -1 */
+    char start[];
 };
 
 struct wf_source *wf_local_file_open(struct wf_store *store, const char *path,

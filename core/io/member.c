@@ -9,7 +9,13 @@ static bool read_slice(const struct wf_source *source, uint64_t offset, size_t b
     return wf_source_read(range.source, range.offset + offset, bytes, out, cancel, error);
 }
 
-static const struct wf_source_ops slice_ops = {.read = read_slice};
+static void expect_slice(const struct wf_source *source, uint64_t offset, uint64_t bytes)
+{
+    struct wf_range range = ((const struct wf_slice *)source)->range;
+    wf_source_expect(range.source, range.offset + offset, bytes);
+}
+
+static const struct wf_source_ops slice_ops = {.read = read_slice, .expect = expect_slice};
 
 struct wf_slice wf_slice_of(struct wf_range range)
 {

@@ -20,6 +20,8 @@ struct wf_source_ops {
     /* All of the range or an error. It may take any time, so no caller holds a lock. */
     bool (*read)(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
                  const struct wf_cancel *cancel, struct wf_error *error);
+    /* All of the range will be read soon, after those that were named before it. May be NULL. */
+    void (*expect)(const struct wf_source *source, uint64_t offset, uint64_t bytes);
     /* NULL where a read never gives other bytes than the original ones. */
     bool (*find_change)(struct wf_source *source, enum wf_check check, bool *changed,
                         struct wf_error *error);
@@ -58,6 +60,12 @@ void wf_source_close(struct wf_source *source);
 /* Check for changes after reading. */
 bool wf_source_read(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
                     const struct wf_cancel *cancel, struct wf_error *error);
+
+static inline void wf_source_expect(const struct wf_source *source, uint64_t offset, uint64_t bytes)
+{
+    if (source->ops->expect)
+        source->ops->expect(source, offset, bytes);
+}
 
 /* For a parser that finds the file cut short: a download may still be appending to it. */
 bool wf_source_allow_growth(struct wf_source *source, struct wf_error *error);

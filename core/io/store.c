@@ -11,7 +11,7 @@ struct wf_source *wf_store_open_file(struct wf_store *store, const char *path,
                                      struct wf_error *error)
 {
     struct wf_source *source = store->ops->open(store, path, error);
-    if (source) {
+    if (source && !source->store) {
         source->store = store;
         store->users++;
     }

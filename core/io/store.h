@@ -25,8 +25,17 @@ struct wf_store_ops {
     /* Appends the names in a folder, in any order, each ended by NUL. */
     bool (*list)(struct wf_store *store, const char *folder, struct wf_buffer *names,
                  struct wf_error *error);
-    /* Sets all of the source but `store`. */
+    /* Leaves the source's `store` NULL, unless it hands on the file of another store. */
     struct wf_source *(*open)(struct wf_store *store, const char *path, struct wf_error *error);
+
+    /*
+     * NULL in a local store. Asks about files that are soon to be opened, all at once. If it
+     * returns true, threads may open those files side by side. If not, `stat` or `open` will tell
+     * why.
+     */
+    bool (*expect)(struct wf_store *store, const char *const *paths, size_t count);
+    /* A warning about the files that were opened, or NULL. May be NULL. */
+    const char *(*caveat)(const struct wf_store *store);
 
     /*
      * NULL in a store without links. Each writes up to PATH_MAX bytes: the target of a link, or
@@ -41,15 +50,28 @@ struct wf_store_ops {
 /* It begins the struct of each kind of store. */
 struct wf_store {
     const struct wf_store_ops *ops;
+    const char *start;    /* what the user named, as a path of this store with no secret in it */
+    bool is_one_file;     /* nothing can be found beside `start` */
+    unsigned connections; /* 0 in a local store */
+
     atomic_uint users;                       /* whoever opened it, and each source */
     const struct wf_source *_Atomic changed; /* the first that was found so */
 };
 
-/* Starts no thread and keeps no connection, since the process may still fork. */
-typedef struct wf_store *wf_store_opener(const char *path, struct wf_error *error);
+/* For remote stores. */
+struct wf_store_options {
+    unsigned connections;
+    uint64_t timeout; /* in nanoseconds */
+    size_t cache_bytes;
+};
 
-/* A new store for a path or URL that a user gave, by the table in stores.c. */
-wf_store_opener wf_store_open;
+/* Makes a store with one user, for a path or URL that a user gave. core/open/stores.c lists them.
+ */
+typedef struct wf_store *wf_store_opener(const char *path, const struct wf_store_options *options,
+                                         struct wf_error *error);
+
+/* It takes NULL for the options. */
+wf_store_opener wf_local_store_open;
 
 /* Takes NULL. The store lasts until its sources are closed too. */
 void wf_store_close(struct wf_store *store);

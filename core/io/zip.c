@@ -177,6 +177,14 @@ static bool read_entries(struct wf_zip *zip, struct wf_stream *stream, struct wf
     return true;
 }
 
+/* Each member's data is found through a header of its own, and those lie all over the file. */
+static void expect_local_headers(const struct wf_zip *zip)
+{
+    for (const struct wf_zip_member *member = zip->first; member; member = member->next)
+        if (fits(zip->source, member->header_offset, LOCAL_BYTES))
+            wf_source_expect(zip->source, member->header_offset, LOCAL_BYTES);
+}
+
 bool wf_zip_read(struct wf_zip *zip, struct wf_error *error)
 {
     struct directory directory;
@@ -193,7 +201,10 @@ bool wf_zip_read(struct wf_zip *zip, struct wf_error *error)
     struct wf_stream stream;
     wf_stream_over_file(&stream, zip->source, directory.offset + directory.bytes);
     wf_stream_seek(&stream, directory.offset);
-    return read_entries(zip, &stream, error);
+    if (!read_entries(zip, &stream, error))
+        return false;
+    expect_local_headers(zip);
+    return true;
 }
 
 void wf_zip_free(struct wf_zip *zip)

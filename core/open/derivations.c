@@ -4,6 +4,7 @@
 #include "core/derive/names/names.h"
 #include "core/model/derived.h"
 #include "core/open/open.h"
+#include "core/remote/source.h"
 
 /* Puts `derived` in the place of its base. NULL stands for a failure. */
 static bool replace(struct wf_model **model, struct wf_model *derived)
@@ -58,5 +59,7 @@ struct wf_model *wf_apply_derivations(struct wf_model *model, const struct wf_op
 {
     bool ok = model && apply_names(&model, options, error) && apply_loras(&model, options, error) &&
               apply_minus(&model, options, error);
+    if (ok && !wf_remote_plan(model, error))
+        ok = replace(&model, NULL);
     return ok ? model : NULL;
 }

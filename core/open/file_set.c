@@ -1,6 +1,7 @@
 /* Finding the shards of a checkpoint. load.c loads them. */
 #include "core/open/file_set.h"
 
+#include "core/base/limits.h"
 #include "core/base/map.h"
 #include "core/open/filename.h"
 
@@ -27,6 +28,11 @@ bool wf_file_set_of_one(struct wf_search *search, const char *path, struct wf_fi
 static bool check_present(struct wf_search *search, const struct wf_file_set *set,
                           const char *blamed)
 {
+    if (wf_search_is_remote(search) && set->count > WF_MAX_REMOTE_FILES)
+        return wf_fail(search->error, "%s: more remote files than the limit of %u", blamed,
+                       WF_MAX_REMOTE_FILES);
+    if (wf_search_is_remote(search))
+        search->store->ops->expect(search->store, set->paths, set->count);
     struct wf_name_list missing = {0};
     for (size_t i = 0; i < set->count; i++)
         if (wf_search_is_missing(search, set->paths[i]))

@@ -12,6 +12,9 @@
 #include <ctype.h>
 #include <fnmatch.h>
 
+/* Of the shards of one index, one after another, to find any that holds weights. */
+#define MAX_REMOTE_PROBES 4
+
 enum role {
     ROLE_TRAINING_STATE,
     ROLE_COMPANION, /* weights that go with a model */
@@ -138,6 +141,7 @@ static bool survey_index(struct survey *survey, const char *name)
     if (!wf_file_set_read_index(search, candidate->path, &(struct wf_access){0}, &set))
         return wf_error_is_lasting(search->error);
 
+    size_t probes_left = wf_search_is_remote(search) ? MAX_REMOTE_PROBES : SIZE_MAX;
     WF_JSON_EACH(member, set.weight_map) {
         struct wf_str shard = wf_file_set_entry(member);
         if (wf_map_get(&survey->claimed, shard) == candidate)
@@ -147,8 +151,10 @@ static bool survey_index(struct survey *survey, const char *name)
             continue;
         }
         const char *path = wf_search_join(search, set.folder, shard.data);
+        bool is_probed = !candidate->has_weights && probes_left > 0;
+        probes_left -= is_probed;
         if (!path || !claim(survey, shard, candidate) ||
-            (!candidate->has_weights && !probe(search, path, candidate)))
+            (is_probed && !probe(search, path, candidate)))
             return false;
     }
     return true;
@@ -161,11 +167,28 @@ static bool is_worth_entering(struct wf_search *search, const struct candidate *
     return candidate->has_weights && !candidate->needs_extension;
 }
 
+/* A look at a remote file costs a request, so there these are taken for what their names say. */
+static bool is_named_as_no_model(const char *name)
+{
+    static const char *const extensions[] = {"json", "jsonl", "md",  "txt",  "py",    "yaml",
+                                             "yml",  "jinja", "csv", "pdf",  "model", "png",
+                                             "jpg",  "jpeg",  "gif", "webp", "mp4",   "wav"};
+    const char *dot = strrchr(name, '.');
+    for (size_t i = 0; dot && i < WF_COUNT(extensions); i++)
+        if (strcasecmp(dot + 1, extensions[i]) == 0)
+            return true;
+    return false;
+}
+
+static bool needs_look(const struct survey *survey, const char *name)
+{
+    return !wf_filename_parse(name).is_index && !wf_map_get(&survey->claimed, wf_str_of(name)) &&
+           !(wf_search_is_remote(survey->search) && is_named_as_no_model(name));
+}
+
 static bool survey_file(struct survey *survey, const char *name)
 {
     struct wf_search *search = survey->search;
-    if (wf_map_get(&survey->claimed, wf_str_of(name)))
-        return true;
     struct candidate *candidate = new_candidate(survey, name);
     if (!candidate || !probe(search, candidate->path, candidate))
         return false;
@@ -198,9 +221,16 @@ static bool survey_folder(struct survey *survey)
         if (wf_filename_parse(listing->names[i]).is_index &&
             !survey_index(survey, listing->names[i]))
             return false;
-    for (size_t i = 0; i < listing->count; i++)
-        if (!wf_filename_parse(listing->names[i]).is_index &&
-            !survey_file(survey, listing->names[i]))
+
+    const char **others = wf_search_alloc(survey->search, listing->count + 1, sizeof *others);
+    if (!others)
+        return false;
+    for (size_t i = 0, count = 0; i < listing->count; i++)
+        if (needs_look(survey, listing->names[i]))
+            others[count++] = listing->names[i];
+    wf_search_expect(survey->search, listing->folder, others);
+    for (; *others; others++)
+        if (!survey_file(survey, *others))
             return false;
     return true;
 }
@@ -344,8 +374,11 @@ static bool decide(const struct survey *survey, struct wf_file_set *set)
         if (!gather_mlx(survey, set))
             return false;
         return set->count > 0 ||
-               wf_fail(search->error, "%s: there are several models here; name one of %s",
-                       survey->listing.folder, rivals.text);
+               wf_fail(search->error, "%s: there are several models here; name one of %s%s",
+                       survey->listing.folder, rivals.text,
+                       wf_str_starts_with(wf_str_of(survey->listing.folder), "hf://")
+                           ? ", by adding /FILE or :QUANT"
+                           : "");
     }
     if (passed_over.count > 0)
         wf_model_warn(search->model, survey->listing.folder, "%s is shown, and not %s",

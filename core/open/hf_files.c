@@ -58,6 +58,7 @@ static bool open_file(struct wf_search *search, const char *folder, const char *
 
 bool wf_hf_files_open(struct wf_search *search, const char *folder)
 {
+    wf_search_expect(search, folder, wf_hf_file_names);
     for (const char *const *name = wf_hf_file_names; *name; name++)
         if (strcmp(*name, WF_HF_CONFIG) != 0 && strcmp(*name, WF_HF_WEIGHTS) != 0 &&
             !open_file(search, folder, *name))

@@ -25,6 +25,8 @@ static bool read_ref(struct wf_search *search, const char *path, char commit[MAX
 
 const char *wf_hub_cache_snapshot(struct wf_search *search, const char *folder)
 {
+    if (wf_search_is_remote(search))
+        return folder;
     const char *snapshots = wf_search_join(search, folder, "snapshots");
     const char *refs = wf_search_join(search, folder, "refs");
     const char *blobs = wf_search_join(search, folder, "blobs");

@@ -31,9 +31,27 @@ static bool visit_shard(struct wf_model *shard, const struct wf_format *format, 
                                  : wf_fail(error, "a shard must be a safetensors or PyTorch file");
 }
 
+/* So that a remote store asks for them together. */
+static void expect_side_files(const struct load *load)
+{
+    static const char *const settings[] = {WF_HF_CONFIG,
+                                           "quantize_config.json",
+                                           "quant_config.json",
+                                           "hf_quant_config.json",
+                                           "params.json",
+                                           "adapter_config.json",
+                                           "tokenizer_config.json",
+                                           "generation_config.json",
+                                           "chat_template.jinja",
+                                           NULL};
+    if (!load->search->options->single)
+        wf_search_expect(load->search, load->set->folder, settings);
+}
+
 static bool assemble(struct load *load)
 {
     struct wf_search *search = load->search;
+    expect_side_files(load);
     struct wf_model *notes = wf_model_new(search->error);
     if (!notes)
         return false;

@@ -7,6 +7,7 @@
 #include "core/open/layouts.h"
 #include "core/open/load.h"
 #include "core/open/mounted.h"
+#include "core/open/stores.h"
 #include "core/open/unwritten.h"
 
 static bool load_set(struct wf_search *search, const struct wf_file_set *set, const char *path)
@@ -33,6 +34,9 @@ static bool refuse_folder(struct wf_search *search, const char *folder)
         else if (!wf_impostor_check_name(path, search->error))
             return wf_fail_in(search->error, "%s", path);
     }
+    if (wf_search_is_remote(search) && listing.count == 0)
+        return wf_fail(search->error, "%s: no model is here under a usual name; name its file",
+                       folder);
     return wf_fail(search->error, "%s: no model file is in this folder%s%s", folder,
                    subfolders.count > 0 ? "; its subfolders are " : "", subfolders.text);
 }
@@ -101,14 +105,30 @@ static bool load_file(struct wf_search *search, const char *path)
            wf_file_set_load(search, &set, "");
 }
 
+static bool load(struct wf_search *search)
+{
+    const struct wf_store *store = search->store;
+    const char *path = store->start;
+    if (!(wf_search_is_folder(search, path) ? load_folder : load_file)(search, path))
+        return false;
+    const char *caveat = store->ops->caveat ? store->ops->caveat(store) : NULL;
+    if (caveat)
+        wf_model_warn(search->model, path, "%s", caveat);
+    if (store->is_one_file && wf_filename_parse(wf_path_name(path)).shard_count > 1)
+        wf_model_warn(search->model, path,
+                      "a URL with a query stands for one file, so the other shards are not shown");
+    return true;
+}
+
 struct wf_model *wf_model_open(const char *path, const struct wf_open_options *options,
                                struct wf_error *error)
 {
+    struct wf_open_options own = *options;
     struct wf_search search = {
-        .store = wf_store_open(path, error), .options = options, .error = error};
+        .store = wf_store_open(path, &options->store, error), .options = &own, .error = error};
+    own.single |= search.store && search.store->is_one_file;
     search.model = search.store ? wf_model_new(error) : NULL;
-    bool ok = search.model && (wf_search_is_folder(&search, path) ? load_folder(&search, path)
-                                                                  : load_file(&search, path));
+    bool ok = search.model && load(&search);
     if (search.store_error.code != 0) {
         *error = search.store_error;
         ok = false;

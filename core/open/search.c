@@ -70,9 +70,28 @@ bool wf_search_list(struct wf_search *search, const char *folder, struct wf_list
 enum wf_path_kind wf_search_stat(struct wf_search *search, const char *path)
 {
     enum wf_path_kind kind;
-    bool ok = search->store_error.code == 0 &&
-              search->store->ops->stat(search->store, path, &kind, &search->store_error);
-    return ok ? kind : WF_PATH_OTHER;
+    struct wf_error error;
+    if (search->store_error.code != 0)
+        return WF_PATH_OTHER;
+    if (search->store->ops->stat(search->store, path, &kind, &error))
+        return kind;
+    search->store_error = error;
+    return WF_PATH_OTHER;
+}
+
+void wf_search_expect(struct wf_search *search, const char *folder, const char *const *names)
+{
+    if (!folder || !wf_search_is_remote(search))
+        return;
+    size_t count = 0;
+    while (names[count])
+        count++;
+    const char **paths = wf_search_alloc(search, count, sizeof *paths);
+    for (size_t i = 0; paths && i < count; i++)
+        if (!(paths[i] = wf_search_join(search, folder, names[i])))
+            return;
+    if (paths)
+        search->store->ops->expect(search->store, paths, count);
 }
 
 const struct wf_json *wf_search_read_json(struct wf_search *search, const char *path,

@@ -45,6 +45,14 @@ enum wf_path_kind wf_search_stat(struct wf_search *search, const char *path);
 #define wf_search_is_missing(search, path) (wf_search_stat(search, path) == WF_PATH_MISSING)
 #define wf_search_is_folder(search, path) (wf_search_stat(search, path) == WF_PATH_FOLDER)
 
+static inline bool wf_search_is_remote(const struct wf_search *search)
+{
+    return search->store->ops->expect != NULL;
+}
+
+/* Tells a remote store that these files of a folder will be asked about. NULL ends the names. */
+void wf_search_expect(struct wf_search *search, const char *folder, const char *const *names);
+
 /* wf_json_parse_file, for this search. */
 const struct wf_json *wf_search_read_json(struct wf_search *search, const char *path,
                                           struct wf_access *access);

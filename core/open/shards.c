@@ -10,20 +10,53 @@ struct placement {
     bool is_found;
 };
 
+struct shard {
+    struct wf_model *model;
+    const struct wf_format *format;
+};
+
 struct loader {
     struct wf_search *search;
     const struct wf_file_set *set;
     struct wf_model *model;
+    struct shard *loaded;     /* NULL, or for each shard what was loaded ahead of its turn */
     struct wf_map sources;    /* by path */
     struct wf_map placements; /* by tensor name */
 };
+
+static bool load_ahead(void *context, size_t index)
+{
+    struct loader *loader = context;
+    struct shard *shard = &loader->loaded[index];
+    struct wf_error left_for_its_turn;
+    shard->model = wf_format_load(loader->search->store, loader->set->paths[index], &shard->format,
+                                  &left_for_its_turn);
+    return shard->model != NULL;
+}
+
+/* A remote header may take several requests in a row, so shards wait for theirs side by side. */
+static void load_all_ahead(struct loader *loader)
+{
+    struct wf_store *store = loader->search->store;
+    const struct wf_file_set *set = loader->set;
+    if (set->count > 1 && store->ops->expect && store->ops->expect(store, set->paths, set->count))
+        loader->loaded = wf_search_alloc(loader->search, set->count, sizeof *loader->loaded);
+    if (loader->loaded)
+        wf_parallel_for(set->count, store->connections, load_ahead, loader);
+}
 
 static bool load_shard(struct loader *loader, size_t index, wf_shard_visitor *visit, void *context)
 {
     struct wf_error *error = loader->search->error;
     const char *path = loader->set->paths[index];
     const struct wf_format *format;
-    struct wf_model *shard = wf_format_load(loader->search->store, path, &format, error);
+    struct wf_model *shard = loader->loaded ? loader->loaded[index].model : NULL;
+    if (shard) {
+        format = loader->loaded[index].format;
+        loader->loaded[index].model = NULL;
+    } else {
+        shard = wf_format_load(loader->search->store, path, &format, error);
+    }
     if (!shard && error->code == EMFILE)
         wf_error_prefix(error, "a model in %zu files needs a higher `ulimit -n`",
                         loader->set->count);
@@ -119,8 +152,11 @@ bool wf_shards_load(struct wf_search *search, const struct wf_file_set *set, str
 {
     struct loader loader = {.search = search, .set = set, .model = model};
     bool ok = true;
+    load_all_ahead(&loader);
     for (size_t i = 0; ok && i < set->count; i++)
         ok = load_shard(&loader, i, visit, context);
+    for (size_t i = 0; loader.loaded && i < set->count; i++)
+        wf_model_close(loader.loaded[i].model);
     ok = ok && (!set->weight_map || apply_index(&loader)) &&
          (!set->is_guessed || check_disjoint(&loader));
     wf_map_free(&loader.sources);

@@ -1,8 +1,10 @@
 /* `weightfs ls` and `weightfs cat`: the tree with no mount. */
 #include "fs/command.h"
 #include "fs/log.h"
+#include "fs/progress.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 static bool take_step(const struct wf_tree *tree, struct wf_str step, struct wf_entry *entry)
 {
@@ -88,18 +90,12 @@ int wf_command_ls(const struct wf_options *options)
     return ok ? WF_EXIT_OK : WF_EXIT_FAILURE;
 }
 
-bool wf_output_file(const struct wf_opened *opened, const char *path)
+static bool copy_file(const struct wf_opened *opened, struct wf_node file)
 {
-    struct wf_tree *tree = opened->tree;
-    struct wf_entry file;
     struct wf_error error;
-    if (!resolve(tree, path, &file))
-        return false;
-    if (wf_node_is_directory(file.node)) {
-        wf_log("%s: is a directory; `weightfs ls` lists it", path);
-        return false;
-    }
-    if (!wf_tree_check(tree, file.node, &opened->decoder, &error))
+    uint64_t bytes;
+    if (!wf_tree_check(opened->tree, file, &opened->decoder, &error) ||
+        !wf_tree_size(opened->tree, file, &bytes, &error))
         return wf_log_error(&error);
 
     struct wf_buffer out = {0};
@@ -109,11 +105,29 @@ bool wf_output_file(const struct wf_opened *opened, const char *path)
         read.offset += read.bytes;
         read.bytes = WF_MIB;
         read.out = wf_buffer_extend(&out, read.bytes);
-        ok = !read.out || wf_tree_read(tree, file.node, &read, &error) || wf_log_error(&error);
+        ok = !read.out || wf_tree_read(opened->tree, file, &read, &error) || wf_log_error(&error);
         out.bytes = read.bytes;
+        if (read.offset == 0 && isatty(STDOUT_FILENO)) /* from here on, the text shows progress */
+            wf_progress_end();
         ok = ok && wf_output(&out);
+        wf_progress_set((double)(read.offset + read.bytes) / (double)wf_max(bytes, 1));
     } while (ok && read.bytes > 0);
     wf_buffer_free(&out);
+    return ok;
+}
+
+bool wf_output_file(const struct wf_opened *opened, const char *path)
+{
+    struct wf_entry file;
+    if (!resolve(opened->tree, path, &file))
+        return false;
+    if (wf_node_is_directory(file.node)) {
+        wf_log("%s: is a directory; `weightfs ls` lists it", path);
+        return false;
+    }
+    wf_progress_begin("reading", false);
+    bool ok = copy_file(opened, file.node);
+    wf_progress_end();
     return ok;
 }
 

@@ -2,8 +2,8 @@
 
 #include "core/open/derivations.h"
 #include "fs/command.h"
-#include "fs/commands/diff_progress.h"
 #include "fs/log.h"
+#include "fs/progress.h"
 
 #include <stdlib.h>
 
@@ -23,7 +23,9 @@ struct run {
     struct wf_diff diff;
     struct wf_pool *pool;
     struct wf_pass *passes[WINDOW]; /* that of finding i is at i % WINDOW */
-    struct wf_progress progress;
+    const struct wf_pass *awaited;
+    uint64_t done_elements;
+    uint64_t total_elements;
     bool in_trouble;
     bool is_incomplete; /* tensor data of either model was passed over */
 };
@@ -139,6 +141,16 @@ static bool start_pair(struct run *run, size_t index, struct wf_error *error)
     return wf_pass_start(run->pool, run->passes[index % WINDOW], error);
 }
 
+/* Stands in for a cancel, which is asked often enough. It never cancels. */
+static bool note_progress(void *context)
+{
+    const struct run *run = context;
+    double current = wf_pass_progress(run->awaited) * (double)run->awaited->plan.tensor->elements;
+    wf_progress_set(((double)run->done_elements + current) /
+                    (double)wf_max(run->total_elements, 1));
+    return false;
+}
+
 static bool finish_pair(struct run *run, struct wf_finding *finding, struct wf_pass *pass,
                         struct wf_error *error)
 {
@@ -147,7 +159,10 @@ static bool finish_pair(struct run *run, struct wf_finding *finding, struct wf_p
         return wf_tensor_check(is_cut(pair.a) ? pair.a : pair.b, error);
     if (!pass)
         return true;
-    if (!wf_progress_follow(&run->progress, pass, error))
+    run->awaited = pass;
+    bool ok = wf_pass_wait(pass, &(struct wf_cancel){note_progress, run}, error);
+    run->done_elements += pass->plan.tensor->elements;
+    if (!ok)
         return false;
     judge(run, finding, wf_comparison_result(pass));
     return true;
@@ -159,7 +174,7 @@ static bool compare_tensors(struct run *run, struct wf_error *error)
     struct wf_diff *diff = &run->diff;
     for (size_t i = 0; i < diff->count; i++)
         if (needs_pass(run, &diff->findings[i]))
-            run->progress.total_elements += diff->findings[i].pair.a->elements;
+            run->total_elements += diff->findings[i].pair.a->elements;
 
     for (size_t i = 0, started = 0; i < diff->count; i++) {
         for (; started < wf_min(i + WINDOW, diff->count); started++)
@@ -168,7 +183,6 @@ static bool compare_tensors(struct run *run, struct wf_error *error)
         if (!finish_pair(run, &diff->findings[i], run->passes[i % WINDOW], error)) {
             if (error->code == ESTALE)
                 return false;
-            wf_progress_erase(&run->progress);
             wf_log_error(error);
             run->in_trouble = true;
         }
@@ -184,9 +198,9 @@ static bool compare(struct run *run, struct wf_error *error)
     struct wf_decoder decoder;
     if (wf_decoder_init(&decoder, run->options, error))
         run->pool = wf_pool_new(&decoder, error);
-    run->progress = wf_progress_begin();
+    wf_progress_begin("comparing", true);
     bool ok = run->pool && compare_tensors(run, error);
-    wf_progress_erase(&run->progress);
+    wf_progress_end();
     for (size_t i = 0; i < WINDOW; i++)
         wf_pass_free(run->passes[i]);
     wf_pool_free(run->pool);
@@ -224,8 +238,10 @@ int wf_command_diff(const struct wf_options *options)
 {
     struct run run = {.options = options};
     struct wf_error error;
-    bool ok = (open_models(&run, &error) && pair_tensors(&run, &error) && compare(&run, &error)) ||
-              wf_log_error(&error);
+    wf_progress_begin("opening", false);
+    bool ok = open_models(&run, &error);
+    wf_progress_end();
+    ok = (ok && pair_tensors(&run, &error) && compare(&run, &error)) || wf_log_error(&error);
     int status = ok && print(&run) ? conclude(&run) : EXIT_TROUBLE;
     free(run.diff.keys.pairs);
     free(run.diff.findings);

@@ -1,4 +1,6 @@
 /* `weightfs mount`: open the model, mount, leave the terminal, serve, and unmount. */
+#include "core/open/stores.h"
+#include "core/remote/url.h"
 #include "fs/command.h"
 #include "fs/log.h"
 #include "fs/mount/background.h"
@@ -39,18 +41,28 @@ static bool check_device(struct wf_error *error)
     return wf_fail(error, "cannot mount: no permission to use /dev/fuse; " WITHOUT_FUSE);
 }
 
+/* MODEL as others may see it: a URL has no login and no query. */
+static const char *public_name(const struct wf_options *options)
+{
+    static char name[WF_URL_BYTES];
+    struct wf_url_parts url = wf_url_split(options->operands[0]);
+    (void)snprintf(name, sizeof name, "%.*s%.*s%.*s", (int)url.scheme.bytes, url.scheme.data,
+                   (int)url.host.bytes, url.host.data, (int)url.path.bytes, url.path.data);
+    return *name ? name : options->operands[0];
+}
+
 static bool prepare_mountpoint(const struct wf_options *options, struct wf_mountpoint *mountpoint,
                                struct wf_error *error)
 {
     return options->operand_count > 1 ? wf_mountpoint_use(mountpoint, options->operands[1], error)
-                                      : wf_mountpoint_make(mountpoint, options->operands[0], error);
+                                      : wf_mountpoint_make(mountpoint, public_name(options), error);
 }
 
 static bool new_session(const struct wf_options *options, struct wf_daemon *daemon,
                         struct wf_error *error)
 {
     struct fuse_args arguments = FUSE_ARGS_INIT(0, NULL);
-    if (wf_mount_options_build(options, options->operands[0], &arguments, error)) {
+    if (wf_mount_options_build(options, public_name(options), &arguments, error)) {
         fuse_set_log_func(log_for_libfuse);
         session = fuse_session_new(&arguments, &wf_operations, sizeof wf_operations, daemon);
         if (!session)
@@ -145,6 +157,7 @@ int wf_command_mount(const struct wf_options *options)
     struct wf_error error;
     daemon.max_read = wf_mount_options_max_read(options);
 
+    wf_stores_rest();
     watch_files(opened.model);
     wf_workers_hold_signals();
     bool is_mounted = check_device(&error) && prepare_mountpoint(options, &mountpoint, &error) &&

@@ -6,7 +6,7 @@ _weightfs_options() {
     local list=$1 options
     local earlier=${list%"${list##*,}"}
     options='cache= threads= simd= page_cache single stored names= lora= lora_scale= minus='
-    options+=' sloppy allow_other auto_unmount'
+    options+=' connections= timeout= sloppy allow_other auto_unmount'
     [[ ${list##*,} == simd=* ]] && options='simd=scalar simd=avx2 simd=neon'
     [[ ${list##*,} == names=* ]] && options='names=hf names=stored'
     mapfile -t COMPREPLY < <(compgen -P "$earlier" -W "$options" -- "${list##*,}")

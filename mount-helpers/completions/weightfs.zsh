@@ -12,6 +12,8 @@ _weightfs_options() {
         '*lora[an adapter to merge in]:adapter:_files' \
         '*lora_scale[the weight of the adapter before it]:weight:' \
         'minus[a model to subtract]:base:_files' \
+        'connections[the most requests at once]:number:' \
+        'timeout[how long a remote read may stall]:seconds:' \
         'sloppy[ignore unknown options]' \
         'allow_other[let in all who may read the model]' \
         'auto_unmount[unmount even if the daemon is killed]'

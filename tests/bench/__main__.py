@@ -6,7 +6,19 @@ import re
 import sys
 from pathlib import Path
 
-from bench import analysis, baseline, derived, everyday, loading, memory, opening, reading, text
+from bench import (
+    analysis,
+    baseline,
+    derived,
+    everyday,
+    loading,
+    memory,
+    onnx_opening,
+    opening,
+    reading,
+    remote,
+    text,
+)
 from support.program import run
 
 BENCHMARKS = {
@@ -32,8 +44,13 @@ BENCHMARKS = {
         text.text,
         loading.row_tables,
         loading.from_pretrained,
+        onnx_opening.onnx_listing,
         derived.merging,
         derived.derived,
+        remote.remote_opening,
+        remote.remote_reading,
+        remote.remote_patterns,
+        remote.remote_memory,
         baseline.baseline,
         everyday.everyday,
         everyday.busy,

@@ -16,7 +16,7 @@ $(TOOLS)/$(BASELINE_COMMIT)/build/weightfs:
 $(BUILD)/tests/bench/constant_fs: $(BUILD)/tests/bench/constant_fs.o
 	$(LINK) -o $@ $^ $(WF_LDLIBS)
 
-bench: $(TOOLS)/ggml/ready $(TOOLS)/oracles/ready $(TOOLS)/converter/ready
+bench: $(TOOLS)/ggml/ready $(TOOLS)/oracles/ready $(TOOLS)/converter/ready $(TOOLS)/rclone/ready
 	@$(DEPENDENCIES) build run test bench
 	@$(MAKE) $(JOBS) --silent $(PROGRAM) $(BENCH_PROGRAMS) $(BASELINE) $(TOOLS)/venv/ready
 	@WEIGHTFS=$(PROGRAM) WEIGHTFS_TOOLS=$(TOOLS) BASELINE=$(BASELINE) PYTHONPATH=tests \

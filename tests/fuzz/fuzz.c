@@ -5,7 +5,9 @@
 #include "core/derive/lora/lora.h"
 #include "core/derive/names/names.h"
 #include "core/formats/formats.h"
+#include "core/open/derivations.h"
 #include "core/open/open.h"
+#include "tests/fuzz/replies.h"
 #include "tests/fuzz/walk.h"
 
 #include <fcntl.h>
@@ -13,7 +15,6 @@
 #include <limits.h>
 #include <unistd.h>
 
-#define SEPARATOR "\n==> "
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_-./"
 #define MAX_FILES 12
 
@@ -29,7 +30,7 @@ static const struct target {
     {"zip", ""},      {"pickle", "PyTorch"}, {"objects", "PyTorch"},
     {"pt2", ""},      {"numpy", "NumPy"},    {"llamafile", "llamafile"},
     {"onnx", "ONNX"}, {"folder", NULL},      {"quantized", NULL},
-    {"lora", NULL},
+    {"lora", NULL},   {"remote", NULL},
 };
 
 static const struct target *target;
@@ -38,8 +39,9 @@ static const char *folder;
 static void open_and_walk(const char *path, bool single)
 {
     struct wf_error error;
+    struct wf_open_options options = {.single = single, .store = {2, 10 * WF_MILLISECOND, 0}};
     struct wf_model *model =
-        wf_model_open(path, &(struct wf_open_options){.single = single}, &error);
+        wf_apply_derivations(wf_model_open(path, &options, &error), &options, &error);
     if (model)
         walk_model(model);
     else
@@ -106,15 +108,6 @@ static void empty_folder(void)
     REQUIRE(nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS) == 0);
 }
 
-static struct wf_str take_until(struct wf_str *rest, const char *end)
-{
-    const char *found = memmem(rest->data, rest->bytes, end, strlen(end));
-    struct wf_str taken = {rest->data, found ? (size_t)(found - rest->data) : rest->bytes};
-    size_t skipped = taken.bytes + (found ? strlen(end) : 0);
-    *rest = (struct wf_str){rest->data + skipped, rest->bytes - skipped};
-    return taken;
-}
-
 /* False unless `name` stays inside the folder. */
 static bool make_path(struct wf_str name, char path[PATH_MAX])
 {
@@ -144,6 +137,35 @@ static void run_bundle(struct wf_str input)
     empty_folder();
 }
 
+/* A URL, and then the replies that replies.h describes. */
+static void run_remote(struct wf_str input)
+{
+    static const char *const starts[] = {"https://home.invalid/", "https://user:pass@home.invalid/",
+                                         "https://hf.co/", "hf://", "s3://"};
+    char url[NAME_MAX];
+    struct wf_str line = take_until(&input, SEPARATOR);
+    (void)snprintf(url, sizeof url, "%.*s", (int)line.bytes, line.data);
+    set_replies(input);
+    for (size_t i = 0; i < WF_COUNT(starts); i++)
+        if (wf_str_starts_with(wf_str_of(url), starts[i]))
+            open_and_walk(url, false);
+}
+
+static void set_environment(void)
+{
+    const char *variables[][2] = {
+        {"HOME", folder},
+        {"HF_ENDPOINT", "https://home.invalid"},
+        {"HF_TOKEN", "token"},
+        {"AWS_ENDPOINT_URL", "https://home.invalid"},
+        {"AWS_ACCESS_KEY_ID", "id"},
+        {"AWS_SECRET_ACCESS_KEY", "key"},
+    };
+    clearenv();
+    for (size_t i = 0; i < WF_COUNT(variables); i++)
+        REQUIRE(setenv(variables[i][0], variables[i][1], true) == 0);
+}
+
 static void run_file(struct wf_str input)
 {
     char path[PATH_MAX];
@@ -153,7 +175,7 @@ static void run_file(struct wf_str input)
     /* An input that has turned into another format is left to that format's target. */
     struct wf_probe probe;
     struct wf_error error;
-    struct wf_store *store = wf_store_open(path, &error);
+    struct wf_store *store = wf_local_store_open(path, NULL, &error);
     REQUIRE(store && wf_format_probe(store, path, &probe, &error));
     wf_store_close(store);
     if (!probe.format || !probe.format->title || strcmp(probe.format->title, target->format) == 0)
@@ -177,6 +199,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
                               "folder that can be created; `make fuzz` sets both\n");
         exit(2);
     }
+    set_environment();
     return 0;
 }
 
@@ -185,6 +208,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     struct wf_str input = {(const char *)data, bytes};
     if (target->format)
         run_file(input);
+    else if (strcmp(target->name, "remote") == 0)
+        run_remote(input);
     else
         run_bundle(input);
     return 0;

@@ -3,7 +3,7 @@
 # Logs, findings and the corpus, which later runs go on from, are under $(FUZZ_BUILD).
 
 FUZZ_TARGETS ?= gguf legacy safetensors zip pickle objects pt2 numpy llamafile onnx folder \
-	quantized lora
+	quantized lora remote
 FUZZ_SECONDS ?= 600
 FUZZ_CC ?= clang
 FUZZ_BUILD = $(BUILD)/fuzz
@@ -23,8 +23,8 @@ fuzz-program:
 		BUILD=$(FUZZ_BUILD) CC='$(FUZZ_CC)' CFLAGS='-O1 -g' \
 		SANITIZE='$(SANITIZERS) -fsanitize=fuzzer-no-link'
 
-$(BUILD)/tests/fuzz/fuzz: %: %.o $(WALK) $(LIBRARY)
-	$(LINK) -fsanitize=fuzzer -o $@ $^ $(WF_LDLIBS)
+$(BUILD)/tests/fuzz/fuzz: %: %.o $(WALK) $(BUILD)/tests/fuzz/replies.o $(LIBRARY)
+	$(LINK) -fsanitize=fuzzer -Wl,--wrap=wf_http_send -o $@ $^ $(WF_LDLIBS)
 
 $(SEEDS)/ready: tests/fuzz/write_seeds.py $(wildcard tests/fuzz/*.py tests/support/*.py) $(TOOLS)/venv/ready
 	$(RM) -r $(@D)

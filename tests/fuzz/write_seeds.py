@@ -16,6 +16,7 @@ import gguf
 from container_seeds import llamafile_seeds, numpy_seeds, objects_seeds, pt2_seeds
 from names_seeds import names_seeds
 from onnx_seeds import files_with_external_data, onnx_seeds
+from remote_seeds import remote_seeds
 
 from support import adapter_cases, quantized
 from support import legacy_files as legacy
@@ -179,6 +180,7 @@ def main():
         "folder": folder_seeds(),
         "quantized": quantized_seeds(),
         "lora": lora_seeds(),
+        "remote": remote_seeds(),
     }
     for target, seeds in targets.items():
         folder = Path(sys.argv[1], target)

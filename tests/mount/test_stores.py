@@ -182,3 +182,27 @@ def test_tensor_layers_make_one_model(tmp_path):
     manifest, _ = write_manifest(tmp_path, [("tensor", plain), ("tensor", packed)])
     assert tensor_names(manifest) == ["a", "b"]
     assert b"not the weights" in cat(manifest, "warnings.txt")
+
+
+@pytest.mark.parametrize(
+    ("place", "name"),
+    [
+        ("manifests/registry.ollama.ai/library/name/latest", "name"),
+        ("manifests/registry.ollama.ai/user/Name/7b-Q4_0", "user/name:7B-q4_0"),
+        ("manifests/hf.co/org/name/Q8_0", "hf.co/org/name:Q8_0"),
+        ("manifests-v2/ollama.com/library/name/1.5b", "name:1.5b"),
+    ],
+)
+def test_an_ollama_name(ollama, tmp_path, home, monkeypatch, place, name):
+    (tmp_path / place).parent.mkdir(parents=True)
+    ollama[0].rename(tmp_path / place)
+    monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path))
+    assert tensor_names(f"ollama://{name}") == ["model"]
+    assert "run `ollama pull`" in refusal("ollama://name:other")
+    assert "run `ollama pull`" in refusal("ollama://../../blobs:x")
+    assert "expected ollama://NAME" in refusal("ollama://")
+
+    monkeypatch.delenv("OLLAMA_MODELS")
+    (home / ".ollama").mkdir()
+    (home / ".ollama/models").symlink_to(tmp_path)
+    assert tensor_names(f"ollama://{name}") == ["model"]

@@ -1,7 +1,8 @@
 """32 readers with random ranges and mappings, some of them killed, against a tiny cache.
 
 Every byte is checked: against gguf-py for the GGUF model, and against numpy for the strided
-PyTorch one, whose bands compete for the cache.
+PyTorch one, whose bands compete for the cache. Over HTTP the server fails now and then, and a third
+model is larger than the memory for remote blocks.
 """
 
 import io
@@ -16,14 +17,17 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+import pytest
 import xxhash
 
 from support.gguf_files import Tensor, write_gguf
 from support.program import DEADLINE_SECONDS, PROGRAM, cat
+from support.server import Reply, ServerProcess
 from support.torch_files import tensor_of, write_zip
 
 SECONDS = float(os.environ.get("STRESS_SECONDS", "120"))
 READERS = 32
+CONNECTIONS = 8
 KILL_EVERY_SECONDS = 0.1
 OPTIONS = "cache=256K,threads=8"
 TYPES = ["F32", "F16", "BF16", "Q4_0", "Q8_0", "Q2_K", "Q4_K", "Q6_K", "IQ2_XXS", "IQ4_XS", "MXFP4"]
@@ -83,13 +87,21 @@ def serve_pytorch(serve, folder, generator):
     return daemon, expected_files(model, daemon.root, tensors)
 
 
+def serve_large(serve, folder, generator):
+    tensors = {f"t{i}": generator.bytes(20 << 20) for i in range(12)}
+    entries = [Tensor.of(name, np.frombuffer(raw, np.int8)) for name, raw in tensors.items()]
+    daemon = serve(write_gguf(folder / "large.gguf", {}, entries), OPTIONS)
+    return daemon, {daemon.root / f"tensors/{name}/raw": raw for name, raw in tensors.items()}
+
+
+def fail_at_times(server, request):
+    reply = server.answer(request)
+    reply.cut_after = random.randrange(1 << 18)
+    return random.choices([None, reply, Reply(503), Reply(0)], [90, 6, 2, 2])[0]
+
+
 def read_range(fd, start, end):
-    data = b""
-    while start + len(data) < end:  # a table's read may stop after any row
-        piece = os.pread(fd, end - start - len(data), start + len(data))
-        assert piece, "the file ended early"
-        data += piece
-    return data
+    return os.pread(fd, end - start, start)
 
 
 def map_range(fd, start, end):
@@ -152,12 +164,32 @@ def resident_mib(daemon):
 
 
 def descriptors(daemon):
-    return sorted(path.name for path in Path(f"/proc/{daemon.process.pid}/fd").iterdir())
+    return len(list(Path(f"/proc/{daemon.process.pid}/fd").iterdir()))
 
 
-def test_stress(serve, tmp_path):
+@pytest.fixture
+def flaky(home, tmp_path):
+    with ServerProcess(tmp_path, fault=fail_at_times) as server:
+        yield server
+
+
+def test_local(serve, tmp_path):
     generator = np.random.default_rng(0)
-    served = [start(serve, tmp_path, generator) for start in (serve_gguf, serve_pytorch)]
+    stress([start(serve, tmp_path, generator) for start in (serve_gguf, serve_pytorch)])
+
+
+def test_remote(flaky, serve, tmp_path):
+    def serve_url(model, options):
+        return serve(f"{flaky.url}/{model.name}", f"{options},connections={CONNECTIONS}")
+
+    generator = np.random.default_rng(0)
+    starts = serve_gguf, serve_pytorch, serve_large
+    # A connection has a socket, and a pair with which libcurl wakes itself.
+    stress([start(serve_url, tmp_path, generator) for start in starts], 3 * CONNECTIONS)
+    print("{} requests, {} bytes".format(*flaky.traffic()))
+
+
+def stress(served, spare_descriptors=0):
     daemons = [daemon for daemon, _ in served]
     descriptors_before = list(map(descriptors, daemons))
 
@@ -182,5 +214,6 @@ def test_stress(serve, tmp_path):
     assert exit_codes == [0] * READERS
     assert crowd.tallies.all(), "a reader was starved"
     assert (late <= early + SLACK_MIB).all()
-    assert list(map(descriptors, daemons)) == descriptors_before
-    assert [daemon.log() for daemon in daemons] == ["", ""]
+    for daemon, before in zip(daemons, descriptors_before, strict=True):
+        assert before <= descriptors(daemon) <= before + spare_descriptors
+        assert daemon.log() == ""

@@ -1,0 +1,47 @@
+#include "core/open/stores.h"
+
+#include "core/remote/source.h"
+#include "core/remote/url.h"
+
+#include <strings.h>
+
+extern wf_store_opener wf_hub_store_open, wf_web_store_open, wf_s3_store_open, wf_ollama_store_open;
+
+/* By the start of a path, in any letter case. The first row that fits counts. */
+static const struct {
+    const char *start;
+    wf_store_opener *open;
+} stores[] = {
+    {"hf://", wf_hub_store_open},
+    {"https://huggingface.co/", wf_hub_store_open},
+    {"https://www.huggingface.co/", wf_hub_store_open},
+    {"https://hf.co/", wf_hub_store_open},
+    {"https://", wf_web_store_open},
+    {"http://", wf_web_store_open},
+    {"s3://", wf_s3_store_open},
+    {"ollama://", wf_ollama_store_open},
+};
+
+struct wf_store *wf_store_open(const char *path, const struct wf_store_options *options,
+                               struct wf_error *error)
+{
+    for (size_t i = 0; i < WF_COUNT(stores); i++)
+        if (strncasecmp(path, stores[i].start, strlen(stores[i].start)) == 0)
+            return stores[i].open(path, options, error);
+
+    struct wf_store *local = wf_local_store_open(path, options, error);
+    struct wf_str scheme = wf_url_split(path).scheme;
+    enum wf_path_kind kind;
+    if (!local || scheme.bytes == 0 || !local->ops->stat(local, path, &kind, error) ||
+        kind != WF_PATH_MISSING)
+        return local;
+    wf_store_close(local);
+    wf_error_set(error, "%.*s is not supported; use a path, hf://, https://, s3:// or ollama://",
+                 (int)scheme.bytes, scheme.data);
+    return NULL;
+}
+
+void wf_stores_rest(void)
+{
+    wf_remote_rest();
+}

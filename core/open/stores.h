@@ -1,0 +1,13 @@
+/* Which store a path or URL belongs to. */
+#ifndef WF_STORES_H
+#define WF_STORES_H
+
+#include "core/io/store.h"
+
+wf_store_opener wf_store_open;
+
+/* Ends the threads and connections of all stores, so that the process may fork. Reads start anew.
+ */
+void wf_stores_rest(void);
+
+#endif

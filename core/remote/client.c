@@ -1,0 +1,229 @@
+#include "core/remote/client.h"
+
+#include "core/base/limits.h"
+#include "core/remote/traffic.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define MAX_REDIRECTS 10
+#define FIRST_PAUSE (50 * WF_MILLISECOND)
+#define LONGEST_PAUSE (4 * WF_SECOND)
+
+/* Less than this within the timeout is a stall, so that a trickle cannot hold a read for ever. */
+#define LEAST_PROGRESS_BYTES (4 * WF_KIB)
+
+/* A short body that is not wanted is read all the same, to keep the connection. */
+#define MAX_UNWANTED_BYTES (64 * WF_KIB)
+
+/* One request of an exchange. */
+struct attempt {
+    struct wf_exchange *exchange;
+    struct wf_error *error;
+    uint64_t body_bytes;
+    bool is_rejected; /* by `begin` or `take` */
+};
+
+static bool take_piece(void *context, struct wf_str piece)
+{
+    struct attempt *attempt = context;
+    struct wf_exchange *exchange = attempt->exchange;
+    struct wf_http_reply *reply = &exchange->reply;
+    uint64_t before = attempt->body_bytes;
+    attempt->body_bytes += piece.bytes;
+    wf_traffic_add(piece.bytes);
+
+    if (exchange->take && wf_http_reply_is_success(reply)) {
+        attempt->is_rejected = (before == 0 && !exchange->begin(exchange, piece, attempt->error)) ||
+                               !exchange->take(exchange, piece, attempt->error);
+        return !attempt->is_rejected;
+    }
+    size_t room = sizeof reply->excerpt - 1;
+    if (before < room)
+        memcpy(reply->excerpt + before, piece.data, (size_t)wf_min(piece.bytes, room - before));
+    return attempt->body_bytes <= MAX_UNWANTED_BYTES;
+}
+
+static bool is_over(void *context)
+{
+    const struct wf_exchange *exchange = context;
+    const struct wf_cancel *cancel = exchange->cancel;
+    return wf_now() > exchange->deadline || (cancel && cancel->is_requested(cancel->context));
+}
+
+static double timeout_seconds(const struct wf_client *client)
+{
+    return (double)client->timeout / (double)WF_SECOND;
+}
+
+static enum wf_http_outcome send_once(struct wf_exchange *exchange, const char *origin,
+                                      struct wf_error *error)
+{
+    struct wf_client *client = exchange->client;
+    struct attempt attempt = {.exchange = exchange, .error = error};
+    struct wf_http_request request = {
+        .url = exchange->url,
+        .is_head = exchange->is_head,
+        .offset = exchange->offset,
+        .bytes = exchange->bytes,
+        .ca_file = client->ca_file,
+        .ca_folder = client->ca_folder,
+        .take = take_piece,
+        .context = &attempt,
+        .cancel = &(struct wf_cancel){is_over, exchange},
+    };
+    if (strcmp(origin, client->origin) == 0)
+        request.credentials = client->credentials;
+
+    wf_traffic_await("waiting for %s", origin);
+    enum wf_http_outcome outcome = wf_http_send(&request, &exchange->reply, error);
+    if (outcome == WF_HTTP_FAILED && error->code == EINTR && wf_now() > exchange->deadline)
+        wf_error_set(error, "%s has stalled for %g s; -o timeout= sets that limit", origin,
+                     timeout_seconds(client));
+    if (outcome == WF_HTTP_REPLIED && attempt.body_bytes == 0)
+        take_piece(&attempt, wf_str_of("")); /* an empty body has a head to check too */
+    if (outcome == WF_HTTP_REPLIED && wf_http_reply_is_success(&exchange->reply) && exchange->end)
+        attempt.is_rejected = attempt.is_rejected || !exchange->end(exchange, error);
+    if (exchange->reply.status != 0)
+        client->was_reached = true;
+    if (attempt.is_rejected || (outcome == WF_HTTP_UNREACHABLE && !client->was_reached))
+        return WF_HTTP_FAILED;
+    return outcome;
+}
+
+/* `error` holds why the last attempt failed. */
+static bool back_off(struct wf_exchange *exchange, uint64_t *pause, struct wf_error *error)
+{
+    struct wf_error cause = *error;
+    uint64_t now = wf_now();
+    uint64_t left = exchange->deadline - wf_min(now, exchange->deadline);
+    uint64_t asked = wf_http_reply_wait_seconds(&exchange->reply);
+    if (asked > left / WF_SECOND)
+        return wf_fail(error,
+                       "%s, and asks us to wait %" PRIu64 " s; try later, or raise -o timeout=",
+                       cause.text, asked);
+
+    /* With some jitter, so that connections which failed together do not come back together. */
+    uint64_t wait = wf_max(asked * WF_SECOND, *pause + wf_scramble(now) % (*pause / 2));
+    *pause = wf_min(2 * *pause, LONGEST_PAUSE);
+    wf_traffic_await("%s; trying again", cause.text);
+    while (wf_now() < now + wf_min(wait, left)) {
+        if (!wf_cancel_check(exchange->cancel, error))
+            return false;
+        wf_pause();
+    }
+    return wait < left || wf_fail(error, "%s; gave up after %g s, which -o timeout= sets",
+                                  cause.text, timeout_seconds(exchange->client));
+}
+
+bool wf_exchange_run(struct wf_exchange *exchange, struct wf_error *error)
+{
+    const struct wf_client *client = exchange->client;
+    const struct wf_http_reply *reply = &exchange->reply;
+    if (exchange->deadline == 0)
+        exchange->deadline = wf_now() + client->timeout;
+    bool has_range = exchange->bytes > 0;
+    uint64_t pause = FIRST_PAUSE;
+    for (unsigned redirects = 0;;) {
+        char origin[WF_ORIGIN_BYTES];
+        if (!wf_url_origin(exchange->url, origin))
+            return wf_fail(error, "this is not a valid http or https URL");
+        if (exchange->stays_home && strcmp(origin, client->origin) != 0)
+            return true;
+
+        uint64_t mark = exchange->progress_mark;
+        enum wf_http_outcome outcome = send_once(exchange, origin, error);
+        if (outcome == WF_HTTP_FAILED)
+            return false;
+        if (outcome == WF_HTTP_REPLIED && wf_http_reply_is_redirect(reply)) {
+            if (++redirects > MAX_REDIRECTS)
+                return wf_fail(error, "the server redirects more than %d times", MAX_REDIRECTS);
+            if (!wf_url_follow(exchange->url, reply->location, error))
+                return false;
+            continue;
+        }
+        if (outcome == WF_HTTP_REPLIED) {
+            if (wf_http_reply_may_pass(reply))
+                wf_error_set(error, "%s answers HTTP %u", origin, reply->status);
+            else if (wf_http_reply_is_success(reply) && exchange->take && exchange->bytes > 0)
+                wf_error_set(error, "%s sends less than was asked for", origin);
+            else
+                return true;
+        } else if (has_range && exchange->bytes == 0) {
+            return true; /* cut, but only after the last byte of the range */
+        }
+
+        if (exchange->progress_mark != mark) {
+            pause = FIRST_PAUSE;
+            redirects = 0;
+        } else if (!back_off(exchange, &pause, error)) {
+            return false;
+        }
+    }
+}
+
+void wf_exchange_progress(struct wf_exchange *exchange, uint64_t position)
+{
+    if (position < exchange->progress_mark + LEAST_PROGRESS_BYTES)
+        return;
+    exchange->progress_mark = position;
+    exchange->deadline = wf_now() + exchange->client->timeout;
+}
+
+bool wf_client_refuse(const struct wf_client *client, const struct wf_http_reply *reply,
+                      struct wf_error *error)
+{
+    unsigned status = reply->status;
+    if (client->explain && client->explain(client, reply, error))
+        return false;
+    if (status == 404 || status == 410) {
+        wf_error_set(error, "the server has no such file (HTTP %u)", status);
+        error->code = ENOENT;
+        return false;
+    }
+    if (status == 401)
+        return wf_fail(error,
+                       "the server wants a valid login (HTTP 401); write USER:PASSWORD@ before "
+                       "the host");
+    if (status == 403)
+        return wf_fail(error,
+                       "the server denies access (HTTP 403); check your rights, and that a "
+                       "signed link has not expired. With -o single, no other file is asked for");
+    return wf_fail(error, "the server answers HTTP %u", status);
+}
+
+struct download {
+    struct wf_exchange exchange;
+    struct wf_buffer *body;
+};
+
+static bool begin_document(struct wf_exchange *exchange, struct wf_str piece,
+                           struct wf_error *error)
+{
+    ((struct download *)exchange)->body->bytes = 0;
+    if (wf_http_reply_is_page(&exchange->reply, piece))
+        return wf_fail(error, "the server sends a web page, perhaps one to log in, and no listing");
+    return wf_http_reply_part(&exchange->reply, &(struct wf_http_part){0}, error);
+}
+
+static bool take_document(struct wf_exchange *exchange, struct wf_str piece, struct wf_error *error)
+{
+    struct wf_buffer *body = ((struct download *)exchange)->body;
+    if (body->bytes + piece.bytes > WF_MAX_LISTING_BYTES)
+        return wf_fail(error, "the listing is over the limit of %u bytes", WF_MAX_LISTING_BYTES);
+    wf_buffer_add(body, piece.data, piece.bytes);
+    wf_exchange_progress(exchange, body->bytes);
+    return !body->failed || wf_fail_memory(error);
+}
+
+bool wf_client_get(struct wf_client *client, const char *url, struct wf_buffer *body,
+                   struct wf_error *error)
+{
+    struct download download = {{.client = client, .begin = begin_document, .take = take_document},
+                                body};
+    (void)snprintf(download.exchange.url, WF_URL_BYTES, "%s", url);
+    bool ok = wf_exchange_run(&download.exchange, error);
+    const struct wf_http_reply *reply = &download.exchange.reply;
+    return ok && ((reply->status == 200 && !*reply->content_range) ||
+                  wf_client_refuse(client, reply, error));
+}

@@ -1,0 +1,256 @@
+#include "core/remote/file.h"
+
+#include "core/remote/libcurl.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Links that other threads got may have expired again by the time that we try them. */
+#define MAX_BORROWED_LINKS 3
+
+#define NO_RANGES "the server ignores range requests; download the file, or use another server"
+
+struct fetch {
+    struct wf_exchange exchange;
+    struct wf_remote_file *file;
+    struct wf_sink sink;
+    uint64_t reply_bytes; /* that the current reply has yet to bring, or WF_UNKNOWN_BYTES */
+    uint64_t fetched_bytes;
+};
+
+void wf_remote_file_init(struct wf_remote_file *file, struct wf_client *client, const char *url)
+{
+    *file = (struct wf_remote_file){.client = client, .url = url, .bytes = WF_UNKNOWN_BYTES};
+    pthread_mutex_init(&file->lock, NULL);
+    pthread_cond_init(&file->renewed, NULL);
+}
+
+void wf_remote_file_destroy(struct wf_remote_file *file)
+{
+    free(file->link);
+    pthread_cond_destroy(&file->renewed);
+    pthread_mutex_destroy(&file->lock);
+}
+
+static bool fail_changed(struct wf_remote_file *file, struct wf_error *error)
+{
+    file->has_changed = true;
+    return wf_fail(error, "the file has changed on the server");
+}
+
+static const char *version_of(const struct wf_http_reply *reply)
+{
+    const char *etag = reply->etag;
+    if (wf_str_starts_with(wf_str_of(etag), "W/")) /* a proxy may weaken a tag at will */
+        etag += strlen("W/");
+    return *etag ? etag : reply->last_modified;
+}
+
+static bool hold_to_pin(struct wf_remote_file *file, const struct wf_http_reply *reply,
+                        uint64_t file_bytes, struct wf_error *error)
+{
+    if (file->bytes != WF_UNKNOWN_BYTES && file_bytes != file->bytes)
+        return file->is_pinned ? fail_changed(file, error)
+                               : wf_fail(error,
+                                         "the server sends a file of %" PRIu64
+                                         " bytes, but lists one of %" PRIu64,
+                                         file_bytes, file->bytes);
+    if (!file->is_pinned) {
+        file->bytes = file_bytes;
+        time_t modified = wf_curl.getdate(reply->last_modified, NULL);
+        file->modified = modified > 0 ? modified : 0;
+        file->has_version = *version_of(reply);
+        file->is_pinned = true;
+    }
+    pthread_mutex_lock(&file->lock);
+    if (!*file->version)
+        (void)snprintf(file->version, sizeof file->version, "%s", version_of(reply));
+    bool is_same = strcmp(file->version, version_of(reply)) == 0;
+    pthread_mutex_unlock(&file->lock);
+    return is_same || fail_changed(file, error);
+}
+
+static bool begin(struct wf_exchange *exchange, struct wf_str piece, struct wf_error *error)
+{
+    struct fetch *fetch = (struct fetch *)exchange;
+    struct wf_remote_file *file = fetch->file;
+    const struct wf_http_reply *reply = &exchange->reply;
+    struct wf_http_part part;
+    bool is_whole = !*reply->content_range;
+    if ((is_whole || exchange->offset == 0) && wf_http_reply_is_page(reply, piece))
+        return wf_fail(error,
+                       "the server sends a web page, perhaps one to log in; use the link that "
+                       "downloads the file, or for a folder end the URL with /");
+    if (!wf_http_reply_part(reply, &part, error))
+        return false;
+
+    /* A small file may come whole, even with no length: then its end tells its size. */
+    fetch->reply_bytes = part.bytes;
+    if (part.bytes == WF_UNKNOWN_BYTES && file->bytes == WF_UNKNOWN_BYTES && exchange->offset == 0)
+        return true;
+    if (part.bytes == WF_UNKNOWN_BYTES)
+        fetch->reply_bytes = part.bytes = part.file_bytes = file->bytes;
+    if (!hold_to_pin(file, reply, part.file_bytes, error))
+        return false;
+    if (part.offset != exchange->offset || part.bytes > exchange->bytes)
+        return is_whole ? wf_fail(error, NO_RANGES)
+                        : wf_fail(error, "the server sends another range than was asked for");
+    exchange->bytes = wf_min(exchange->bytes, file->bytes - exchange->offset);
+    return true;
+}
+
+static bool take(struct wf_exchange *exchange, struct wf_str piece, struct wf_error *error)
+{
+    struct fetch *fetch = (struct fetch *)exchange;
+    bool is_open_ended = fetch->reply_bytes == WF_UNKNOWN_BYTES;
+    if (is_open_ended && piece.bytes >= exchange->bytes)
+        return wf_fail(error, NO_RANGES);
+    if (piece.bytes > fetch->reply_bytes)
+        return wf_fail(error, "the server sends more bytes than it announced");
+    fetch->sink.take(fetch->sink.context, exchange->offset, piece);
+    fetch->reply_bytes -= is_open_ended ? 0 : piece.bytes;
+    exchange->offset += piece.bytes;
+    exchange->bytes -= piece.bytes;
+    fetch->fetched_bytes += piece.bytes;
+    wf_exchange_progress(exchange, fetch->fetched_bytes);
+    return true;
+}
+
+static bool end(struct wf_exchange *exchange, struct wf_error *error)
+{
+    struct fetch *fetch = (struct fetch *)exchange;
+    if (fetch->reply_bytes != WF_UNKNOWN_BYTES)
+        return true;
+    exchange->bytes = 0;
+    return hold_to_pin(fetch->file, &exchange->reply, exchange->offset, error);
+}
+
+/* With the lock held. If memory runs out, the redirect is just followed again. */
+static void keep_link(struct wf_remote_file *file, const char *url)
+{
+    free(file->link);
+    file->link = strdup(url);
+    file->link_number++;
+}
+
+/* With the lock held. The hub names the content, while its CDNs may each have their own tags. */
+static bool hold_to_hub_etag(struct wf_remote_file *file, const char *etag, struct wf_error *error)
+{
+    if (!*etag)
+        return true;
+    if (*file->hub_etag && strcmp(file->hub_etag, etag) != 0)
+        return fail_changed(file, error);
+    (void)snprintf(file->hub_etag, sizeof file->hub_etag, "%s", etag);
+    *file->version = '\0';
+    return true;
+}
+
+/*
+ * Asks where the URL leads, with the lock released meanwhile. The request names no range, because
+ * the hub would sign its link for that range alone.
+ */
+static bool renew_link(struct fetch *fetch, struct wf_error *error)
+{
+    struct wf_remote_file *file = fetch->file;
+    struct wf_exchange exchange = {
+        .client = file->client,
+        .cancel = fetch->exchange.cancel,
+        .is_head = file->is_hub_link,
+        .stays_home = file->is_hub_link,
+        .deadline = fetch->exchange.deadline,
+    };
+    (void)snprintf(exchange.url, sizeof exchange.url, "%s", file->url);
+    const struct wf_http_reply *reply = &exchange.reply;
+
+    file->is_renewing = true;
+    pthread_mutex_unlock(&file->lock);
+    bool ok = wf_exchange_run(&exchange, error) &&
+              (wf_http_reply_is_success(reply) || wf_http_reply_is_redirect(reply) ||
+               wf_client_refuse(file->client, reply, error));
+    pthread_mutex_lock(&file->lock);
+    file->is_renewing = false;
+    pthread_cond_broadcast(&file->renewed);
+
+    ok = ok && hold_to_hub_etag(file, reply->hub_etag, error);
+    if (ok)
+        keep_link(file, exchange.url);
+    return ok;
+}
+
+/* The link that a fetch tries. */
+struct choice {
+    unsigned number; /* 0 for the file's own URL */
+    bool is_refused;
+    bool is_fresh; /* this thread has just got it */
+};
+
+/* Of the threads that find a link expired, one renews it and the others wait. */
+static bool choose_link(struct fetch *fetch, struct choice *choice, struct wf_error *error)
+{
+    struct wf_remote_file *file = fetch->file;
+    bool ok = true;
+    pthread_mutex_lock(&file->lock);
+    while (ok && file->is_renewing && choice->is_refused)
+        ok = wf_cancel_wait(fetch->exchange.cancel, &file->renewed, &file->lock, error);
+    choice->is_fresh = choice->is_refused ? choice->number == file->link_number
+                                          : file->is_hub_link && file->link_number == 0;
+    ok = ok && (!choice->is_fresh || renew_link(fetch, error));
+    choice->number = file->link_number;
+    (void)snprintf(fetch->exchange.url, WF_URL_BYTES, "%s", file->link ? file->link : file->url);
+    pthread_mutex_unlock(&file->lock);
+    return ok;
+}
+
+static bool run(struct fetch *fetch, struct wf_error *error)
+{
+    struct wf_remote_file *file = fetch->file;
+    struct wf_exchange *exchange = &fetch->exchange;
+    const struct wf_http_reply *reply = &exchange->reply;
+    struct choice choice = {0};
+    for (unsigned refusals = 0;; choice.is_refused = true) {
+        uint64_t before = exchange->offset;
+        if (!choose_link(fetch, &choice, error) || !wf_exchange_run(exchange, error))
+            return false;
+        if (wf_http_reply_is_success(reply))
+            break;
+        if (reply->status == 416 && exchange->offset == 0) { /* an empty file has no range */
+            exchange->bytes = 0;
+            return hold_to_pin(file, reply, 0, error);
+        }
+        if (reply->status == 416)
+            return fail_changed(file, error);
+
+        bool is_link = strcmp(exchange->url, file->url) != 0;
+        bool may_have_expired = is_link && (file->is_pinned || reply->status != 404);
+        bool is_hopeless = exchange->offset == before && file->is_pinned &&
+                           (choice.is_fresh || ++refusals > MAX_BORROWED_LINKS);
+        if (!may_have_expired || is_hopeless || (!file->is_pinned && choice.is_refused))
+            return wf_client_refuse(file->client, reply, error);
+    }
+
+    pthread_mutex_lock(&file->lock);
+    if (file->link_number == 0 && strcmp(exchange->url, file->url) != 0)
+        keep_link(file, exchange->url);
+    pthread_mutex_unlock(&file->lock);
+    return true;
+}
+
+bool wf_remote_file_fetch(struct wf_remote_file *file, uint64_t offset, uint64_t bytes,
+                          struct wf_sink sink, const struct wf_cancel *cancel,
+                          struct wf_error *error)
+{
+    struct fetch fetch = {
+        .exchange = {file->client, cancel, .offset = offset, .bytes = bytes, .begin = begin,
+                     .take = take, .end = end},
+        .file = file,
+        .sink = sink,
+    };
+    if (file->has_changed)
+        return fail_changed(file, error);
+    if (run(&fetch, error))
+        return true;
+    if (error->code == ENOENT && file->is_pinned)
+        error->code = EIO;
+    return false;
+}

@@ -1,0 +1,48 @@
+/* One request and its reply, on a connection that is kept for the next. Any thread may call. */
+#ifndef WF_HTTP_H
+#define WF_HTTP_H
+
+#include "core/base/thread.h"
+#include "core/remote/reply.h"
+
+/* What is not used is NULL. */
+struct wf_credentials {
+    const char *user;
+    const char *password;
+    const char *header;  /* a whole line, such as a token's */
+    const char *signing; /* for CURLOPT_AWS_SIGV4, with the user and password as keys */
+};
+
+struct wf_http_request {
+    const char *url;
+    bool is_head;
+    uint64_t offset;
+    uint64_t bytes; /* 0 asks for no range */
+    struct wf_credentials credentials;
+    const char *ca_file; /* these two are NULL for the system's */
+    const char *ca_folder;
+
+    /* Gets the body piece by piece, once the head is in. False hangs up, which is no failure. */
+    bool (*take)(void *context, struct wf_str piece);
+    void *context;
+    const struct wf_cancel *cancel;
+};
+
+enum wf_http_outcome {
+    WF_HTTP_REPLIED,     /* with any status */
+    WF_HTTP_BROKEN,      /* the connection was lost */
+    WF_HTTP_UNREACHABLE, /* there was none */
+    WF_HTTP_FAILED,      /* in a way that will last, or cancelled */
+};
+
+/* Follows no redirect, and waits for as long as `cancel` lets it. */
+enum wf_http_outcome wf_http_send(const struct wf_http_request *request,
+                                  struct wf_http_reply *reply, struct wf_error *error);
+
+/* Further requests of this process wait while so many are under way. */
+void wf_http_set_limit(unsigned connections);
+
+/* Closes all connections. No request is under way. */
+void wf_http_hang_up(void);
+
+#endif

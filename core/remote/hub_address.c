@@ -1,0 +1,168 @@
+#include "core/remote/hub_address.h"
+
+#include "core/remote/url.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <strings.h>
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+#define MAX_QUANT_DEPTH 4
+
+static bool take_prefix(struct wf_str *text, const char *prefix)
+{
+    if (!wf_str_starts_with(*text, prefix))
+        return false;
+    *text = (struct wf_str){text->data + strlen(prefix), text->bytes - strlen(prefix)};
+    return true;
+}
+
+/* The text is followed by NUL, or by a character that no name has. */
+static bool take_name(struct wf_str *text)
+{
+    size_t bytes = (size_t)wf_min(strspn(text->data, NAME_CHARACTERS), text->bytes);
+    bool is_valid = bytes > 0 && text->data[0] != '.';
+    *text = (struct wf_str){text->data + bytes, text->bytes - bytes};
+    return is_valid;
+}
+
+/* It ends at a slash, but for those of refs/pr/N and refs/convert/NAME. */
+static const char *take_revision(struct wf_settings *settings, struct wf_str *rest)
+{
+    const char *start = rest->data;
+    (void)(take_prefix(rest, "refs/pr/") || take_prefix(rest, "refs/convert/"));
+    struct wf_str last = wf_text_take_until(rest, '/');
+    struct wf_str revision = {start, (size_t)(last.data - start) + last.bytes};
+    return wf_settings_checked(settings, wf_url_decode(settings->arena, revision, ""));
+}
+
+static bool take_view(struct wf_str *rest)
+{
+    return take_prefix(rest, "/tree/") || take_prefix(rest, "/blob/") ||
+           take_prefix(rest, "/resolve/") || take_prefix(rest, "/raw/");
+}
+
+bool wf_hub_address_parse(struct wf_settings *settings, const char *url,
+                          struct wf_hub_address *address)
+{
+    bool is_page = strncasecmp(url, "hf://", strlen("hf://")) != 0;
+    struct wf_str rest = is_page ? wf_url_split(url).path : wf_str_of(url + strlen("hf:/"));
+    *address = (struct wf_hub_address){"models", "", "", "", ""};
+    if (take_prefix(&rest, "/datasets/"))
+        address->type = "datasets";
+    else if (take_prefix(&rest, "/spaces/"))
+        address->type = "spaces";
+    else if (!take_prefix(&rest, "/models/"))
+        take_prefix(&rest, "/");
+
+    const char *start = rest.data;
+    bool ok = take_name(&rest) && take_prefix(&rest, "/") && take_name(&rest);
+    address->repository =
+        wf_settings_copy(settings, (struct wf_str){start, (size_t)(rest.data - start)});
+
+    const char *colon = memrchr(rest.data, ':', rest.bytes);
+    struct wf_str quant = {colon ? colon + 1 : "",
+                           colon ? rest.bytes - (size_t)(colon + 1 - rest.data) : 0};
+    if (quant.bytes > 0 && strspn(quant.data, NAME_CHARACTERS) >= quant.bytes &&
+        *rest.data != '/') {
+        address->quant = wf_settings_copy(settings, quant);
+        rest.bytes -= quant.bytes + 1;
+    }
+    if (is_page ? take_view(&rest) : take_prefix(&rest, "@")) {
+        address->revision = take_revision(settings, &rest);
+        ok = ok && *address->revision && *address->revision != '.' &&
+             !strstr(address->revision, "..");
+    } else {
+        ok = ok && (rest.bytes == 0 || take_prefix(&rest, "/")) && (!is_page || rest.bytes == 0);
+    }
+    while (wf_str_strip_suffix(&rest, "/"))
+        continue;
+    address->path = is_page
+                        ? wf_settings_checked(settings, wf_url_decode(settings->arena, rest, ""))
+                        : wf_settings_copy(settings, rest);
+    return !settings->failed &&
+           (ok || wf_fail(settings->error,
+                          "expected hf://ORG/NAME[@REV][/PATH or :QUANT], or the page of a "
+                          "repository or of a file in it"));
+}
+
+/* An underscore does not end a word, so Q4_K is not in Q4_K_M, nor F16 in BF16. */
+static bool has_word(const char *name, const char *word)
+{
+    size_t bytes = strlen(word);
+    for (const char *found = name; (found = strcasestr(found, word)); found++)
+        if ((found == name || !isalnum((unsigned char)found[-1])) && found[bytes] != '_' &&
+            !isalnum((unsigned char)found[bytes]))
+            return true;
+    return false;
+}
+
+static bool is_like(const char *name, const char *pattern)
+{
+    return fnmatch(pattern, name, FNM_CASEFOLD) == 0;
+}
+
+/* Of a split model, its first part stands for all. */
+static bool is_gguf_model(const char *name)
+{
+    return is_like(name, "*.gguf") && !is_like(name, "*mmproj*") && !is_like(name, "imatrix*") &&
+           !is_like(name, "*[-._]imatrix.gguf") &&
+           (!is_like(name, "*[0-9]-of-[0-9]*") || is_like(name, "*-00001-of-*"));
+}
+
+struct quant_search {
+    struct wf_settings *settings;
+    struct wf_store *store;
+    const char *quant;
+    size_t root_bytes;
+    struct wf_name_list all;
+    struct wf_name_list matches;
+    const char *match;
+};
+
+static bool search_folder(struct quant_search *search, const char *folder, unsigned depth)
+{
+    struct wf_store *store = search->store;
+    struct wf_error *error = search->settings->error;
+    struct wf_buffer names = {0};
+    bool ok =
+        store->ops->list(store, folder, &names, error) && (!names.failed || wf_fail_memory(error));
+    for (size_t at = 0; ok && at < names.bytes; at += strlen(names.data + at) + 1) {
+        const char *name = names.data + at;
+        const char *path = wf_settings_printf(search->settings, "%s/%s", folder, name);
+        enum wf_path_kind kind;
+        ok = !search->settings->failed && store->ops->stat(store, path, &kind, error);
+        if (!ok || *name == '.')
+            continue;
+        if (kind == WF_PATH_FOLDER && depth < MAX_QUANT_DEPTH)
+            ok = search_folder(search, path, depth + 1);
+        if (kind != WF_PATH_FILE || !is_gguf_model(name))
+            continue;
+        wf_name_list_add(&search->all, path + search->root_bytes + 1);
+        if (has_word(name, search->quant)) {
+            wf_name_list_add(&search->matches, path + search->root_bytes + 1);
+            search->match = path;
+        }
+    }
+    wf_buffer_free(&names);
+    return ok;
+}
+
+const char *wf_hub_find_quant(struct wf_settings *settings, struct wf_store *store,
+                              const char *folder, const char *quant)
+{
+    struct quant_search search = {settings, store, quant, .root_bytes = strlen(folder)};
+    if (!search_folder(&search, folder, 0))
+        return NULL;
+    if (search.matches.count == 1)
+        return search.match;
+    if (search.matches.count > 1)
+        wf_error_set(settings->error, "several files have the tag %s; name one of %s", quant,
+                     search.matches.text);
+    else if (search.all.count > 0)
+        wf_error_set(settings->error, "no GGUF has the tag %s; choose among %s", quant,
+                     search.all.text);
+    else
+        wf_error_set(settings->error, "there is no GGUF here; leave out :%s", quant);
+    return NULL;
+}

@@ -1,0 +1,23 @@
+/* What an hf:// URL or a page of huggingface.co names. */
+#ifndef WF_HUB_ADDRESS_H
+#define WF_HUB_ADDRESS_H
+
+#include "core/remote/settings.h"
+
+/* What is absent is empty. */
+struct wf_hub_address {
+    const char *type;       /* "models", "datasets" or "spaces" */
+    const char *repository; /* "ORG/NAME" */
+    const char *revision;
+    const char *path; /* with no slash at either end */
+    const char *quant;
+};
+
+bool wf_hub_address_parse(struct wf_settings *settings, const char *url,
+                          struct wf_hub_address *address);
+
+/* The path of the GGUF below `folder` whose name has the word `quant`; else NULL. */
+const char *wf_hub_find_quant(struct wf_settings *settings, struct wf_store *store,
+                              const char *folder, const char *quant);
+
+#endif

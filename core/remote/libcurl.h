@@ -1,0 +1,29 @@
+/* libcurl, loaded at first use: linking its thirty libraries would add 6 ms to every start. */
+#ifndef WF_LIBCURL_H
+#define WF_LIBCURL_H
+
+#include "core/base/error.h"
+
+#define CURL_DISABLE_TYPECHECK /* its macros would replace the names below */
+#include <curl/curl.h>
+
+/* clang-format off */
+#define WF_LIBCURL_FUNCTIONS(X)                                                                    \
+    X(global_init) X(version_info) X(free) X(getdate) X(slist_append) X(slist_free_all)            \
+    X(easy_init) X(easy_setopt) X(easy_reset) X(easy_strerror) X(easy_cleanup)                     \
+    X(multi_init) X(multi_add_handle) X(multi_perform) X(multi_poll) X(multi_info_read)            \
+    X(multi_remove_handle) X(multi_cleanup) X(url) X(url_set) X(url_get) X(url_cleanup)
+/* clang-format on */
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define WF_LIBCURL_MEMBER(name) __typeof__(curl_##name) *name;
+
+/* wf_curl.easy_init is curl_easy_init, and so on. */
+extern struct wf_libcurl {
+    WF_LIBCURL_FUNCTIONS(WF_LIBCURL_MEMBER)
+} wf_curl;
+
+/* Fills wf_curl, once. Call it before any thread uses that. */
+bool wf_libcurl_load(struct wf_error *error);
+
+#endif

@@ -1,0 +1,142 @@
+#include "core/remote/reply.h"
+
+#include "core/json/json.h"
+#include "core/remote/libcurl.h"
+#include "core/remote/settings.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define MAX_HEAD_BYTES (256 * WF_KIB)
+
+#define FIELD(member)                                                                              \
+    offsetof(struct wf_http_reply, member), sizeof(((struct wf_http_reply *)NULL)->member)
+
+static const struct field {
+    const char *name;
+    size_t offset;
+    size_t bytes;
+} fields[] = {
+    {"content-length", FIELD(content_length)},
+    {"content-range", FIELD(content_range)},
+    {"content-type", FIELD(content_type)},
+    {"etag", FIELD(etag)},
+    {"last-modified", FIELD(last_modified)},
+    {"retry-after", FIELD(retry_after)},
+    {"ratelimit", FIELD(rate_limit)},
+    {"x-error-code", FIELD(hub_error)},
+    {"x-error-message", FIELD(hub_message)},
+    {"x-linked-etag", FIELD(hub_etag)},
+    {"x-amz-bucket-region", FIELD(bucket_region)},
+    {"location", FIELD(location)},
+};
+
+static bool is_word(struct wf_str text, const char *word)
+{
+    return text.bytes == strlen(word) && strncasecmp(text.data, word, text.bytes) == 0;
+}
+
+static void start_anew(struct wf_http_reply *reply, struct wf_str line)
+{
+    char start[32] = "";
+    memcpy(start, line.data, (size_t)wf_min(line.bytes, sizeof start - 1));
+    size_t header_bytes = reply->header_bytes;
+    memset(reply, 0, sizeof *reply);
+    reply->header_bytes = header_bytes;
+    reply->status = (unsigned)wf_min(strtoul(start + strcspn(start, " "), NULL, 10), 999);
+}
+
+bool wf_http_reply_add_line(struct wf_http_reply *reply, struct wf_str line, struct wf_error *error)
+{
+    reply->header_bytes += line.bytes;
+    if (reply->header_bytes > MAX_HEAD_BYTES)
+        return wf_fail(error, "the server's headers are over the limit of %zu bytes",
+                       MAX_HEAD_BYTES);
+    if (wf_str_starts_with(line, "HTTP/")) {
+        start_anew(reply, line);
+        return true;
+    }
+    struct wf_str name = wf_text_take_until(&line, ':');
+    struct wf_str value = wf_text_trim(line);
+    if (is_word(name, "content-encoding") || is_word(name, "transfer-encoding"))
+        reply->is_encoded |=
+            value.bytes && !is_word(value, "identity") && !is_word(value, "chunked");
+    for (const struct field *field = fields; field < fields + WF_COUNT(fields); field++)
+        if (is_word(name, field->name))
+            (void)snprintf((char *)reply + field->offset, field->bytes, "%.*s", (int)value.bytes,
+                           value.data);
+    return true;
+}
+
+bool wf_http_reply_is_redirect(const struct wf_http_reply *reply)
+{
+    unsigned status = reply->status;
+    return *reply->location && ((status >= 301 && status <= 303) || status == 307 || status == 308);
+}
+
+bool wf_http_reply_may_pass(const struct wf_http_reply *reply)
+{
+    unsigned status = reply->status;
+    return status == 408 || status == 429 || (status >= 500 && status != 501 && status != 505);
+}
+
+/* Takes `prefix` and a number that fits an off_t. */
+static bool take_number(const char **text, const char *prefix, uint64_t *number)
+{
+    if (strncasecmp(*text, prefix, strlen(prefix)) != 0)
+        return false;
+    const char *digits = *text + strlen(prefix);
+    *text = digits + strspn(digits, "0123456789");
+    *number = strtoull(digits, NULL, 10);
+    return *text > digits && *number <= INT64_MAX;
+}
+
+uint64_t wf_http_reply_wait_seconds(const struct wf_http_reply *reply)
+{
+    uint64_t seconds;
+    const char *text = reply->retry_after;
+    if (take_number(&text, "", &seconds))
+        return seconds;
+    time_t now = time(NULL);
+    time_t date = wf_curl.getdate(reply->retry_after, NULL);
+    if (date > now)
+        return (uint64_t)(date - now);
+
+    /* The hub's way: "resolvers";r=REQUESTS_LEFT;t=SECONDS */
+    text = strstr(reply->rate_limit, "r=0;");
+    return text && take_number(&text, "r=0;t=", &seconds) ? seconds + 1 : 0;
+}
+
+bool wf_http_reply_part(const struct wf_http_reply *reply, struct wf_http_part *part,
+                        struct wf_error *error)
+{
+    if (reply->is_encoded)
+        return wf_fail(error, "the server compresses the file, so its ranges are of no use; turn "
+                              "that off, or download the file");
+    uint64_t length = WF_UNKNOWN_BYTES;
+    const char *text = reply->content_length;
+    if (*text && (!take_number(&text, "", &length) || *text))
+        return wf_fail(error, "the server's Content-Length is not a number");
+    *part = (struct wf_http_part){0, length, length};
+    if (reply->status != 206 && !*reply->content_range)
+        return true;
+
+    uint64_t last;
+    text = reply->content_range;
+    if (!take_number(&text, "bytes ", &part->offset) || !take_number(&text, "-", &last) ||
+        !take_number(&text, "/", &part->file_bytes) || *text || last < part->offset ||
+        last >= part->file_bytes)
+        return wf_fail(error,
+                       "the server's Content-Range is not one range of a file of known size");
+    part->bytes = last - part->offset + 1;
+    return length == WF_UNKNOWN_BYTES || length == part->bytes ||
+           wf_fail(error, "the server's Content-Length and Content-Range disagree");
+}
+
+bool wf_http_reply_is_page(const struct wf_http_reply *reply, struct wf_str body)
+{
+    /* Some servers give any file that type, and a safetensors file may start with "<". */
+    return strcasestr(reply->content_type, "html") &&
+           wf_str_starts_with(wf_json_skip_lead(body), "<") &&
+           !memchr(body.data, '\0', (size_t)wf_min(body.bytes, sizeof(uint64_t)));
+}

@@ -1,0 +1,432 @@
+#include "core/remote/site.h"
+
+#include "core/base/limits.h"
+#include "core/remote/blocks.h"
+#include "core/remote/libcurl.h"
+#include "core/remote/source.h"
+#include "core/remote/usual_names.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct wf_site_entry {
+    struct wf_str name;
+    enum wf_path_kind kind; /* WF_PATH_OTHER until it is known */
+    uint64_t listed_bytes;
+    bool is_hub_link;
+    struct wf_site_entry *first_child; /* these two in a site with a listing */
+    struct wf_site_entry *sibling;
+
+    /* Once it is wanted, it has a local copy or a file. That is then pinned, or has a failure. */
+    const char *copy;
+    struct wf_remote_file *file;
+    struct wf_site_entry *asked_before;
+    bool is_taken; /* by a thread that pins it */
+    struct wf_error *failure;
+};
+
+static struct wf_site *site_of(struct wf_store *store)
+{
+    return (struct wf_site *)store;
+}
+
+/* Drops empty and "." steps. False for a name that goes up, or that no disk could hold. */
+static bool normalize(struct wf_str rest, char room[PATH_MAX], struct wf_str *name)
+{
+    *name = (struct wf_str){room, 0};
+    if (rest.bytes >= PATH_MAX || memchr(rest.data, '\0', rest.bytes))
+        return false;
+    for (unsigned depth = 0; rest.bytes > 0;) {
+        struct wf_str step = wf_text_take_until(&rest, '/');
+        if (step.bytes == 0 || wf_str_is(step, "."))
+            continue;
+        if (wf_str_is(step, "..") || step.bytes > NAME_MAX || ++depth > WF_MAX_NESTING)
+            return false;
+        if (name->bytes > 0)
+            room[name->bytes++] = '/';
+        memcpy(room + name->bytes, step.data, step.bytes);
+        name->bytes += step.bytes;
+    }
+    return true;
+}
+
+static struct wf_str folder_of(struct wf_str name)
+{
+    const char *slash = memrchr(name.data, '/', name.bytes);
+    return (struct wf_str){name.data, slash ? (size_t)(slash - name.data) : 0};
+}
+
+static struct wf_str last_step(struct wf_str name)
+{
+    size_t folder_bytes = folder_of(name).bytes;
+    size_t skipped = folder_bytes + (folder_bytes > 0);
+    return (struct wf_str){name.data + skipped, name.bytes - skipped};
+}
+
+/* It borrows the name. */
+static struct wf_site_entry *add_entry(struct wf_site *site, struct wf_str name,
+                                       enum wf_path_kind kind, struct wf_error *error)
+{
+    if (site->entries.count >= WF_MAX_LISTED_PATHS) {
+        wf_error_set(error, "more paths than the limit of %u", WF_MAX_LISTED_PATHS);
+        return NULL;
+    }
+    struct wf_site_entry *entry = wf_arena_alloc(&site->arena, 1, sizeof *entry);
+    if (!entry || !name.data || !wf_map_put(&site->entries, name, entry)) {
+        wf_error_set_memory(error);
+        return NULL;
+    }
+    *entry = (struct wf_site_entry){name, kind, .listed_bytes = WF_UNKNOWN_BYTES};
+    return entry;
+}
+
+static struct wf_str keep(struct wf_site *site, struct wf_str name)
+{
+    return (struct wf_str){wf_arena_copy(&site->arena, name.data, name.bytes), name.bytes};
+}
+
+bool wf_site_add_file(struct wf_site *site, struct wf_str name, uint64_t bytes, bool is_hub_link,
+                      struct wf_error *error)
+{
+    char room[PATH_MAX];
+    struct wf_str normal;
+    if (!normalize(name, room, &normal) || !wf_str_equal(name, normal) ||
+        wf_map_get(&site->entries, name))
+        return true;
+    struct wf_site_entry *entry = add_entry(site, keep(site, name), WF_PATH_FILE, error);
+    if (!entry)
+        return false;
+    entry->listed_bytes = bytes;
+    entry->is_hub_link = is_hub_link;
+
+    for (struct wf_site_entry *known = NULL; !known;) {
+        known = wf_map_get(&site->entries, folder_of(entry->name));
+        struct wf_site_entry *folder =
+            known ? known : add_entry(site, folder_of(entry->name), WF_PATH_FOLDER, error);
+        if (!folder)
+            return false;
+        entry->sibling = folder->first_child;
+        folder->first_child = entry;
+        entry = folder;
+    }
+    return true;
+}
+
+bool wf_site_add_folder(struct wf_site *site, struct wf_str name, struct wf_error *error)
+{
+    return add_entry(site, keep(site, name), WF_PATH_FOLDER, error) != NULL;
+}
+
+/* Gives NULL for a path that is missing for certain. It changes nothing for a known one. */
+static bool find_entry(struct wf_site *site, const char *path, struct wf_site_entry **entry,
+                       struct wf_error *error)
+{
+    char room[PATH_MAX];
+    struct wf_str name;
+    size_t root_bytes = strlen(site->root);
+    *entry = NULL;
+    if (strncmp(path, site->root, root_bytes) != 0 || !strchr("/", path[root_bytes]) ||
+        !normalize(wf_str_of(path + root_bytes), room, &name))
+        return true;
+    *entry = wf_map_get(&site->entries, name);
+    bool is_beside_one = site->store.is_one_file && strcmp(path, site->store.start) != 0;
+    if (*entry || site->is_listed || is_beside_one)
+        return true;
+    *entry = add_entry(site, keep(site, name), WF_PATH_OTHER, error);
+    return *entry != NULL;
+}
+
+/* A copy of another size is a download that went wrong. */
+static const char *find_copy(struct wf_site *site, const struct wf_site_entry *entry)
+{
+    struct wf_error then_it_is_fetched;
+    const char *path = wf_arena_printf(&site->arena, "%s/%s", site->copies, entry->name.data);
+    struct wf_source *copy =
+        path ? wf_store_open_file(site->local, path, &then_it_is_fetched) : NULL;
+    bool fits = copy && copy->bytes == entry->listed_bytes;
+    wf_source_close(copy);
+    return fits ? path : NULL;
+}
+
+static const char *url_of(struct wf_site *site, const struct wf_site_entry *entry, const char *path)
+{
+    if (site->start_url && strcmp(path, site->store.start) == 0)
+        return site->start_url;
+    const char *encoded = wf_url_encode(&site->arena, entry->name, "/");
+    return encoded ? wf_arena_printf(&site->arena, "%s/%s", site->url, encoded) : NULL;
+}
+
+/* Gives an entry that may be a file its copy or its `file`. It makes no request. */
+static bool prepare(struct wf_site *site, struct wf_site_entry *entry, const char *path,
+                    struct wf_error *error)
+{
+    if (entry->copy || entry->file || entry->kind == WF_PATH_FOLDER)
+        return true;
+    if (site->local && (entry->copy = find_copy(site, entry)))
+        return true;
+    if (site->asked_count >= WF_MAX_REMOTE_FILES)
+        return wf_fail(error, "more remote files than the limit of %u", WF_MAX_REMOTE_FILES);
+    const char *url = url_of(site, entry, path);
+    entry->file = url ? wf_arena_alloc(&site->arena, 1, sizeof *entry->file) : NULL;
+    if (!entry->file)
+        return wf_fail_memory(error);
+    wf_remote_file_init(entry->file, &site->client, url);
+    entry->file->bytes = entry->listed_bytes;
+    entry->file->is_hub_link = entry->is_hub_link;
+    entry->asked_before = site->last_asked;
+    site->last_asked = entry;
+    site->asked_count++;
+    return true;
+}
+
+static bool needs_pin(const struct wf_site_entry *entry)
+{
+    return entry->file && !entry->file->is_pinned && entry->kind != WF_PATH_MISSING &&
+           entry->kind != WF_PATH_FOLDER;
+}
+
+/* A failure is kept, so that no file is waited for twice. */
+static bool pin(struct wf_site_entry *entry, struct wf_error *error)
+{
+    if (entry->failure) {
+        *error = *entry->failure;
+        return false;
+    }
+    if (!needs_pin(entry))
+        return true;
+    bool ok = wf_blocks_pin(entry->file, NULL, error);
+    if (ok || (error->code == ENOENT && entry->kind == WF_PATH_OTHER)) {
+        entry->kind = ok ? WF_PATH_FILE : WF_PATH_MISSING;
+        return true;
+    }
+    if (error->code == ENOENT) /* it is listed, so it may not be passed over */
+        error->code = EIO;
+    entry->failure = malloc(sizeof *error);
+    if (entry->failure)
+        *entry->failure = *error;
+    return false;
+}
+
+static bool pin_one_of(void *entries, size_t index)
+{
+    struct wf_error kept_in_the_entry;
+    return pin(((struct wf_site_entry **)entries)[index], &kept_in_the_entry);
+}
+
+static bool expect_files(struct wf_store *store, const char *const *paths, size_t count)
+{
+    struct wf_site *site = site_of(store);
+    struct wf_site_entry **wanted = calloc(count + 1, sizeof(struct wf_site_entry *));
+    size_t wanted_count = 0;
+    struct wf_error met_again_later;
+    bool ok = wanted != NULL;
+    for (size_t i = 0; ok && i < count; i++) {
+        struct wf_site_entry *entry;
+        ok = find_entry(site, paths[i], &entry, &met_again_later) &&
+             (!entry || prepare(site, entry, paths[i], &met_again_later));
+        if (ok && entry && needs_pin(entry) && !entry->is_taken) {
+            entry->is_taken = true;
+            wanted[wanted_count++] = entry;
+        }
+    }
+    ok = wf_parallel_for(wanted_count, store->connections, pin_one_of, wanted) && ok;
+    while (wanted_count > 0)
+        wanted[--wanted_count]->is_taken = false;
+    free(wanted);
+    return ok;
+}
+
+/* Finds out whether a path is a file. */
+static bool ask_for(struct wf_site *site, const char *path, struct wf_site_entry **entry,
+                    struct wf_error *error)
+{
+    return (find_entry(site, path, entry, error) &&
+            (!*entry || (prepare(site, *entry, path, error) && pin(*entry, error)))) ||
+           wf_fail_in(error, "%s", path);
+}
+
+/* With no listing, a folder holds those of the usual names that the server has. */
+static bool list_by_asking(struct wf_site *site, const char *folder, struct wf_buffer *names,
+                           struct wf_error *error)
+{
+    struct wf_site_entry *start;
+    if (!find_entry(site, site->store.start, &start, error))
+        return false;
+    bool is_beside_start =
+        start && start->kind == WF_PATH_FILE && !wf_str_ends_with(start->name, "model_index.json");
+    const char *paths[WF_MAX_USUAL_NAMES];
+    size_t count = wf_usual_paths(&site->arena, folder,
+                                  is_beside_start ? last_step(start->name).data : NULL, paths);
+    if (count == 0)
+        return wf_fail_memory(error);
+    expect_files(&site->store, paths, count);
+    for (size_t i = 0; i < count; i++) {
+        struct wf_site_entry *entry;
+        if (!ask_for(site, paths[i], &entry, error))
+            return false;
+        if (entry && entry->kind == WF_PATH_FILE)
+            wf_buffer_add(names, last_step(entry->name).data, last_step(entry->name).bytes + 1);
+    }
+    return true;
+}
+
+static bool list_folder(struct wf_store *store, const char *folder, struct wf_buffer *names,
+                        struct wf_error *error)
+{
+    struct wf_site *site = site_of(store);
+    if (!site->is_listed)
+        return list_by_asking(site, folder, names, error);
+    struct wf_site_entry *entry;
+    if (!find_entry(site, folder, &entry, error))
+        return false;
+    if (!entry)
+        return wf_fail_errno(error, ENOENT, "%s: cannot be listed", folder);
+    for (entry = entry->first_child; entry; entry = entry->sibling) {
+        wf_buffer_add(names, last_step(entry->name).data, last_step(entry->name).bytes);
+        wf_buffer_add_char(names, '\0');
+    }
+    return true;
+}
+
+static bool settle_if_folder(struct wf_site *site, struct wf_site_entry *entry, const char *path,
+                             struct wf_error *error)
+{
+    struct wf_buffer names = {0};
+    bool ok = list_by_asking(site, path, &names, error) && (!names.failed || wf_fail_memory(error));
+    if (ok && names.bytes > 0)
+        entry->kind = WF_PATH_FOLDER;
+    wf_buffer_free(&names);
+    return ok;
+}
+
+/*
+ * Servers answer for a folder in too many ways, so only its files tell. A name with no dot, such as
+ * a pipeline's "unet", is tried as a folder first, and what the user named is tried so last.
+ */
+static bool settle(struct wf_site *site, struct wf_site_entry *entry, const char *path,
+                   struct wf_error *error)
+{
+    bool is_start = strcmp(path, site->store.start) == 0;
+    bool has_dot = strchr(last_step(entry->name).data, '.');
+    if (!is_start && !has_dot && !settle_if_folder(site, entry, path, error))
+        return false;
+    if (!ask_for(site, path, &(struct wf_site_entry *){0}, error))
+        return false;
+    bool may_be_folder = is_start && !has_dot && !site->store.is_one_file;
+    return entry->kind != WF_PATH_MISSING || !may_be_folder ||
+           settle_if_folder(site, entry, path, error);
+}
+
+static bool stat_path(struct wf_store *store, const char *path, enum wf_path_kind *kind,
+                      struct wf_error *error)
+{
+    struct wf_site_entry *entry;
+    if (!find_entry(site_of(store), path, &entry, error))
+        return wf_fail_in(error, "%s", path);
+    if (entry && entry->kind == WF_PATH_OTHER && !settle(site_of(store), entry, path, error))
+        return false;
+    *kind = entry ? entry->kind : WF_PATH_MISSING;
+    return true;
+}
+
+static struct wf_source *open_file(struct wf_store *store, const char *path, struct wf_error *error)
+{
+    struct wf_site *site = site_of(store);
+    struct wf_site_entry *entry;
+    if (!ask_for(site, path, &entry, error))
+        return NULL;
+    if (!entry || entry->kind != WF_PATH_FILE) {
+        bool is_folder = entry && entry->kind == WF_PATH_FOLDER;
+        wf_error_set(error, "%s: %s", path,
+                     is_folder ? "this is a folder" : "the server has no such file");
+        error->code = is_folder ? EBADMSG : ENOENT;
+        return NULL;
+    }
+    struct wf_source *source = entry->copy ? wf_store_open_file(site->local, entry->copy, error)
+                                           : wf_remote_source_new(entry->file, path, error);
+    if (source && site->is_private) {
+        source->access.owner = geteuid();
+        source->access.read_bits = S_IRUSR;
+    }
+    return source;
+}
+
+static const char *find_caveat(const struct wf_store *store)
+{
+    const struct wf_site *site = (const struct wf_site *)store;
+    for (const struct wf_site_entry *each = site->last_asked; each; each = each->asked_before)
+        if (!site->is_listed && each->file->is_pinned && !each->file->has_version)
+            return "the server gives neither an ETag nor a date, so a change that keeps a file's "
+                   "size would go unnoticed";
+    return NULL;
+}
+
+static void close_site(struct wf_store *store)
+{
+    struct wf_site *site = site_of(store);
+    wf_remote_rest();
+    wf_blocks_forget(&site->client);
+    wf_blocks_close();
+    for (struct wf_site_entry *each = site->last_asked; each; each = each->asked_before) {
+        wf_remote_file_destroy(each->file);
+        free(each->failure);
+    }
+    wf_store_close(site->local);
+    wf_map_free(&site->entries);
+    wf_arena_free(&site->arena);
+    free(site);
+}
+
+static const struct wf_store_ops ops = {
+    .stat = stat_path,
+    .list = list_folder,
+    .open = open_file,
+    .expect = expect_files,
+    .caveat = find_caveat,
+    .close = close_site,
+};
+
+struct wf_site *wf_site_new(const struct wf_store_options *options, struct wf_error *error)
+{
+    if (!wf_libcurl_load(error) || !wf_blocks_open(options, error))
+        return NULL;
+    struct wf_site *site = calloc(1, sizeof *site);
+    if (!site) {
+        wf_blocks_close();
+        wf_error_set_memory(error);
+        return NULL;
+    }
+    site->store = (struct wf_store){&ops, .connections = options->connections, .users = 1};
+    site->settings = (struct wf_settings){&site->arena, .error = error};
+    site->client.timeout = options->timeout;
+    site->client.ca_file = wf_settings_real_path(&site->settings, "CURL_CA_BUNDLE");
+    if (!site->client.ca_file)
+        site->client.ca_file = wf_settings_real_path(&site->settings, "SSL_CERT_FILE");
+    site->client.ca_folder = wf_settings_real_path(&site->settings, "SSL_CERT_DIR");
+    site->settings.failed |= !add_entry(site, wf_str_of(""), WF_PATH_FOLDER, error);
+    return site;
+}
+
+bool wf_site_set_url(struct wf_site *site, const char *url, struct wf_error *error)
+{
+    site->url = url;
+    if (site->settings.failed)
+        return false;
+    /* What is not valid is not repeated, since we cannot tell which part of it is a secret. */
+    return (strlen(url) < WF_URL_BYTES / 4 && wf_url_origin(url, site->client.origin)) ||
+           wf_fail(error, "the server's address is not a valid http or https URL; in a password, "
+                          "write / ? # and @ as %%2F %%3F %%23 and %%40");
+}
+
+struct wf_store *wf_site_finish(struct wf_site *site, bool ok)
+{
+    ok = ok && !site->settings.failed;
+    if (ok && site->copies)
+        ok = (site->local = wf_local_store_open(site->copies, NULL, site->settings.error));
+    if (ok)
+        return &site->store;
+    wf_store_close(&site->store);
+    return NULL;
+}

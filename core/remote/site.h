@@ -1,0 +1,52 @@
+/*
+ * A folder on a server, as a store. web.c, s3.c and hub.c say where it lies and who may read it.
+ *
+ * Each path is `root`, a slash and a name, and its URL is `url`, a slash and that name encoded. So
+ * whatever a listing or an index says, no request leaves the folder. A site either has a listing of
+ * all its files, or else finds out by asking for each.
+ */
+#ifndef WF_SITE_H
+#define WF_SITE_H
+
+#include "core/base/map.h"
+#include "core/remote/file.h"
+#include "core/remote/settings.h"
+
+struct wf_site {
+    struct wf_store store;
+    struct wf_client client;
+    struct wf_arena arena;
+    struct wf_settings settings; /* with that arena, for the opener */
+
+    /* The opener sets these, and `store.start`. Neither `root` nor `url` ends with a slash. */
+    const char *root;
+    const char *url;
+    const char *start_url; /* as typed; NULL to make it like any other */
+    const char *copies;    /* NULL, or a local folder that may hold the same files */
+    bool is_private;       /* it is opened with credentials */
+    bool is_listed;
+
+    /* The rest is private. */
+    struct wf_map entries; /* by name; the root's is empty */
+    struct wf_site_entry *last_asked;
+    size_t asked_count;
+    struct wf_store *local; /* of the copies */
+};
+
+/* Loads libcurl. Whatever happens next, the opener ends with wf_site_finish. */
+struct wf_site *wf_site_new(const struct wf_store_options *options, struct wf_error *error);
+
+/* Sets `url`, and with it the one origin that gets the credentials. */
+bool wf_site_set_url(struct wf_site *site, const char *url, struct wf_error *error);
+
+/* Takes one file of a listing. A name that no folder on disk could hold is left out. */
+bool wf_site_add_file(struct wf_site *site, struct wf_str name, uint64_t bytes, bool is_hub_link,
+                      struct wf_error *error);
+
+/* For a site with no listing: takes the user's word that this is a folder. */
+bool wf_site_add_folder(struct wf_site *site, struct wf_str name, struct wf_error *error);
+
+/* The store, if all went well. Otherwise it closes the site, and gives NULL. */
+struct wf_store *wf_site_finish(struct wf_site *site, bool ok);
+
+#endif

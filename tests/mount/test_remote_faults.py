@@ -1,0 +1,224 @@
+"""Whatever a server does, a read gives the right bytes or an error that names the cause."""
+
+import errno
+import gzip
+import os
+import signal
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.program import DEADLINE_SECONDS, PROGRAM, cat, refusal, run
+from support.remote import write_checkpoint, write_plain
+from support.server import Reply, file_reply, redirect
+
+PAGE = Reply(200, {"Content-Type": "text/html"}, b"<!DOCTYPE html><title>Log in</title>")
+STALL = Reply(0, stalls=True)
+
+
+def changed(reply, **changes):
+    return Reply(**vars(reply) | changes)
+
+
+def with_headers(reply, headers):
+    return changed(reply, headers=reply.headers | headers)
+
+
+def shortened(server, request):
+    if not request.range:
+        return None
+    first, end = request.range
+    request.headers["range"] = f"bytes={first}-{first + (end - first) // 3}"
+    return server.answer(request)
+
+
+# Each gets the server and a request, and gives a reply after which asking again will do.
+PASSING = {
+    "no reply": lambda server, request: Reply(0),
+    "cut": lambda server, request: changed(server.answer(request), cut_after=70001),
+    "cut at once": lambda server, request: changed(server.answer(request), cut_after=0),
+    "short": shortened,
+    "429": lambda server, request: Reply(429),
+    "503": lambda server, request: Reply(503, body=b"busy"),
+}
+
+# Of a right reply, each makes one that must be refused with these words.
+LASTING = {
+    "ignores range": lambda r: Reply(
+        200, {"ETag": r.headers["ETag"]}, (r.body[0], 0, r.body[0].stat().st_size)
+    ),
+    "compresses": lambda r: Reply(
+        206, r.headers | {"Content-Encoding": "gzip"}, gzip.compress(b"x")
+    ),
+    "web page": lambda r: PAGE,
+    "has changed": lambda r: with_headers(r, {"ETag": '"other"'}),
+    "another range": lambda r: file_reply(r.body[0], (r.body[1] + 1, r.body[1] + r.body[2])),
+    "not one range": lambda r: with_headers(r, {"Content-Range": "bytes 9-1/5"}),
+    "disagree": lambda r: changed(r, body=(*r.body[:2], r.body[2] - 1)),
+    "headers are over": lambda r: with_headers(r, {f"X-{i}": "x" * 1000 for i in range(270)}),
+    "denies access": lambda r: Reply(403),
+    "no http or https": lambda r: redirect("file:///etc/passwd"),
+    "HTTP 400": lambda r: Reply(400, body=b"\x1b[2J"),
+}
+
+
+def at(number, server, fault):
+    return lambda request: fault(server, request) if request.number == number else None
+
+
+@pytest.fixture
+def plain(tmp_path):
+    return write_plain(tmp_path / "m.gguf")
+
+
+@pytest.mark.parametrize("name", PASSING)
+@pytest.mark.parametrize("side", ["web", "hub", "storage"])
+def test_a_passing_fault_in_each_request(web, hub, tmp_path, side, name):
+    model = write_checkpoint(tmp_path / "org/m", shards=2)
+    url = f"{web.url}/org/m/model.safetensors.index.json" if side == "web" else "hf://org/m"
+    server = {"web": web, "hub": hub, "storage": hub.storage}[side]
+    paths = ["views/checksums.txt", "metadata.json", "views/hf.f32/tokenizer.json"]
+    expected = run("cat", model, *paths).stdout
+    assert run("cat", url, *paths).stdout == expected
+    for number in range(len(server.take_log())):
+        server.fault = at(number, server, PASSING[name])
+        assert run("cat", url, *paths).stdout == expected
+        server.take_log()
+
+
+def test_a_refusal_in_each_request_is_never_passed_over(web, tmp_path):
+    write_checkpoint(tmp_path, shards=2)
+    command = [PROGRAM, "cat", f"{web.url}/", "metadata.json", "views/checksums.txt"]
+    expected = subprocess.run(command, capture_output=True, check=True).stdout
+    for path in {request.path for request in web.log}:
+        web.fault = lambda request, path=path: Reply(403) if request.path == path else None
+        result = subprocess.run(command, capture_output=True, check=False)
+        if result.returncode == 0:  # it was only asked for ahead of time
+            assert result.stdout == expected and not (tmp_path / path[1:]).exists()
+        else:
+            assert result.stderr.count(b"\n") == 1 and b"HTTP 403" in result.stderr
+
+
+@pytest.mark.parametrize("words", LASTING)
+def test_a_wrong_reply_is_never_served(web, plain, words):
+    web.fault = lambda request: request.number and LASTING[words](web.answer(request))
+    result = run("cat", f"{web.url}/m.gguf", "tensors/t2/raw", status=1)
+    assert result.stdout == b""
+    assert words in result.stderr.decode() and b"\x1b" not in result.stderr
+
+
+def test_opening_fails_in_one_line(web):
+    url = f"{web.url}/m.gguf"
+    for reply, words in [
+        (PAGE, "perhaps one to log in"),
+        (redirect(url), "redirects more than 10 times"),
+        (Reply(429, {"Retry-After": 3600}), "asks us to wait 3600 s"),
+        (Reply(429, {"RateLimit": '"api";r=0;t=99'}), "asks us to wait 100 s"),
+        (Reply(500), "HTTP 500; gave up after 0.3 s"),
+        (STALL, "has stalled for 0.3 s"),
+    ]:
+        web.fault = lambda request, reply=reply: reply
+        assert words in refusal(url, "-o", "timeout=0.3")
+    web.__exit__()
+    assert "no reply from" in refusal(url)
+
+
+def test_retries_back_off_and_obey_the_server(web, plain):
+    replies = [Reply(503), Reply(503), Reply(503), Reply(429, {"Retry-After": 1})]
+    web.fault = lambda request: replies[request.number] if request.number < 4 else None
+    run("ls", f"{web.url}/m.gguf")
+    times = [request.time for request in web.log]
+    for before, after, least in zip(times, times[1:5], (0.05, 0.1, 0.2, 1), strict=False):
+        assert after - before >= least
+    assert len(times) >= 5
+
+
+def assert_eio(path):
+    with pytest.raises(OSError) as failure:
+        path.read_bytes()
+    assert failure.value.errno == errno.EIO
+
+
+@pytest.mark.parametrize("how", ["rewritten", "longer", "shorter"])
+def test_a_file_that_changes_fails_the_model(web, plain, serve, tmp_path, how):
+    daemon = serve(f"{web.url}/m.gguf")
+    model, before = tmp_path / "m.gguf", (tmp_path / "m.gguf").stat()
+    etag = file_reply(model).headers["ETag"]
+    os.truncate(model, {"rewritten": before.st_size, "longer": 1 << 23, "shorter": 1 << 20}[how])
+    os.utime(model, (1, 1))
+    if how != "rewritten":
+        web.fault = lambda request: file_reply(model, request.range, ETag=etag)
+    assert_eio(daemon.root / "tensors/t3/f32")
+    assert_eio(daemon.root / "tensors/t0/f32")
+    assert "has changed" in daemon.log()
+
+
+def stall_from(offset):
+    return lambda request: STALL if request.range[0] >= offset else None
+
+
+def test_a_stall_ends_blocks_nothing_and_is_tried_again(web, plain, serve):
+    daemon = serve(f"{web.url}/m.gguf", "timeout=2")
+    tensors = daemon.root / "tensors"
+    web.fault = stall_from(3 << 20)
+    web.take_log()
+    with ThreadPoolExecutor() as pool:
+        stalled = pool.submit(assert_eio, tensors / "t3/raw")
+        while not web.log:
+            time.sleep(0.01)
+        assert (tensors / "t1/raw").read_bytes() == plain["t1"].tobytes()
+        assert len(list(tensors.iterdir())) == 4
+        assert not stalled.done()
+        stalled.result()
+    assert "has stalled for 2 s" in daemon.log()
+    web.fault = lambda request: None
+    assert (tensors / "t3/raw").read_bytes() == plain["t3"].tobytes()
+
+
+def test_a_trickle_counts_as_a_stall(web, plain):
+    web.fault = lambda request: changed(web.answer(request), cut_after=1)
+    assert "gave up after 0.5 s" in refusal(f"{web.url}/m.gguf", "-o", "timeout=0.5")
+
+
+@pytest.mark.parametrize("who", ["opening", "cat", "diff", "reader"])
+def test_an_interrupt_always_works(web, plain, mount, tmp_path, who):
+    url = f"{web.url}/m.gguf"
+    command = {
+        "opening": [PROGRAM, url, tmp_path],
+        "cat": [PROGRAM, "cat", url, "tensors/t3/f32"],
+        "diff": [PROGRAM, "diff", url, tmp_path / "m.gguf"],
+        "reader": ["cat", mount(url, "timeout=600") / "tensors/t3/f32"],
+    }[who]
+    web.take_log()
+    web.fault = stall_from(0 if who == "opening" else 1)
+    with subprocess.Popen(["env", "--default-signal=INT", *command]) as process:
+        while len(web.log) < (2 if who in ("cat", "diff") else 1):
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(DEADLINE_SECONDS) == -signal.SIGINT
+
+
+def test_an_expired_link_is_resolved_once(hub, tmp_path, mount):
+    values = write_plain(tmp_path / "org/m/m.gguf", rows=2048)
+    root = mount("hf://org/m")
+    hub.storage.epoch += 1
+    hub.take_log()
+    for name, expected in values.items():
+        assert (root / f"tensors/{name}/raw").read_bytes() == expected.tobytes()
+    assert len(hub.log) == 1
+
+
+def test_a_link_that_stays_refused_is_an_error(hub, tmp_path):
+    write_plain(tmp_path / "org/m/m.gguf")
+    hub.storage.fault = lambda request: Reply(403) if request.number else None
+    result = run("cat", "hf://org/m", "tensors/t3/raw", status=1)
+    assert b"HTTP 403" in result.stderr and b"secret" not in result.stderr
+    assert len(hub.log) < 10
+
+
+def test_a_plain_url_may_lead_to_a_link_for_one_range(hub, tmp_path):
+    values = write_plain(tmp_path / "org/m/m.gguf")
+    assert cat(f"{hub.url}/org/m/resolve/main/m.gguf", "tensors/t3/raw") == values["t3"].tobytes()
+    assert len(hub.log) == 2
