@@ -7,6 +7,7 @@
 #define LEAST_FETCH 4 /* a miss fetches so much, and a cursor that has read it goes ahead */
 #define MOST_AT_A_MISS 256
 #define MOST_AHEAD 1536 /* for all cursors together */
+#define MOST_BEHIND 8192 /* a block that its reader has passed by so far will not be read */
 #define GROWTH 16       /* within a tensor: blocks ahead for each that was read */
 #define NEAR 4          /* a miss so close to a cursor continues it */
 
@@ -90,11 +91,13 @@ static uint64_t room_of(const struct cursor *cursor)
 static bool ask_for(struct cursor *cursor, struct wf_remote_file *file, uint64_t number,
                     uint64_t run_blocks)
 {
-    if (!wf_blocks_find(file, number)) {
-        struct wf_block *block =
-            wf_blocks_queue(file, number, (unsigned)run_blocks, &cursor->holder);
-        if (!block)
-            return false;
+    struct wf_block *block = wf_blocks_find(file, number);
+    if (!block)
+        block = wf_blocks_queue(file, number, (unsigned)run_blocks);
+    if (!block)
+        return false;
+    if (!block->holder) { /* also one that is there, or it might be gone by its turn */
+        wf_blocks_hold(block, &cursor->holder);
         block->mark = cursor->walked;
     }
     cursor->walked++;
@@ -135,7 +138,8 @@ static bool overtake(const struct wf_remote_file *file, uint64_t number)
     bool found = false;
     for (size_t i = 0; i < expected_count; i++) {
         struct range *range = expected_at(i);
-        if (range->file == file && number >= range->next && number < range->end) {
+        /* Its last block may have been read for the next tensor. */
+        if (range->file == file && number >= range->next && number + 1 < range->end) {
             range->next = range->end;
             found = true;
         }
@@ -159,10 +163,13 @@ static uint64_t end_of(const struct cursor *cursor)
 static uint64_t window_in(const struct cursor *cursor, const struct wf_extent *extent)
 {
     uint64_t window = wf_max(cursor->read, HEADER_AHEAD);
-    if (extent && extent->tensor == cursor->tensor)
-        window = cursor->read * GROWTH;
-    else if (extent) /* half as much again after one crossing, and then quickly more */
-        window = cursor->read * wf_min((uint64_t)cursor->crossings * cursor->crossings, 32) / 2;
+    if (extent) { /* 2 MiB after one crossing, and four times as much after each further one */
+        window = cursor->crossings > 0 ? UINT64_C(8) << 2 * wf_min(cursor->crossings, 4) : 0;
+        if (extent->tensor == cursor->tensor)
+            window = wf_max(window, cursor->read * GROWTH);
+        else if (cursor->crossings > 0)
+            window = wf_max(window, cursor->read / 2);
+    }
     return wf_min(window, MOST_AHEAD);
 }
 
@@ -284,6 +291,9 @@ static struct wf_block *miss(struct wf_remote_file *file, uint64_t offset, uint6
 static void follow(struct cursor *cursor, const struct wf_block *block, uint64_t offset)
 {
     cursor->last_used = wf_now();
+    for (struct wf_block *oldest;
+         (oldest = TAILQ_FIRST(&cursor->holder.blocks)) && oldest->mark + MOST_BEHIND < block->mark;)
+        wf_blocks_touch(oldest);
     if (cursor == announcer) {
         advance_announcer();
         return;

@@ -1,9 +1,11 @@
 #include "core/remote/blocks.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
-#define LEAST_CACHE_BYTES (144 * WF_MIB)
+#define LEAST_CACHE_BYTES (128 * WF_MIB)
 #define MOST_CACHE_BYTES (UINT64_C(64) << 30)
+#define HUGE_PAGE_BYTES (2 * WF_MIB)
 #define BUCKET_BITS 14
 
 /* A reader that waits for a block. */
@@ -79,10 +81,24 @@ static void leave_holder(struct wf_block *block)
     block->holder = NULL;
 }
 
-void wf_blocks_touch(struct wf_block *block)
+static void enter_holder(struct wf_block *block, struct wf_holder *holder)
+{
+    struct wf_block_list *list = holder ? &holder->blocks : &cache->evictable;
+    TAILQ_INSERT_TAIL(list, block, in_holder);
+    if (holder)
+        holder->count++;
+    block->holder = holder;
+}
+
+void wf_blocks_hold(struct wf_block *block, struct wf_holder *holder)
 {
     leave_holder(block);
-    TAILQ_INSERT_TAIL(&cache->evictable, block, in_holder);
+    enter_holder(block, holder);
+}
+
+void wf_blocks_touch(struct wf_block *block)
+{
+    wf_blocks_hold(block, NULL);
 }
 
 /* From now on it is not found, so the next read fetches it anew. Its last reader frees it. */
@@ -112,24 +128,20 @@ static struct wf_block *take_slot(void)
     return block;
 }
 
-static struct wf_block *add(struct wf_remote_file *file, uint64_t number, struct wf_holder *holder)
+static struct wf_block *add(struct wf_remote_file *file, uint64_t number)
 {
     struct wf_block *block = take_slot();
     if (!block)
         return NULL;
-    *block = (struct wf_block){holder, .file = file, .number = number, .state = WF_BLOCK_READY};
+    *block = (struct wf_block){.file = file, .number = number, .state = WF_BLOCK_READY};
     LIST_INSERT_HEAD(&cache->buckets[bucket_of(file, number)], block, in_bucket);
-    struct wf_block_list *list = holder ? &holder->blocks : &cache->evictable;
-    TAILQ_INSERT_TAIL(list, block, in_holder);
-    if (holder)
-        holder->count++;
+    enter_holder(block, NULL);
     return block;
 }
 
-struct wf_block *wf_blocks_queue(struct wf_remote_file *file, uint64_t number, unsigned run_blocks,
-                                 struct wf_holder *holder)
+struct wf_block *wf_blocks_queue(struct wf_remote_file *file, uint64_t number, unsigned run_blocks)
 {
-    struct wf_block *block = add(file, number, holder);
+    struct wf_block *block = add(file, number);
     if (block) {
         block->run_blocks = run_blocks;
         set_state(block, WF_BLOCK_QUEUED);
@@ -344,7 +356,7 @@ bool wf_blocks_pin(struct wf_remote_file *file, const struct wf_cancel *cancel,
         return false;
     wf_blocks_lock();
     for (size_t offset = 0; offset < wf_min(file->bytes, sizeof head); offset += WF_BLOCK_BYTES) {
-        struct wf_block *block = add(file, offset / WF_BLOCK_BYTES, NULL);
+        struct wf_block *block = add(file, offset / WF_BLOCK_BYTES);
         if (block)
             memcpy(data_of(block), head + offset,
                    (size_t)wf_min(file->bytes - offset, WF_BLOCK_BYTES));
@@ -396,7 +408,10 @@ bool wf_blocks_open(const struct wf_store_options *options, struct wf_error *err
         (size_t)(wf_min(wf_max(options->cache_bytes, LEAST_CACHE_BYTES), MOST_CACHE_BYTES) /
                  WF_BLOCK_BYTES);
     cache->slots = malloc(cache->capacity * sizeof *cache->slots);
-    cache->data = malloc(cache->capacity * WF_BLOCK_BYTES);
+    size_t bytes = (size_t)wf_round_up(cache->capacity * WF_BLOCK_BYTES, HUGE_PAGE_BYTES);
+    cache->data = aligned_alloc(HUGE_PAGE_BYTES, bytes);
+    if (cache->data) /* it fills up within a second, which small pages would spend on faults */
+        madvise(cache->data, bytes, MADV_HUGEPAGE);
     TAILQ_INIT(&cache->evictable);
     TAILQ_INIT(&cache->free);
     TAILQ_INIT(&cache->awaited);

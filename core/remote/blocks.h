@@ -70,8 +70,9 @@ size_t wf_blocks_capacity(void);
 struct wf_block *wf_blocks_find(const struct wf_remote_file *file, uint64_t number);
 
 /* Queues one that is not found, for a request of up to `run_blocks`. NULL if there is no room. */
-struct wf_block *wf_blocks_queue(struct wf_remote_file *file, uint64_t number, unsigned run_blocks,
-                                 struct wf_holder *holder);
+struct wf_block *wf_blocks_queue(struct wf_remote_file *file, uint64_t number, unsigned run_blocks);
+
+void wf_blocks_hold(struct wf_block *block, struct wf_holder *holder);
 
 /* Takes a block from its holder, if any, and makes it the last to be evicted. */
 void wf_blocks_touch(struct wf_block *block);

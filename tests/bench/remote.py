@@ -23,11 +23,11 @@ from support.server import ServerProcess, isolate
 
 DELAY, RATE = 0.05, 25e6
 ROUNDS = 3
-RCLONE_SETTINGS = [
-    "--vfs-read-chunk-streams 16 --vfs-read-chunk-size 4M",
-    "--vfs-read-chunk-streams 16 --vfs-read-chunk-size 4M --vfs-cache-mode full",
-    "--vfs-read-chunk-streams 32 --vfs-read-chunk-size 4M --vfs-cache-mode full --vfs-read-ahead 512M",
-]
+# Without its disk cache, rclone is many times slower. The second downloads the whole file at once.
+RCLONE_SETTINGS = {
+    "rclone, 16 streams": "--vfs-read-chunk-streams 16",
+    "rclone, 32 streams, 512M ahead": "--vfs-read-chunk-streams 32 --vfs-read-ahead 512M",
+}
 
 
 @contextmanager
@@ -41,7 +41,8 @@ def slow_server(folder):
 @contextmanager
 def rclone(url, settings):
     with tempfile.TemporaryDirectory() as root, tempfile.TemporaryDirectory() as cache:
-        command = [TOOLS / "rclone/bin/rclone", "mount", "--config=", "--quiet", "--read-only"]
+        command = [TOOLS / "rclone/bin/rclone", "mount", "--config=", "--log-file=/dev/null"]
+        command += ["--read-only", "--vfs-cache-mode=full", "--vfs-read-chunk-size=4M"]
         command += ["--cache-dir", cache, "--http-url", url, *settings.split(), ":http:", root]
         with subprocess.Popen(command) as process:
             try:
@@ -126,11 +127,12 @@ def remote_reading():
             server.traffic()
             (ours,) = medians(ROUNDS, functools.partial(job, f"{server.url}/{model.name}"))
             sent = server.traffic()[1] / ROUNDS
-            peer = min(on_rclone(job, settings) for settings in RCLONE_SETTINGS)
             report(
                 f"{title}: one connection", ours, size / RATE, "s", least=10, lower_is_better=True
             )
-            report(f"{title}: rclone", ours, peer, "s", least=3, lower_is_better=True)
+            for label, settings in RCLONE_SETTINGS.items():
+                (peer,) = medians(ROUNDS, functools.partial(on_rclone, job, settings))
+                report(f"{title}: {label}", ours, peer, "s", least=3, lower_is_better=True)
             report(f"{title}: fetched", sent / 1e6, size / 1e6, "MB", most=1.1)
 
 

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-PIECE = 128 << 10
+PIECE = 256 << 10
 PRIVATE = re.compile(
     r"HF_|HUGGING|AWS_|OLLAMA_|XDG_CACHE|SSL_CERT|CURL_CA|.*_proxy$", re.IGNORECASE
 )
@@ -122,7 +122,7 @@ class Handler(BaseHTTPRequestHandler):
                     time.sleep(max(due - time.monotonic(), 0))
                 at = offset + request.sent
                 request.sent += count
-                self.wfile.write(os.pread(file.fileno(), count, at))
+                self.connection.sendfile(file, at, count)
 
     def handle(self):
         with suppress(ConnectionError):
