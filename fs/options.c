@@ -5,7 +5,7 @@
 
 #define DEFAULT_CACHE_BYTES (64 * WF_MIB)
 #define MAX_THREADS 1024
-#define DEFAULT_CONNECTIONS 32
+#define DEFAULT_CONNECTIONS 64
 #define MAX_CONNECTIONS 256
 #define DEFAULT_TIMEOUT (30 * WF_SECOND)
 #define MAX_TIMEOUT_SECONDS 86400
@@ -131,7 +131,7 @@ static const struct setting {
     {"lora=ADAPTER", "merge a LoRA adapter in; may be repeated", .set = set_lora, .is_path = true},
     {"lora_scale=X", "weight the adapter named before it by X", .set = set_lora_scale},
     {"minus=BASE", "show MODEL minus BASE, tensor by tensor", .set = set_minus, .is_path = true},
-    {"connections=N", "the most requests at once, for remote models (32)", .set = set_connections},
+    {"connections=N", "the most requests at once, for remote models (64)", .set = set_connections},
     {"timeout=SECONDS", "how long a remote read may stall and retry (30)", .set = set_timeout},
     {"sloppy", "ignore unknown options", .field = offsetof(struct wf_options, sloppy)},
 };

@@ -6,14 +6,14 @@
 /* All sizes and places here are in blocks. */
 #define LEAST_FETCH 4 /* a miss fetches so much, and a cursor that has read it goes ahead */
 #define MOST_AT_A_MISS 256
-#define MOST_AHEAD 1536 /* for all cursors together */
+#define MOST_AHEAD 1536  /* for all cursors together */
 #define MOST_BEHIND 8192 /* a block that its reader has passed by so far will not be read */
-#define GROWTH 16       /* within a tensor: blocks ahead for each that was read */
-#define NEAR 4          /* a miss so close to a cursor continues it */
+#define GROWTH 16        /* within a tensor: blocks ahead for each that was read */
+#define NEAR 4           /* a miss so close to a cursor continues it */
 
 /* Outside tensors: a header of unknown length, mostly. */
 #define HEADER_AHEAD 128
-#define HEADER_RUN 32
+#define HEADER_RUN WF_MAX_RUN_BLOCKS
 
 #define CURSORS 64
 #define MOST_EXPECTED 4096
@@ -291,8 +291,8 @@ static struct wf_block *miss(struct wf_remote_file *file, uint64_t offset, uint6
 static void follow(struct cursor *cursor, const struct wf_block *block, uint64_t offset)
 {
     cursor->last_used = wf_now();
-    for (struct wf_block *oldest;
-         (oldest = TAILQ_FIRST(&cursor->holder.blocks)) && oldest->mark + MOST_BEHIND < block->mark;)
+    for (struct wf_block *oldest; (oldest = TAILQ_FIRST(&cursor->holder.blocks)) &&
+                                  oldest->mark + MOST_BEHIND < block->mark;)
         wf_blocks_touch(oldest);
     if (cursor == announcer) {
         advance_announcer();

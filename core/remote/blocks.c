@@ -1,5 +1,7 @@
 #include "core/remote/blocks.h"
 
+#include "core/remote/transfers.h"
+
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -383,7 +385,7 @@ void wf_blocks_rest(void)
     for (struct wf_block *block = cache->slots; block < cache->slots + cache->used; block++)
         if (block->state < WF_BLOCK_READY)
             drop(block);
-    wf_http_hang_up();
+    wf_transfers_stop();
 }
 
 void wf_blocks_forget(const struct wf_client *client)
@@ -416,7 +418,7 @@ bool wf_blocks_open(const struct wf_store_options *options, struct wf_error *err
     TAILQ_INIT(&cache->free);
     TAILQ_INIT(&cache->awaited);
     TAILQ_INIT(&cache->queued);
-    wf_http_set_limit(options->connections);
+    wf_transfers_set_limit(options->connections);
     if (cache->slots && cache->data)
         return true;
     wf_blocks_close();

@@ -14,7 +14,7 @@
 #include <sys/queue.h>
 
 #define WF_BLOCK_BYTES (64 * WF_KIB)
-#define WF_MAX_RUN_BLOCKS 48 /* in one request */
+#define WF_MAX_RUN_BLOCKS 32 /* in one request */
 
 TAILQ_HEAD(wf_block_list, wf_block);
 

@@ -1,93 +1,13 @@
 #include "core/remote/http.h"
 
-#include "core/remote/libcurl.h"
+#include "core/remote/transfers.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 /* S3 wants this signed, and libcurl adds it only from 8.0 on. */
 #define EMPTY_BODY_HEADER                                                                          \
     "x-amz-content-sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
-
-/* The multi handle keeps the sockets, and lets us ask about cancelling while we wait. */
-struct connection {
-    CURLM *multi;
-    CURL *easy;
-    struct connection *next;
-};
-
-static struct {
-    pthread_mutex_t lock;
-    pthread_cond_t returned;
-    struct connection *idle; /* the last used first */
-    unsigned busy;
-    unsigned limit;
-} pool = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .limit = 1};
-
-static void free_connection(struct connection *connection)
-{
-    wf_curl.easy_cleanup(connection->easy);
-    wf_curl.multi_cleanup(connection->multi);
-    free(connection);
-}
-
-static struct connection *new_connection(void)
-{
-    struct connection *connection = malloc(sizeof *connection);
-    if (!connection)
-        return NULL;
-    *connection = (struct connection){wf_curl.multi_init(), wf_curl.easy_init(), NULL};
-    if (connection->multi && connection->easy)
-        return connection;
-    free_connection(connection);
-    return NULL;
-}
-
-static struct connection *borrow(const struct wf_cancel *cancel, struct wf_error *error)
-{
-    bool ok = true;
-    pthread_mutex_lock(&pool.lock);
-    while (ok && pool.busy >= pool.limit)
-        ok = wf_cancel_wait(cancel, &pool.returned, &pool.lock, error);
-    struct connection *connection = NULL;
-    if (ok)
-        connection = pool.idle ? pool.idle : new_connection();
-    if (connection) {
-        pool.idle = connection->next;
-        pool.busy++;
-    } else if (ok) {
-        wf_error_set_memory(error);
-    }
-    pthread_mutex_unlock(&pool.lock);
-    return connection;
-}
-
-static void give_back(struct connection *connection)
-{
-    wf_curl.easy_reset(connection->easy);
-    pthread_mutex_lock(&pool.lock);
-    connection->next = pool.idle;
-    pool.idle = connection;
-    pool.busy--;
-    pthread_cond_signal(&pool.returned);
-    pthread_mutex_unlock(&pool.lock);
-}
-
-void wf_http_set_limit(unsigned connections)
-{
-    pthread_mutex_lock(&pool.lock);
-    pool.limit = connections;
-    pthread_mutex_unlock(&pool.lock);
-}
-
-void wf_http_hang_up(void)
-{
-    for (struct connection *next; pool.idle; pool.idle = next) {
-        next = pool.idle->next;
-        free_connection(pool.idle);
-    }
-}
 
 struct transfer {
     const struct wf_http_request *request;
@@ -153,7 +73,7 @@ static CURLcode configure(CURL *easy, struct transfer *transfer, const struct cu
         {CURLOPT_SUPPRESS_CONNECT_HEADERS, 1},
         {CURLOPT_TCP_KEEPALIVE, 1},
         {CURLOPT_BUFFERSIZE, 128 * WF_KIB},
-        {CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1}, /* each has a connection to itself anyway */
+        {CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1}, /* HTTP/2 would put all on one connection */
     };
     const struct {
         CURLoption option;
@@ -170,6 +90,10 @@ static CURLcode configure(CURL *easy, struct transfer *transfer, const struct cu
         {CURLOPT_HEADERDATA, transfer},
         {CURLOPT_WRITEDATA, transfer},
     };
+    /* Only without a folder of certificates does libcurl keep a file of them parsed. */
+    if (request->ca_file || wf_curl.version_info(CURLVERSION_NOW)->cainfo)
+        wf_curl.easy_setopt(easy, request->ca_folder ? CURLOPT_CAINFO : CURLOPT_CAPATH, NULL);
+
     CURLcode code = wf_curl.easy_setopt(easy, CURLOPT_HEADERFUNCTION, take_line);
     if (code == CURLE_OK)
         code = wf_curl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_piece);
@@ -179,24 +103,6 @@ static CURLcode configure(CURL *easy, struct transfer *transfer, const struct cu
         if (pointers[i].value)
             code = wf_curl.easy_setopt(easy, pointers[i].option, pointers[i].value);
     return code;
-}
-
-static CURLcode perform(const struct connection *connection, struct transfer *transfer)
-{
-    CURLM *multi = connection->multi;
-    CURLMcode code = wf_curl.multi_add_handle(multi, connection->easy);
-    int running = 1;
-    while (code == CURLM_OK && !transfer->has_failed) {
-        code = wf_curl.multi_perform(multi, &running);
-        if (code != CURLM_OK || !running)
-            break;
-        code = wf_curl.multi_poll(multi, NULL, 0, WF_TICK / WF_MILLISECOND, NULL);
-        transfer->has_failed = !wf_cancel_check(transfer->request->cancel, transfer->error);
-    }
-    const CURLMsg *message = wf_curl.multi_info_read(multi, &running);
-    CURLcode result = message ? message->data.result : CURLE_OUT_OF_MEMORY;
-    wf_curl.multi_remove_handle(multi, connection->easy);
-    return result;
 }
 
 /* libcurl's detailed messages are not used, since they may quote a URL or a proxy's password. */
@@ -234,18 +140,15 @@ enum wf_http_outcome wf_http_send(const struct wf_http_request *request,
                                   struct wf_http_reply *reply, struct wf_error *error)
 {
     memset(reply, 0, sizeof *reply);
-    struct connection *connection = borrow(request->cancel, error);
-    if (!connection)
-        return WF_HTTP_FAILED;
     struct transfer transfer = {.request = request, .reply = reply, .error = error};
     struct curl_slist *headers = list_headers(request);
-    CURLcode code = headers ? configure(connection->easy, &transfer, headers) : CURLE_OUT_OF_MEMORY;
-    if (code == CURLE_OK)
-        code = perform(connection, &transfer);
-    give_back(connection);
+    CURL *easy = wf_curl.easy_init();
+    CURLcode code = headers && easy ? configure(easy, &transfer, headers) : CURLE_OUT_OF_MEMORY;
+    bool ok = code != CURLE_OK || wf_transfers_run(easy, request->cancel, &code, error);
+    wf_curl.easy_cleanup(easy);
     wf_curl.slist_free_all(headers);
 
-    if (transfer.has_failed)
+    if (!ok || transfer.has_failed)
         return WF_HTTP_FAILED;
     if (code == CURLE_OK || transfer.has_hung_up)
         return WF_HTTP_REPLIED;

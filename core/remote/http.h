@@ -19,7 +19,7 @@ struct wf_http_request {
     uint64_t offset;
     uint64_t bytes; /* 0 asks for no range */
     struct wf_credentials credentials;
-    const char *ca_file; /* these two are NULL for the system's */
+    const char *ca_file; /* at most one of these two; else the system's */
     const char *ca_folder;
 
     /* Gets the body piece by piece, once the head is in. False hangs up, which is no failure. */
@@ -38,11 +38,5 @@ enum wf_http_outcome {
 /* Follows no redirect, and waits for as long as `cancel` lets it. */
 enum wf_http_outcome wf_http_send(const struct wf_http_request *request,
                                   struct wf_http_reply *reply, struct wf_error *error);
-
-/* Further requests of this process wait while so many are under way. */
-void wf_http_set_limit(unsigned connections);
-
-/* Closes all connections. No request is under way. */
-void wf_http_hang_up(void);
 
 #endif

@@ -201,7 +201,10 @@ static bool configure(struct wf_site *site, const char *url, struct wf_error *er
     const char *region = wf_settings_variable(settings, "AWS_REGION", "AWS_DEFAULT_REGION");
     region = or_from_files(&bucket, region, "region");
     const char *ca_file = wf_settings_real_path(settings, "AWS_CA_BUNDLE");
-    site->client.ca_file = ca_file ? ca_file : site->client.ca_file;
+    if (ca_file) {
+        site->client.ca_file = ca_file;
+        site->client.ca_folder = NULL;
+    }
     site->client.explain = explain;
     return (find_keys(&bucket, error) &&
             set_region(&bucket, *region ? region : "us-east-1", error) &&

@@ -404,7 +404,8 @@ struct wf_site *wf_site_new(const struct wf_store_options *options, struct wf_er
     site->client.ca_file = wf_settings_real_path(&site->settings, "CURL_CA_BUNDLE");
     if (!site->client.ca_file)
         site->client.ca_file = wf_settings_real_path(&site->settings, "SSL_CERT_FILE");
-    site->client.ca_folder = wf_settings_real_path(&site->settings, "SSL_CERT_DIR");
+    if (!site->client.ca_file)
+        site->client.ca_folder = wf_settings_real_path(&site->settings, "SSL_CERT_DIR");
     site->settings.failed |= !add_entry(site, wf_str_of(""), WF_PATH_FOLDER, error);
     return site;
 }

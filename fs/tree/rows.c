@@ -3,7 +3,8 @@
 /* Enough to keep a thread busy while a reply travels, and little to waste if the reader leaves. */
 #define BYTES_AHEAD_PER_THREAD (32 * WF_MIB)
 
-/* A pass that starts tells a remote file what to fetch, and this much keeps all connections busy. */
+/* A pass that starts tells a remote file what to fetch, and this much keeps all connections busy.
+ */
 #define LEAST_BYTES_AHEAD (128 * WF_MIB)
 
 void wf_rows_open(const struct wf_file *file, const struct wf_table *table)
@@ -54,7 +55,8 @@ static void work_ahead(const struct wf_file *file, struct wf_read range)
             unfinished++;
             bytes += file->model->tensors[item]->raw_bytes;
         }
-        if (unfinished > threads && bytes >= wf_max(threads * BYTES_AHEAD_PER_THREAD, LEAST_BYTES_AHEAD))
+        if (unfinished > threads &&
+            bytes >= wf_max(threads * BYTES_AHEAD_PER_THREAD, LEAST_BYTES_AHEAD))
             break;
     }
 }

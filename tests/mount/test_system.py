@@ -10,6 +10,7 @@ import pytest
 from conftest import skip_outside_ci
 from support.host import COLLEAGUE, OWNER, ROOT_USER, STRANGER, TEAM
 from support.program import ROOT
+from support.remote import write_checkpoint, write_plain
 
 EXAMPLE = ROOT / "mount-helpers/fstab.example"
 GENERATOR = Path("/lib/systemd/system-generators/systemd-fstab-generator")
@@ -120,9 +121,11 @@ def test_fstab_lines_mount_once(host, options):
     assert host.run(READ_NAME) == NAME
 
 
-def test_the_example_lines_mount(host):
+def test_the_example_lines_mount(host, hub, tmp_path):
+    write_checkpoint(tmp_path / "HuggingFaceTB/SmolLM2-135M-Instruct")
     host.run(f"""
-        mkdir -p srv/models/qwen srv/scratch/tuned mnt/llama mnt/qwen
+        export HF_ENDPOINT={hub.url} HF_HOME=$PWD/empty
+        mkdir -p srv/models/qwen srv/scratch/tuned mnt/llama mnt/qwen mnt/smollm2
         for name in llama tuned qwen/model; do cp model.gguf srv/models/$name.gguf; done
         chown {OWNER} srv/scratch/tuned
         sed -E "s#(^| )/(srv|mnt)/#\\1$PWD/\\2/#g" /usr/local/share/doc/weightfs/fstab.example \
@@ -130,10 +133,19 @@ def test_the_example_lines_mount(host):
         mount -a; mount -a
     """)
     host.run("mount $PWD/srv/scratch/tuned; ls srv/scratch/tuned/tensors", OWNER)
-    assert host.mounts() == ["mnt/llama", "mnt/qwen", "srv/scratch/tuned"]
+    assert host.mounts() == ["mnt/llama", "mnt/qwen", "mnt/smollm2", "srv/scratch/tuned"]
+    assert host.run("cat mnt/smollm2/tensors/layers.2.w/raw | wc -c", STRANGER) == "163840\n"
     host.run("cmp mnt/llama/summary.txt mnt/qwen/summary.txt", STRANGER)
     host.run("umount $PWD/srv/scratch/tuned", OWNER)
-    assert host.mounts() == ["mnt/llama", "mnt/qwen"]
+    assert host.mounts() == ["mnt/llama", "mnt/qwen", "mnt/smollm2"]
+    host.run("umount mnt/smollm2")
+
+
+def test_the_helper_shows_no_secret(host, web, tmp_path):
+    write_plain(tmp_path / "m.gguf", rows=1)
+    url = web.url.replace("//", "//user:hush@") + "/m.gguf?hush"
+    output = host.run(f"mount.weightfs -v '{url}' mnt; findmnt mnt; umount mnt")
+    assert output.count(f"{web.url}/m.gguf") == 2 and "hush" not in output
 
 
 def test_systemd_makes_an_automount_of_the_example(tmp_path):
@@ -146,10 +158,11 @@ def test_systemd_makes_an_automount_of_the_example(tmp_path):
     assert {"Type=weightfs", "RequiresMountsFor=/srv/models"} <= set(settings)
     assert (tmp_path / "local-fs.target.wants/mnt-llama.automount").is_symlink()
     units = list(tmp_path.glob("*mount"))
-    assert len(units) == 4
+    assert (tmp_path / "remote-fs.target.wants/mnt-smollm2.automount").is_symlink()
+    assert len(units) == 6
     command = ["systemd-analyze", "verify", "--man=no", *units]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert not re.search("llama|qwen|tuned", result.stderr)
+    assert not re.search("llama|qwen|tuned|smollm2", result.stderr)
 
 
 def test_only_the_user_who_mounts_gets_in(host):

@@ -184,8 +184,8 @@ def test_remote(flaky, serve, tmp_path):
 
     generator = np.random.default_rng(0)
     starts = serve_gguf, serve_pytorch, serve_large
-    # A connection has a socket, and a pair with which libcurl wakes itself.
-    stress([start(serve_url, tmp_path, generator) for start in starts], 3 * CONNECTIONS)
+    # Each connection has a socket, and libcurl a pair with which it is woken.
+    stress([start(serve_url, tmp_path, generator) for start in starts], CONNECTIONS + 3)
     print("{} requests, {} bytes".format(*flaky.traffic()))
 
 
