@@ -1,4 +1,7 @@
-/* A diffusers pipeline. In its index, "unet": ["diffusers", "UNet2DModel"] names a subfolder. */
+/*
+ * A diffusers pipeline. In its index, "unet": ["diffusers", "UNet2DModel"] names a subfolder. In a
+ * modular one, a third item says where the component is loaded from, and the others may be null.
+ */
 #include "core/base/map.h"
 #include "core/open/config.h"
 #include "core/open/folder.h"
@@ -8,7 +11,8 @@
 /* An unused component is [null, null]. */
 static bool is_component(const struct wf_json *member)
 {
-    return wf_json_is_array(member) && wf_json_is_string(wf_json_first(member)) &&
+    return wf_json_is_array(member) &&
+           (wf_json_is_string(wf_json_first(member)) || wf_json_is_object(wf_json_at(member, 2))) &&
            !wf_str_starts_with(wf_json_name(member), "_");
 }
 
@@ -56,10 +60,13 @@ static bool load_components(struct wf_search *search, const char *folder, const 
     return ok;
 }
 
-bool wf_diffusers_load(struct wf_search *search, const char *folder)
+bool wf_diffusers_load(struct wf_search *search, const char *folder, const char *index_name)
 {
+    if (search->options->single)
+        return wf_fail(search->error,
+                       "%s: this is a pipeline; with -o single, name one of its files", folder);
     struct wf_model *model = search->model;
-    const char *path = wf_search_join(search, folder, WF_DIFFUSERS_INDEX);
+    const char *path = wf_search_join(search, folder, index_name);
     const struct wf_json *index = path ? wf_search_read_json(search, path, &model->access) : NULL;
     if (!index || !wf_config_apply(search, index, ""))
         return false;

@@ -1,12 +1,14 @@
 #include "core/open/fallback.h"
 
 #include "core/formats/formats.h"
+#include "core/formats/impostor.h"
 
 struct candidate {
     const char *path; /* NULL for a file that is none */
     bool has_weights; /* false for an LFS pointer, say */
     unsigned preference;
     bool has_standard_name;
+    bool is_arrays;
 };
 
 static bool examine(struct wf_search *search, const char *folder, const char *name,
@@ -26,7 +28,8 @@ static bool examine(struct wf_search *search, const char *folder, const char *na
         return false;
     struct wf_str stem = {name, (size_t)(dot - name)};
     *candidate = (struct candidate){path, probe.format != NULL, format->preference,
-                                    wf_str_is(stem, "model") || wf_str_is(stem, "weights")};
+                                    wf_str_is(stem, "model") || wf_str_is(stem, "weights"),
+                                    strncasecmp(dot, ".np", 3) == 0};
     return true;
 }
 
@@ -54,6 +57,10 @@ bool wf_fallback_choose(struct wf_search *search, const struct wf_listing *listi
     }
     if (!best)
         return true;
+    /* Beside a model of a format that we do not read, numpy's files are its data or statistics. */
+    for (size_t i = 0; best->is_arrays && !best->has_standard_name && i < listing->count; i++)
+        if (!wf_impostor_check_name(listing->names[i], search->error))
+            return wf_fail_in(search->error, "%s/%s", listing->folder, listing->names[i]);
 
     struct wf_name_list rivals = {0};
     struct wf_name_list passed_over = {0};

@@ -47,18 +47,19 @@ static bool load_folder(struct wf_search *search, const char *path)
     const char *pipeline = folder ? wf_search_join(search, folder, WF_DIFFUSERS_INDEX) : NULL;
     if (!pipeline)
         return false;
-    if (!wf_search_is_missing(search, pipeline)) {
-        if (search->options->single)
-            return wf_fail(search->error,
-                           "%s: this is a pipeline; with -o single, name one of its files", path);
-        return wf_diffusers_load(search, folder);
-    }
+    if (!wf_search_is_missing(search, pipeline))
+        return wf_diffusers_load(search, folder, WF_DIFFUSERS_INDEX);
 
     struct wf_file_set set;
     if (!wf_folder_choose(search, folder, true, &set))
         return false;
     if (set.count > 0)
         return load_set(search, &set, path);
+    const char *modular = wf_search_join(search, folder, WF_MODULAR_INDEX);
+    if (!modular)
+        return false;
+    if (!wf_search_is_missing(search, modular))
+        return wf_diffusers_load(search, folder, WF_MODULAR_INDEX);
     return wf_is_mounted_tree(search, folder) ? wf_mounted_load(search, folder)
                                               : refuse_folder(search, folder);
 }
@@ -72,9 +73,10 @@ static bool is_meant_as_json(const char *path, struct wf_str head)
 
 static bool load_json(struct wf_search *search, const char *path, struct wf_str head)
 {
-    if (strcmp(wf_path_name(path), WF_DIFFUSERS_INDEX) == 0) {
+    const char *name = wf_path_name(path);
+    if (strcmp(name, WF_DIFFUSERS_INDEX) == 0 || strcmp(name, WF_MODULAR_INDEX) == 0) {
         const char *folder = wf_search_parent(search, path);
-        return folder && load_folder(search, folder);
+        return folder && wf_diffusers_load(search, folder, name);
     }
     struct wf_file_set set;
     const struct wf_json *root = wf_file_set_read_index(search, path, &search->model->access, &set);

@@ -357,7 +357,8 @@ static const char *find_caveat(const struct wf_store *store)
 {
     const struct wf_site *site = (const struct wf_site *)store;
     for (const struct wf_site_entry *each = site->last_asked; each; each = each->asked_before)
-        if (!site->is_listed && each->file->is_pinned && !each->file->has_version)
+        if (!site->is_listed && each->file->is_pinned && each->file->bytes > 0 &&
+            !each->file->has_version)
             return "the server gives neither an ETag nor a date, so a change that keeps a file's "
                    "size would go unnoticed";
     return NULL;

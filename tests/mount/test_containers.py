@@ -276,3 +276,5 @@ def test_pipeline_takes_such_files_only_if_it_has_no_others(tmp_path):
 def test_format_that_is_not_read_is_named_also_from_its_folder(tmp_path, name, content, title):
     assert title in refusal(write(tmp_path / name, content)).rpartition(name)[2]
     assert title in refusal(tmp_path).rpartition(name)[2]
+    npz(tmp_path / "statistics.npz", "mean")
+    assert title in refusal(tmp_path).rpartition(name)[2]

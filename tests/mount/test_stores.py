@@ -206,3 +206,16 @@ def test_an_ollama_name(ollama, tmp_path, home, monkeypatch, place, name):
     (home / ".ollama").mkdir()
     (home / ".ollama/models").symlink_to(tmp_path)
     assert tensor_names(f"ollama://{name}") == ["model"]
+
+
+def test_a_pipeline_with_only_a_modular_index(tmp_path):
+    source = {"pretrained_model_name_or_path": "org/name", "type_hint": ["diffusers", "Model"]}
+    index = {"unet": ["diffusers", "Model", source], "vae": [None, None, source]}
+    index |= {"elsewhere": [None, None, source], "_class_name": "Modular"}
+    path = write_json(tmp_path / "modular_model_index.json", index)
+    for name in "unet", "vae":
+        write_weights(tmp_path / name / "diffusion_pytorch_model.safetensors", {"w": ONES})
+    assert tensor_names(tmp_path) == tensor_names(path) == ["unet.w", "vae.w"]
+    assert b"the subfolder elsewhere is missing" in cat(tmp_path, "warnings.txt")
+    write_weights(tmp_path / "model.safetensors", {"own": ONES})
+    assert tensor_names(tmp_path) == ["own"]

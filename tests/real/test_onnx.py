@@ -132,6 +132,9 @@ class Mixed(torch.nn.Module):
 def test_an_export_by_torch(tmp_path, dynamo, is_quantized):
     torch.manual_seed(0)
     module, path = Mixed().eval(), tmp_path / "m.onnx"
+    if dynamo:  # it merges equal parameters without a trace
+        for parameter in module.parameters():
+            torch.nn.init.normal_(parameter)
     torch.onnx.export(module, (torch.tensor([[1, 2, 3]]),), path, dynamo=dynamo)
     if is_quantized:
         quantization.quantize_dynamic(path, path)

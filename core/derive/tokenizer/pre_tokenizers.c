@@ -54,7 +54,7 @@ static const struct wf_pre_tokenizer rows[] = {
     {"bailingmoe bailingmoe2 llada-moe ",
      {CONTRACTION "|" LEAD "\\p{L}+|" DIGIT "|" SIGNS "[\\r\\n]*|\\s*[\\r\\n]|" SPACES},
      .nfc = WF_NFC_SOMETIMES},
-    {"tekken pixtral ", {BY_CASE("", DIGIT)}, .ignores_merges = true, .adds_bos = true},
+    {"tekken ", {BY_CASE("", DIGIT)}, .ignores_merges = true, .adds_bos = true},
     {"gpt-4o llama4 ", {GPT4O}, .ignores_merges = true},
     {"minimax-m2 kanana2 talkie ", {GPT4O}, .nfc = WF_NFC_SOMETIMES},
     {"tiny_aya cohere2moe ", .splits = {"\\d{1,3}(?=(?:\\d{3})*\\b)", GPT4O}},
