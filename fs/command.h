@@ -36,15 +36,6 @@ struct wf_opened {
 bool wf_opened_load(struct wf_opened *opened, const char *path, const struct wf_options *options);
 void wf_opened_close(struct wf_opened *opened);
 
-/* For a command whose output no script reads: from now on, bidirectional controls are escaped. */
-void wf_output_for_eyes(void);
-
-/* Writes and empties `text`. Logs the cause if it ran out of memory or the write fails. */
-bool wf_output(struct wf_buffer *text);
-
-/* The same once enough has gathered to be worth a system call. */
-bool wf_output_if_full(struct wf_buffer *text);
-
 /* Writes the file at `path` in the tree, or logs why not. */
 bool wf_output_file(const struct wf_opened *opened, const char *path);
 

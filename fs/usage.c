@@ -4,6 +4,7 @@
 #include "fs/flags.h"
 #include "fs/log.h"
 #include "fs/mount/mount_options.h"
+#include "fs/output.h"
 
 static const char about_models[] =
     "MODEL is a GGUF, ggml, safetensors, PyTorch, ONNX or numpy file, a llamafile, any part of\n"

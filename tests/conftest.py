@@ -8,6 +8,7 @@ import pytest
 from support.host import can_make_host, private_host
 from support.hub import Hub
 from support.program import mounted
+from support.remote import write_models
 from support.server import Server, isolate
 
 
@@ -83,3 +84,11 @@ def hub(home, tmp_path, monkeypatch):
     with Hub(tmp_path) as server:
         monkeypatch.setenv("HF_ENDPOINT", server.url)
         yield server
+
+
+@pytest.fixture(scope="session")
+def each_format(tmp_path_factory):
+    """A folder with the MODELS of support/remote.py."""
+    folder = tmp_path_factory.mktemp("formats")
+    write_models(folder)
+    return folder

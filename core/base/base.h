@@ -60,6 +60,31 @@ static inline bool wf_str_ends_with(struct wf_str str, const char *suffix)
     return wf_str_strip_suffix(&str, suffix);
 }
 
+static inline bool wf_str_strip_prefix(struct wf_str *str, const char *prefix)
+{
+    if (!wf_str_starts_with(*str, prefix))
+        return false;
+    *str = (struct wf_str){str->data + strlen(prefix), str->bytes - strlen(prefix)};
+    return true;
+}
+
+static inline bool wf_str_contains(struct wf_str str, const char *part)
+{
+    return str.bytes > 0 && memmem(str.data, str.bytes, part, strlen(part));
+}
+
+/* Takes what comes before the first `end` off `str`, or else all, and drops that `end`. */
+static inline struct wf_str wf_str_take_until(struct wf_str *str, char end)
+{
+    const char *found = str->bytes > 0 ? memchr(str->data, end, str->bytes) : NULL;
+    struct wf_str taken = {str->data, found ? (size_t)(found - str->data) : str->bytes};
+    if (str->bytes > 0) {
+        size_t dropped = taken.bytes + (found != NULL);
+        *str = (struct wf_str){str->data + dropped, str->bytes - dropped};
+    }
+    return taken;
+}
+
 static inline uint64_t wf_min(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

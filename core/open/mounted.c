@@ -19,16 +19,6 @@ struct tree {
     struct wf_str summary;
 };
 
-/* Takes what precedes the next `separator` off `rest`, and that too. */
-static struct wf_str take(struct wf_str *rest, char separator)
-{
-    const char *end = rest->bytes > 0 ? memchr(rest->data, separator, rest->bytes) : NULL;
-    struct wf_str field = {rest->data, end ? (size_t)(end - rest->data) : rest->bytes};
-    size_t taken = field.bytes + (end != NULL);
-    *rest = (struct wf_str){rest->data + taken, rest->bytes - taken};
-    return field;
-}
-
 static bool parse_natural(struct wf_str text, uint64_t *number)
 {
     *number = 0;
@@ -60,7 +50,7 @@ static bool read_rows(const struct tree *tree, const char *file, struct wf_str *
 {
     if (!read_text(tree, file, rows))
         return false;
-    take(rows, '\n');
+    wf_str_take_until(rows, '\n');
     return true;
 }
 
@@ -68,9 +58,9 @@ static bool read_rows(const struct tree *tree, const char *file, struct wf_str *
 static struct wf_str summary_of(const struct tree *tree, const char *name)
 {
     for (struct wf_str rest = tree->summary; rest.bytes > 0;) {
-        struct wf_str line = take(&rest, '\n');
-        if (wf_str_is(take(&line, ':'), name) && take(&line, ' ').bytes == 0 &&
-            !wf_str_is(line, "-"))
+        struct wf_str line = wf_str_take_until(&rest, '\n');
+        if (wf_str_is(wf_str_take_until(&line, ':'), name) &&
+            wf_str_take_until(&line, ' ').bytes == 0 && !wf_str_is(line, "-"))
             return line;
     }
     return wf_str_of("");
@@ -114,7 +104,7 @@ static bool describe(const struct tree *tree)
     if (!read_text(tree, "warnings.txt", &warnings))
         return false;
     while (warnings.bytes > 0) {
-        struct wf_str line = take(&warnings, '\n');
+        struct wf_str line = wf_str_take_until(&warnings, '\n');
         wf_model_warn(model, tree->files.folder, "%.*s", (int)line.bytes, line.data);
     }
     uint64_t version;
@@ -174,7 +164,7 @@ static bool restore_bytes(const struct tree *tree, struct wf_str shown, struct w
         wf_buffer_add(&bytes, text.data, text.bytes);
     for (struct wf_value element; wf_array_take(&rest, &element);) {
         line.bytes = 0;
-        add_unescaped(&line, take(&text, '\n'));
+        add_unescaped(&line, wf_str_take_until(&text, '\n'));
         if (may_have_lost_bytes(element.string))
             element.string = (struct wf_str){line.data, line.bytes};
         wf_value_encode(&bytes, &element);
@@ -201,11 +191,11 @@ static bool add_keys(const struct tree *tree)
     if (!keys || !read_rows(tree, "metadata.tsv", &rows))
         return false;
     WF_JSON_EACH(key, keys) {
-        struct wf_str row = take(&rows, '\n');
-        struct wf_str shown = take(&row, '\t');
-        struct wf_str name = take(&row, '\t');
+        struct wf_str row = wf_str_take_until(&rows, '\n');
+        struct wf_str shown = wf_str_take_until(&row, '\t');
+        struct wf_str name = wf_str_take_until(&row, '\t');
         if (wf_str_strip_suffix(&name, "]"))
-            take(&name, '[');
+            wf_str_take_until(&name, '[');
         enum wf_type type = 0;
         while (type < WF_JSON && !wf_str_is(name, wf_type_name(type)))
             type++;
@@ -227,18 +217,20 @@ struct row {
 
 static bool add_tensor(const struct tree *tree, struct wf_str cells, struct row *row)
 {
-    row->name = take(&cells, '\t');
-    struct wf_str dtype = take(&cells, '\t');
-    struct wf_str extents = take(&cells, '\t');
-    take(&cells, '\t');
+    row->name = wf_str_take_until(&cells, '\t');
+    struct wf_str dtype = wf_str_take_until(&cells, '\t');
+    struct wf_str extents = wf_str_take_until(&cells, '\t');
+    wf_str_take_until(&cells, '\t');
     uint64_t bytes;
-    bool is_sound = parse_natural(take(&cells, '\t'), &bytes) && wf_path_stays_inside(row->name);
-    row->part_of = take(&cells, '\t');
+    bool is_sound =
+        parse_natural(wf_str_take_until(&cells, '\t'), &bytes) && wf_path_stays_inside(row->name);
+    row->part_of = wf_str_take_until(&cells, '\t');
 
     uint64_t shape[WF_MAX_RANK];
     uint32_t rank = 0;
     while (is_sound && extents.bytes > 0 && !wf_str_is(extents, "-"))
-        is_sound = rank < WF_MAX_RANK && parse_natural(take(&extents, ' '), &shape[rank++]);
+        is_sound =
+            rank < WF_MAX_RANK && parse_natural(wf_str_take_until(&extents, ' '), &shape[rank++]);
     if (!is_sound)
         return refuse(tree, TENSORS);
 
@@ -352,10 +344,11 @@ static bool add_tensors(const struct tree *tree)
     struct wf_buffer list = {0};
     bool ok = true;
     while (ok && table.bytes > 0) {
-        struct row row = {.location = take(&locations, '\n')};
-        take(&row.location, '\t');
-        const char *raw =
-            add_tensor(tree, take(&table, '\n'), &row) ? path_of(tree, &row, "raw") : NULL;
+        struct row row = {.location = wf_str_take_until(&locations, '\n')};
+        wf_str_take_until(&row.location, '\t');
+        const char *raw = add_tensor(tree, wf_str_take_until(&table, '\n'), &row)
+                              ? path_of(tree, &row, "raw")
+                              : NULL;
         ok = raw && open_run(tree, raw, row.tensor);
         wf_buffer_add(&list, &row, sizeof row);
     }

@@ -39,7 +39,7 @@ static const char *cache_folder(struct wf_settings *settings, const struct wf_hu
     const char *cache = wf_settings_path(settings, "HF_HUB_CACHE",
                                          in_home(settings, "HUGGINGFACE_HUB_CACHE", "hub"));
     struct wf_str name = wf_str_of(address->repository);
-    struct wf_str organization = wf_text_take_until(&name, '/');
+    struct wf_str organization = wf_str_take_until(&name, '/');
     return wf_settings_printf(settings, "%s/%s--%.*s--%s", cache, address->type,
                               (int)organization.bytes, organization.data, name.data);
 }
@@ -98,8 +98,8 @@ static bool take_listing(struct wf_site *site, const struct wf_json *listing, co
             bytes = WF_UNKNOWN_BYTES;
         /* A large file lies on another host. One of which we know nothing may. */
         bool is_link = wf_json_is_object(wf_json_get(file, "lfs")) || bytes > WF_FIRST_BYTES;
-        if (!wf_site_add_file(site, wf_json_string(wf_json_get(file, "rfilename")), bytes, is_link,
-                              error))
+        if (!wf_entries_add_listed(&site->entries, wf_json_string(wf_json_get(file, "rfilename")),
+                                   bytes, is_link, error))
             return false;
     }
     return true;

@@ -9,14 +9,6 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 #define MAX_QUANT_DEPTH 4
 
-static bool take_prefix(struct wf_str *text, const char *prefix)
-{
-    if (!wf_str_starts_with(*text, prefix))
-        return false;
-    *text = (struct wf_str){text->data + strlen(prefix), text->bytes - strlen(prefix)};
-    return true;
-}
-
 /* The text is followed by NUL, or by a character that no name has. */
 static bool take_name(struct wf_str *text)
 {
@@ -30,16 +22,16 @@ static bool take_name(struct wf_str *text)
 static const char *take_revision(struct wf_settings *settings, struct wf_str *rest)
 {
     const char *start = rest->data;
-    (void)(take_prefix(rest, "refs/pr/") || take_prefix(rest, "refs/convert/"));
-    struct wf_str last = wf_text_take_until(rest, '/');
+    (void)(wf_str_strip_prefix(rest, "refs/pr/") || wf_str_strip_prefix(rest, "refs/convert/"));
+    struct wf_str last = wf_str_take_until(rest, '/');
     struct wf_str revision = {start, (size_t)(last.data - start) + last.bytes};
     return wf_settings_checked(settings, wf_url_decode(settings->arena, revision, ""));
 }
 
 static bool take_view(struct wf_str *rest)
 {
-    return take_prefix(rest, "/tree/") || take_prefix(rest, "/blob/") ||
-           take_prefix(rest, "/resolve/") || take_prefix(rest, "/raw/");
+    return wf_str_strip_prefix(rest, "/tree/") || wf_str_strip_prefix(rest, "/blob/") ||
+           wf_str_strip_prefix(rest, "/resolve/") || wf_str_strip_prefix(rest, "/raw/");
 }
 
 bool wf_hub_address_parse(struct wf_settings *settings, const char *url,
@@ -48,15 +40,15 @@ bool wf_hub_address_parse(struct wf_settings *settings, const char *url,
     bool is_page = strncasecmp(url, "hf://", strlen("hf://")) != 0;
     struct wf_str rest = is_page ? wf_url_split(url).path : wf_str_of(url + strlen("hf:/"));
     *address = (struct wf_hub_address){"models", "", "", "", ""};
-    if (take_prefix(&rest, "/datasets/"))
+    if (wf_str_strip_prefix(&rest, "/datasets/"))
         address->type = "datasets";
-    else if (take_prefix(&rest, "/spaces/"))
+    else if (wf_str_strip_prefix(&rest, "/spaces/"))
         address->type = "spaces";
-    else if (!take_prefix(&rest, "/models/"))
-        take_prefix(&rest, "/");
+    else if (!wf_str_strip_prefix(&rest, "/models/"))
+        wf_str_strip_prefix(&rest, "/");
 
     const char *start = rest.data;
-    bool ok = take_name(&rest) && take_prefix(&rest, "/") && take_name(&rest);
+    bool ok = take_name(&rest) && wf_str_strip_prefix(&rest, "/") && take_name(&rest);
     address->repository =
         wf_settings_copy(settings, (struct wf_str){start, (size_t)(rest.data - start)});
 
@@ -68,12 +60,13 @@ bool wf_hub_address_parse(struct wf_settings *settings, const char *url,
         address->quant = wf_settings_copy(settings, quant);
         rest.bytes -= quant.bytes + 1;
     }
-    if (is_page ? take_view(&rest) : take_prefix(&rest, "@")) {
+    if (is_page ? take_view(&rest) : wf_str_strip_prefix(&rest, "@")) {
         address->revision = take_revision(settings, &rest);
         ok = ok && *address->revision && *address->revision != '.' &&
              !strstr(address->revision, "..");
     } else {
-        ok = ok && (rest.bytes == 0 || take_prefix(&rest, "/")) && (!is_page || rest.bytes == 0);
+        ok = ok && (rest.bytes == 0 || wf_str_strip_prefix(&rest, "/")) &&
+             (!is_page || rest.bytes == 0);
     }
     while (wf_str_strip_suffix(&rest, "/"))
         continue;

@@ -56,7 +56,7 @@ bool wf_http_reply_add_line(struct wf_http_reply *reply, struct wf_str line, str
         start_anew(reply, line);
         return true;
     }
-    struct wf_str name = wf_text_take_until(&line, ':');
+    struct wf_str name = wf_str_take_until(&line, ':');
     struct wf_str value = wf_text_trim(line);
     if (is_word(name, "content-encoding") || is_word(name, "transfer-encoding"))
         reply->is_encoded |=

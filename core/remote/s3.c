@@ -33,14 +33,14 @@ static const char *find_in(struct bucket *bucket, const char *ini, const char *p
     bool is_inside = false;
     bool is_nested = false;
     for (struct wf_str rest = wf_str_of(ini); rest.bytes > 0;) {
-        struct wf_str line = wf_text_take_until(&rest, '\n');
+        struct wf_str line = wf_str_take_until(&rest, '\n');
         if (is_nested && line.bytes > 0 && strchr(" \t", *line.data))
             continue;
         line = wf_text_trim(line);
         if (wf_str_starts_with(line, "["))
             is_inside = wf_str_starts_with(line, heading);
         is_nested = wf_str_ends_with(line, "=") && memchr(line.data, '=', line.bytes - 1) == NULL;
-        struct wf_str name = wf_text_trim(wf_text_take_until(&line, '='));
+        struct wf_str name = wf_text_trim(wf_str_take_until(&line, '='));
         if (is_inside && name.bytes == strlen(key) && strncasecmp(name.data, key, name.bytes) == 0)
             return wf_settings_copy(settings, wf_text_trim(line));
     }
@@ -184,8 +184,7 @@ static bool configure(struct wf_site *site, const char *url, struct wf_error *er
 {
     struct wf_settings *settings = &site->settings;
     struct wf_str key = wf_str_of(url + strlen("s3://"));
-    struct bucket bucket = {site,
-                            .name = wf_settings_copy(settings, wf_text_take_until(&key, '/'))};
+    struct bucket bucket = {site, .name = wf_settings_copy(settings, wf_str_take_until(&key, '/'))};
     if (!consists_of(bucket.name, BUCKET_CHARACTERS))
         return !settings->failed && wf_fail(error, "expected s3://BUCKET/KEY, with no login in it");
     site->root = wf_settings_printf(settings, "s3://%s", bucket.name);
@@ -209,7 +208,7 @@ static bool configure(struct wf_site *site, const char *url, struct wf_error *er
     return (find_keys(&bucket, error) &&
             set_region(&bucket, *region ? region : "us-east-1", error) &&
             follow_region(&bucket, name, error) &&
-            (!is_folder || wf_site_add_folder(site, key, error))) ||
+            (!is_folder || wf_entries_add(&site->entries, key, WF_PATH_FOLDER, error))) ||
            wf_fail_in(error, "%s", site->store.start);
 }
 

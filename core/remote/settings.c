@@ -19,15 +19,6 @@ struct wf_str wf_text_trim(struct wf_str text)
     return text;
 }
 
-struct wf_str wf_text_take_until(struct wf_str *text, char end)
-{
-    const char *found = memchr(text->data, end, text->bytes);
-    struct wf_str taken = {text->data, found ? (size_t)(found - text->data) : text->bytes};
-    size_t dropped = taken.bytes + (found != NULL);
-    *text = (struct wf_str){text->data + dropped, text->bytes - dropped};
-    return taken;
-}
-
 const char *wf_settings_checked(struct wf_settings *settings, const char *text)
 {
     if (!text && !settings->failed)

@@ -8,9 +8,6 @@
 /* Without white space at either end. */
 struct wf_str wf_text_trim(struct wf_str text);
 
-/* Takes what comes before the first `end`, or else all, and drops that `end`. */
-struct wf_str wf_text_take_until(struct wf_str *text, char end);
-
 /* Calls that take one keep their results in `arena`, and leave the first failure in `error`. */
 struct wf_settings {
     struct wf_arena *arena;

@@ -11,112 +11,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct wf_site_entry {
-    struct wf_str name;
-    enum wf_path_kind kind; /* WF_PATH_OTHER until it is known */
-    uint64_t listed_bytes;
-    bool is_hub_link;
-    struct wf_site_entry *first_child; /* these two in a site with a listing */
-    struct wf_site_entry *sibling;
-
-    /* Once it is wanted, it has a local copy or a file. That is then pinned, or has a failure. */
-    const char *copy;
-    struct wf_remote_file *file;
-    struct wf_site_entry *asked_before;
-    bool is_taken; /* by a thread that pins it */
-    struct wf_error *failure;
-};
-
 static struct wf_site *site_of(struct wf_store *store)
 {
     return (struct wf_site *)store;
-}
-
-/* Drops empty and "." steps. False for a name that goes up, or that no disk could hold. */
-static bool normalize(struct wf_str rest, char room[PATH_MAX], struct wf_str *name)
-{
-    *name = (struct wf_str){room, 0};
-    if (rest.bytes >= PATH_MAX || memchr(rest.data, '\0', rest.bytes))
-        return false;
-    for (unsigned depth = 0; rest.bytes > 0;) {
-        struct wf_str step = wf_text_take_until(&rest, '/');
-        if (step.bytes == 0 || wf_str_is(step, "."))
-            continue;
-        if (wf_str_is(step, "..") || step.bytes > NAME_MAX || ++depth > WF_MAX_NESTING)
-            return false;
-        if (name->bytes > 0)
-            room[name->bytes++] = '/';
-        memcpy(room + name->bytes, step.data, step.bytes);
-        name->bytes += step.bytes;
-    }
-    return true;
-}
-
-static struct wf_str folder_of(struct wf_str name)
-{
-    const char *slash = memrchr(name.data, '/', name.bytes);
-    return (struct wf_str){name.data, slash ? (size_t)(slash - name.data) : 0};
-}
-
-static struct wf_str last_step(struct wf_str name)
-{
-    size_t folder_bytes = folder_of(name).bytes;
-    size_t skipped = folder_bytes + (folder_bytes > 0);
-    return (struct wf_str){name.data + skipped, name.bytes - skipped};
-}
-
-/* It borrows the name. */
-static struct wf_site_entry *add_entry(struct wf_site *site, struct wf_str name,
-                                       enum wf_path_kind kind, struct wf_error *error)
-{
-    if (site->entries.count >= WF_MAX_LISTED_PATHS) {
-        wf_error_set(error, "more paths than the limit of %u", WF_MAX_LISTED_PATHS);
-        return NULL;
-    }
-    struct wf_site_entry *entry = wf_arena_alloc(&site->arena, 1, sizeof *entry);
-    if (!entry || !name.data || !wf_map_put(&site->entries, name, entry)) {
-        wf_error_set_memory(error);
-        return NULL;
-    }
-    *entry = (struct wf_site_entry){name, kind, .listed_bytes = WF_UNKNOWN_BYTES};
-    return entry;
-}
-
-static struct wf_str keep(struct wf_site *site, struct wf_str name)
-{
-    return (struct wf_str){wf_arena_copy(&site->arena, name.data, name.bytes), name.bytes};
-}
-
-bool wf_site_add_file(struct wf_site *site, struct wf_str name, uint64_t bytes, bool is_hub_link,
-                      struct wf_error *error)
-{
-    char room[PATH_MAX];
-    struct wf_str normal;
-    if (!normalize(name, room, &normal) || !wf_str_equal(name, normal) ||
-        wf_map_get(&site->entries, name))
-        return true;
-    struct wf_site_entry *entry = add_entry(site, keep(site, name), WF_PATH_FILE, error);
-    if (!entry)
-        return false;
-    entry->listed_bytes = bytes;
-    entry->is_hub_link = is_hub_link;
-
-    for (struct wf_site_entry *known = NULL; !known;) {
-        known = wf_map_get(&site->entries, folder_of(entry->name));
-        struct wf_site_entry *folder =
-            known ? known : add_entry(site, folder_of(entry->name), WF_PATH_FOLDER, error);
-        if (!folder)
-            return false;
-        entry->sibling = folder->first_child;
-        folder->first_child = entry;
-        entry = folder;
-    }
-    return true;
-}
-
-bool wf_site_add_folder(struct wf_site *site, struct wf_str name, struct wf_error *error)
-{
-    return add_entry(site, keep(site, name), WF_PATH_FOLDER, error) != NULL;
 }
 
 /* Gives NULL for a path that is missing for certain. It changes nothing for a known one. */
@@ -128,13 +25,13 @@ static bool find_entry(struct wf_site *site, const char *path, struct wf_site_en
     size_t root_bytes = strlen(site->root);
     *entry = NULL;
     if (strncmp(path, site->root, root_bytes) != 0 || !strchr("/", path[root_bytes]) ||
-        !normalize(wf_str_of(path + root_bytes), room, &name))
+        !wf_entries_normalize(wf_str_of(path + root_bytes), room, &name))
         return true;
-    *entry = wf_map_get(&site->entries, name);
+    *entry = wf_map_get(&site->entries.by_name, name);
     bool is_beside_one = site->store.is_one_file && strcmp(path, site->store.start) != 0;
     if (*entry || site->is_listed || is_beside_one)
         return true;
-    *entry = add_entry(site, keep(site, name), WF_PATH_OTHER, error);
+    *entry = wf_entries_add(&site->entries, name, WF_PATH_OTHER, error);
     return *entry != NULL;
 }
 
@@ -257,8 +154,8 @@ static bool list_by_asking(struct wf_site *site, const char *folder, struct wf_b
     bool is_beside_start =
         start && start->kind == WF_PATH_FILE && !wf_str_ends_with(start->name, "model_index.json");
     const char *paths[WF_MAX_USUAL_NAMES];
-    size_t count = wf_usual_paths(&site->arena, folder,
-                                  is_beside_start ? last_step(start->name).data : NULL, paths);
+    size_t count = wf_usual_paths(
+        &site->arena, folder, is_beside_start ? wf_site_entry_last_step(start).data : NULL, paths);
     if (count == 0)
         return wf_fail_memory(error);
     expect_files(&site->store, paths, count);
@@ -267,7 +164,8 @@ static bool list_by_asking(struct wf_site *site, const char *folder, struct wf_b
         if (!ask_for(site, paths[i], &entry, error))
             return false;
         if (entry && entry->kind == WF_PATH_FILE)
-            wf_buffer_add(names, last_step(entry->name).data, last_step(entry->name).bytes + 1);
+            wf_buffer_add(names, wf_site_entry_last_step(entry).data,
+                          wf_site_entry_last_step(entry).bytes + 1);
     }
     return true;
 }
@@ -284,7 +182,8 @@ static bool list_folder(struct wf_store *store, const char *folder, struct wf_bu
     if (!entry)
         return wf_fail_errno(error, ENOENT, "%s: cannot be listed", folder);
     for (entry = entry->first_child; entry; entry = entry->sibling) {
-        wf_buffer_add(names, last_step(entry->name).data, last_step(entry->name).bytes);
+        wf_buffer_add(names, wf_site_entry_last_step(entry).data,
+                      wf_site_entry_last_step(entry).bytes);
         wf_buffer_add_char(names, '\0');
     }
     return true;
@@ -309,7 +208,7 @@ static bool settle(struct wf_site *site, struct wf_site_entry *entry, const char
                    struct wf_error *error)
 {
     bool is_start = strcmp(path, site->store.start) == 0;
-    bool has_dot = strchr(last_step(entry->name).data, '.');
+    bool has_dot = strchr(wf_site_entry_last_step(entry).data, '.');
     if (!is_start && !has_dot && !settle_if_folder(site, entry, path, error))
         return false;
     if (!ask_for(site, path, &(struct wf_site_entry *){0}, error))
@@ -375,7 +274,7 @@ static void close_site(struct wf_store *store)
         free(each->failure);
     }
     wf_store_close(site->local);
-    wf_map_free(&site->entries);
+    wf_entries_free(&site->entries);
     wf_arena_free(&site->arena);
     free(site);
 }
@@ -407,7 +306,7 @@ struct wf_site *wf_site_new(const struct wf_store_options *options, struct wf_er
         site->client.ca_file = wf_settings_real_path(&site->settings, "SSL_CERT_FILE");
     if (!site->client.ca_file)
         site->client.ca_folder = wf_settings_real_path(&site->settings, "SSL_CERT_DIR");
-    site->settings.failed |= !add_entry(site, wf_str_of(""), WF_PATH_FOLDER, error);
+    site->settings.failed |= !wf_entries_add(&site->entries, wf_str_of(""), WF_PATH_FOLDER, error);
     return site;
 }
 

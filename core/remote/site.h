@@ -8,7 +8,7 @@
 #ifndef WF_SITE_H
 #define WF_SITE_H
 
-#include "core/base/map.h"
+#include "core/remote/entries.h"
 #include "core/remote/file.h"
 #include "core/remote/settings.h"
 
@@ -25,9 +25,9 @@ struct wf_site {
     const char *copies;    /* NULL, or a local folder that may hold the same files */
     bool is_private;       /* it is opened with credentials */
     bool is_listed;
+    struct wf_entries entries; /* it adds what it knows of them */
 
     /* The rest is private. */
-    struct wf_map entries; /* by name; the root's is empty */
     struct wf_site_entry *last_asked;
     size_t asked_count;
     struct wf_store *local; /* of the copies */
@@ -38,13 +38,6 @@ struct wf_site *wf_site_new(const struct wf_store_options *options, struct wf_er
 
 /* Sets `url`, and with it the one origin that gets the credentials. */
 bool wf_site_set_url(struct wf_site *site, const char *url, struct wf_error *error);
-
-/* Takes one file of a listing. A name that no folder on disk could hold is left out. */
-bool wf_site_add_file(struct wf_site *site, struct wf_str name, uint64_t bytes, bool is_hub_link,
-                      struct wf_error *error);
-
-/* For a site with no listing: takes the user's word that this is a folder. */
-bool wf_site_add_folder(struct wf_site *site, struct wf_str name, struct wf_error *error);
 
 /* The store, if all went well. Otherwise it closes the site, and gives NULL. */
 struct wf_store *wf_site_finish(struct wf_site *site, bool ok);

@@ -19,7 +19,7 @@ static bool configure(struct wf_site *site, struct wf_url_parts parts, struct wf
 {
     struct wf_settings *settings = &site->settings;
     if (parts.login.bytes > 0) {
-        site->client.credentials.user = decode(site, wf_text_take_until(&parts.login, ':'), "");
+        site->client.credentials.user = decode(site, wf_str_take_until(&parts.login, ':'), "");
         site->client.credentials.password = decode(site, parts.login, "");
     }
     site->store.is_one_file = parts.query.bytes > 0;

@@ -1,6 +1,7 @@
 /* `weightfs ls` and `weightfs cat`: the tree with no mount. */
 #include "fs/command.h"
 #include "fs/log.h"
+#include "fs/output.h"
 #include "fs/progress.h"
 
 #include <inttypes.h>

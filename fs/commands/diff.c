@@ -3,6 +3,7 @@
 #include "core/open/derivations.h"
 #include "fs/command.h"
 #include "fs/log.h"
+#include "fs/output.h"
 #include "fs/progress.h"
 
 #include <stdlib.h>

@@ -2,6 +2,7 @@
 
 #include "core/base/utf8.h"
 #include "fs/command.h"
+#include "fs/output.h"
 #include "fs/tree/print.h"
 
 #include <inttypes.h>

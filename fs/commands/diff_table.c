@@ -2,6 +2,7 @@
 #include "core/model/derived.h"
 #include "fs/command.h"
 #include "fs/commands/diff.h"
+#include "fs/output.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,7 @@
 /* `weightfs info`: the summary, the keys and the tensors, laid out for people. */
 #include "core/derive/lora/lora.h"
 #include "fs/command.h"
+#include "fs/output.h"
 #include "fs/tree/print.h"
 
 #define MAX_COLUMNS 4

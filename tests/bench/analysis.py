@@ -13,7 +13,7 @@ from bench.measure import medians, report, seconds, serving, warm
 from bench.memory import ALLOWANCE_MIB, CACHE_MIB
 from bench.quantized_models import BANDED, write_model
 from support.libggml import LLAMA_BIN
-from support.program import PROGRAM
+from support.program import PROGRAM, run
 
 
 def view_seconds(model, name):
@@ -85,6 +85,25 @@ def diff():
     )
     report("times as fast", *pair, "s", least=15, lower_is_better=True)
     report("peak RSS against its bound", max(peaks), 128, "MiB", most=1)
+
+
+def across_names():
+    """diff of a checkpoint against a GGUF, against the same tensors under equal names"""
+    half, model = models.f16(), models.q4_k_m()
+    with tempfile.TemporaryDirectory() as folder:
+        original, stored = Path(folder, "original"), Path(folder, "stored")
+        for path, flags in (original, ["--names", "hf"]), (stored, []):
+            with path.open("wb") as file:
+                command = [PROGRAM, "cat", *flags, half, "views/model.bf16.safetensors"]
+                subprocess.run(command, stdout=file, check=True)
+        assert b"Hugging Face names" in run("diff", original, model, status=1).stdout
+
+        def timed(path):
+            return 1e3 * seconds(lambda: run("diff", path, model, status=1))
+
+        warm(original, stored, model)
+        pair = medians(9, lambda: timed(original), lambda: timed(stored))
+    report("time", *pair, "ms", most=1.3)
 
 
 def report_cores(label, pair):

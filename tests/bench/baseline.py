@@ -12,7 +12,7 @@ import numpy as np
 from bench import models
 from bench.measure import KIB, MIB, medians, read_rate, report, seconds, serving, warm
 from bench.quantized_models import write_model
-from support.program import PROGRAM
+from support.program import PROGRAM, ROOT
 from support.torch_files import tensor_of, write_zip
 
 
@@ -68,6 +68,7 @@ def baseline():
         turned = write_zip(Path(folder) / "turned", {"w": tensor_of(base.T, base)})
         compare("transposed, 1 MiB reads", 7, on_mount(turned, reading("w", MIB)))
         for title, rounds, words in [
+            ("starting", 201, ["cat", ROOT / "docs/demo/base.gguf", "summary.txt"]),
             ("opening a large header", 21, ["cat", model, "summary.txt"]),
             ("opening 200,000 tensors", 7, ["cat", models.many_tensors(200_000), "summary.txt"]),
             ("checksums.txt", 7, ["cat", half, "views/checksums.txt"]),

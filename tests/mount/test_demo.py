@@ -31,9 +31,16 @@ def test_shows_true_values_and_what_was_tuned(fuse, tmp_path):
     assert tensor.tensor_type.name.startswith("Q")
     expected = gguf.dequantize(tensor.data, tensor.tensor_type).ravel()[:16]
     np.testing.assert_array_equal(shown_values(output), expected)
-    assert "< Demo base\n---\n> Demo tuned\n" in output
+    tuned = output.split("$ awk")[1].split("$ sort")[0]
+    assert set(re.findall(r"blk\.\d\.\w+", tuned)) == {"blk.1.attn_q", "blk.1.attn_v"}
     report = output.split("$ weightfs diff")[1]
-    assert set(re.findall(r"blk\.\d\.\w+", report)) == {"blk.1.attn_q", "blk.1.attn_v"}
+    assert "paired by their Hugging Face names" in report
+    assert float(re.search(r"Largest change: .* rel_l2 ([\d.]+)\.", report)[1]) < 0.1
+
+
+def test_compares_two_models_of_a_user(fuse, tmp_path):
+    output = demo(tmp_path, f"MODEL={MODEL}", f"OTHER={MODEL.with_name('tuned.gguf')}")
+    assert "Largest change: blk.1.attn_q.weight" in output
 
 
 def test_takes_a_model_whose_names_mean_something_to_a_shell(fuse, tmp_path):

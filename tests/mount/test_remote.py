@@ -12,7 +12,7 @@ from support import quantized
 from support.gguf_files import write_gguf
 from support.nginx import nginx
 from support.program import PROGRAM, cat, refusal, run
-from support.remote import MODELS, assert_twins, noise, write_checkpoint, write_models, write_plain
+from support.remote import MODELS, assert_twins, noise, write_checkpoint, write_plain
 from support.safetensors_files import write_json, write_weights
 from support.server import Reply, file_reply, redirect
 from support.torch_files import tensor_of, write_zip
@@ -21,15 +21,8 @@ pytestmark = pytest.mark.usefixtures("home")
 
 
 @pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models")
-    write_models(folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def running(models, tmp_path_factory):
-    with nginx(models, tmp_path_factory.mktemp("nginx")) as server:
+def running(each_format, tmp_path_factory):
+    with nginx(each_format, tmp_path_factory.mktemp("nginx")) as server:
         yield server
 
 
@@ -44,8 +37,8 @@ def sent(log):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_each_format_equals_its_twin(site, models, mount, name):
-    assert_twins(mount(f"{site.https}/{quote(name)}"), mount(models / name))
+def test_each_format_equals_its_twin(site, each_format, mount, name):
+    assert_twins(mount(f"{site.https}/{quote(name)}"), mount(each_format / name))
 
 
 def test_derivations_and_diff(web, tmp_path, samples, mount):
@@ -59,8 +52,8 @@ def test_derivations_and_diff(web, tmp_path, samples, mount):
 @pytest.mark.parametrize(
     "form", ["{http}/plain.gguf", "{http}/up/plain.gguf", "{https}/plain.gguf#x"]
 )
-def test_ways_to_a_file(site, models, form):
-    run("diff", form.format(**vars(site)).replace("http", "HTTP"), models / "plain.gguf")
+def test_ways_to_a_file(site, each_format, form):
+    run("diff", form.format(**vars(site)).replace("http", "HTTP"), each_format / "plain.gguf")
 
 
 def test_a_pasted_url_may_have_spaces(web, tmp_path):
@@ -82,7 +75,7 @@ def test_what_nginx_does_wrong(site, monkeypatch):
 
 
 def test_a_daemon_in_the_background_keeps_its_certificate(
-    site, models, tmp_path, fuse, monkeypatch
+    site, each_format, tmp_path, fuse, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CURL_CA_BUNDLE", os.path.relpath(site.certificate))
@@ -91,7 +84,7 @@ def test_a_daemon_in_the_background_keeps_its_certificate(
         raw = Path("plain/tensors/t3/raw").read_bytes()
     finally:
         subprocess.run(["fusermount3", "-u", "plain"], check=True)
-    assert raw == cat(models / "plain.gguf", "tensors/t3/raw")
+    assert raw == cat(each_format / "plain.gguf", "tensors/t3/raw")
 
 
 @pytest.mark.parametrize(
@@ -230,9 +223,9 @@ def test_progress_on_a_terminal(web, tmp_path, command):
     assert text.endswith(" \r")
 
 
-def test_local_use_loads_no_libcurl(models, monkeypatch):
+def test_local_use_loads_no_libcurl(each_format, monkeypatch):
     monkeypatch.setenv("LD_DEBUG", "files")
-    log = run("ls", models / "plain.gguf").stderr
+    log = run("ls", each_format / "plain.gguf").stderr
     assert b"libcjson" in log and b"libcurl" not in log
 
 
@@ -241,5 +234,5 @@ def test_other_schemes_are_named():
 
 
 @pytest.mark.parametrize("option", ["connections=0", "connections=257", "timeout=0", "timeout=x"])
-def test_bad_options(models, option):
-    assert b"expected" in run("ls", "-o", option, models / "plain.gguf", status=2).stderr
+def test_bad_options(each_format, option):
+    assert b"expected" in run("ls", "-o", option, each_format / "plain.gguf", status=2).stderr

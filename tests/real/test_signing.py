@@ -10,7 +10,7 @@ import pytest
 from support.libggml import TOOLS
 from support.nginx import await_port, free_ports
 from support.program import DEADLINE_SECONDS, refusal, run
-from support.remote import MODELS, assert_twins, write_models
+from support.remote import MODELS, assert_twins
 
 KEYS = {"accessKey": "TESTKEY", "secretKey": "test/secret+key"}
 SERVICES = ("master", "volume", "filer", "s3")
@@ -24,14 +24,7 @@ def put(url, *arguments):
 
 
 @pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models")
-    write_models(folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def endpoint(models, tmp_path_factory):
+def endpoint(each_format, tmp_path_factory):
     folder = tmp_path_factory.mktemp("seaweedfs")
     identity = {"name": "tests", "credentials": [KEYS], "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
@@ -69,8 +62,8 @@ def endpoint(models, tmp_path_factory):
             while not put(f"{url}/models"):
                 assert time.monotonic() < deadline, "no bucket could be made"
                 time.sleep(0.2)
-            for path in filter(lambda path: path.is_file(), models.rglob("*")):
-                key = quote(str(path.relative_to(models)))
+            for path in filter(lambda path: path.is_file(), each_format.rglob("*")):
+                key = quote(str(path.relative_to(each_format)))
                 assert put(f"{url}/models/{key}", "--upload-file", path), key
             yield url
         finally:
@@ -85,8 +78,8 @@ def signed(endpoint, home, monkeypatch):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_each_format_equals_its_twin(signed, models, mount, name):
-    assert_twins(mount(f"s3://models/{name}"), mount(models / name))
+def test_each_format_equals_its_twin(signed, each_format, mount, name):
+    assert_twins(mount(f"s3://models/{name}"), mount(each_format / name))
 
 
 def test_what_the_server_refuses(signed, monkeypatch):

@@ -15,11 +15,6 @@ static bool is_gguf_adapter(const struct wf_model *model)
            wf_str_is(type->string, "adapter");
 }
 
-static bool contains(struct wf_str name, const char *text)
-{
-    return name.bytes > 0 && memmem(name.data, name.bytes, text, strlen(text));
-}
-
 /* A whole model may have some factors in it, but only a config can add whole tensors to those. */
 bool wf_adapter_recognizes(const struct wf_model *model)
 {
@@ -29,7 +24,7 @@ bool wf_adapter_recognizes(const struct wf_model *model)
         struct wf_str name = model->tensors[i]->name.stored;
         const struct wf_spelling *spelling = wf_spelling_take(&name);
         has_factor |= spelling && spelling->role <= WF_ROLE_UP;
-        has_other |= spelling ? spelling->role == WF_ROLE_COPY : !contains(name, "lora");
+        has_other |= spelling ? spelling->role == WF_ROLE_COPY : !wf_str_contains(name, "lora");
     }
     return has_factor && (!has_other || wf_settings_are_in_config(model) || is_gguf_adapter(model));
 }
@@ -38,8 +33,8 @@ bool wf_adapter_recognizes(const struct wf_model *model)
  */
 static bool is_spare_bias(struct wf_str name)
 {
-    return wf_str_ends_with(name, ".bias") &&
-           (contains(name, ".modules_to_save.") || contains(name, ".original_module."));
+    return wf_str_ends_with(name, ".bias") && (wf_str_contains(name, ".modules_to_save.") ||
+                                               wf_str_contains(name, ".original_module."));
 }
 
 static struct wf_change *change_of(struct wf_adapter *adapter, struct wf_str module,
@@ -76,7 +71,7 @@ static bool add_tensor(struct wf_adapter *adapter, const struct wf_tensor *tenso
                                  name.bytes - strlen(WF_PEFT_PREFIX)};
     const struct wf_spelling *spelling = wf_spelling_take(&module);
     if (spelling ? adapter->is_gguf && spelling->role > WF_ROLE_UP
-                 : !takes_whole || contains(module, ".lora_"))
+                 : !takes_whole || wf_str_contains(module, ".lora_"))
         return wf_fail(error, "tensor %s is no part of a plain LoRA", WF_ESCAPED(name));
     spelling = spelling ? spelling : &whole;
     if (tensor->unreadable)

@@ -69,11 +69,6 @@ static struct wf_str text_of(const struct name *name)
     return (struct wf_str){name->text, name->bytes};
 }
 
-static bool contains(struct wf_str text, const char *part)
-{
-    return text.bytes > 0 && memmem(text.data, text.bytes, part, strlen(part));
-}
-
 /* Cuts `text` before the last `separator`, and returns what followed that. Without one, all. */
 static struct wf_str take_last(struct wf_str *text, char separator)
 {
@@ -140,10 +135,10 @@ static bool is_in_module(const struct wf_operation *operation, const struct name
 /* Whether it may be a parameter's own name, unlike onnx::MatMul_787, val_0 or /fc/Mul_output_0. */
 static bool is_original(struct wf_str name)
 {
-    if (name.bytes == 0 || name.bytes > MAX_NAME_BYTES || contains(name, "/") ||
-        contains(name, "::"))
+    if (name.bytes == 0 || name.bytes > MAX_NAME_BYTES || wf_str_contains(name, "/") ||
+        wf_str_contains(name, "::"))
         return false;
-    return contains(name, ".") || !isdigit((unsigned char)name.data[name.bytes - 1]);
+    return wf_str_contains(name, ".") || !isdigit((unsigned char)name.data[name.bytes - 1]);
 }
 
 static struct wf_str name_in_graph(const struct renaming *renaming, const struct wf_tensor *tensor)
@@ -223,8 +218,8 @@ static bool was_linear_gemm(const struct wf_operation *operation, const struct n
     const struct wf_edge *input = wf_edge_origin(wf_operation_input(operation, 0), conversions);
     bool is_conv1d = input && wf_operation_is(input->producer, "Reshape") &&
                      is_in_module(input->producer, module);
-    return contains(name, "_MatMul") && !is_conv1d &&
-           (contains(name, "Gemm") || wf_str_starts_with(name, "node_linear"));
+    return wf_str_contains(name, "_MatMul") && !is_conv1d &&
+           (wf_str_contains(name, "Gemm") || wf_str_starts_with(name, "node_linear"));
 }
 
 static void plan_layer(struct renaming *renaming, const struct wf_operation *operation,
@@ -327,7 +322,7 @@ static bool list_copies(struct renaming *renaming, struct wf_error *error)
 {
     for (const struct wf_operation *each = renaming->graph->operations; each; each = each->next) {
         if (!wf_operation_is(each, "Identity") || !each->output ||
-            !is_original(each->output->name) || !contains(each->output->name, "."))
+            !is_original(each->output->name) || !wf_str_contains(each->output->name, "."))
             continue;
         const struct wf_constant *constant = wf_edge_constant(each->output, NULL);
         if (!constant || constant->weight || constant->tensor->part_of)

@@ -16,8 +16,8 @@ static bool is_gguf(const struct wf_zip_member *member)
 /* A projector may go with the model, and for a small model be the larger of the two. */
 static bool is_better(const struct wf_zip_member *a, const struct wf_zip_member *b)
 {
-    bool a_is_model = !memmem(a->name.data, a->name.bytes, "mmproj", strlen("mmproj"));
-    bool b_is_model = !memmem(b->name.data, b->name.bytes, "mmproj", strlen("mmproj"));
+    bool a_is_model = !wf_str_contains(a->name, "mmproj");
+    bool b_is_model = !wf_str_contains(b->name, "mmproj");
     return a_is_model != b_is_model ? a_is_model : a->bytes > b->bytes;
 }
 

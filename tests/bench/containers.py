@@ -1,6 +1,8 @@
-"""Listing a large ONNX file, whose names lie scattered between its tensors."""
+"""Containers that cost more than a seek: ONNX, whose names lie between its tensors, and deflate."""
 
 import subprocess
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -46,3 +48,19 @@ def onnx_listing():
     with serving(path) as daemon:
         assert len(list((daemon.root / "tensors").glob("*/f32"))) == LAYERS
         report("peak RSS of a mount that is listed", peak_mib(daemon), 64, "MiB", most=1)
+
+
+def deflated():
+    """np.fromfile of a deflated member of 128 MiB on a fresh mount, against np.load"""
+    values = np.random.default_rng(0).standard_normal((8192, 4096), np.float32)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "m.npz")
+        np.savez_compressed(path, w=values)
+
+        def ours():
+            with serving(path) as daemon:
+                return seconds(np.fromfile, daemon.root / "tensors/w/f32", "<f4")
+
+        warm(path)
+        pair = medians(5, ours, lambda: seconds(lambda: np.load(path)["w"]))
+    report("times as fast", *pair, "s", least=1, lower_is_better=True)
