@@ -161,6 +161,8 @@ void wf_blocks_let_go(struct wf_holder *holder)
 
 /* The blocks of one request. Those before `done` have come, and are no longer its own. */
 struct run {
+    struct wf_remote_file *file;
+    uint64_t first; /* the number of its first block */
     struct wf_block *blocks[WF_MAX_RUN_BLOCKS];
     size_t count;
     size_t done;
@@ -187,7 +189,7 @@ static struct run take_run(const struct wf_block *wanted)
     while (wanted->state == WF_BLOCK_QUEUED && wanted->number - first < wanted->run_blocks / 2 &&
            find_queued(wanted->file, first - 1))
         first--;
-    struct run run = {0};
+    struct run run = {wanted->file, .first = first};
     for (struct wf_block *block; run.count < wanted->run_blocks &&
                                  (block = find_queued(wanted->file, first + run.count));) {
         set_state(block, WF_BLOCK_COMING);
@@ -218,8 +220,7 @@ static void fill_run(void *context, uint64_t offset, struct wf_str piece)
 }
 
 /* What is queued of the same file would most likely fail too, one timeout after another. */
-static void lose_run(const struct run *run, const struct wf_remote_file *file,
-                     const struct wf_error *cause)
+static void lose_run(const struct run *run, const struct wf_error *cause)
 {
     for (size_t i = run->done; i < run->count; i++) {
         for (struct waiter *each = LIST_FIRST(&cache->waiters); each;
@@ -230,7 +231,7 @@ static void lose_run(const struct run *run, const struct wf_remote_file *file,
     }
     for (struct wf_block *block = TAILQ_FIRST(&cache->queued), *next; block; block = next) {
         next = TAILQ_NEXT(block, in_queue);
-        if (block->file == file)
+        if (block->file == run->file)
             drop(block);
     }
     pthread_cond_broadcast(&has_come);
@@ -244,8 +245,8 @@ static bool is_resting(void *context)
 
 static void fetch_run(struct run *run)
 {
-    struct wf_remote_file *file = run->blocks[0]->file;
-    uint64_t offset = run->blocks[0]->number * WF_BLOCK_BYTES;
+    struct wf_remote_file *file = run->file;
+    uint64_t offset = run->first * WF_BLOCK_BYTES;
     uint64_t bytes = wf_min(run->count * WF_BLOCK_BYTES, file->bytes - offset);
     struct wf_error error;
     cache->fetching++;
@@ -255,7 +256,7 @@ static void fetch_run(struct run *run)
     wf_blocks_lock();
     cache->fetching--;
     if (!ok)
-        lose_run(run, file, &error);
+        lose_run(run, &error);
 }
 
 static void *work(void *argument)

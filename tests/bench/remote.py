@@ -1,4 +1,4 @@
-"""Remote models, from a loopback server that waits 50 ms a request and sends 25 MB/s a connection."""
+"""Remote models, from a server that waits 50 ms a request and sends 25 MB/s a connection."""
 
 import functools
 import subprocess

@@ -37,14 +37,39 @@ def remote_seeds():
     return {
         "file": script(f"{login}/m", ("/m", part(MODEL))),
         "pieces": script(f"{HOME}/m?a=b", ("/m", part(MODEL, 0, 50)), ("/m", part(MODEL, 50))),
-        "moved": script(f"{login}/m", ("/m", reply(307, "Location: ../a b")), ("a", link), ("blob", part(MODEL))),
+        "moved": script(
+            f"{login}/m", ("/m", reply(307, "Location: ../a b")), ("a", link), ("blob", part(MODEL))
+        ),
         "busy": script(f"{HOME}/m", ("", reply(429, "Retry-After: 9", 'RateLimit: "a";r=0;t=1'))),
         "page": script(f"{HOME}/m", ("", reply(200, "Content-Type: text/html", body=b"<html>"))),
         "encoded": script(f"{HOME}/m", ("", reply(200, "Content-Encoding: gzip", body=MODEL))),
-        "folder": script(f"{HOME}/f/", ("model.safetensors.index", reply(200, body=INDEX)), ("/s.safe", part(SHARD)), ("/config", reply(416))),
-        "hub": script("hf://a/b@refs/pr/1:Q8_0", ("api", listing({"x/m-Q8_0.gguf": MODEL})), ("resolve", link), ("blob", reply(403)), ("blob", part(MODEL))),
-        "page-of-hub": script("https://hf.co/a/b/tree/main/x", ("api", listing({"x/s.safetensors": SHARD})), ("s.", part(SHARD))),
-        "gated": script("hf://a/b", ("", reply(401, "X-Error-Code: GatedRepo", "X-Error-Message: credentials"))),
-        "s3": script("s3://b/m", ("/m", reply(400, body=b"<Code>X</Code><Region>eu</Region>")), ("/m", part(MODEL))),
-        "s3-moved": script("s3://b/", ("", reply(301, "x-amz-bucket-region: eu")), ("", reply(403))),
-    }.items()  # fmt: skip
+        "folder": script(
+            f"{HOME}/f/",
+            ("model.safetensors.index", reply(200, body=INDEX)),
+            ("/s.safe", part(SHARD)),
+            ("/config", reply(416)),
+        ),
+        "hub": script(
+            "hf://a/b@refs/pr/1:Q8_0",
+            ("api", listing({"x/m-Q8_0.gguf": MODEL})),
+            ("resolve", link),
+            ("blob", reply(403)),
+            ("blob", part(MODEL)),
+        ),
+        "page-of-hub": script(
+            "https://hf.co/a/b/tree/main/x",
+            ("api", listing({"x/s.safetensors": SHARD})),
+            ("s.", part(SHARD)),
+        ),
+        "gated": script(
+            "hf://a/b", ("", reply(401, "X-Error-Code: GatedRepo", "X-Error-Message: credentials"))
+        ),
+        "s3": script(
+            "s3://b/m",
+            ("/m", reply(400, body=b"<Code>X</Code><Region>eu</Region>")),
+            ("/m", part(MODEL)),
+        ),
+        "s3-moved": script(
+            "s3://b/", ("", reply(301, "x-amz-bucket-region: eu")), ("", reply(403))
+        ),
+    }.items()

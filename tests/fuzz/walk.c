@@ -8,6 +8,7 @@
 #define MAX_ENTRIES 48
 #define MAX_PASS_ELEMENTS (UINT64_C(1) << 18)
 #define MAX_REOPENED_BYTES WF_MIB
+#define PICTURES_EVERY 32 /* models, by their size: painting would take most of the time */
 #define END_BYTES 1500
 #define CACHE_BYTES (256 * WF_KIB)
 
@@ -15,6 +16,7 @@ struct walk {
     struct wf_tree *tree;
     const struct wf_decoder *decoder;
     bool affords_passes;
+    bool affords_pictures;
 };
 
 void require_clean_error(const struct wf_error *error)
@@ -98,7 +100,7 @@ static void visit_directory(struct walk *walk, struct wf_node directory)
 
         if (wf_node_is_directory(entry.node))
             visit_directory(walk, entry.node);
-        else
+        else if (walk->affords_pictures || !wf_str_ends_with(wf_str_of(entry.name), ".png"))
             visit_file(walk, entry.node);
     }
 }
@@ -136,7 +138,8 @@ void walk_model(const struct wf_model *model)
     struct wf_error error;
     struct wf_decoder decoder = {wf_simd_best(), wf_cache_new(CACHE_BYTES, &error), .threads = 1};
     REQUIRE(decoder.cache);
-    struct walk walk = {wf_tree_open(model, &decoder, &error), &decoder, affords_passes(model)};
+    struct walk walk = {wf_tree_open(model, &decoder, &error), &decoder, affords_passes(model),
+                        model->sources[0]->bytes % PICTURES_EVERY == 0};
     if (walk.tree) {
         visit_directory(&walk, wf_tree_root());
         reopen_views(&walk, model);

@@ -1,4 +1,4 @@
-"""Where s3:// finds its keys, region and endpoint. `make test-real` has a server check signatures."""
+"""Where s3:// finds its keys, region and endpoint. `make test-real` checks signatures."""
 
 import re
 
@@ -55,7 +55,8 @@ def test_keys_in_files(bucket, home, monkeypatch, profile, expected):
         b"[work]\r\n# aws_access_key_id=C\r\nAWS_ACCESS_KEY_ID=B\r\naws_secret_access_key=b\r\n"
     )
     (home / ".aws/config").write_text(
-        "[default]\ns3 =\n  region = nested\nregion = us-west-2\n[profile work]\nregion=eu-north-1\n"
+        "[default]\ns3 =\n  region = nested\nregion = us-west-2\n"
+        "[profile work]\nregion=eu-north-1\n"
     )
     monkeypatch.setenv("AWS_PROFILE", profile)
     run("ls", "s3://bucket/a b+c/")

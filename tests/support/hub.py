@@ -117,7 +117,8 @@ class Hub(Server):
             return refusal(404, "EntryNotFound")
         headers = {"X-Repo-Commit": COMMIT, "X-Linked-Etag": f'"{digest(path)}"'}
         if is_large(path):
-            link = f"{self.storage.url}/{repository}/{quote(name)}?Signature=secret{self.storage.epoch}"
+            link = f"{self.storage.url}/{repository}/{quote(name)}"
+            link += f"?Signature=secret{self.storage.epoch}"
             if request.range:
                 link += f"&range={quote(request.headers['range'])}"
             return redirect(link, **headers, **{"X-Linked-Size": path.stat().st_size})

@@ -55,8 +55,8 @@ def nginx(root, folder):
     """Under /login/ it admits `user` with the password `pass/hush`."""
     plain, secure = free_ports(2)
     certify = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=test"
-        " -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+        " -subj /CN=test -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
     )
     subprocess.run(certify.split(), cwd=folder, check=True, capture_output=True)
     (folder / "users").write_text("user:{PLAIN}pass/hush\n")
