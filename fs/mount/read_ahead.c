@@ -2,6 +2,7 @@
 
 #include "core/base/limits.h"
 #include "fs/mount/reply.h"
+#include "fs/mount/turns.h"
 
 /*
  * The size of a large request (see reply.h), so that each of those, and not the short one that
@@ -12,14 +13,15 @@
 #define LEAST_CACHE_BYTES (2 * AHEAD_BYTES)
 #define LEAST_RUN_BYTES (256 * WF_KIB)
 
+/* A worker that is alone (see turns.h) decodes only as much as it can while its reader wakes up. */
+#define SOLO_CHUNK_BYTES (64 * WF_KIB)
+
 /* How seldom a reader whose chunks were evicted unread tries again, in chunks. */
 #define RETRY_INTERVAL 8
 
 /* A chunk's key is the kind in its tree, and the item above this many bits of chunk number. */
 #define CHUNK_NUMBER_BITS 42
 _Static_assert(WF_MAX_TENSORS <= UINT64_MAX >> CHUNK_NUMBER_BITS, "an item fits a key");
-_Static_assert(WF_MAX_ELEMENTS * sizeof(double) / CHUNK_BYTES < UINT64_C(1) << CHUNK_NUMBER_BITS,
-               "a chunk number fits a key");
 
 /*
  * Where recent reads ended. A slot holds the high bits of a hash of that place, and in the low ones
@@ -63,6 +65,9 @@ bool wf_read_ahead_notice(struct wf_sequential_read *read, struct wf_job *job)
         offset >= read->file_bytes)
         return false;
     read->end = wf_min(offset + job->bytes, read->file_bytes);
+    read->chunk_bytes = wf_turns_is_solo() ? SOLO_CHUNK_BYTES : CHUNK_BYTES;
+    if ((read->end + AHEAD_BYTES) / read->chunk_bytes >> CHUNK_NUMBER_BITS)
+        return false;
     read->run_bytes = extend_run(file, read->start, read->end);
     /* Whoever begins a file with a large read will most likely go on. */
     return (offset == 0 ? read->end : read->run_bytes) >= LEAST_RUN_BYTES;
@@ -70,12 +75,13 @@ bool wf_read_ahead_notice(struct wf_sequential_read *read, struct wf_job *job)
 
 static const void *owner_of(const struct wf_sequential_read *read)
 {
-    return wf_tree_owner(read->job->daemon->tree, read->job->node);
+    const char *kind = wf_tree_owner(read->job->daemon->tree, read->job->node);
+    return kind + (read->chunk_bytes == SOLO_CHUNK_BYTES); /* another key for the other size */
 }
 
 static uint64_t chunk_index(const struct wf_sequential_read *read, uint64_t offset)
 {
-    return (uint64_t)read->job->node.item << CHUNK_NUMBER_BITS | offset / CHUNK_BYTES;
+    return (uint64_t)read->job->node.item << CHUNK_NUMBER_BITS | offset / read->chunk_bytes;
 }
 
 bool wf_read_ahead_answer(const struct wf_sequential_read *read)
@@ -90,9 +96,9 @@ bool wf_read_ahead_answer(const struct wf_sequential_read *read)
                                       read->job->decoder.cancel);
         if (!chunks[count])
             break;
-        size_t skip = (size_t)(offset % CHUNK_BYTES);
+        size_t skip = (size_t)(offset % read->chunk_bytes);
         parts[count].iov_base = (char *)chunks[count] + skip;
-        parts[count].iov_len = (size_t)wf_min(CHUNK_BYTES - skip, read->end - offset);
+        parts[count].iov_len = (size_t)wf_min(read->chunk_bytes - skip, read->end - offset);
     }
 
     struct wf_error left_for_the_read;
@@ -102,7 +108,7 @@ bool wf_read_ahead_answer(const struct wf_sequential_read *read)
     if (covered)
         wf_job_reply_data(read->job, parts, count);
 
-    bool ends_chunk = offset % CHUNK_BYTES == 0 || offset == read->file_bytes;
+    bool ends_chunk = offset % read->chunk_bytes == 0 || offset == read->file_bytes;
     for (int i = 0; i < count; i++)
         (i + 1 < count || ends_chunk ? wf_cache_put_spent : wf_cache_put)(cache, chunks[i]);
     return covered;
@@ -122,21 +128,22 @@ static bool fill_chunk(const struct wf_chunk_request *request, void *data, struc
 
 void wf_read_ahead_continue(const struct wf_sequential_read *read, bool was_covered)
 {
-    uint64_t chunk_number = read->end / CHUNK_BYTES;
-    bool enters_chunk = read->start == 0 || read->start / CHUNK_BYTES != chunk_number;
+    uint64_t chunk_number = read->end / read->chunk_bytes;
+    bool enters_chunk = read->start == 0 || read->start / read->chunk_bytes != chunk_number;
     bool is_crowded_out = !was_covered && read->run_bytes > 2 * AHEAD_BYTES;
     if (!enters_chunk || read->end == read->file_bytes ||
         (is_crowded_out && chunk_number % RETRY_INTERVAL != 0))
         return;
 
-    uint64_t stop = wf_min(read->end + AHEAD_BYTES, read->file_bytes);
-    for (struct chunk_source source = {read, chunk_number * CHUNK_BYTES}; source.offset < stop;
-         source.offset += CHUNK_BYTES) {
+    uint64_t ahead = read->chunk_bytes == CHUNK_BYTES ? AHEAD_BYTES : SOLO_CHUNK_BYTES;
+    uint64_t stop = wf_min(read->end + ahead, read->file_bytes);
+    for (struct chunk_source source = {read, chunk_number * read->chunk_bytes};
+         source.offset < stop; source.offset += read->chunk_bytes) {
         /* The last chunk too is of the full size, so that it can take a spent one's memory. */
         struct wf_chunk_request request = {
             .owner = owner_of(read),
             .index = chunk_index(read, source.offset),
-            .bytes = CHUNK_BYTES,
+            .bytes = read->chunk_bytes,
             .fill = fill_chunk,
             .context = &source,
         };

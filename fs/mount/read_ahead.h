@@ -14,6 +14,7 @@ struct wf_sequential_read {
     uint64_t start;
     uint64_t end;
     uint64_t run_bytes; /* read in order before it */
+    size_t chunk_bytes;
 };
 
 /* Takes note of a read. If it belongs to a run that is worth reading ahead of, describes it. */

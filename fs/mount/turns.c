@@ -65,6 +65,11 @@ static void set_solo(bool is_solo)
     pthread_mutex_unlock(&turns.lock);
 }
 
+bool wf_turns_is_solo(void)
+{
+    return turns.is_solo;
+}
+
 void wf_turns_want_spare(bool is_wanted)
 {
     pthread_mutex_lock(&turns.lock);

@@ -20,6 +20,8 @@ void wf_turns_wait(void);
 /* For the worker that got one, before it acts on it. */
 void wf_turns_note_request(bool is_small);
 
+bool wf_turns_is_solo(void);
+
 void wf_turns_want_spare(bool is_wanted);
 void wf_turns_stop(void);
 

@@ -21,7 +21,7 @@
 #define NUDGE_SIGNAL SIGUSR1
 
 /* A larger read gains more from a second worker, which decodes ahead, than from polling. */
-#define MOST_SMALL_BYTES (32 * WF_KIB)
+#define MOST_SMALL_BYTES (64 * WF_KIB)
 
 #define OPCODE_STATX 52 /* which older kernel headers lack */
 
