@@ -7,6 +7,7 @@
 #include "core/formats/formats.h"
 #include "core/open/derivations.h"
 #include "core/open/open.h"
+#include "core/remote/blocks.h"
 #include "tests/fuzz/replies.h"
 #include "tests/fuzz/walk.h"
 
@@ -33,13 +34,15 @@ static const struct target {
     {"lora", NULL},   {"remote", NULL},
 };
 
+static const struct wf_store_options store_options = {.connections = 2,
+                                                      .timeout = 5 * WF_MILLISECOND};
 static const struct target *target;
 static const char *folder;
 
 static void open_and_walk(const char *path, bool single)
 {
     struct wf_error error;
-    struct wf_open_options options = {.single = single, .store = {2, 10 * WF_MILLISECOND, 0}};
+    struct wf_open_options options = {.single = single, .store = store_options};
     struct wf_model *model =
         wf_apply_derivations(wf_model_open(path, &options, &error), &options, &error);
     if (model)
@@ -200,6 +203,8 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
         exit(2);
     }
     set_environment();
+    /* Held open, or each remote input would spend its time on fresh memory for blocks. */
+    REQUIRE(wf_blocks_open(&store_options, &(struct wf_error){0}));
     return 0;
 }
 

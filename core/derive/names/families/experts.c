@@ -14,7 +14,6 @@ static const struct wf_rule mixtral_rules[] = {
 };
 
 static const struct wf_field mixtral_fields[] = {
-
     {"sliding_window", "$attention.sliding_window | assume(null)"},
     {0},
 };
@@ -178,6 +177,26 @@ static const struct wf_field llama4_fields[] = {
     {0},
 };
 
+static const struct wf_rule hunyuan_moe_rules[] = {
+    {"attn_q_norm", "self_attn.query_layernorm"},
+    {"attn_k_norm", "self_attn.key_layernorm"},
+    {"ffn_gate_inp", "mlp.gate.wg"},
+    {"ffn_gate_shexp", "mlp.shared_mlp.gate_proj"},
+    {"ffn_up_shexp", "mlp.shared_mlp.up_proj"},
+    {"ffn_down_shexp", "mlp.shared_mlp.down_proj"},
+    {0},
+};
+
+static const struct wf_field hunyuan_moe_fields[] = {
+    {"intermediate_size", "$expert_shared_feed_forward_length"},
+    {"_same_as_that", "$feed_forward_length | omit"},
+    {"num_experts", "$expert_count"},
+    {"moe_topk[]", "$expert_used_count"},
+    {"moe_intermediate_size[]", "$expert_feed_forward_length"},
+    {"num_shared_expert[]", "$expert_shared_count"},
+    {0},
+};
+
 const struct wf_family wf_expert_families[] = {
     {"llama",
      "mixtral",
@@ -238,6 +257,11 @@ const struct wf_family wf_expert_families[] = {
      "Ernie4_5_MoeForCausalLM",
      {ernie_rules, deepseek_rules, wf_usual_rules},
      {ernie_fields, WF_USUAL_FIELDS}},
+    {"hunyuan-moe",
+     "hunyuan_v1_moe",
+     "HunYuanMoEV1ForCausalLM",
+     {hunyuan_moe_rules, wf_usual_rules},
+     {hunyuan_moe_fields, WF_USUAL_FIELDS}},
     {"llama4",
      "llama4_text",
      "Llama4ForCausalLM",

@@ -243,6 +243,58 @@ static const struct wf_field lfm2moe_fields[] = {
     {0},
 };
 
+/* Each layer is one mixer: Mamba 2, attention with no positions, an MLP or experts. */
+static const struct wf_rule nemotron_h_rules[] = {
+    {"attn_q", "mixer.q_proj", {{WF_REGROUP, "num_attention_heads, *, 2, 1"}}},
+    {"attn_k", "mixer.k_proj", {{WF_REGROUP, "num_key_value_heads, *, 2, 1"}}},
+    {"attn_v", "mixer.v_proj"},
+    {"attn_output", "mixer.o_proj"},
+    {"ffn_up", "mixer.up_proj"},
+    {"ffn_down", "mixer.down_proj"},
+    {"ffn_gate_inp", "mixer.gate"},
+    {"exp_probs_b.bias", "mixer.gate.e_score_correction_bias"},
+    {"ffn_up_exps", "mixer.experts.#.up_proj", {{WF_UNSTACK}}},
+    {"ffn_down_exps", "mixer.experts.#.down_proj", {{WF_UNSTACK}}},
+    {"ffn_up_shexp", "mixer.shared_experts.up_proj"},
+    {"ffn_down_shexp", "mixer.shared_experts.down_proj"},
+    {0},
+};
+
+static const struct wf_field nemotron_h_fields[] = {
+    {"layers_block_type[]", "has[ssm_in.weight] ? 'linear_attention' : has[attn_output.weight] ? "
+                            "'full_attention' : has[ffn_gate_inp.weight] ? 'moe' : 'mlp'"},
+    {"intermediate_size", "max($feed_forward_length)"},
+    {"num_key_value_heads", "max($attention.head_count_kv)"},
+    {"head_dim", "$attention.key_length"},
+    {"layer_norm_epsilon", "$attention.layer_norm_epsilon | $attention.layer_norm_rms_epsilon"},
+    {"conv_kernel", "$ssm.conv_kernel"},
+    {"ssm_state_size", "$ssm.state_size"},
+    {"n_groups", "$ssm.group_count"},
+    {"mamba_num_heads", "$ssm.time_step_rank"},
+    {"mamba_head_dim", "$ssm.inner_size / mamba_num_heads"},
+    {"use_bias", "has[ssm_in.bias]"},
+    {"use_conv_bias", "has[ssm_conv1d.bias]"},
+    {"mlp_bias", "has[ffn_down.bias]"},
+    {"mlp_hidden_act", "assume('relu2')"},
+    {"_for_llama_cpp", "$rope.scaling.finetuned | $attention.layer_norm_rms_epsilon | omit"},
+    {0},
+};
+
+static const struct wf_field nemotron_h_moe_fields[] = {
+    {"intermediate_size", "omit"},
+    {"n_routed_experts", "$expert_count"},
+    {"n_shared_experts", "$expert_shared_count"},
+    {"num_experts_per_tok", "$expert_used_count"},
+    {"moe_intermediate_size", "$expert_feed_forward_length"},
+    {"moe_shared_expert_intermediate_size", "$expert_shared_feed_forward_length"},
+    {"routed_scaling_factor", "$expert_weights_scale"},
+    {"norm_topk_prob", "$expert_weights_norm"},
+    {"n_group", "$expert_group_count | assume(1)"},
+    {"topk_group", "$expert_group_used_count | assume(1)"},
+    {"_same_as_the_experts", "max($feed_forward_length) | omit"},
+    {0},
+};
+
 const struct wf_family wf_recurrent_families[] = {
     {"mamba",
      "mamba",
@@ -303,5 +355,17 @@ const struct wf_family wf_recurrent_families[] = {
      "Lfm2MoeForCausalLM",
      {lfm2_rules, wf_usual_rules},
      {lfm2moe_fields, lfm2_fields, wf_expert_fields, wf_rotary_fields, wf_basic_fields}},
+    {"nemotron_h",
+     "nemotron_h",
+     "NemotronHForCausalLM",
+     {nemotron_h_rules, mamba2_rules, mamba_rules},
+     {nemotron_h_fields, wf_basic_fields},
+     .layers = "backbone.layers."},
+    {"nemotron_h_moe",
+     "nemotron_h",
+     "NemotronHForCausalLM",
+     {nemotron_h_rules, mamba2_rules, mamba_rules},
+     {nemotron_h_moe_fields, nemotron_h_fields, wf_basic_fields},
+     .layers = "backbone.layers."},
     {0},
 };
