@@ -11,8 +11,8 @@
 static void print_shortest(char text[READ_WIDTH + 1], double number, bool is_f32)
 {
     for (int digits = is_f32 ? 6 : 15; digits <= 17; digits++) {
-        (void)snprintf(text, READ_WIDTH + 1, "%.*g", digits, number);
-        if (is_f32 ? strtof(text, NULL) == (float)number : strtod(text, NULL) == number)
+        if (snprintf(text, READ_WIDTH + 1, "%.*g", digits, number) > 0 &&
+            (is_f32 ? strtof(text, NULL) == (float)number : strtod(text, NULL) == number))
             break;
     }
 }
