@@ -23,7 +23,7 @@ HARDENING_LDFLAGS ?= -pie -Wl,-z,relro,-z,now,-z,noexecstack
 # What the code needs, apart from the user's CFLAGS. A fused multiply-add would change values.
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes $(if $(WERROR),-Werror)
-LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES) libcurl 2>/dev/null))
+LIBRARY_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(LIBRARIES) 2>/dev/null))
 WF_CPPFLAGS = -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DFUSE_USE_VERSION=35 \
 	-DWF_VERSION='"$(VERSION)"' $(LIBRARY_CFLAGS)
 WF_CFLAGS = -std=c11 -pthread -ffp-contract=off $(WARNINGS) $(HARDENING_CFLAGS) $(SANITIZE)
@@ -55,6 +55,8 @@ $(PROGRAM): $(PROGRAM_SOURCES:%.c=$(BUILD)/%.o) $(LIBRARY)
 $(LIBRARY): $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o)
 	$(RM) $@
 	$(AR) qcs $@ $^
+
+$(BUILD)/core/remote/%.o: WF_CPPFLAGS += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags libcurl))
 
 $(BUILD)/%.o: %.c | check-dependencies
 	@mkdir -p $(@D)

@@ -17,7 +17,7 @@ test:
 	@$(DEPENDENCIES) build run test
 	@$(MAKE) $(JOBS) --silent test-programs $(TOOLS)/venv/ready
 	WEIGHTFS=$(PROGRAM) $(PYTHON) -m pytest -q tests/unit tests/mount -m '$(PYTEST_MARKS)' \
-		$(PYTEST_FLAGS)
+		--numprocesses=auto --maxprocesses=8 --dist=worksteal $(PYTEST_FLAGS)
 
 test-sanitized:
 	@$(MAKE) test BUILD=$(BUILD)/sanitized SANITIZE='$(SANITIZERS)' CFLAGS='-O1 -g' \
@@ -37,7 +37,7 @@ test-real: $(TOOLS)/ggml/ready $(TOOLS)/oracles/ready $(TOOLS)/seaweedfs/ready
 
 build-clang:
 	@$(DEPENDENCIES) build clang
-	@$(MAKE) $(JOBS) --silent all CC=clang BUILD=$(BUILD)/clang
+	@$(MAKE) $(JOBS) --silent all CC=clang CFLAGS=-O0 BUILD=$(BUILD)/clang
 
 # For .ci/run. Each check has a log of its own, which is printed when the check ends.
 CI_LOGS ?= $(BUILD)/ci

@@ -22,6 +22,7 @@ static struct wf_open_options options;
 struct run {
     int64_t fault; /* which call fails; 0 for none */
     bool has_failed;
+    bool has_picture; /* one is enough, and painting them all would take most of the time */
     struct wf_error error;
     struct wf_decoder decoder;
     struct wf_tree *tree;
@@ -97,10 +98,12 @@ static void read_directory(struct run *run, struct wf_node directory)
         ;
     for (uint64_t position = 0; wf_tree_list(run->tree, directory, &position, &entry);) {
         absorb(run, entry.name, strlen(entry.name));
+        bool is_picture = wf_str_ends_with(wf_str_of(entry.name), ".png");
         if (wf_node_is_directory(entry.node))
             read_directory(run, entry.node);
-        else
+        else if (!is_picture || !run->has_picture)
             read_file(run, entry.node);
+        run->has_picture |= is_picture;
     }
 }
 

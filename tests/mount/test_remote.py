@@ -200,7 +200,7 @@ def test_no_byte_is_fetched_twice(web, tmp_path, kind):
 
 def test_shards_are_asked_for_side_by_side(web, tmp_path):
     write_checkpoint(tmp_path, shards=40, rows=1)
-    web.delay = 0.05
+    web.delay = 0.2
     run("ls", f"{web.url}/")
     shards = [request.path for request in web.log if "-of-" in request.path]
     assert len(shards) == len(set(shards)) == 40

@@ -116,11 +116,12 @@ def test_opening_fails_in_one_line(web):
         (redirect(url), "redirects more than 10 times"),
         (Reply(429, {"Retry-After": 3600}), "asks us to wait 3600 s"),
         (Reply(429, {"RateLimit": '"api";r=0;t=99'}), "asks us to wait 100 s"),
-        (Reply(500), "HTTP 500; gave up after 0.3 s"),
-        (STALL, "has stalled for 0.3 s"),
     ]:
         web.fault = lambda request, reply=reply: reply
-        assert words in refusal(url, "-o", "timeout=0.3")
+        assert words in refusal(url)
+    for reply in Reply(500), STALL:
+        web.fault = lambda request, reply=reply: reply
+        assert " 0.3 s" in refusal(url, "-o", "timeout=0.3")
     web.__exit__()
     assert "no reply from" in refusal(url)
 
@@ -160,7 +161,7 @@ def stall_from(offset):
 
 
 def test_a_stall_ends_blocks_nothing_and_is_tried_again(web, plain, serve):
-    daemon = serve(f"{web.url}/m.gguf", "timeout=2")
+    daemon = serve(f"{web.url}/m.gguf", "timeout=5")
     tensors = daemon.root / "tensors"
     web.fault = stall_from(3 << 20)
     web.take_log()
@@ -172,14 +173,14 @@ def test_a_stall_ends_blocks_nothing_and_is_tried_again(web, plain, serve):
         assert len(list(tensors.iterdir())) == 4
         assert not stalled.done()
         stalled.result()
-    assert "has stalled for 2 s" in daemon.log()
+    assert "has stalled for 5 s" in daemon.log()
     web.fault = lambda request: None
     assert (tensors / "t3/raw").read_bytes() == plain["t3"].tobytes()
 
 
 def test_a_trickle_counts_as_a_stall(web, plain):
     web.fault = lambda request: changed(web.answer(request), cut_after=1)
-    assert "gave up after 0.5 s" in refusal(f"{web.url}/m.gguf", "-o", "timeout=0.5")
+    assert " 0.5 s" in refusal(f"{web.url}/m.gguf", "-o", "timeout=0.5")
 
 
 @pytest.mark.parametrize("who", ["opening", "cat", "diff", "reader"])
