@@ -82,16 +82,47 @@ static struct data data_of(const struct wf_tensor *stored)
                          stored->elements, stored->dtype, stored->layout};
 }
 
-/* `first` maps the data so far to the stored tensor that had it first, and borrows `data`. */
-static bool is_tied(struct wf_map *first, struct data *data, const struct wf_tensor *tensor,
-                    bool *failed)
+/* Few tensors are tied, so a count of those in each bucket spares most of them the map. */
+#define BUCKETS_PER_TENSOR 16
+
+struct ties {
+    uint8_t *counts; /* up to 2 */
+    size_t buckets;
+    struct wf_map first; /* from data to the stored tensor that had it first */
+    struct wf_arena keys;
+    bool failed;
+};
+
+static uint8_t *count_of(const struct ties *ties, struct data data)
+{
+    uint64_t hash = wf_scramble(wf_scramble((uintptr_t)data.source) + data.offset);
+    return &ties->counts[(hash >> 32) % ties->buckets];
+}
+
+static struct ties count_data(const struct wf_model *model)
+{
+    struct ties ties = {.buckets = BUCKETS_PER_TENSOR * ((size_t)model->tensor_count + 1)};
+    ties.counts = calloc(ties.buckets, 1);
+    ties.failed = !ties.counts;
+    for (uint32_t i = 0; ties.counts && i < model->tensor_count; i++) {
+        uint8_t *count = count_of(&ties, data_of(wf_tensor_as_stored(model->tensors[i])));
+        *count = *count ? 2 : 1;
+    }
+    return ties;
+}
+
+static bool is_tied(struct ties *ties, const struct wf_tensor *tensor)
 {
     const struct wf_tensor *stored = wf_tensor_as_stored(tensor);
-    *data = data_of(stored);
-    struct wf_str key = {(const char *)data, sizeof *data};
-    const struct wf_tensor *earlier = wf_map_get(first, key);
-    if (!earlier && data->source && !wf_map_put(first, key, (void *)stored))
-        *failed = true;
+    struct data data = data_of(stored);
+    if (!data.source || *count_of(ties, data) < 2)
+        return false;
+    struct wf_str key = {(const char *)&data, sizeof data};
+    const struct wf_tensor *earlier = wf_map_get(&ties->first, key);
+    if (!earlier) {
+        key.data = wf_arena_copy(&ties->keys, &data, sizeof data);
+        ties->failed |= !key.data || !wf_map_put(&ties->first, key, (void *)stored);
+    }
     return earlier && earlier != stored;
 }
 
@@ -99,18 +130,18 @@ static void print_totals(struct wf_buffer *out, const struct wf_model *model)
 {
     uint64_t parameters = 0;
     uint64_t bytes = 0;
-    struct wf_map first = {0};
-    struct data *data = calloc((size_t)model->tensor_count + 1, sizeof *data);
-    out->failed |= !data;
-    for (uint32_t i = 0; i < model->tensor_count && data; i++) {
+    struct ties ties = count_data(model);
+    for (uint32_t i = 0; i < model->tensor_count && !ties.failed; i++) {
         const struct wf_tensor *tensor = model->tensors[i];
-        if (repeats_its_weight(tensor) || is_tied(&first, &data[i], tensor, &out->failed))
+        if (repeats_its_weight(tensor) || is_tied(&ties, tensor))
             continue;
         parameters += tensor->part_of ? 0 : tensor->elements;
         bytes += tensor->raw_bytes;
     }
-    wf_map_free(&first);
-    free(data);
+    out->failed |= ties.failed;
+    wf_map_free(&ties.first);
+    wf_arena_free(&ties.keys);
+    free(ties.counts);
     wf_buffer_printf(out, "parameters: %" PRIu64 "\n", parameters);
     if (parameters > 0)
         wf_buffer_printf(out, "bits_per_weight: %.2f\n", 8 * (double)bytes / (double)parameters);
