@@ -1,6 +1,7 @@
 #include "fs/mount/turns.h"
 
 #include "core/base/thread.h"
+#include "fs/mount/reader_core.h"
 
 #include <poll.h>
 #include <sched.h>
@@ -14,13 +15,13 @@
 
 #define POLL_TIME (100 * MICROSECOND)
 
-/* So many requests in a row that were already waiting mean that there are several readers. */
+/* So many requests in a row that were already waiting, each from another reader, end a solo. */
 #define BACKLOG 16
 
 /* A yield that takes this long ran another program, so no core is spare. */
 #define SLOW_YIELD (500 * MICROSECOND)
 
-/* After a solo that did not pay. */
+/* From a backlog to the next solo, and from a slow yield to the next poll. */
 #define PAUSE (250 * WF_MILLISECOND)
 
 static struct {
@@ -36,6 +37,8 @@ static struct {
     _Atomic uint64_t requests;
     _Atomic uint64_t streak_began;
     _Atomic uint64_t paused_until;
+    _Atomic uint64_t busy_until;
+    _Atomic pid_t reader;
     atomic_uint streak;
     atomic_uint backlog;
 } turns = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
@@ -85,9 +88,12 @@ void wf_turns_stop(void)
     pthread_mutex_unlock(&turns.lock);
 }
 
-void wf_turns_note_request(bool is_small)
+void wf_turns_note_request(bool is_small, pid_t reader)
 {
     turns.requests++;
+    /* A reader on the worker's own core has always asked again by the time the worker looks. */
+    if (reader != 0 && atomic_exchange(&turns.reader, reader) == reader)
+        turns.backlog = 0;
     if (!is_small) {
         turns.streak = 0;
         if (turns.is_solo)
@@ -117,22 +123,25 @@ static void rest(void)
     turns.awake++;
 }
 
-/* Returns false if the solo does not pay. */
-static bool poll_device(void)
+static bool has_request(void)
 {
-    struct pollfd device = {.fd = turns.device, .events = POLLIN};
-    if (poll(&device, 1, 0) != 0)
-        return ++turns.backlog < BACKLOG;
-    turns.backlog = 0;
+    return poll(&(struct pollfd){.fd = turns.device, .events = POLLIN}, 1, 0) != 0;
+}
+
+/* With no core to spare, the worker sleeps instead, where its reader can hand over to it at once.
+ */
+static void poll_device(void)
+{
     uint64_t now = wf_now();
-    for (uint64_t end = now + POLL_TIME; now < end && poll(&device, 1, 0) == 0;) {
+    for (uint64_t end = now + POLL_TIME; now > turns.busy_until && now < end && !has_request();) {
         uint64_t before = now;
         sched_yield();
         now = wf_now();
-        if (now - before > SLOW_YIELD)
-            return false;
+        if (now - before > SLOW_YIELD) {
+            turns.busy_until = now + PAUSE;
+            wf_move_to_core_of(turns.reader);
+        }
     }
-    return true;
 }
 
 void wf_turns_wait(void)
@@ -143,7 +152,12 @@ void wf_turns_wait(void)
             rest();
         pthread_mutex_unlock(&turns.lock);
     }
-    if (turns.is_solo && !poll_device()) {
+    if (!turns.is_solo)
+        return;
+    if (!has_request()) {
+        turns.backlog = 0;
+        poll_device();
+    } else if (++turns.backlog >= BACKLOG) {
         turns.paused_until = wf_now() + PAUSE;
         set_solo(false);
     }

@@ -89,7 +89,7 @@ static int serve_one(struct fuse_session *session, struct fuse_buf *buffer)
         return result;
     const struct fuse_in_header *request = buffer->mem; /* init turns off spliced requests */
     bool is_interrupt = request->opcode == FUSE_INTERRUPT;
-    wf_turns_note_request(is_small(request));
+    wf_turns_note_request(is_small(request), (pid_t)request->pid);
     wf_jobs_expect(request->unique);
     if (!decline_statx(session, request))
         fuse_session_process_buf(session, buffer);

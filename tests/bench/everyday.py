@@ -2,8 +2,6 @@
 
 import functools
 import os
-import subprocess
-import sys
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,6 +11,7 @@ import numpy as np
 from bench import models
 from bench.baseline import command, from_every_file
 from bench.measure import KIB, PEERS, medians, read_rate, report, seconds, serving, warm
+from support.load import every_core_busy
 from support.program import PROGRAM
 
 VIEW = "tensors/Q4_K/f32"
@@ -35,11 +34,11 @@ def jobs():
     """The title, target, rounds, model and mounts of each, and what it does with their roots."""
     model, types, many = models.q4_k_m(), models.every_type(), models.many_tensors(20_000)
     return [
-        ("np.fromfile", 1.3, 9, model, 1, from_every_file),
-        ("xxhsum", 2, 21, types, 1, lambda root: xxhsum(root / VIEW)),
-        ("tar", 2, 11, types, 1, lambda root: tar(root / VIEW)),
-        ("ls -lR", 1.7, 5, many, 1, lambda root: command("ls", "-lR", root / "tensors")),
-        ("grep -r", 1.7, 3, many, 1, lambda root: command("grep", "-r", "F32", root / "tensors")),
+        ("np.fromfile", 1.3, 21, model, 1, from_every_file),
+        ("xxhsum", 2, 41, types, 1, lambda root: xxhsum(root / VIEW)),
+        ("tar", 2, 31, types, 1, lambda root: tar(root / VIEW)),
+        ("ls -lR", 1.7, 9, many, 1, lambda root: command("ls", "-lR", root / "tensors")),
+        ("grep -r", 1.7, 5, many, 1, lambda root: command("grep", "-r", "F32", root / "tensors")),
         (
             "diff -rq",
             1.7,
@@ -48,7 +47,7 @@ def jobs():
             2,
             lambda *roots: command("diff", "-rq", *(r / "tensors" for r in roots)),
         ),
-        ("np.memmap", 1, 15, types, 1, scan),
+        ("np.memmap", 1, 31, types, 1, scan),
     ]
 
 
@@ -61,15 +60,6 @@ def pinned():
         yield
     finally:
         os.sched_setaffinity(0, allowed)
-
-
-@contextmanager
-def every_core_busy():
-    with ExitStack() as stack:
-        for _ in os.sched_getaffinity(0):
-            loop = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
-            stack.callback(loop.kill)
-        yield
 
 
 def timed(program, model, mounts, job):

@@ -202,6 +202,27 @@ def stall(fuse, models, tmp_path, cause, options):
         yield stall
 
 
+@pytest.mark.parametrize(("cause", "options"), [("pread", "")])
+def test_a_stall_after_many_small_reads_holds_up_no_one(stall):
+    """Those leave one worker alone with the requests, and that is the one that gets stuck."""
+    files = (stall.daemon.root / f"tensors/plain.{name}/raw" for name in ("a", "big"))
+    program = """
+import os, sys
+healthy, stalled = (os.open(path, os.O_RDONLY) for path in sys.argv[1:])
+for i in range(2000):
+    os.pread(healthy, 4, i)
+print(flush=True)
+os.write(1, os.read(stalled, 64))
+"""
+    reader = stall.start(sys.executable, "-IS", "-c", program, *files)
+    assert select.select([reader.stdout], [], [], DEADLINE_SECONDS)[0]
+    assert reader.stdout.read(1) == b"\n"
+    stall.assert_answers()
+    assert reader.poll() is None
+    stall.lift()
+    assert reader.communicate(timeout=DEADLINE_SECONDS)[0] == STALLED["big"].tobytes()[:64]
+
+
 @each_cause
 @each_pool
 def test_the_tree_answers_and_readers_get_their_bytes_in_the_end(stall, cause):
