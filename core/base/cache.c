@@ -4,10 +4,12 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
+#include <unistd.h>
 
 #define BUCKET_BITS 12
 #define DATA_ALIGNMENT 64
 #define HUGE_PAGE_BYTES (2 * WF_MIB)
+#define LEAST_DISCARDED_BYTES (256 * WF_KIB)
 
 enum state {
     FILLING,
@@ -128,6 +130,16 @@ static struct chunk *borrow(struct wf_cache *cache, const void *owner, uint64_t 
     return NULL;
 }
 
+/* The heap of the thread that made a chunk would keep its pages, on top of the budget. */
+static void discard(struct chunk *chunk)
+{
+    size_t page = (size_t)getpagesize();
+    size_t head = page - (uintptr_t)chunk % page;
+    if (chunk->footprint >= LEAST_DISCARDED_BYTES)
+        (void)madvise((char *)chunk + head, (chunk->footprint - head) / page * page, MADV_DONTNEED);
+    free(chunk);
+}
+
 /* Makes room. Returns an evicted chunk of the wanted size, if any: its pages are already mapped. */
 static struct chunk *evict(struct wf_cache *cache, size_t footprint)
 {
@@ -149,7 +161,7 @@ static struct chunk *evict(struct wf_cache *cache, size_t footprint)
         if (!reusable && oldest->footprint == footprint)
             reusable = oldest;
         else
-            free(oldest);
+            discard(oldest);
     }
     return reusable;
 }
