@@ -22,15 +22,16 @@ static const char *const sheet[] = {
     "..... .##.. ..##. .##.. .#### .#### .###. .#... .###. #...# #...# ",
 };
 
-bool wf_font_has_ink(struct wf_str text, unsigned x, unsigned y)
+void wf_font_paint(const char *text, unsigned y, uint8_t ink, uint8_t *pixels)
 {
-    if (x / WF_LETTER_WIDTH >= text.bytes || y >= WF_LETTER_HEIGHT)
-        return false;
-    const char *letter = memchr(letters, text.data[x / WF_LETTER_WIDTH], sizeof letters - 1);
-    if (!letter)
-        return false;
-    size_t index = (size_t)(letter - letters);
-    size_t row = (index / LETTERS_ACROSS * WF_LETTER_HEIGHT + y) / ZOOM;
-    size_t column = (index % LETTERS_ACROSS * WF_LETTER_WIDTH + x % WF_LETTER_WIDTH) / ZOOM;
-    return sheet[row][column] == '#';
+    for (; *text; text++, pixels += WF_LETTER_WIDTH) {
+        const char *letter = strchr(letters, *text);
+        if (!letter)
+            continue;
+        size_t index = (size_t)(letter - letters);
+        const char *row = sheet[(index / LETTERS_ACROSS * WF_LETTER_HEIGHT + y) / ZOOM];
+        for (unsigned x = 0; x < WF_LETTER_WIDTH; x++)
+            if (row[(index % LETTERS_ACROSS * WF_LETTER_WIDTH + x) / ZOOM] == '#')
+                pixels[x] = ink;
+    }
 }

@@ -7,7 +7,7 @@
 #define WF_LETTER_WIDTH 12U /* in pixels, with the gap to the next */
 #define WF_LETTER_HEIGHT 14U
 
-/* Whether that pixel of a line of text is ink. One outside it, or of an unknown letter, is not. */
-bool wf_font_has_ink(struct wf_str text, unsigned x, unsigned y);
+/* Paints row `y` of the text, for which `pixels` must have room. An unknown letter is a gap. */
+void wf_font_paint(const char *text, unsigned y, uint8_t ink, uint8_t *pixels);
 
 #endif

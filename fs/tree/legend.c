@@ -35,47 +35,41 @@ struct wf_legend wf_legend_of(const struct wf_tensor *tensor, unsigned width,
 }
 
 /* The first is flush left, the last flush right. */
-static bool ticks_have_ink(const struct wf_legend *legend, unsigned x, unsigned y)
+static void paint_ticks(const struct wf_legend *legend, unsigned y, uint8_t *pixels)
 {
     for (unsigned i = 0; i < WF_COUNT(legend->ticks); i++) {
-        struct wf_str text = wf_str_of(legend->ticks[i]);
-        unsigned start = (legend->width - (unsigned)text.bytes * WF_LETTER_WIDTH) * i / 2;
-        if (wf_font_has_ink(text, x - start, y))
-            return true;
+        size_t spare = legend->width - strlen(legend->ticks[i]) * WF_LETTER_WIDTH;
+        wf_font_paint(legend->ticks[i], y, WF_COLOR_INK, pixels + spare * i / 2);
     }
-    return false;
 }
 
-static uint8_t swatch_color(unsigned x, unsigned y)
+static void paint_swatches(unsigned y, uint8_t *pixels)
 {
     static const char *const names[] = {[WF_COLOR_ZERO] = "0",
                                         [WF_COLOR_DEAD] = "dead",
                                         [WF_COLOR_INFINITY] = "inf",
                                         [WF_COLOR_NAN] = "nan"};
     for (unsigned color = 0; color < WF_COUNT(names); color++) {
-        if (x < WF_LETTER_HEIGHT)
-            return (uint8_t)color;
-        struct wf_str name = wf_str_of(names[color]);
-        if (wf_font_has_ink(name, x - WF_LETTER_HEIGHT - MARGIN, y))
-            return WF_COLOR_INK;
-        x -= ((unsigned)name.bytes + 3) * WF_LETTER_WIDTH;
+        memset(pixels, (int)color, WF_LETTER_HEIGHT);
+        wf_font_paint(names[color], y, WF_COLOR_INK, pixels + WF_LETTER_HEIGHT + MARGIN);
+        pixels += (strlen(names[color]) + 3) * WF_LETTER_WIDTH;
     }
-    return WF_COLOR_PAPER;
 }
 
-/* Coordinates that pass below zero wrap, and so lie outside whatever they are compared with. */
-uint8_t wf_legend_color(const struct wf_legend *legend, unsigned x, unsigned y)
+void wf_legend_paint(const struct wf_legend *legend, unsigned y, uint8_t *pixels)
 {
-    x -= MARGIN;
+    if (y < MARGIN || (y - MARGIN) % LINE_HEIGHT >= WF_LETTER_HEIGHT)
+        return;
     unsigned line = (y - MARGIN) / LINE_HEIGHT;
     y = (y - MARGIN) % LINE_HEIGHT;
-    if (x >= legend->width || y >= WF_LETTER_HEIGHT || line > LINE_SWATCHES)
-        return WF_COLOR_PAPER;
-    if (line == LINE_RAMP)
-        return (uint8_t)(WF_COLOR_RAMP + x * WF_RAMP_COLORS / legend->width);
-    if (line == LINE_SWATCHES)
-        return swatch_color(x, y);
-    bool has_ink = line == LINE_SHAPE ? wf_font_has_ink(wf_str_of(legend->shape), x, y)
-                                      : ticks_have_ink(legend, x, y);
-    return has_ink ? WF_COLOR_INK : WF_COLOR_PAPER;
+    pixels += MARGIN;
+    if (line == LINE_SHAPE)
+        wf_font_paint(legend->shape, y, WF_COLOR_INK, pixels);
+    else if (line == LINE_TICKS)
+        paint_ticks(legend, y, pixels);
+    else if (line == LINE_SWATCHES)
+        paint_swatches(y, pixels);
+    else if (line == LINE_RAMP)
+        for (unsigned x = 0; x < legend->width; x++)
+            pixels[x] = (uint8_t)(WF_COLOR_RAMP + x * WF_RAMP_COLORS / legend->width);
 }

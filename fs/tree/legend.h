@@ -36,6 +36,7 @@ struct wf_legend {
 struct wf_legend wf_legend_of(const struct wf_tensor *tensor, unsigned width,
                               const double *magnitudes);
 
-uint8_t wf_legend_color(const struct wf_legend *legend, unsigned x, unsigned y);
+/* Paints row `y` of the legend on a row of paper. */
+void wf_legend_paint(const struct wf_legend *legend, unsigned y, uint8_t *pixels);
 
 #endif

@@ -58,8 +58,7 @@ static void add_stream(struct wf_buffer *out, const struct wf_picture *picture)
         if (!line)
             return;
         line[0] = 0; /* no filter */
-        for (unsigned x = 0; x < picture->width; x++)
-            line[1 + x] = picture->color_at(picture->context, x, y);
+        picture->paint_row(picture->context, y, line + 1);
         adler = adler32_z(adler, line, line_bytes);
     }
     add_big_endian(out, adler);

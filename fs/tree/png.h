@@ -16,7 +16,7 @@ struct wf_picture {
     unsigned width; /* from 1 to 65534 */
     unsigned height;
     const struct wf_color *palette; /* WF_PNG_COLORS of them */
-    uint8_t (*color_at)(const void *context, unsigned x, unsigned y);
+    void (*paint_row)(const void *context, unsigned y, uint8_t *pixels);
     const void *context;
 };
 

@@ -32,6 +32,8 @@ static const struct stop {
 
 struct painting {
     struct wf_heat_map map;
+    unsigned zoom_across; /* pixels for a cell */
+    unsigned zoom_down;
     int typical;      /* the median level of the cells that are finite and not zero */
     int least_marked; /* cells from this level up get a cross */
     bool has_marks;
@@ -121,8 +123,8 @@ static int level_at(const struct wf_heat_map *map, unsigned column, unsigned row
 static int marked_level(const struct painting *painting, unsigned x, unsigned y)
 {
     const struct wf_heat_map *map = &painting->map;
-    unsigned across = zoom_of(map->shape.across);
-    unsigned down = zoom_of(map->shape.down);
+    unsigned across = painting->zoom_across;
+    unsigned down = painting->zoom_down;
     int level = level_at(map, x / across, y / down);
     for (unsigned i = 0; i <= 2 * MARK_RADIUS && level < painting->least_marked; i++) {
         int beside = level_at(map, (x + i - MARK_RADIUS) / across, y / down);
@@ -140,17 +142,11 @@ static bool is_dash(const struct painting *painting, int faintest, uint64_t leng
     return dead && length > 1 && !painting->all_zero && along / DASH_PIXELS % 3 != 2;
 }
 
-static uint8_t color_at(const void *context, unsigned x, unsigned y)
+static uint8_t color_at(const struct painting *painting, unsigned x, unsigned y)
 {
-    const struct painting *painting = context;
     const struct wf_heat_map *map = &painting->map;
-    if (y >= pixels_of(map->shape.down))
-        return wf_legend_color(&painting->legend, x, y - pixels_of(map->shape.down));
-    if (x >= pixels_of(map->shape.across))
-        return WF_COLOR_PAPER;
-
-    unsigned column = x / zoom_of(map->shape.across);
-    unsigned row = y / zoom_of(map->shape.down);
+    unsigned column = x / painting->zoom_across;
+    unsigned row = y / painting->zoom_down;
     int level = painting->has_marks ? marked_level(painting, x, y) : level_at(map, column, row);
     if (level >= WF_LEVEL_INFINITY)
         return level > WF_LEVEL_INFINITY ? WF_COLOR_NAN : WF_COLOR_INFINITY;
@@ -164,6 +160,18 @@ static uint8_t color_at(const void *context, unsigned x, unsigned y)
         return WF_COLOR_ZERO;
     double share = fmin(fmax((octaves - stops[0].octaves) / RAMP_OCTAVES, 0), 1);
     return (uint8_t)(WF_COLOR_RAMP + share * (WF_RAMP_COLORS - 1));
+}
+
+static void paint_row(const void *context, unsigned y, uint8_t *pixels)
+{
+    const struct painting *painting = context;
+    struct wf_heat_shape shape = painting->map.shape;
+    memset(pixels, WF_COLOR_PAPER, picture_width(shape));
+    if (y >= pixels_of(shape.down))
+        wf_legend_paint(&painting->legend, y - pixels_of(shape.down), pixels);
+    else
+        for (unsigned x = 0, end = pixels_of(shape.across); x < end; x++)
+            pixels[x] = color_at(painting, x, y);
 }
 
 static void choose_levels(struct painting *painting)
@@ -187,6 +195,8 @@ static void paint(const struct wf_pass *pass, struct wf_buffer *png)
     struct painting painting;
     const struct wf_heat_map *map = &painting.map;
     wf_heat_result(pass, &painting.map);
+    painting.zoom_across = zoom_of(map->shape.across);
+    painting.zoom_down = zoom_of(map->shape.down);
     choose_levels(&painting);
     double typical = wf_level_magnitude((wf_level)painting.typical);
     double ticks[] = {typical * exp2(stops[0].octaves), typical, typical * exp2(OUTLIER_OCTAVES)};
@@ -199,7 +209,7 @@ static void paint(const struct wf_pass *pass, struct wf_buffer *png)
                           .width = picture_width(map->shape),
                           .height = picture_height(map->shape),
                           .palette = palette,
-                          .color_at = color_at,
+                          .paint_row = paint_row,
                           .context = &painting,
                       });
 }
