@@ -40,6 +40,7 @@ def test_uninstall_removes_what_install_stages(prefix, helpers, tmp_path):
     assert not files_in(stage)
 
 
+@pytest.mark.unsanitized
 def test_the_package_works_and_names_its_libraries(tmp_path):
     if not shutil.which("dpkg-shlibdeps"):
         pytest.skip("this system has no dpkg-shlibdeps")
@@ -55,6 +56,7 @@ def test_the_package_works_and_names_its_libraries(tmp_path):
     assert "format: gguf" in summary
 
 
+@pytest.mark.unsanitized
 def test_the_program_is_hardened():
     description = output_of("readelf", "--wide", "--dynamic", "--segments", "--dyn-syms", PROGRAM)
     assert re.search(r"FLAGS_1.*NOW PIE", description)
