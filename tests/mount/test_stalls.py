@@ -13,7 +13,6 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,12 +72,15 @@ def wait_until(condition, failure):
         time.sleep(0.002)
 
 
+def state_of(thread):
+    """Its state, and how often it has gone to sleep."""
+    with open(f"{thread}/status", "rb", buffering=0) as file:  # noqa: PTH123, for speed
+        return re.findall(r"\n(?:State|voluntary_ctxt_switches):\s*(\S+)", file.read().decode())
+
+
 def threads_of(process):
-    """The state of each, and how often it has gone to sleep."""
-    pattern = re.compile(r"^(?:State|voluntary_ctxt_switches):\s*(\S+)", re.M)
     try:
-        files = sorted(Path(f"/proc/{process.pid}/task").glob("*/status"))
-        return [pattern.findall(file.read_text()) for file in files]
+        return [state_of(task.path) for task in list(os.scandir(f"/proc/{process.pid}/task"))]
     except (FileNotFoundError, ProcessLookupError):  # one has just ended
         return threads_of(process) if process.poll() is None else []
 
