@@ -15,7 +15,7 @@ def main(how, *paths):
     # A handler could not run during a page fault, and a job may have inherited SIG_IGN.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     barrier = threading.Barrier(len(paths), lambda: print(flush=True))
-    digests = ["failed"] * len(paths)
+    digests = [None] * len(paths)
 
     def digest(i):
         barrier.wait()
@@ -30,9 +30,10 @@ def main(how, *paths):
         thread.start()
     for thread in threads:
         thread.join()
+    if None in digests:
+        sys.exit(1)
     print(*digests)
-    return "failed" in digests
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    main(*sys.argv[1:])
