@@ -20,7 +20,7 @@ struct wf_state {
     /* Gets it zeroed. Reads no tensor data and starts no thread: what is costly can wait.
      * May be NULL. */
     bool (*open)(const struct wf_file *file, struct wf_error *error);
-    /* Comes after `open`, whether or not that worked. No read is under way. */
+    /* Comes after `open`, whether or not that worked. No read is under way. May be NULL. */
     void (*close)(void *state);
 };
 

@@ -96,7 +96,7 @@ struct ties {
 static uint8_t *count_of(const struct ties *ties, struct data data)
 {
     uint64_t hash = wf_scramble(wf_scramble((uintptr_t)data.source) + data.offset);
-    return &ties->counts[(hash >> 32) % ties->buckets];
+    return &ties->counts[(hash >> 32) * ties->buckets >> 32];
 }
 
 static struct ties count_data(const struct wf_model *model)
@@ -126,7 +126,14 @@ static bool is_tied(struct ties *ties, const struct wf_tensor *tensor)
     return earlier && earlier != stored;
 }
 
-static void print_totals(struct wf_buffer *out, const struct wf_model *model)
+/* Counted at the first use, since every stat and read of the file renders it again. */
+struct totals {
+    _Atomic uint64_t parameters;
+    _Atomic uint64_t bytes;
+    _Atomic bool are_known;
+};
+
+static bool count_totals(const struct wf_model *model, struct totals *totals)
 {
     uint64_t parameters = 0;
     uint64_t bytes = 0;
@@ -138,10 +145,22 @@ static void print_totals(struct wf_buffer *out, const struct wf_model *model)
         parameters += tensor->part_of ? 0 : tensor->elements;
         bytes += tensor->raw_bytes;
     }
-    out->failed |= ties.failed;
     wf_map_free(&ties.first);
     wf_arena_free(&ties.keys);
     free(ties.counts);
+    if (ties.failed)
+        return false;
+    totals->parameters = parameters;
+    totals->bytes = bytes;
+    totals->are_known = true;
+    return true;
+}
+
+static void print_totals(struct wf_buffer *out, const struct wf_model *model, struct totals *totals)
+{
+    out->failed |= !totals->are_known && !count_totals(model, totals);
+    uint64_t parameters = totals->parameters;
+    uint64_t bytes = totals->bytes;
     wf_buffer_printf(out, "parameters: %" PRIu64 "\n", parameters);
     if (parameters > 0)
         wf_buffer_printf(out, "bits_per_weight: %.2f\n", 8 * (double)bytes / (double)parameters);
@@ -164,7 +183,7 @@ static bool render_summary(const struct wf_file *file, struct wf_place *place,
     wf_escape_line(out, model->architecture.bytes > 0 ? model->architecture : wf_str_of("-"));
     wf_buffer_printf(out, "\nfiles: %u\nkeys: %u\ntensors: %u\n", model->source_count,
                      model->key_count, model->tensor_count);
-    print_totals(out, model);
+    print_totals(out, model, file->state);
     if (model->is_renamed)
         wf_buffer_add_text(out, "names: hf\n");
     if (model->incomplete)
@@ -173,4 +192,8 @@ static bool render_summary(const struct wf_file *file, struct wf_place *place,
     return false;
 }
 
-const struct wf_kind wf_kind_summary = {.name = "summary.txt", .render = render_summary};
+const struct wf_kind wf_kind_summary = {
+    .name = "summary.txt",
+    .state = &(const struct wf_state){.bytes = sizeof(struct totals)},
+    .render = render_summary,
+};

@@ -123,7 +123,8 @@ void wf_tree_close(struct wf_tree *tree)
         return;
     for (unsigned i = tree->kind_count; i-- > 0;) {
         if (tree->kinds[i].owns_state) {
-            tree->kinds[i].kind->state->close(tree->kinds[i].state);
+            if (tree->kinds[i].kind->state->close)
+                tree->kinds[i].kind->state->close(tree->kinds[i].state);
             free(tree->kinds[i].state);
         }
     }
