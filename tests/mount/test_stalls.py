@@ -124,13 +124,17 @@ class Stall:
             assert select.select([reader.stdout], [], [], DEADLINE_SECONDS)[0]
             assert reader.stdout.read(1) == b"\n", reader.stderr.read()
 
+        def states():
+            """But for the main threads, which poll for the GIL while a reader waits in mmap."""
+            return [threads_of(reader)[1:] for reader in readers.values()]
+
         def all_wait():
-            before = [threads_of(reader) for reader in readers.values()]
+            before = states()
             time.sleep(0.05)
             for kind, reader in readers.items():
                 assert reader.poll() is None, f"{kind} did not wait: {reader.stderr.read()}"
             asleep = all(state in "SD" for threads in before for state, _ in threads)
-            return asleep and before == [threads_of(reader) for reader in readers.values()]
+            return asleep and before == states()
 
         wait_until(all_wait, "the readers do not come to rest")
         return readers
