@@ -1,9 +1,9 @@
 # The kernels' test and benchmark link the kernels alone, so they need none of the libraries.
 
-KERNEL_SOURCES := core/decode/dtype.c core/decode/product.c core/decode/simd.c \
-	$(sort $(wildcard $(addprefix core/decode/,blocks/*.c scalar/*.c avx2/*.c neon/*.c)))
+KERNEL_SOURCES := core/dtypes/dtype.c core/dtypes/product.c core/dtypes/simd.c \
+	$(sort $(wildcard $(addprefix core/dtypes/,blocks/*.c scalar/*.c avx2/*.c neon/*.c)))
 KERNEL_OBJECTS := $(KERNEL_SOURCES:%.c=$(BUILD)/%.o)
-KERNEL_TESTS := tests/unit/test_kernels tests/unit/test_product
+KERNEL_TESTS := tests/core/dtypes/test_kernels tests/core/dtypes/test_product
 ARM_CC ?= aarch64-linux-gnu-gcc
 ARM_RUN ?= qemu-aarch64
 

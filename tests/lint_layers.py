@@ -7,20 +7,22 @@ from pathlib import Path
 
 # From the top. A folder includes itself and those of later rows, but not the others of its row.
 LAYERS = [
-    ["fs"],
+    ["fs/commands"],
     ["fs/mount"],
-    ["fs/tree"],
+    ["fs/terminal", "fs/options", "fs/tree"],
     ["core/open"],
-    ["core/derive", "core/formats", "core/analysis"],
-    ["core/decode", "core/remote"],
+    ["core/combine"],
+    ["core/convert"],
+    ["core/assemble"],
+    ["core/formats", "core/analysis"],
+    ["core/ops", "core/remote"],
     ["core/json"],
     ["core/model"],
-    ["core/io"],
+    ["core/dtypes", "core/io"],
     ["core/base"],
 ]
 DEPTHS = {layer: depth for depth, row in enumerate(LAYERS) for layer in row}
-UPWARD_EXCEPTIONS = {("fs/mount", "fs/log.h"), ("fs/mount", "fs/options.h")}
-PROGRAM_LAYERS = {"fs", "fs/mount"}
+PROGRAM_LAYERS = {"fs/commands", "fs/mount"}
 
 FILE_SYSTEM_CALL = re.compile(
     r"""(?P<member>(?:\.|->)\s*)? \b(?P<name>(?:
@@ -44,10 +46,7 @@ COMMENT_OR_LITERAL = re.compile(
 
 def layer_of(path):
     """None for a file that lies in no layer."""
-    top, *folders = path.split("/")[:-1] or [""]
-    if top == "fs" and folders[:1] in ([], ["commands"]):
-        return "fs"
-    layer = "/".join([top, *folders[:1]])
+    layer = "/".join(path.split("/")[:-1][:2])
     return layer if layer in DEPTHS else None
 
 
@@ -70,7 +69,7 @@ def include_fault(layer, include):
     target = None if ".." in header.split("/") else layer_of(header)
     if target is None:
         return f"{header} is in no layer; name a header of core/ or fs/ by its whole path"
-    if target == layer or DEPTHS[target] > DEPTHS[layer] or (layer, header) in UPWARD_EXCEPTIONS:
+    if target == layer or DEPTHS[target] > DEPTHS[layer]:
         return None
     return (
         f"the include of {header} points {'up' if DEPTHS[target] < DEPTHS[layer] else 'sideways'}"

@@ -1,6 +1,6 @@
 # The test suites. docs/development.md describes them.
 
-UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/*/*/test_*.c))
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 # The tests start thousands of processes, and this takes a third off each start.
 QUICK_START := -no-pie $(if $(findstring clang,$(CC)),,-static-libasan -static-libubsan)
@@ -8,8 +8,8 @@ FUSE318 = $(abspath $(TOOLS)/fuse318)
 
 .PHONY: test check test-programs test-sanitized test-libfuse-3.18 test-real ci
 
-$(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(LIBRARY)
-	$(LINK) -o $@ $^ $(WF_LDLIBS) $(shell $(PKG_CONFIG) --libs cmocka)
+$(filter-out $(KERNEL_TESTS:%=$(BUILD)/%),$(UNIT_TESTS)): %: %.o $(LIBRARY)
+	$(LINK) -o $@ $(filter %.o,$^) $(LIBRARY) $(WF_LDLIBS) $(shell $(PKG_CONFIG) --libs cmocka)
 
 # All that the tests run. Other fragments add to it.
 test-programs: $(PROGRAM) $(UNIT_TESTS)
@@ -18,7 +18,7 @@ check: test
 test:
 	@$(DEPENDENCIES) build run test
 	@$(MAKE) $(JOBS) --silent test-programs $(TOOLS)/venv/ready
-	WEIGHTFS=$(PROGRAM) $(PYTHON) -m pytest -q tests/unit tests/mount -m '$(PYTEST_MARKS)' \
+	WEIGHTFS=$(PROGRAM) $(PYTHON) -m pytest -q tests -m '$(PYTEST_MARKS)' \
 		--numprocesses=auto --maxprocesses=8 --dist=worksteal $(PYTEST_FLAGS)
 
 test-sanitized:

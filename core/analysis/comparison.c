@@ -1,7 +1,7 @@
 #include "core/analysis/comparison.h"
 
 #include "core/base/cursor.h"
-#include "core/decode/sums.h"
+#include "core/dtypes/sums.h"
 
 #include <math.h>
 

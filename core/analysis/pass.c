@@ -1,7 +1,7 @@
 #include "core/analysis/pass.h"
 
-#include "core/decode/strided.h"
 #include "core/model/expansion.h"
+#include "core/ops/strided.h"
 
 #include <stdlib.h>
 

@@ -12,7 +12,7 @@
 #ifndef WF_PASS_H
 #define WF_PASS_H
 
-#include "core/decode/read.h"
+#include "core/ops/read.h"
 
 #include <sys/queue.h>
 

@@ -1,6 +1,6 @@
 #include "core/analysis/statistics.h"
 
-#include "core/decode/sums.h"
+#include "core/dtypes/sums.h"
 
 #include <math.h>
 

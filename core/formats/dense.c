@@ -1,6 +1,6 @@
 #include "core/formats/dense.h"
 
-#include "core/decode/strided.h"
+#include "core/ops/strided.h"
 
 void wf_dense_pack(struct wf_dense *array, bool column_major)
 {

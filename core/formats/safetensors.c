@@ -9,7 +9,7 @@
  */
 #include "core/base/limits.h"
 #include "core/base/utf8.h"
-#include "core/decode/dtype.h"
+#include "core/dtypes/dtype.h"
 #include "core/formats/format.h"
 #include "core/json/keys.h"
 

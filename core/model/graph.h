@@ -21,8 +21,8 @@ struct wf_constant {
 struct wf_edge {
     struct wf_str name;
     struct wf_constant *constant;
-    const struct wf_operation *producer;
-    const struct wf_operation *consumer; /* the first */
+    const struct wf_onnx_node *producer;
+    const struct wf_onnx_node *consumer; /* the first */
     size_t consumer_count;
 };
 
@@ -33,8 +33,8 @@ struct wf_attribute {
     int64_t value;
 };
 
-struct wf_operation {
-    struct wf_operation *next;
+struct wf_onnx_node {
+    struct wf_onnx_node *next;
     struct wf_str type; /* empty in a domain other than ONNX's and onnxruntime's */
     struct wf_str name;
     struct wf_str scopes; /* the modules around it, as a Python list, if PyTorch wrote them */
@@ -49,7 +49,7 @@ struct wf_graph {
     const char *prefix;    /* "" or "unet.", which the names of its listed tensors have got */
     struct wf_constant *constants;
     size_t constant_count;
-    struct wf_operation *operations;
+    struct wf_onnx_node *operations;
 };
 
 #endif

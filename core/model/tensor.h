@@ -1,4 +1,4 @@
-/* A tensor: where its bytes come from, and how they become numbers. See core/decode/read.h. */
+/* A tensor: where its bytes come from, and how they become numbers. See core/ops/read.h. */
 #ifndef WF_TENSOR_H
 #define WF_TENSOR_H
 

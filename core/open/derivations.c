@@ -1,7 +1,7 @@
 #include "core/open/derivations.h"
 
-#include "core/derive/difference.h"
-#include "core/derive/names/names.h"
+#include "core/combine/difference.h"
+#include "core/convert/names.h"
 #include "core/model/derived.h"
 #include "core/open/open.h"
 #include "core/remote/source.h"

@@ -1,7 +1,7 @@
 #include "core/open/load.h"
 
-#include "core/derive/merge.h"
-#include "core/derive/quant/quant.h"
+#include "core/assemble/parts.h"
+#include "core/assemble/quant/quant.h"
 #include "core/formats/pytorch/affine.h"
 #include "core/open/config.h"
 #include "core/open/hf_files.h"
@@ -103,8 +103,8 @@ static bool derive(struct load *load)
     bool may_be_split = is_gguf && !search->options->single;
     return (!may_be_split || wf_split_join(search, set->paths[0], &load->model)) &&
            (!load->model->graph || wf_onnx_complete(search, set, load->prefix, load->model)) &&
-           (set->count == 1 || wf_merge_equal_keys(load->model, search->error)) &&
-           wf_prefix_names(load->model, load->prefix, search->error) &&
+           (set->count == 1 || wf_parts_drop_repeated_keys(load->model, search->error)) &&
+           wf_parts_prefix_names(load->model, load->prefix, search->error) &&
            (!is_gguf || assemble_gguf(load)) && (!load->is_checkpoint || assemble(load));
 }
 
@@ -125,7 +125,7 @@ bool wf_file_set_load(struct wf_search *search, const struct wf_file_set *set, c
         wf_model_close(load.model);
         return false;
     }
-    return wf_merge(search->model, load.model, search->error) &&
+    return wf_parts_add(search->model, load.model, search->error) &&
            wf_config_apply(search, load.config, prefix) &&
            wf_config_add_side_files(search, load.side_folder, prefix) && keep_folder(&load);
 }

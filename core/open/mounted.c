@@ -2,9 +2,9 @@
 
 #include "core/base/limits.h"
 #include "core/base/map.h"
-#include "core/decode/read.h"
 #include "core/json/keys.h"
 #include "core/open/load.h"
+#include "core/ops/read.h"
 
 #include <ctype.h>
 #include <stdlib.h>

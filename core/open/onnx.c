@@ -1,7 +1,7 @@
 #include "core/open/onnx.h"
 
+#include "core/assemble/onnx/weights.h"
 #include "core/base/map.h"
-#include "core/derive/onnx/weights.h"
 #include "core/model/expansion.h"
 #include "core/model/graph.h"
 

@@ -2,7 +2,7 @@
 #ifndef WF_OPEN_OPTIONS_H
 #define WF_OPEN_OPTIONS_H
 
-#include "core/derive/lora/lora.h"
+#include "core/combine/lora/lora.h"
 #include "core/io/store.h"
 
 enum wf_names {

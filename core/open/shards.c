@@ -1,7 +1,7 @@
 #include "core/open/shards.h"
 
+#include "core/assemble/parts.h"
 #include "core/base/map.h"
-#include "core/derive/merge.h"
 #include "core/formats/formats.h"
 
 /* What the index says of one tensor. */
@@ -67,7 +67,7 @@ static bool load_shard(struct loader *loader, size_t index, wf_shard_visitor *vi
         return wf_fail_in(error, "%s", path);
     }
     struct wf_source *source = shard->sources[0];
-    return (wf_merge(loader->model, shard, error) || wf_fail_in(error, "%s", path)) &&
+    return (wf_parts_add(loader->model, shard, error) || wf_fail_in(error, "%s", path)) &&
            (wf_map_put(&loader->sources, wf_str_of(path), source) || wf_fail_memory(error));
 }
 

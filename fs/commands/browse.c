@@ -1,8 +1,8 @@
 /* `weightfs ls` and `weightfs cat`: the tree with no mount. */
-#include "fs/command.h"
-#include "fs/log.h"
-#include "fs/output.h"
-#include "fs/progress.h"
+#include "fs/commands/command.h"
+#include "fs/terminal/log.h"
+#include "fs/terminal/output.h"
+#include "fs/terminal/progress.h"
 
 #include <inttypes.h>
 #include <unistd.h>

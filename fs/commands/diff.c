@@ -1,10 +1,10 @@
 #include "fs/commands/diff.h"
 
 #include "core/open/derivations.h"
-#include "fs/command.h"
-#include "fs/log.h"
-#include "fs/output.h"
-#include "fs/progress.h"
+#include "fs/commands/command.h"
+#include "fs/terminal/log.h"
+#include "fs/terminal/output.h"
+#include "fs/terminal/progress.h"
 
 #include <stdlib.h>
 

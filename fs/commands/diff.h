@@ -3,7 +3,7 @@
 #define WF_DIFF_H
 
 #include "core/analysis/comparison.h"
-#include "core/derive/pairing.h"
+#include "core/combine/pairing.h"
 #include "fs/commands/diff_keys.h"
 
 enum wf_verdict {

@@ -1,8 +1,8 @@
 #include "fs/commands/diff_keys.h"
 
 #include "core/base/utf8.h"
-#include "fs/command.h"
-#include "fs/output.h"
+#include "fs/commands/command.h"
+#include "fs/terminal/output.h"
 #include "fs/tree/print.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* The plain report of `weightfs diff`, which is for eyes and may change. */
-#include "fs/command.h"
+#include "fs/commands/command.h"
 #include "fs/commands/diff.h"
-#include "fs/output.h"
+#include "fs/terminal/output.h"
 #include "fs/tree/print.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* `weightfs diff --tsv`. Scripts read it, so columns are only ever added at the end. */
 #include "core/model/derived.h"
-#include "fs/command.h"
+#include "fs/commands/command.h"
 #include "fs/commands/diff.h"
-#include "fs/output.h"
+#include "fs/terminal/output.h"
 
 #include <inttypes.h>
 

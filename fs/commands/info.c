@@ -1,7 +1,7 @@
 /* `weightfs info`: the summary, the keys and the tensors, laid out for people. */
-#include "core/derive/lora/lora.h"
-#include "fs/command.h"
-#include "fs/output.h"
+#include "core/combine/lora/lora.h"
+#include "fs/commands/command.h"
+#include "fs/terminal/output.h"
 #include "fs/tree/print.h"
 
 #define MAX_COLUMNS 4

@@ -1,8 +1,7 @@
 /* `weightfs mount`: open the model, mount, leave the terminal, serve, and unmount. */
 #include "core/open/stores.h"
 #include "core/remote/url.h"
-#include "fs/command.h"
-#include "fs/log.h"
+#include "fs/commands/command.h"
 #include "fs/mount/background.h"
 #include "fs/mount/descriptors.h"
 #include "fs/mount/direct_mmap.h"
@@ -12,6 +11,7 @@
 #include "fs/mount/operations.h"
 #include "fs/mount/unmount.h"
 #include "fs/mount/workers.h"
+#include "fs/terminal/log.h"
 
 #include <poll.h>
 #include <signal.h>

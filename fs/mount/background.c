@@ -1,6 +1,6 @@
 #include "fs/mount/background.h"
 
-#include "fs/log.h"
+#include "fs/terminal/log.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "fs/mount/daemon.h"
 
-#include "fs/log.h"
+#include "fs/terminal/log.h"
 
 void wf_daemon_fail(fuse_req_t request, const struct wf_error *error)
 {

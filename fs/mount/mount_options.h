@@ -2,7 +2,7 @@
 #ifndef WF_MOUNT_OPTIONS_H
 #define WF_MOUNT_OPTIONS_H
 
-#include "fs/options.h"
+#include "fs/options/options.h"
 
 struct fuse_args;
 

@@ -2,8 +2,8 @@
 #ifndef WF_FILE_H
 #define WF_FILE_H
 
-#include "core/decode/read.h"
 #include "core/model/model.h"
+#include "core/ops/read.h"
 
 /* What reading a file costs, from which the mount chooses how to serve it. */
 enum wf_cost {

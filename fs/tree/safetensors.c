@@ -10,7 +10,7 @@
 #include "fs/tree/safetensors.h"
 
 #include "core/base/limits.h"
-#include "core/decode/bytes.h"
+#include "core/ops/bytes.h"
 #include "fs/tree/print.h"
 #include "fs/tree/text.h"
 

@@ -1,5 +1,5 @@
 /* tensors/ and tensors.tsv */
-#include "core/decode/bytes.h"
+#include "core/ops/bytes.h"
 #include "fs/tree/kind.h"
 #include "fs/tree/print.h"
 

@@ -1,7 +1,7 @@
 #include "fs/tree/tokens.h"
 
 #include "core/base/escape.h"
-#include "core/derive/tokenizer/vocabulary.h"
+#include "core/convert/tokenizer/vocabulary.h"
 #include "core/model/derived.h"
 #include "core/open/hf_files.h"
 

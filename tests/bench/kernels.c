@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "core/decode/dtype.h"
+#include "core/dtypes/dtype.h"
 #include "tests/support/floats.h"
 
 enum {

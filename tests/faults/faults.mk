@@ -1,4 +1,4 @@
-# Programs in which a chosen call fails. tests/mount/test_faults.py runs them.
+# Programs in which a chosen call fails. tests/faults/test_faults.py runs them.
 
 FAILING_CALLS := malloc calloc realloc aligned_alloc posix_memalign strdup strndup scandir64 \
 	pread64 fstat64 statx pthread_create

@@ -2,8 +2,8 @@
  * The libFuzzer targets, in one program; WEIGHTFS_FUZZ_TARGET chooses one. Each lays its input out
  * under WEIGHTFS_FUZZ_FOLDER, opens it as a user would, and walks the tree.
  */
-#include "core/derive/lora/lora.h"
-#include "core/derive/names/names.h"
+#include "core/combine/lora/lora.h"
+#include "core/convert/names.h"
 #include "core/formats/formats.h"
 #include "core/open/derivations.h"
 #include "core/open/open.h"

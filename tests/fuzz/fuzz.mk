@@ -32,5 +32,4 @@ $(SEEDS)/ready: tests/fuzz/write_seeds.py $(wildcard tests/fuzz/*.py tests/suppo
 	@touch $@
 
 # The test of cut files takes its files from the seeds, and walks them as the fuzzer does.
-$(BUILD)/tests/unit/test_cuts: %: %.o $(WALK) $(LIBRARY) | $(SEEDS)/ready
-	$(LINK) -o $@ $^ $(WF_LDLIBS) $(shell $(PKG_CONFIG) --libs cmocka)
+$(BUILD)/tests/core/formats/test_cuts: $(WALK) | $(SEEDS)/ready

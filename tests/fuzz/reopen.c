@@ -1,6 +1,6 @@
 #include "tests/fuzz/reopen.h"
 
-#include "core/decode/bf16.h"
+#include "core/dtypes/bf16.h"
 #include "core/open/open.h"
 #include "tests/fuzz/walk.h"
 

@@ -2,8 +2,8 @@
 #ifndef WF_FUZZ_REOPEN_H
 #define WF_FUZZ_REOPEN_H
 
-#include "core/decode/read.h"
 #include "core/model/model.h"
+#include "core/ops/read.h"
 
 /* `view` is all of a views/model.* file. */
 void require_same_model(const struct wf_decoder *decoder, const struct wf_model *model,

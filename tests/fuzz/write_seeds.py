@@ -2,7 +2,7 @@
 
     PYTHONPATH=tests python tests/fuzz/write_seeds.py FOLDER
 
-tests/unit/test_cuts.c cuts some of them too.
+tests/core/formats/test_cuts.c cuts some of them too.
 """
 
 import json

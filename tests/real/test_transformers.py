@@ -161,7 +161,7 @@ def rebuilt(model):
 
 
 def pre_tokenizer_names():
-    table = (ROOT / "core/derive/tokenizer/pre_tokenizers.c").read_text().partition("rows[] =")[2]
+    table = (ROOT / "core/convert/tokenizer/pre_tokenizers.c").read_text().partition("rows[] =")[2]
     names = " ".join(re.findall(r'"([a-z][-\w. ]* )"', table)).split()
     # For these, llama.cpp groups digits otherwise than the regexes that it quotes.
     return [name for name in names if name not in ("deepseek-llm", "tiny_aya", "cohere2moe")]

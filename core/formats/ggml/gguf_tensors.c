@@ -5,7 +5,7 @@
  */
 #include "core/formats/ggml/gguf_header.h"
 
-#include "core/decode/dtype.h"
+#include "core/dtypes/dtype.h"
 #include "core/formats/ggml/tensor.h"
 
 #include <inttypes.h>

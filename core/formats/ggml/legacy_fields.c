@@ -2,7 +2,7 @@
 #include "core/formats/ggml/legacy_walk.h"
 
 #include "core/base/limits.h"
-#include "core/decode/dtype.h"
+#include "core/dtypes/dtype.h"
 
 #define FTYPE_VERSION_FACTOR 1000U
 #define FTYPE_SUMMARIES 32U /* with room to spare; ggml and llama.cpp had about 20 */

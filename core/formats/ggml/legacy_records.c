@@ -6,7 +6,7 @@
  */
 #include "core/formats/ggml/legacy_walk.h"
 
-#include "core/decode/dtype.h"
+#include "core/dtypes/dtype.h"
 #include "core/formats/ggml/tensor.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "core/formats/ggml/tensor.h"
 
-#include "core/decode/dtype.h"
+#include "core/dtypes/dtype.h"
 
 #include <inttypes.h>
 

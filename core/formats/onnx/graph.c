@@ -41,14 +41,14 @@ enum {
 #define ATTRIBUTE_TYPE_INT 2
 
 struct node {
-    struct wf_operation *operation;
-    struct wf_scope *scope;
+    struct wf_onnx_node *operation;
+    struct wf_onnx_scope *scope;
     bool has_value;
     struct wf_onnx_tensor value; /* of its last attribute, in case it is a Constant */
 };
 
 static void read_subgraph(struct wf_onnx *onnx, const struct wf_field *message,
-                          struct wf_scope *outer);
+                          struct wf_onnx_scope *outer);
 
 /* Takes an attribute's number or string, or more of a list of them, as the node's value. */
 static void add_to_value(struct wf_onnx *onnx, struct node *node, const struct wf_field *field,
@@ -139,10 +139,10 @@ static void read_scopes(struct wf_onnx *onnx, const struct wf_field *message, st
     }
 }
 
-static void add_constant(struct wf_onnx *onnx, struct wf_scope *scope,
+static void add_constant(struct wf_onnx *onnx, struct wf_onnx_scope *scope,
                          const struct wf_onnx_tensor *stored)
 {
-    struct wf_edge *edge = wf_scope_define(onnx, scope, stored->name);
+    struct wf_edge *edge = wf_onnx_scope_define(onnx, scope, stored->name);
     struct wf_constant *constant = wf_onnx_add_constant(onnx, stored);
     if (edge)
         edge->constant = constant;
@@ -153,9 +153,10 @@ static bool is_known_domain(struct wf_str domain)
     return domain.bytes == 0 || wf_str_is(domain, "ai.onnx") || wf_str_is(domain, "com.microsoft");
 }
 
-static void read_node(struct wf_onnx *onnx, const struct wf_field *message, struct wf_scope *scope)
+static void read_node(struct wf_onnx *onnx, const struct wf_field *message,
+                      struct wf_onnx_scope *scope)
 {
-    struct wf_operation *operation = wf_onnx_alloc(onnx, sizeof *operation);
+    struct wf_onnx_node *operation = wf_onnx_alloc(onnx, sizeof *operation);
     if (!operation)
         return;
     *onnx->last_operation = operation;
@@ -168,12 +169,12 @@ static void read_node(struct wf_onnx *onnx, const struct wf_field *message, stru
         struct wf_edge *edge;
         switch (field.tag) {
         case WF_BYTES(NODE_INPUT):
-            edge = wf_scope_use(onnx, scope, wf_onnx_string(onnx, &field));
+            edge = wf_onnx_scope_use(onnx, scope, wf_onnx_string(onnx, &field));
             if (wf_onnx_spend(onnx, 2 * sizeof edge))
                 wf_buffer_add(&inputs, &edge, sizeof edge);
             break;
         case WF_BYTES(NODE_OUTPUT):
-            edge = wf_scope_define(onnx, scope, wf_onnx_string(onnx, &field));
+            edge = wf_onnx_scope_define(onnx, scope, wf_onnx_string(onnx, &field));
             if (edge)
                 edge->producer = operation;
             if (!operation->output)
@@ -209,7 +210,8 @@ static void read_node(struct wf_onnx *onnx, const struct wf_field *message, stru
 }
 
 /* A field that every graph has a use for. */
-static void read_content(struct wf_onnx *onnx, const struct wf_field *field, struct wf_scope *scope)
+static void read_content(struct wf_onnx *onnx, const struct wf_field *field,
+                         struct wf_onnx_scope *scope)
 {
     struct wf_onnx_tensor stored;
     if (field->tag == WF_BYTES(GRAPH_NODE)) {
@@ -224,20 +226,20 @@ static void read_content(struct wf_onnx *onnx, const struct wf_field *field, str
 }
 
 static void read_subgraph(struct wf_onnx *onnx, const struct wf_field *message,
-                          struct wf_scope *outer)
+                          struct wf_onnx_scope *outer)
 {
-    struct wf_scope scope = {.outer = outer, .depth = outer->depth + 1};
+    struct wf_onnx_scope scope = {.outer = outer, .depth = outer->depth + 1};
     wf_wire_require(&onnx->wire, scope.depth <= WF_MAX_NESTING ||
                                      wf_fail(onnx->wire.error,
                                              "subgraphs are nested deeper than the limit of %u",
                                              WF_MAX_NESTING));
     WF_EACH_FIELD(field, &onnx->wire, message) {
         if (field.tag == WF_BYTES(GRAPH_INPUT))
-            wf_scope_define(onnx, &scope, wf_onnx_read_port(onnx, &field).name);
+            wf_onnx_scope_define(onnx, &scope, wf_onnx_read_port(onnx, &field).name);
         else
             read_content(onnx, &field, &scope);
     }
-    wf_scope_end(onnx, &scope);
+    wf_onnx_scope_end(onnx, &scope);
 }
 
 static void read_port(struct wf_onnx *onnx, const struct wf_field *message, struct wf_buffer *ports)
@@ -249,12 +251,12 @@ static void read_port(struct wf_onnx *onnx, const struct wf_field *message, stru
 
 /* Older files list every initializer as an input too. With `scope`, those are left out. */
 static void add_ports(struct wf_onnx *onnx, const char *key, struct wf_buffer *buffer,
-                      struct wf_scope *scope)
+                      struct wf_onnx_scope *scope)
 {
     size_t count = buffer->bytes / sizeof(struct wf_onnx_port), kept = 0;
     struct wf_onnx_port *ports = wf_onnx_keep(onnx, buffer);
     for (size_t i = 0; ports && i < count; i++) {
-        const struct wf_edge *edge = scope ? wf_scope_use(onnx, scope, ports[i].name) : NULL;
+        const struct wf_edge *edge = scope ? wf_onnx_scope_use(onnx, scope, ports[i].name) : NULL;
         if (!edge || !edge->constant)
             ports[kept++] = ports[i];
     }
@@ -263,7 +265,7 @@ static void add_ports(struct wf_onnx *onnx, const char *key, struct wf_buffer *b
 
 void wf_onnx_read_graph(struct wf_onnx *onnx, const struct wf_field *message)
 {
-    struct wf_scope scope = {0};
+    struct wf_onnx_scope scope = {0};
     struct wf_buffer inputs = {0}, outputs = {0};
     WF_EACH_FIELD(field, &onnx->wire, message) {
         if (field.tag == WF_BYTES(GRAPH_NAME))
@@ -279,14 +281,14 @@ void wf_onnx_read_graph(struct wf_onnx *onnx, const struct wf_field *message)
     }
     add_ports(onnx, "onnx.inputs", &inputs, &scope);
     add_ports(onnx, "onnx.outputs", &outputs, NULL);
-    wf_scope_end(onnx, &scope);
+    wf_onnx_scope_end(onnx, &scope);
 }
 
 void wf_onnx_read_function(struct wf_onnx *onnx, const struct wf_field *message)
 {
-    struct wf_scope scope = {0};
+    struct wf_onnx_scope scope = {0};
     WF_EACH_FIELD(field, &onnx->wire, message)
         if (field.tag == WF_BYTES(FUNCTION_NODE))
             read_node(onnx, &field, &scope);
-    wf_scope_end(onnx, &scope);
+    wf_onnx_scope_end(onnx, &scope);
 }

@@ -105,7 +105,7 @@ static bool load(struct wf_model *model, struct wf_source *source, struct wf_err
     if (!has_graph)
         return wf_fail(error, "no ONNX graph is in it: it is truncated, or another protobuf file, "
                               "such as TensorFlow's saved_model.pb");
-    wf_scope_connect(model->graph);
+    wf_onnx_scope_connect(model->graph);
     return true;
 }
 

@@ -3,7 +3,7 @@
 #define WF_ONNX_PARSER_H
 
 #include "core/base/limits.h"
-#include "core/formats/onnx/wire.h"
+#include "core/io/protobuf.h"
 #include "core/model/graph.h"
 #include "core/model/model.h"
 
@@ -17,7 +17,7 @@ struct wf_onnx {
 
     /* The ends of the graph's lists. */
     struct wf_constant **last_constant;
-    struct wf_operation **last_operation;
+    struct wf_onnx_node **last_operation;
 };
 
 /* These fail as the wire does, and do nothing once it has. */

@@ -1,6 +1,6 @@
 #include "core/formats/onnx/repeated.h"
 
-#include "core/decode/read.h"
+#include "core/ops/read.h"
 
 #include <inttypes.h>
 
@@ -16,7 +16,7 @@ struct mark {
 };
 
 struct index {
-    struct wf_entries entries;
+    struct wf_onnx_entries entries;
     uint32_t number; /* of the fields */
     struct mark marks[];
 };
@@ -94,7 +94,7 @@ static bool read_raw(const struct wf_decoder *decoder, const struct wf_tensor *t
     scan.wire.stream.cancel = decoder->cancel;
 
     /* A group is the fewest entries that fill whole bytes. */
-    struct wf_entries entries = scan.index->entries;
+    struct wf_onnx_entries entries = scan.index->entries;
     uint32_t group_entries = entries.bits == 6 ? 4 : 1;
     uint32_t group_bytes = group_entries * entries.bits / 8;
     uint64_t mask = UINT64_MAX >> (64 - entries.bits);
@@ -125,7 +125,7 @@ static bool check_f32(const struct wf_decoder *decoder, const struct wf_tensor *
 static const struct wf_layout layout = {.read_raw = read_raw, .check_f32 = check_f32};
 
 void wf_repeated_decode(struct wf_onnx *onnx, struct wf_tensor *tensor, uint32_t number,
-                        struct wf_entries entries)
+                        struct wf_onnx_entries entries)
 {
     uint64_t marks = wf_divide_up(entries.count, ENTRIES_PER_MARK);
     struct index *index = wf_onnx_alloc(onnx, sizeof *index + marks * sizeof(struct mark));

@@ -21,7 +21,7 @@ static inline void wf_repeated_add(struct wf_repeated *repeated, const struct wf
 }
 
 /* The numbers that those fields should hold. The low bits of each, end to end, are `raw`. */
-struct wf_entries {
+struct wf_onnx_entries {
     uint64_t count;
     uint32_t bits;        /* 6, 8, 16, 32 or 64 */
     uint32_t fixed_bytes; /* of each in the file; 0 for varints */
@@ -32,6 +32,6 @@ struct wf_entries {
  * are some. Nothing is read until the tensor is, so only then does a wrong count show.
  */
 void wf_repeated_decode(struct wf_onnx *onnx, struct wf_tensor *tensor, uint32_t number,
-                        struct wf_entries entries);
+                        struct wf_onnx_entries entries);
 
 #endif

@@ -10,7 +10,8 @@ struct wf_binding {
     bool is_defined;
 };
 
-struct wf_edge *wf_scope_use(struct wf_onnx *onnx, struct wf_scope *scope, struct wf_str name)
+struct wf_edge *wf_onnx_scope_use(struct wf_onnx *onnx, struct wf_onnx_scope *scope,
+                                  struct wf_str name)
 {
     struct wf_binding *binding = wf_map_get(&scope->by_name, name);
     if (binding)
@@ -27,25 +28,26 @@ struct wf_edge *wf_scope_use(struct wf_onnx *onnx, struct wf_scope *scope, struc
     return &binding->edge;
 }
 
-struct wf_edge *wf_scope_define(struct wf_onnx *onnx, struct wf_scope *scope, struct wf_str name)
+struct wf_edge *wf_onnx_scope_define(struct wf_onnx *onnx, struct wf_onnx_scope *scope,
+                                     struct wf_str name)
 {
-    struct wf_edge *edge = wf_scope_use(onnx, scope, name);
+    struct wf_edge *edge = wf_onnx_scope_use(onnx, scope, name);
     if (edge)
         ((struct wf_binding *)edge)->is_defined = true;
     return edge;
 }
 
-void wf_scope_end(struct wf_onnx *onnx, struct wf_scope *scope)
+void wf_onnx_scope_end(struct wf_onnx *onnx, struct wf_onnx_scope *scope)
 {
     wf_map_free(&scope->by_name);
     for (struct wf_binding *binding = scope->bindings; binding; binding = binding->next)
         if (scope->outer && !binding->is_defined && !onnx->wire.failed)
-            binding->outer = wf_scope_use(onnx, scope->outer, binding->edge.name);
+            binding->outer = wf_onnx_scope_use(onnx, scope->outer, binding->edge.name);
 }
 
-void wf_scope_connect(struct wf_graph *graph)
+void wf_onnx_scope_connect(struct wf_graph *graph)
 {
-    for (struct wf_operation *each = graph->operations; each; each = each->next) {
+    for (struct wf_onnx_node *each = graph->operations; each; each = each->next) {
         for (size_t i = 0; i < each->input_count; i++) {
             struct wf_edge *edge = each->inputs[i];
             while (edge && ((struct wf_binding *)edge)->outer)

@@ -1,6 +1,6 @@
 #include "core/formats/onnx/tensor.h"
 
-#include "core/decode/dtype.h"
+#include "core/dtypes/dtype.h"
 
 #include <inttypes.h>
 
@@ -147,15 +147,15 @@ static uint64_t needed_bytes(const struct wf_tensor *tensor)
 }
 
 /* For a tensor with a dtype. A complex number is two entries, and a byte of narrow codes is one. */
-static struct wf_entries entries_of(const struct wf_tensor *tensor, uint64_t type)
+static struct wf_onnx_entries entries_of(const struct wf_tensor *tensor, uint64_t type)
 {
     uint32_t block_bytes = tensor->dtype->block_bytes;
     if (block_bytes == 3)
-        return (struct wf_entries){.count = tensor->elements, .bits = 6};
+        return (struct wf_onnx_entries){.count = tensor->elements, .bits = 6};
     uint32_t field = field_of(type);
     uint32_t fixed_bytes = field == FLOAT_DATA ? 4 : field == DOUBLE_DATA ? 8 : 0;
     uint32_t bytes = fixed_bytes > 0 ? fixed_bytes : block_bytes;
-    return (struct wf_entries){needed_bytes(tensor) / bytes, 8 * bytes, fixed_bytes};
+    return (struct wf_onnx_entries){needed_bytes(tensor) / bytes, 8 * bytes, fixed_bytes};
 }
 
 /* An absent number is 0. */
@@ -186,7 +186,7 @@ static bool place(struct wf_onnx *onnx, struct wf_tensor *tensor,
         return tensor->raw_bytes == needed_bytes(tensor);
     }
 
-    struct wf_entries entries = {0};
+    struct wf_onnx_entries entries = {0};
     if (tensor->dtype)
         entries = entries_of(tensor, stored->type);
     bool is_run = stored->is_raw || (entries.fixed_bytes > 0 && data->count == 1);

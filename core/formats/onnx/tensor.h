@@ -4,7 +4,7 @@
 
 #include "core/formats/onnx/repeated.h"
 
-/* The data types that the parser itself has to tell apart. core/decode/dtype.c has them all. */
+/* The data types that the parser itself has to tell apart. core/dtypes/dtype.c has them all. */
 enum wf_onnx_type {
     WF_ONNX_FLOAT = 1,
     WF_ONNX_INT64 = 7,

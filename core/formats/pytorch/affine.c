@@ -1,6 +1,6 @@
 #include "core/formats/pytorch/affine.h"
 
-#include "core/decode/read.h"
+#include "core/ops/read.h"
 
 #define WINDOW_ITEMS 1024
 

@@ -1,7 +1,7 @@
 /* numpy's arrays and scalars. Their bytes are in the pickle itself. */
 #include "core/formats/pytorch/visitors.h"
 
-#include "core/decode/minifloat.h"
+#include "core/dtypes/minifloat.h"
 #include "core/formats/numpy/descr.h"
 #include "core/formats/pytorch/view.h"
 

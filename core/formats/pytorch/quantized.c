@@ -1,7 +1,7 @@
 /* The quantized tensors of torch and torchao, whose pickles hold codes, scales and zero points. */
 #include "core/formats/pytorch/visitors.h"
 
-#include "core/decode/dtype.h"
+#include "core/dtypes/dtype.h"
 #include "core/formats/pytorch/affine.h"
 #include "core/formats/pytorch/tensor.h"
 

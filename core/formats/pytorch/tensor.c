@@ -1,6 +1,6 @@
 #include "core/formats/pytorch/tensor.h"
 
-#include "core/decode/read.h"
+#include "core/ops/read.h"
 
 #define SIGN_BIT 0x80
 

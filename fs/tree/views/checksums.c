@@ -1,13 +1,14 @@
 /* views/checksums.txt, in the form that `xxhsum -c` reads. */
 #include "core/analysis/checksum.h"
 #include "fs/tree/kind.h"
-#include "fs/tree/rows.h"
+#include "fs/tree/table.h"
 
 #include <inttypes.h>
 
-static struct wf_pass *plan(const struct wf_file *file)
+static struct wf_pass *plan(const struct wf_tensor *tensor, const void *earlier)
 {
-    return wf_checksum_pass(wf_file_tensor(file));
+    (void)earlier;
+    return wf_checksum_pass(tensor);
 }
 
 static void conclude(const struct wf_pass *pass, struct wf_buffer *result)
@@ -38,15 +39,15 @@ static bool open_state(const struct wf_file *file, struct wf_error *error)
         .analysis = {plan, conclude, sizeof(uint64_t), .most_spare = WF_MOST_SPARE_ROWS},
     };
     (void)error;
-    wf_rows_open(file, &table);
+    wf_table_open(file, &table);
     return true;
 }
 
 const struct wf_kind wf_kind_checksums = {
     .name = "checksums.txt",
-    .state = &(const struct wf_state){sizeof(struct wf_rows), open_state, wf_rows_close},
+    .state = &(const struct wf_state){sizeof(struct wf_table_state), open_state, wf_table_close},
     .cost = WF_COST_ROWS,
-    .size = wf_rows_size,
-    .read = wf_rows_read,
-    .leave = wf_rows_leave,
+    .size = wf_table_size,
+    .read = wf_table_read,
+    .leave = wf_table_leave,
 };

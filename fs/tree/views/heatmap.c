@@ -1,9 +1,9 @@
 /* views/heatmap/<name>.png: the largest magnitude in each cell, against that of a typical cell. */
 #include "core/analysis/heat.h"
+#include "core/analysis/results.h"
 #include "fs/tree/kind.h"
 #include "fs/tree/legend.h"
 #include "fs/tree/png.h"
-#include "fs/tree/results.h"
 
 #include <math.h>
 
@@ -214,9 +214,10 @@ static void paint(const struct wf_pass *pass, struct wf_buffer *png)
                       });
 }
 
-static struct wf_pass *plan(const struct wf_file *file)
+static struct wf_pass *plan(const struct wf_tensor *tensor, const void *earlier)
 {
-    return wf_heat_pass(wf_file_tensor(file));
+    (void)earlier;
+    return wf_heat_pass(tensor);
 }
 
 /* A map takes up to 640 KiB and a picture 300 KiB, so all of these stay within 8 MiB. */
@@ -230,7 +231,7 @@ static const struct wf_analysis analysis = {
 static bool open_state(const struct wf_file *file, struct wf_error *error)
 {
     (void)error;
-    wf_results_init(file->state, file, &analysis);
+    wf_results_init(file->state, file->model, file->common->pool, &analysis);
     return true;
 }
 
@@ -249,7 +250,8 @@ static bool size(const struct wf_file *file, uint64_t *bytes, struct wf_error *e
 
 static bool read_range(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
 {
-    return wf_results_read(file->state, file->item, read, error);
+    return wf_results_read(file->state, file->item, read->offset, read->bytes, read->out,
+                           read->decoder->cancel, error);
 }
 
 static const struct wf_kind picture = {

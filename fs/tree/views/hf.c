@@ -5,9 +5,9 @@
  * the tokenizer is written at the first look into one. Threads that race for either each make it,
  * and one result is kept.
  */
-#include "core/derive/names/names.h"
-#include "core/derive/plain_config.h"
-#include "core/derive/tokenizer/tokenizer.h"
+#include "core/convert/names.h"
+#include "core/convert/plain_config.h"
+#include "core/convert/tokenizer/tokenizer.h"
 #include "core/model/derived.h"
 #include "core/open/hf_files.h"
 #include "fs/tree/kind.h"

@@ -1,5 +1,5 @@
 /* views/npy/<name>.npy: a header of NumPy's format 1.0, then the tensor's f32. */
-#include "core/decode/bytes.h"
+#include "core/ops/bytes.h"
 #include "fs/tree/kind.h"
 #include "fs/tree/print.h"
 

@@ -2,7 +2,7 @@
  * views/rows/<name>.tsv: figures for each run of the last extent. Numbers have fixed widths, so
  * where a line starts depends on the tokens alone, and a read computes only its own lines.
  */
-#include "core/decode/sums.h"
+#include "core/dtypes/sums.h"
 #include "fs/tree/decimal.h"
 #include "fs/tree/kind.h"
 #include "fs/tree/tokens.h"

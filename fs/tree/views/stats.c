@@ -2,7 +2,7 @@
 #include "core/analysis/statistics.h"
 #include "fs/tree/kind.h"
 #include "fs/tree/print.h"
-#include "fs/tree/rows.h"
+#include "fs/tree/table.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,13 +14,14 @@
 #define BAR_WIDTH 40
 
 struct state {
-    struct wf_rows rows; /* whose results are the statistics */
+    struct wf_table_state rows; /* whose results are the statistics */
     struct wf_results histograms;
 };
 
-static struct wf_pass *plan_statistics(const struct wf_file *file)
+static struct wf_pass *plan_statistics(const struct wf_tensor *tensor, const void *earlier)
 {
-    return wf_statistics_pass(wf_file_tensor(file));
+    (void)earlier;
+    return wf_statistics_pass(tensor);
 }
 
 static void conclude_statistics(const struct wf_pass *pass, struct wf_buffer *result)
@@ -30,11 +31,9 @@ static void conclude_statistics(const struct wf_pass *pass, struct wf_buffer *re
 }
 
 /* A reader of the histogram has read the statistics first. */
-static struct wf_pass *plan_histogram(const struct wf_file *file)
+static struct wf_pass *plan_histogram(const struct wf_tensor *tensor, const void *statistics)
 {
-    const struct state *state = file->state;
-    return wf_histogram_pass(wf_file_tensor(file),
-                             wf_results_recall(&state->rows.results, file->item));
+    return wf_histogram_pass(tensor, statistics);
 }
 
 static void conclude_histogram(const struct wf_pass *pass, struct wf_buffer *result)
@@ -99,15 +98,17 @@ static bool open_state(const struct wf_file *file, struct wf_error *error)
     static const struct wf_analysis histograms = {plan_histogram, conclude_histogram,
                                                   .most_spare = 1024};
     (void)error;
-    wf_rows_open(file, &table);
-    wf_results_init(&((struct state *)file->state)->histograms, file, &histograms);
+    wf_table_open(file, &table);
+    struct state *state = file->state;
+    wf_results_init(&state->histograms, file->model, file->common->pool, &histograms);
+    state->histograms.earlier = &state->rows.results;
     return true;
 }
 
 static void close_state(void *state)
 {
     wf_results_destroy(&((struct state *)state)->histograms);
-    wf_rows_close(state);
+    wf_table_close(state);
 }
 
 static const struct wf_state shared_state = {sizeof(struct state), open_state, close_state};
@@ -116,9 +117,9 @@ const struct wf_kind wf_kind_stats_table = {
     .name = "stats.tsv",
     .state = &shared_state,
     .cost = WF_COST_ROWS,
-    .size = wf_rows_size,
-    .read = wf_rows_read,
-    .leave = wf_rows_leave,
+    .size = wf_table_size,
+    .read = wf_table_read,
+    .leave = wf_table_leave,
 };
 
 /* All of a page up to the bins. */
@@ -172,10 +173,11 @@ static bool read_page(const struct wf_file *file, struct wf_read *read, struct w
     struct state *state = file->state;
     struct wf_statistics statistics;
     struct wf_histogram histogram;
-    struct wf_read first = {0, sizeof statistics, (char *)&statistics, read->decoder};
-    struct wf_read second = {0, sizeof histogram, (char *)&histogram, read->decoder};
-    if (!wf_results_read(&state->rows.results, file->item, &first, error) ||
-        !wf_results_read(&state->histograms, file->item, &second, error))
+    const struct wf_cancel *cancel = read->decoder->cancel;
+    if (!wf_results_read(&state->rows.results, file->item, 0, sizeof statistics, &statistics,
+                         cancel, error) ||
+        !wf_results_read(&state->histograms, file->item, 0, sizeof histogram, &histogram, cancel,
+                         error))
         return false;
 
     struct wf_buffer text = {0};

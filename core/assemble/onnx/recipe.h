@@ -1,0 +1,32 @@
+/* How an operation turns stored codes into values, and the weight that does the same. */
+#ifndef WF_ONNX_RECIPE_H
+#define WF_ONNX_RECIPE_H
+
+#include "core/model/model.h"
+
+enum wf_packing {
+    WF_PACKING_NONE,   /* each element of the tensor is a code */
+    WF_PACKING_BLOCKS, /* MatMulNBits: `rows` x `columns` codes in bytes, padded to whole blocks */
+    WF_PACKING_ROWS,   /* GatherBlockQuantized: bytes of codes along the last axis */
+    WF_PACKING_BNB,    /* MatMulBnb4: `rows` x `columns` codes in one run */
+};
+
+/* The numbers are the model's own, and unchecked. */
+struct wf_onnx_recipe {
+    enum wf_packing packing;
+    struct wf_tensor *scales;
+    struct wf_tensor *zeros;        /* NULL for the default */
+    const struct wf_tensor *factor; /* NULL, or one number that multiplies the scales */
+    int64_t axis;                   /* along which the scales change; negative from the end */
+    int64_t block;                  /* codes along it that share a scale; 0 for a scale an index */
+    int64_t bits, rows, columns;
+    bool is_nf4; /* and not FP4 */
+};
+
+bool wf_onnx_recipe_equal(const struct wf_onnx_recipe *a, const struct wf_onnx_recipe *b);
+
+/* An unlisted weight with the name and `raw` of `codes`. Says why not if something does not fit. */
+struct wf_tensor *wf_onnx_recipe_apply(struct wf_model *model, const struct wf_onnx_recipe *recipe,
+                                       const struct wf_tensor *codes, struct wf_error *error);
+
+#endif

@@ -1,0 +1,187 @@
+/* config.json from the fields of a family: sorted and indented, as transformers writes it. */
+#include "core/convert/formula.h"
+#include "core/convert/names.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#define MAX_FIELDS 128
+#define MAX_LISTED_KEYS 20
+
+struct member {
+    struct wf_str name;
+    struct wf_result value;
+};
+
+struct config {
+    struct wf_scope scope;
+    struct member members[MAX_FIELDS];
+    size_t count;
+    struct wf_error *error;
+};
+
+static bool evaluate_list(struct config *config, const char *formula, struct wf_result *list)
+{
+    struct wf_scope scope = config->scope;
+    uint64_t layers[WF_MAX_NUMBERS];
+    if (!wf_formula_counts(&scope, "num_hidden_layers", layers, &(uint32_t){0}, config->error))
+        return false;
+    if (layers[0] > scope.model->tensor_count)
+        return wf_fail(config->error, "the model has fewer tensors than layers");
+
+    struct wf_buffer elements = {0};
+    struct wf_result element;
+    bool is_assumed = false;
+    for (scope.layer = 0; scope.layer < layers[0]; scope.layer++) {
+        if (!wf_formula_evaluate(&scope, formula, &element, config->error)) {
+            wf_buffer_free(&elements);
+            return false;
+        }
+        wf_result_list_add(&elements, element);
+        is_assumed |= element.is_assumed;
+    }
+    *list = wf_result_list(&elements, scope.arena, config->error);
+    list->is_assumed = is_assumed;
+    return list->type != WF_RESULT_FAILED;
+}
+
+static bool add_field(struct config *config, const struct wf_config_field *field)
+{
+    struct member member = {.name = wf_str_of(field->name)};
+    bool is_list = wf_str_strip_suffix(&member.name, "[]");
+    for (size_t i = 0; i < config->count; i++)
+        if (wf_str_equal(config->members[i].name, member.name))
+            return true;
+    if (!(is_list
+              ? evaluate_list(config, field->formula, &member.value)
+              : wf_formula_evaluate(&config->scope, field->formula, &member.value, config->error)))
+        return wf_fail_in(config->error, "config.json needs %s", WF_ESCAPED(member.name));
+    assert(config->count < MAX_FIELDS);
+    config->members[config->count++] = member;
+    return true;
+}
+
+static void add_text(struct config *config, const char *name, enum wf_result_type type,
+                     const char *text)
+{
+    config->members[config->count++] =
+        (struct member){wf_str_of(name), {.type = type, .text = wf_str_of(text)}};
+}
+
+static bool add_members(struct config *config, const char *dtype)
+{
+    const struct wf_family *family = config->scope.family;
+    const char *classes = wf_arena_printf(config->scope.arena, "[\"%s\"]", family->class_name);
+    if (!classes)
+        return wf_fail_memory(config->error);
+    add_text(config, "architectures", WF_RESULT_JSON, classes);
+    add_text(config, "model_type", WF_RESULT_STRING, family->model_type);
+    add_text(config, "dtype", WF_RESULT_STRING, dtype);
+    add_text(config, "torch_dtype", WF_RESULT_STRING, dtype);
+    for (size_t i = 0; i < WF_MAX_LISTS && family->fields[i]; i++)
+        for (const struct wf_config_field *field = family->fields[i]; field->name; field++)
+            if (!add_field(config, field))
+                return false;
+    return true;
+}
+
+/* A NUL follows each name, or its "[]". */
+static int compare_members(const void *a, const void *b)
+{
+    return strcmp(((const struct member *)a)->name.data, ((const struct member *)b)->name.data);
+}
+
+static bool is_written(const struct member *member)
+{
+    return member->name.data[0] != '_' && member->value.type != WF_RESULT_OMITTED;
+}
+
+/*
+ * Prints the object whose members' names begin with the `prefix` bytes of that of `*next`, and
+ * moves past them.
+ */
+static void print_object(const struct member **next, const struct member *end, size_t prefix,
+                         int indent, struct wf_buffer *out)
+{
+    const char *start = (*next)->name.data;
+    for (char separator = '{'; *next < end && strncmp((*next)->name.data, start, prefix) == 0;
+         separator = ',') {
+        const char *name = (*next)->name.data + prefix;
+        size_t bytes = strcspn(name, ".[");
+        wf_buffer_printf(out, "%c\n%*s\"%.*s\": ", separator, indent + 2, "", (int)bytes, name);
+        if (name[bytes] == '.')
+            print_object(next, end, prefix + bytes + 1, indent + 2, out);
+        else
+            wf_result_print(out, &(*next)++->value);
+    }
+    wf_buffer_printf(out, "\n%*s}", indent, "");
+}
+
+static void print_members(const struct config *config, struct wf_buffer *out)
+{
+    struct member written[MAX_FIELDS] = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < config->count; i++)
+        if (is_written(&config->members[i]))
+            written[count++] = config->members[i];
+    print_object(&(const struct member *){written}, written + count, 0, 0, out);
+    wf_buffer_add_char(out, '\n');
+}
+
+static void print_assumed(const struct config *config, struct wf_buffer *out)
+{
+    for (const struct member *member = config->members; member < config->members + config->count;
+         member++) {
+        if (!member->value.is_assumed)
+            continue;
+        if (member->name.data[0] == '_') { /* a remark */
+            wf_buffer_add(out, member->value.text.data, member->value.text.bytes);
+        } else if (member->value.type == WF_RESULT_JSON && member->value.text.data[0] == '[') {
+            wf_buffer_printf(out, "%s is as usual for the architecture", WF_ESCAPED(member->name));
+        } else {
+            wf_buffer_printf(out, "%s is ", WF_ESCAPED(member->name));
+            wf_result_print(out, &member->value);
+        }
+        wf_buffer_add_char(out, '\n');
+    }
+}
+
+/* A key that no field has read may well change what the model computes. */
+static void print_unused_keys(const struct wf_scope *scope, struct wf_buffer *out)
+{
+    const char *architecture = scope->family->architecture;
+    for (uint32_t i = 0, listed = 0; i < scope->model->key_count && listed < MAX_LISTED_KEYS; i++) {
+        const char *name = scope->model->keys[i]->name.shown;
+        if (!scope->used_keys[i] && wf_str_starts_with(wf_str_of(name), architecture) &&
+            name[strlen(architecture)] == '.') {
+            wf_buffer_printf(out, "the key %s does not matter\n", name);
+            listed++;
+        }
+    }
+}
+
+bool wf_names_config(const struct wf_model *model, const struct wf_decoder *decoder,
+                     const char *dtype, struct wf_buffer *text, struct wf_buffer *assumed,
+                     struct wf_error *error)
+{
+    struct wf_arena arena = {0};
+    struct config config = {
+        .scope = {.model = wf_model_as_stored(model),
+                  .architecture = model->architecture,
+                  .layer = WF_NO_NUMBER,
+                  .decoder = decoder,
+                  .used_keys = wf_arena_alloc(&arena, model->key_count + 1, sizeof(bool)),
+                  .arena = &arena},
+        .error = error,
+    };
+    bool ok = (config.scope.used_keys || wf_fail_memory(error)) &&
+              wf_find_family(&config.scope, error) && add_members(&config, dtype);
+    if (ok) {
+        qsort(config.members, config.count, sizeof *config.members, compare_members);
+        print_members(&config, text);
+        print_assumed(&config, assumed);
+        print_unused_keys(&config.scope, assumed);
+    }
+    wf_arena_free(&arena);
+    return ok && (!(text->failed || assumed->failed) || wf_fail_memory(error));
+}

@@ -1,0 +1,148 @@
+#include "core/convert/families/common.h"
+
+const struct wf_rule wf_usual_rules[] = {
+    {"/token_embd", "model.embed_tokens"},
+    {"/output_norm", "model.norm"},
+    {"/output", "lm_head"},
+    {"/rope_freqs", ""},
+    {"/rope_factors_long", ""},
+    {"/rope_factors_short", ""},
+    {"attn_norm", "input_layernorm"},
+    {"attn_qkv",
+     "@attn_q @attn_k @attn_v",
+     {{WF_SPLIT, "*, num_key_value_heads * head_dim, num_key_value_heads * head_dim"}}},
+    {"attn_q", "self_attn.q_proj"},
+    {"attn_k", "self_attn.k_proj"},
+    {"attn_v", "self_attn.v_proj"},
+    {"attn_output", "self_attn.o_proj"},
+    {"attn_q_norm", "self_attn.q_norm"},
+    {"attn_k_norm", "self_attn.k_norm"},
+    {"attn_k.k_scale", "self_attn.k_proj.k_scale", {{WF_RESHAPE}}},
+    {"attn_v.v_scale", "self_attn.v_proj.v_scale", {{WF_RESHAPE}}},
+    {"ffn_norm", "post_attention_layernorm"},
+    {"post_attention_norm", "post_attention_layernorm"},
+    {"post_ffw_norm", "post_feedforward_layernorm"},
+    {"ffn_gate", "mlp.gate_proj"},
+    {"ffn_up", "mlp.up_proj"},
+    {"ffn_down", "mlp.down_proj"},
+    {"ffn_gate_inp", "mlp.gate"},
+    {"ffn_gate_up_exps", "@ffn_gate_exps @ffn_up_exps", {{WF_SPLIT, "*, *"}}},
+    {"ffn_gate_exps", "mlp.experts.#.gate_proj", {{WF_UNSTACK}}},
+    {"ffn_up_exps", "mlp.experts.#.up_proj", {{WF_UNSTACK}}},
+    {"ffn_down_exps", "mlp.experts.#.down_proj", {{WF_UNSTACK}}},
+    {"ffn_gate_inp_shexp", "mlp.shared_expert_gate", {{WF_RESHAPE, "1, *"}}},
+    {"ffn_gate_shexp", "mlp.shared_expert.gate_proj"},
+    {"ffn_up_shexp", "mlp.shared_expert.up_proj"},
+    {"ffn_down_shexp", "mlp.shared_expert.down_proj"},
+    {0},
+};
+
+const struct wf_rule wf_permuted_rules[] = {
+    {"attn_q", "self_attn.q_proj", {{WF_REGROUP, "num_attention_heads, *, 2, 1"}}},
+    {"attn_k", "self_attn.k_proj", {{WF_REGROUP, "num_key_value_heads, *, 2, 1"}}},
+    {0},
+};
+
+const struct wf_config_field wf_basic_fields[] = {
+    {"num_hidden_layers", "$block_count - ($nextn_predict_layers | 0)"},
+    {"max_position_embeddings", "$context_length"},
+    {"hidden_size", "$embedding_length"},
+    {"intermediate_size", "$feed_forward_length"},
+    {"num_attention_heads", "$attention.head_count"},
+    {"vocab_size", "rows[token_embd.weight]"},
+    {"tie_word_embeddings", "has[output.weight] == false"},
+    {"bos_token_id", "$.tokenizer.ggml.bos_token_id | null"},
+    {"eos_token_id", "$.tokenizer.ggml.eos_token_id | null"},
+    {"pad_token_id", "$.tokenizer.ggml.padding_token_id | null"},
+    {"_implied", "$vocab_size | $attention.value_length | $rope.dimension_count | omit"},
+    {0},
+};
+
+#define IF_LLAMA3 "has[rope_freqs.weight] ? "
+#define IF_LONGROPE "has[rope_factors_long.weight] ? "
+
+/* transformers 4 ignores rope_parameters, and 5 takes these older fields too. */
+const struct wf_config_field wf_rotary_fields[] = {
+    {"num_key_value_heads", "$attention.head_count_kv | num_attention_heads"},
+    {"head_dim", "$attention.key_length | hidden_size / num_attention_heads"},
+    {"hidden_act", "assume('silu')"},
+    {"attention_bias", "has[attn_q.bias] + has[attn_qkv.bias] > 0"},
+    {"rope_theta", "$rope.freq_base | assume(1e4)"},
+    {"_rope_type",
+     IF_LLAMA3 "'llama3' : " IF_LONGROPE "'longrope' : "
+               "$$rope.scaling.type | ($rope.scale_linear > 1 ? 'linear' : 'none') | 'none'"},
+    {"_is_scaled", "_rope_type == 'none' == false"},
+    {"rope_scaling.rope_type", "_is_scaled ? _rope_type : omit"},
+    {"rope_scaling.factor",
+     IF_LLAMA3 "llama3_factor[rope_freqs.weight] : "
+               "_is_scaled ? $rope.scaling.factor | $rope.scale_linear | omit : omit"},
+    {"rope_scaling.original_max_position_embeddings",
+     IF_LLAMA3 "llama3_context[rope_freqs.weight] : "
+               "_is_scaled ? $rope.scaling.original_context_length | omit : omit"},
+    {"rope_scaling.low_freq_factor", IF_LLAMA3 "1.0 : omit"},
+    {"rope_scaling.high_freq_factor", IF_LLAMA3 "llama3_high[rope_freqs.weight] : omit"},
+    {"rope_scaling.long_factor", IF_LONGROPE "values[rope_factors_long.weight] : omit"},
+    {"rope_scaling.short_factor", IF_LONGROPE "values[rope_factors_short.weight] : omit"},
+    {"rope_scaling.attention_factor",
+     "_is_scaled ? $rope.scaling.yarn_attn_factor | $rope.scaling.attn_factor | omit : omit"},
+    {"rope_scaling.beta_fast", "_is_scaled ? $rope.scaling.yarn_beta_fast | omit : omit"},
+    {"rope_scaling.beta_slow", "_is_scaled ? $rope.scaling.yarn_beta_slow | omit : omit"},
+    {"rope_scaling.truncate", "_is_scaled ? $rope.scaling.yarn_truncate | omit : omit"},
+    {0},
+};
+
+const struct wf_config_field wf_rms_fields[] = {
+    {"rms_norm_eps", "$attention.layer_norm_rms_epsilon"},
+    {0},
+};
+
+const struct wf_config_field wf_layer_norm_fields[] = {
+    {"layer_norm_eps", "$attention.layer_norm_epsilon"},
+    {0},
+};
+
+const struct wf_config_field wf_expert_fields[] = {
+    {"intermediate_size", "$feed_forward_length | omit"},
+    {"num_experts", "$expert_count"},
+    {"num_experts_per_tok", "$expert_used_count"},
+    {"moe_intermediate_size", "$expert_feed_forward_length"},
+    {"shared_expert_intermediate_size", "$expert_shared_feed_forward_length | omit"},
+    {"norm_topk_prob", "$expert_weights_norm | assume(true)"},
+    {0},
+};
+
+const struct wf_config_field wf_partly_rotary_fields[] = {
+    {"partial_rotary_factor", "1.0 * $rope.dimension_count / head_dim"},
+    {0},
+};
+
+const struct wf_config_field wf_phi3_fields[] = {
+    {"original_max_position_embeddings", "$rope.scaling.original_context_length | $context_length"},
+    {"sliding_window",
+     "($attention.sliding_window ? $attention.sliding_window : null) | assume(null)"},
+    {0},
+};
+
+const struct wf_config_field wf_granite_fields[] = {
+    {"mlp_bias", "has[ffn_down.bias]"},
+    {"attention_multiplier", "$attention.scale"},
+    {"embedding_multiplier", "$embedding_scale | 1.0"},
+    {"residual_multiplier", "$residual_scale | 1.0"},
+    {"logits_scaling", "$logit_scale | 1.0"},
+    {0},
+};
+
+const struct wf_config_field wf_local_expert_fields[] = {
+    {"num_local_experts", "$expert_count"},
+    {"num_experts_per_tok", "$expert_used_count"},
+    {0},
+};
+
+const struct wf_rule wf_granite_expert_rules[] = {
+    {"ffn_gate_inp", "block_sparse_moe.router.layer"},
+    {"ffn_gate_exps ffn_up_exps", "block_sparse_moe.input_linear", {{WF_JOIN, "1"}}},
+    {"ffn_down_exps", "block_sparse_moe.output_linear"},
+    {"ffn_gate_shexp ffn_up_shexp", "shared_mlp.input_linear", {{WF_JOIN, "1"}}},
+    {"ffn_down_shexp", "shared_mlp.output_linear"},
+    {0},
+};

@@ -1,0 +1,121 @@
+/* Gemma's norms multiply by 1 + weight, and GGUF stores that sum. */
+#include "core/convert/families/common.h"
+
+static const struct wf_rule gemma_rules[] = {
+    {"/output_norm", "model.norm", {{WF_SUBTRACT_ONE}}},
+    {"attn_norm", "input_layernorm", {{WF_SUBTRACT_ONE}}},
+    {"attn_q_norm", "self_attn.q_norm", {{WF_SUBTRACT_ONE}}},
+    {"attn_k_norm", "self_attn.k_norm", {{WF_SUBTRACT_ONE}}},
+    {"ffn_norm", "post_attention_layernorm", {{WF_SUBTRACT_ONE}}},
+    {"post_attention_norm", "post_attention_layernorm", {{WF_SUBTRACT_ONE}}},
+    {"post_ffw_norm", "post_feedforward_layernorm", {{WF_SUBTRACT_ONE}}},
+    {0},
+};
+
+static const struct wf_config_field gemma_fields[] = {
+    {"hidden_act", "assume('gelu_pytorch_tanh')"},
+    {0},
+};
+
+static const struct wf_rule gemma2_rules[] = {
+    {"ffn_norm", "pre_feedforward_layernorm", {{WF_SUBTRACT_ONE}}},
+    {0},
+};
+
+/* The models of 27B scale their queries differently, and are known by their depth. */
+static const struct wf_config_field gemma2_fields[] = {
+    {"hidden_act", "omit"},
+    {"hidden_activation", "assume('gelu_pytorch_tanh')"},
+    {"attn_logit_softcapping", "$attn_logit_softcapping | null"},
+    {"final_logit_softcapping", "$final_logit_softcapping | null"},
+    {"sliding_window", "$attention.sliding_window | assume(4096)"},
+    {"layer_types[]", "assume(layer % 2 == 0" WF_SLIDING_OR_FULL ")"},
+    {"query_pre_attn_scalar",
+     "assume(num_hidden_layers == 46 ? hidden_size / num_attention_heads : head_dim)"},
+    {0},
+};
+
+static const struct wf_config_field gemma3_fields[] = {
+    {"sliding_window", "$attention.sliding_window | max_position_embeddings"},
+    {"layer_types[]",
+     "assume(($attention.sliding_window | 0) * (5 > layer % 6)" WF_SLIDING_OR_FULL ")"},
+    {"query_pre_attn_scalar",
+     "assume(num_hidden_layers == 62 ? hidden_size / num_attention_heads : head_dim)"},
+    {"rope_local_base_freq", "$rope.freq_base_swa | assume(1e4)"},
+    {0},
+};
+
+/* Gemma 4 no longer adds the 1. */
+static const struct wf_rule gemma4_rules[] = {
+    {"/per_layer_token_embd", "model.embed_tokens_per_layer"},
+    {"/per_layer_model_proj", "model.per_layer_model_projection"},
+    {"/per_layer_proj_norm", "model.per_layer_projection_norm"},
+    {"inp_gate", "per_layer_input_gate"},
+    {"proj", "per_layer_projection"},
+    {"post_norm", "post_per_layer_input_norm"},
+    {"layer_output_scale.weight", "layer_scalar"},
+    {"ffn_norm", "pre_feedforward_layernorm"},
+    {"pre_ffw_norm_2", "pre_feedforward_layernorm_2"},
+    {"post_ffw_norm_1", "post_feedforward_layernorm_1"},
+    {"post_ffw_norm_2", "post_feedforward_layernorm_2"},
+    {"ffn_gate_inp", "router.proj"},
+    {"ffn_gate_inp.scale", "router.scale"},
+    {"ffn_down_exps.scale", "router.per_expert_scale"},
+    {"ffn_gate_up_exps.weight", "experts.gate_up_proj"},
+    {"ffn_gate_exps.weight ffn_up_exps.weight", "experts.gate_up_proj", {{WF_JOIN, "1"}}},
+    {"ffn_down_exps.weight", "experts.down_proj"},
+    {0},
+};
+
+/* Its first layer slides, and its last is a full one. */
+static const struct wf_config_field gemma4_fields[] = {
+    {"hidden_activation", "assume('gelu_pytorch_tanh')"},
+    {"intermediate_size", "at($feed_forward_length, 0)"},
+    {"use_double_wide_mlp", "max($feed_forward_length) > intermediate_size"},
+    {"head_dim", "$attention.key_length_swa"},
+    {"global_head_dim", "$attention.key_length"},
+    {"num_key_value_heads", "at($attention.head_count_kv, 0)"},
+    {"num_global_key_value_heads", "at($attention.head_count_kv, num_hidden_layers - 1)"},
+    {"attention_k_eq_v", "count[attn_k.weight] > count[attn_v.weight]"},
+    {"num_kv_shared_layers", "$attention.shared_kv_layers | 0"},
+    {"sliding_window", "$attention.sliding_window"},
+    {"layer_types[]", "$attention.sliding_window_pattern" WF_SLIDING_OR_FULL},
+    {"final_logit_softcapping", "$final_logit_softcapping | null"},
+    {"hidden_size_per_layer_input", "$embedding_length_per_layer_input | 0"},
+    {"vocab_size_per_layer_input", "rows[per_layer_token_embd.weight] | vocab_size"},
+    {"enable_moe_block", "has[ffn_gate_inp.weight]"},
+    {"num_experts", "$expert_count | null"},
+    {"top_k_experts", "$expert_used_count | null"},
+    {"moe_intermediate_size", "$expert_feed_forward_length | null"},
+    {"rope_parameters.full_attention.rope_type", "'proportional'"},
+    {"rope_parameters.full_attention.rope_theta", "$rope.freq_base"},
+    {"rope_parameters.full_attention.partial_rotary_factor", "share_of_ones[rope_freqs.weight]"},
+    {"rope_parameters.sliding_attention.rope_type", "'default'"},
+    {"rope_parameters.sliding_attention.rope_theta", "$rope.freq_base_swa"},
+    {"_as_head_dim", "$attention.value_length_swa | $rope.dimension_count_swa | omit"},
+    {0},
+};
+
+const struct wf_family wf_gemma_families[] = {
+    {"gemma",
+     "gemma",
+     "GemmaForCausalLM",
+     {gemma_rules, wf_usual_rules},
+     {gemma_fields, WF_USUAL_FIELDS}},
+    {"gemma2",
+     "gemma2",
+     "Gemma2ForCausalLM",
+     {gemma2_rules, gemma_rules, wf_usual_rules},
+     {gemma2_fields, WF_USUAL_FIELDS}},
+    {"gemma3",
+     "gemma3_text",
+     "Gemma3ForCausalLM",
+     {gemma2_rules, gemma_rules, wf_usual_rules},
+     {gemma3_fields, gemma2_fields, WF_USUAL_FIELDS}},
+    {"gemma4",
+     "gemma4_text",
+     "Gemma4ForCausalLM",
+     {gemma4_rules, wf_usual_rules},
+     {gemma4_fields, wf_rms_fields, wf_basic_fields}},
+    {0},
+};

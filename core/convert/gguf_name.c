@@ -1,0 +1,52 @@
+#include "core/convert/gguf_name.h"
+
+#define MAX_DIGITS 9
+
+/* Only as printf writes it, so that no two names mean the same. */
+static uint32_t parse_number(const char *start, const char *end)
+{
+    if (end == start || end - start > MAX_DIGITS || (*start == '0' && end - start > 1))
+        return WF_NO_NUMBER;
+    uint32_t number = 0;
+    for (; start < end; start++) {
+        if (*start < '0' || *start > '9')
+            return WF_NO_NUMBER;
+        number = 10 * number + (uint32_t)(*start - '0');
+    }
+    return number;
+}
+
+uint32_t wf_gguf_name_take_layer(struct wf_str *name, const char **stack)
+{
+    *stack = wf_str_starts_with(*name, "enc.blk.")   ? "enc."
+             : wf_str_starts_with(*name, "dec.blk.") ? "dec."
+                                                     : "";
+    if (!**stack && !wf_str_starts_with(*name, "blk."))
+        return WF_NO_NUMBER;
+    const char *start = name->data + strlen(*stack) + strlen("blk.");
+    const char *end = name->data + name->bytes;
+    const char *dot = memchr(start, '.', (size_t)(end - start));
+    uint32_t layer = dot ? parse_number(start, dot) : WF_NO_NUMBER;
+    if (layer == WF_NO_NUMBER)
+        *stack = "";
+    else
+        *name = (struct wf_str){dot + 1, (size_t)(end - dot - 1)};
+    return layer;
+}
+
+uint32_t wf_gguf_name_take_expert(struct wf_str *stem)
+{
+    const char *dot = stem->bytes > 0 ? memrchr(stem->data, '.', stem->bytes) : NULL;
+    uint32_t expert = dot ? parse_number(dot + 1, stem->data + stem->bytes) : WF_NO_NUMBER;
+    if (expert != WF_NO_NUMBER)
+        stem->bytes = (size_t)(dot - stem->data);
+    return expert;
+}
+
+bool wf_take_prefix(struct wf_str *word, const char *prefix)
+{
+    bool found = wf_str_starts_with(*word, prefix);
+    if (found)
+        *word = (struct wf_str){word->data + strlen(prefix), word->bytes - strlen(prefix)};
+    return found;
+}

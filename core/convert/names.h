@@ -1,0 +1,39 @@
+/* A model with the names, shapes and row order of its Hugging Face original. See docs/names.md. */
+#ifndef WF_NAMES_H
+#define WF_NAMES_H
+
+#include "core/convert/trace.h"
+#include "core/model/derived.h"
+#include "core/ops/read.h"
+
+/* Whether the model has a format with names of its own, and still goes by them. */
+bool wf_names_differ(const struct wf_model *model);
+
+/*
+ * For such a model: a finished one that is derived from it. It reads no tensor data. Each tensor's
+ * `origin` is the one that it came from. What is not known stays as stored, with a warning, and
+ * then the model's `unmapped` says why.
+ */
+struct wf_model *wf_names_hf(const struct wf_model *model, struct wf_error *error);
+
+/*
+ * The same for a GGUF `model` whose tensors are changes to those of `like`, and which lacks its
+ * hyperparameters, as an adapter does. `like` is a GGUF under any names, or a checkpoint with a
+ * config. Values are only moved: the 1 that GGUF adds to some norms is not subtracted.
+ */
+struct wf_model *wf_names_hf_like(const struct wf_model *model, const struct wf_model *like,
+                                  struct wf_error *error);
+
+/*
+ * Appends config.json for a GGUF under any names, with a `dtype` such as "bfloat16", and to
+ * `assumed` a line for each thing that the GGUF does not tell. Fails with the reason if there can
+ * be none; the code is ENOMEM if memory ran out.
+ *
+ * A few numbers come from small tensors. With a NULL `decoder` nothing is read, and the text is
+ * good only for its length, which is the same.
+ */
+bool wf_names_config(const struct wf_model *model, const struct wf_decoder *decoder,
+                     const char *dtype, struct wf_buffer *text, struct wf_buffer *assumed,
+                     struct wf_error *error);
+
+#endif

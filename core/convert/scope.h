@@ -1,0 +1,33 @@
+/* The keys and tensors that formulas ask about. */
+#ifndef WF_SCOPE_H
+#define WF_SCOPE_H
+
+#include "core/convert/family.h"
+#include "core/convert/gguf_name.h"
+#include "core/convert/result.h"
+#include "core/model/model.h"
+#include "core/ops/read.h"
+
+struct wf_scope {
+    const struct wf_family *family;
+    /* As it is stored. Of a checkpoint, the keys of its config stand for the fields. */
+    const struct wf_model *model;
+    struct wf_str architecture;
+    uint32_t layer;                   /* or WF_NO_NUMBER */
+    const struct wf_decoder *decoder; /* NULL: numbers from tensors are blank */
+    bool *used_keys;                  /* NULL, or one for each key, which is set when it is read */
+    struct wf_arena *arena;           /* for the text of lists; NULL where none is asked for */
+};
+
+/* The key PREFIX.NAME, or NAME if the prefix is empty. Within a layer, its element of an array. */
+struct wf_result wf_scope_number(const struct wf_scope *scope, struct wf_str prefix,
+                                 struct wf_str name);
+
+/* The key ARCHITECTURE.NAME. */
+struct wf_result wf_scope_string(const struct wf_scope *scope, struct wf_str name);
+
+/* FUNCTION[NAME] of formula.h. */
+struct wf_result wf_scope_tensor(const struct wf_scope *scope, struct wf_str function,
+                                 struct wf_str name, struct wf_error *error);
+
+#endif

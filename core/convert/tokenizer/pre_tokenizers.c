@@ -1,0 +1,83 @@
+/* The names are llama.cpp's. It adapts some regexes to its engine, and these are the originals. */
+#include "core/convert/tokenizer/pre_tokenizers.h"
+
+#define CONTRACTION "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+#define LEAD "[^\\r\\n\\p{L}\\p{N}]?"
+#define UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
+#define LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
+#define SIGNS " ?[^\\s\\p{L}\\p{N}]+"
+#define SPACES "\\s+(?!\\S)|\\s+"
+#define LINES_OR_SPACES "\\s*[\\r\\n]+|" SPACES
+#define DIGIT "\\p{N}"
+#define THREE_DIGITS "\\p{N}{1,3}"
+
+#define GPT2 "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+|" SIGNS "|" SPACES
+#define GPT4(number) CONTRACTION "|" LEAD "\\p{L}+|" number "|" SIGNS "[\\r\\n]*|" LINES_OR_SPACES
+#define BY_CASE(ending, number)                                                                    \
+    LEAD UPPER "*" LOWER "+" ending "|" LEAD UPPER "+" LOWER "*" ending "|" number "|" SIGNS       \
+               "[\\r\\n/]*|" LINES_OR_SPACES
+#define GPT4O BY_CASE(CONTRACTION "?", THREE_DIGITS)
+#define BLOOM " ?[^(\\s|[.,!?…。，、।۔،])]+"
+#define DEEPSEEK_CJK "[\\x{4e00}-\\x{9fa5}\\x{800}-\\x{4e00}\\x{ac00}-\\x{d7ff}]+"
+/* clang-format off */
+#define DEEPSEEK_LETTERS \
+    "A-Za-zµÀ-ÖØ-öø-ƺƼ-ƿǄ-ʓʕ-ʯͰ-ͳͶͷͻ-ͽͿΆΈ-ΊΌΎ-ΡΣ-ϵϷ-ҁҊ-ԯԱ-ՖႠ-ჅᎠ-Ᏽᏸ-ᏽᲐ-Ჺ" \
+    "Ჽ-Ჿᴀ-ᴫᵫ-ᵷᵹ-ᶚḀ-ἕἘ-Ἕἠ-ὅὈ-Ὅὐ-ὗὙὛὝὟ-ώᾀ-ᾴᾶ-ᾼιῂ-ῄῆ-ῌῐ-ΐῖ-Ίῠ-Ῥῲ-ῴῶ-ῼℂℇℊ-ℓ" \
+    "ℕℙ-ℝℤΩℨK-ℭℯ-ℴℹℼ-ℿⅅ-ⅉⅎↃↄⰀ-ⱻⱾ-ⳤⳫ-ⳮⳲⳳꙀ-ꙭꚀ-ꚛꜢ-ꝯꝱ-ꞇꞋ-ꞎꭰ-ꮿﬀ-ﬆﬓ-ﬗ" \
+    "Ａ-Ｚａ-ｚ𐐀-𐑏𐒰-𐓓𐓘-𐓻𐲀-𐲲𐳀-𐳲𑢠-𑣟𞤀-𞥃"
+/* clang-format on */
+
+/* NOLINTBEGIN(bugprone-suspicious-missing-comma): regexes are joined from their parts */
+static const struct wf_pre_tokenizer rows[] = {
+    {"gpt-2 phi-2 jais trillion granite-docling gigachat a.x-4.0 mellum exaone4 roberta-bpe "
+     "jina-es jina-de jina-v2-es jina-v2-de jina-v2-code ",
+     .splits = {GPT2}},
+    {"mpt olmo modern-bert ", {GPT2}, .nfc = WF_NFC_SOMETIMES},
+    {"smollm starcoder refact codeshell minerva-7b mellum2 ", .splits = {DIGIT, GPT2}},
+    {"command-r ", {DIGIT, GPT2}, .nfc = WF_NFC_SOMETIMES},
+    {"falcon ", .splits = {"[\\p{P}$+<=>^~|`]+", GPT2, "[0-9][0-9][0-9]"}},
+    {"llama3 llama-v3 llama-bpe falcon3 falcon-h1 midm-2.0 lfm2 jina-v5-nano ",
+     {GPT4(THREE_DIGITS)},
+     .ignores_merges = true,
+     .adds_bos = true},
+    {"glm4 glm5 ", {GPT4(THREE_DIGITS)}, .ignores_merges = true},
+    {"dbrx smaug-bpe chatglm-bpe ", .splits = {GPT4(THREE_DIGITS)}},
+    {"qwen2 deepseek-r1-qwen ", {GPT4(DIGIT)}, .nfc = WF_NFC_ALWAYS},
+    {"stablelm2 hunyuan solar-open grok-2 megrez kormo f2llmv2 ", .splits = {GPT4(DIGIT)}},
+    {"qwen35 ",
+     {CONTRACTION "|" LEAD "[\\p{L}\\p{M}]+|" DIGIT
+                  "| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*|" LINES_OR_SPACES},
+     .nfc = WF_NFC_ALWAYS},
+    {"seed-coder ",
+     {CONTRACTION "|" LEAD "\\p{L}+|" DIGIT "| ?[^\\s\\p{L}\\p{N}\\r\\n]+|" LINES_OR_SPACES},
+     .nfc = WF_NFC_SOMETIMES},
+    {"bailingmoe bailingmoe2 llada-moe ",
+     {CONTRACTION "|" LEAD "\\p{L}+|" DIGIT "|" SIGNS "[\\r\\n]*|\\s*[\\r\\n]|" SPACES},
+     .nfc = WF_NFC_SOMETIMES},
+    {"tekken ", {BY_CASE("", DIGIT)}, .ignores_merges = true, .adds_bos = true},
+    {"gpt-4o llama4 ", {GPT4O}, .ignores_merges = true},
+    {"minimax-m2 kanana2 talkie ", {GPT4O}, .nfc = WF_NFC_SOMETIMES},
+    {"tiny_aya cohere2moe ", .splits = {"\\d{1,3}(?=(?:\\d{3})*\\b)", GPT4O}},
+    {"bloom poro-chat gpt3-finnish ", .splits = {BLOOM}},
+    {"viking ", .splits = {BLOOM, DIGIT}},
+    {"deepseek-coder ", .splits = {"[\\r\\n]", "\\s?\\p{L}+", "\\s?\\p{P}+", DEEPSEEK_CJK, DIGIT}},
+    {"deepseek-llm ",
+     .splits = {"[\\r\\n]", "\\s?[" DEEPSEEK_LETTERS "]+",
+                "\\s?[!-/:-~\\x{ff01}-\\x{ff0f}\\x{ff1a}-\\x{ff5e}\\x{2018}-\\x{201f}"
+                "\\x{3000}-\\x{3002}]+",
+                "\\s+$", DEEPSEEK_CJK, DIGIT}},
+    {"deepseek-v3 hunyuan-dense joyai-llm ",
+     .splits = {THREE_DIGITS, "[\\x{4e00}-\\x{9fa5}\\x{3040}-\\x{30ff}]+",
+                "[!-/:-@\\[-`{-~][A-Za-z]+|[^\\r\\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+"
+                "| ?[\\p{P}\\p{S}]+[\\r\\n]*|" LINES_OR_SPACES}},
+};
+/* NOLINTEND(bugprone-suspicious-missing-comma) */
+
+const struct wf_pre_tokenizer *wf_pre_tokenizer_find(struct wf_str name)
+{
+    for (size_t i = 0; i < WF_COUNT(rows); i++)
+        for (const char *word = rows[i].names; *word; word = strchr(word, ' ') + 1)
+            if (wf_str_equal(name, (struct wf_str){word, strcspn(word, " ")}))
+                return &rows[i];
+    return NULL;
+}

@@ -1,0 +1,34 @@
+/*
+ * The inner loops of statistics and comparison. Element i goes to column i % WF_SUM_COLUMNS at
+ * every SIMD level, so all levels add in the same order and give the same bits. Sums are doubles,
+ * in which no float's square overflows: one that is not finite means that some value was not.
+ */
+#ifndef WF_SUMS_H
+#define WF_SUMS_H
+
+#include "core/dtypes/simd.h"
+
+#define WF_SUM_COLUMNS 8
+
+struct wf_value_sums {
+    float min;
+    float max;
+    double sum;
+    double squares; /* of the distances from the first value */
+    uint64_t zeros;
+};
+
+struct wf_pair_sums {
+    double max_abs; /* of b - a */
+    double error_squares;
+    double a_squares;
+    double b_squares;
+    double products;
+};
+
+/* `count` is from 1 to 2^32. */
+struct wf_value_sums wf_sum_values(enum wf_simd simd, const float *values, size_t count);
+
+struct wf_pair_sums wf_sum_pairs(enum wf_simd simd, const float *a, const float *b, size_t count);
+
+#endif

@@ -1,0 +1,42 @@
+/* The commands of the program, and what they share. usage.c has the table. */
+#ifndef WF_COMMAND_H
+#define WF_COMMAND_H
+
+#include "fs/options/options.h"
+#include "fs/tree/tree.h"
+
+enum {
+    WF_EXIT_OK = 0,
+    WF_EXIT_FAILURE = 1,
+    WF_EXIT_USAGE = 2,
+};
+
+/* Each gets a number of operands that it takes, without its own name, and returns the status. */
+int wf_command_mount(const struct wf_options *options);
+int wf_command_info(const struct wf_options *options);
+int wf_command_ls(const struct wf_options *options);
+int wf_command_cat(const struct wf_options *options);
+int wf_command_diff(const struct wf_options *options);
+
+/* As the options ask. Its cache is the caller's to free. */
+bool wf_decoder_init(struct wf_decoder *decoder, const struct wf_options *options,
+                     struct wf_error *error);
+
+/* Logs the first few of these whole lines. */
+void wf_log_warnings(struct wf_str lines);
+
+/* A model with all that it takes to read it. It must not move while open. */
+struct wf_opened {
+    struct wf_model *model;
+    struct wf_decoder decoder;
+    struct wf_tree *tree;
+};
+
+/* Logs the model's warnings, or the reason for failing. Close it either way. */
+bool wf_opened_load(struct wf_opened *opened, const char *path, const struct wf_options *options);
+void wf_opened_close(struct wf_opened *opened);
+
+/* Writes the file at `path` in the tree, or logs why not. */
+bool wf_output_file(const struct wf_opened *opened, const char *path);
+
+#endif

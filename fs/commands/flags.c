@@ -1,0 +1,112 @@
+#include "fs/commands/flags.h"
+
+#include <getopt.h>
+#include <math.h>
+#include <stdlib.h>
+
+/* What getopt_long returns for an operand, and for the long name of the table's first row. */
+#define OPERAND 1
+#define FIRST_ROW 256
+
+static const struct flag {
+    const char *name;
+    const char *usage;
+    const char *help;
+    enum wf_flag bit;   /* 0 if every command takes it */
+    const char *option; /* of -o, for which it stands */
+} flags[] = {
+    {"-f", "-f", "stay in the foreground, and log to standard error", .bit = WF_FLAG_FOREGROUND},
+    {"-l", "-l", "show each entry's type and size too", .bit = WF_FLAG_LONG},
+    {"--all", "--all", "list every key and tensor that differs", .bit = WF_FLAG_ALL},
+    {"--tsv", "--tsv", "print a row for every tensor", .bit = WF_FLAG_TSV},
+    {"--tolerance", "--tolerance REL", "count a relative L2 error up to REL as the same",
+     .bit = WF_FLAG_TOLERANCE},
+    {"--names", "--names KIND", "the same as -o names=KIND", .option = "names"},
+    {"--lora", "--lora ADAPTER", "the same as -o lora=ADAPTER", .option = "lora"},
+    {"--lora-scale", "--lora-scale X", "the same as -o lora_scale=X", .option = "lora_scale"},
+    {"--minus", "--minus BASE", "the same as -o minus=BASE", WF_FLAG_MINUS, "minus"},
+    {"--help", "-h, --help", "show help, after a command its own", .bit = WF_FLAG_HELP},
+    {"--version", "-V, --version", "show the version", .bit = WF_FLAG_VERSION},
+};
+
+static bool takes_value(const struct flag *flag)
+{
+    return flag->option || flag->bit == WF_FLAG_TOLERANCE;
+}
+
+/* The row for what getopt_long returned, if any. A flag's letter comes first in its usage. */
+static const struct flag *find_flag(int key)
+{
+    for (int i = 0; i < (int)WF_COUNT(flags); i++)
+        if (key == FIRST_ROW + i || key == flags[i].usage[1])
+            return &flags[i];
+    return NULL;
+}
+
+static bool set_tolerance(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    char *end;
+    options->tolerance = strtod(value, &end);
+    return (end > value && !*end && isfinite(options->tolerance) && options->tolerance >= 0) ||
+           wf_fail(error, "expected a number of 0 or more, such as 1e-3");
+}
+
+/* `word` is the argument in which getopt_long found `key`. */
+static bool apply(struct wf_options *options, int key, const char *word, struct wf_error *error)
+{
+    if (key == OPERAND) {
+        options->operands[options->operand_count++] = optarg;
+        return true;
+    }
+    if (key == 'o')
+        return wf_options_apply(options, optarg, error);
+    const struct flag *flag = find_flag(key);
+    if (!flag)
+        return wf_fail(error, key == ':' ? "%s needs a value" : "unknown option %s", word);
+
+    options->flags |= flag->bit;
+    if (!takes_value(flag))
+        return true;
+    return (flag->option ? wf_options_set(options, flag->option, optarg, error)
+                         : set_tolerance(options, optarg, error)) ||
+           wf_fail_in(error, "%s %s", flag->name, *optarg ? optarg : "''");
+}
+
+bool wf_flags_parse(struct wf_options *options, int argc, char **argv, struct wf_error *error)
+{
+    struct option long_flags[WF_COUNT(flags) + 1] = {0};
+    for (int i = 0, count = 0; i < (int)WF_COUNT(flags); i++)
+        if (flags[i].name[1] == '-')
+            long_flags[count++] =
+                (struct option){flags[i].name + 2, takes_value(&flags[i]), NULL, FIRST_ROW + i};
+
+    /* The leading "-" hands over operands in their turn, even under POSIXLY_CORRECT. */
+    options->operands = argv + 1;
+    while (optind < argc) {
+        const char *word = argv[optind];
+        int key = getopt_long(argc, argv, "-:o:flhV", long_flags, NULL);
+        if (key == -1)
+            break;
+        if (!apply(options, key, word, error))
+            return false;
+    }
+    while (optind < argc)
+        options->operands[options->operand_count++] = argv[optind++];
+    return true;
+}
+
+const char *wf_flag_name(enum wf_flag flag)
+{
+    size_t i = 0;
+    while (flags[i].bit != flag)
+        i++;
+    return flags[i].name;
+}
+
+void wf_flags_describe(struct wf_buffer *out, unsigned taken)
+{
+    wf_buffer_add_text(out, "Flags:\n");
+    for (size_t i = 0; i < WF_COUNT(flags); i++)
+        if (!(flags[i].bit & ~(taken | WF_FLAG_HELP | WF_FLAG_VERSION)))
+            wf_buffer_printf(out, "  %-17s%s\n", flags[i].usage, flags[i].help);
+}

@@ -1,0 +1,45 @@
+/* Prepares the process. usage.c takes it from there to a command. */
+#include "core/base/base.h"
+#include "fs/commands/usage.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static void prepare_descriptors(void)
+{
+    /* A model's file must not become a standard stream: daemonizing would replace it. */
+    int fd;
+    do
+        fd = open("/dev/null", O_RDONLY);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
+
+    /* Every part of a model stays open. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+/*
+ * Left alone, glibc raises these as it sees large blocks freed, and then each thread's heap keeps
+ * evicted chunks of the cache. Smaller blocks come and go with every read, and are better kept.
+ */
+static void prepare_allocator(void)
+{
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 2 * WF_MIB);
+    mallopt(M_TRIM_THRESHOLD, 2 * WF_MIB);
+#endif
+}
+
+int main(int argc, char **argv)
+{
+    prepare_allocator();
+    prepare_descriptors();
+    return wf_usage_run(argc, argv);
+}

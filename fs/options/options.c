@@ -1,0 +1,237 @@
+#include "fs/options/options.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define DEFAULT_CACHE_BYTES (64 * WF_MIB)
+#define MAX_THREADS 1024
+#define DEFAULT_CONNECTIONS 64
+#define MAX_CONNECTIONS 256
+#define DEFAULT_TIMEOUT (30 * WF_SECOND)
+#define MAX_TIMEOUT_SECONDS 86400
+
+/* Takes the digits that `*text` starts with. */
+static bool take_number(const char **text, uint64_t *number)
+{
+    const char *start = *text;
+    for (*number = 0; **text >= '0' && **text <= '9'; ++*text)
+        if (!wf_multiply(*number, 10, number) || !wf_add(*number, (uint64_t)(**text - '0'), number))
+            return false;
+    return *text > start;
+}
+
+static bool set_cache(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    static const char units[] = "KkMmGg";
+    uint64_t bytes;
+    bool ok = take_number(&value, &bytes);
+    const char *unit = *value ? strchr(units, *value) : NULL;
+    if (ok && unit) {
+        ok = wf_multiply(bytes, (uint64_t)WF_KIB << (unit - units) / 2 * 10, &bytes);
+        value++;
+    }
+    if (!ok || *value || bytes > SIZE_MAX / 2)
+        return wf_fail(error, "expected a size in bytes, or with K, M or G");
+    options->cache_bytes = options->open.store.cache_bytes = (size_t)bytes;
+    return true;
+}
+
+static bool set_count(unsigned *count, const char *value, unsigned most, struct wf_error *error)
+{
+    uint64_t number;
+    if (!take_number(&value, &number) || *value || number < 1 || number > most)
+        return wf_fail(error, "expected a number from 1 to %u", most);
+    *count = (unsigned)number;
+    return true;
+}
+
+static bool set_threads(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    return set_count(&options->threads, value, MAX_THREADS, error);
+}
+
+static bool set_connections(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    return set_count(&options->open.store.connections, value, MAX_CONNECTIONS, error);
+}
+
+static bool set_timeout(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    char *end;
+    double seconds = strtod(value, &end);
+    if (*end || !(seconds > 0 && seconds <= MAX_TIMEOUT_SECONDS))
+        return wf_fail(error, "expected seconds, above 0 and up to %d", MAX_TIMEOUT_SECONDS);
+    options->open.store.timeout = (uint64_t)(seconds * WF_SECOND);
+    return true;
+}
+
+static bool set_simd(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    for (enum wf_simd simd = 0; simd < WF_SIMD_COUNT; simd++)
+        if (strcmp(value, wf_simd_name(simd)) == 0) {
+            options->simd = simd;
+            return wf_simd_is_available(simd) || wf_fail(error, "this processor cannot run it");
+        }
+    return wf_fail(error, "expected scalar, avx2 or neon");
+}
+
+static bool set_names(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    options->open.names = strcmp(value, "hf") == 0 ? WF_NAMES_HF : WF_NAMES_STORED;
+    return options->open.names == WF_NAMES_HF || strcmp(value, "stored") == 0 ||
+           wf_fail(error, "expected hf or stored");
+}
+
+static bool set_lora(struct wf_options *options, const char *path, struct wf_error *error)
+{
+    if (options->open.lora_count == WF_MAX_ADAPTERS)
+        return wf_fail(error, "more adapters than the limit of %d", WF_MAX_ADAPTERS);
+    options->open.loras[options->open.lora_count++] = (struct wf_lora_option){path, 1};
+    return *path || wf_fail(error, "expected an adapter");
+}
+
+static bool set_lora_scale(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    if (options->open.lora_count == 0)
+        return wf_fail(error, "it must follow the adapter that it is for");
+    char *end;
+    double scale = strtod(value, &end);
+    options->open.loras[options->open.lora_count - 1].scale = scale;
+    return (end > value && !*end && isfinite(scale)) ||
+           wf_fail(error, "expected a number, such as 0.5");
+}
+
+static bool set_minus(struct wf_options *options, const char *path, struct wf_error *error)
+{
+    if (options->open.minus)
+        return wf_fail(error, "only one model can be subtracted");
+    options->flags |= WF_FLAG_MINUS;
+    options->open.minus = path;
+    return *path || wf_fail(error, "expected the model to subtract");
+}
+
+/* An option either has a value, which `set` takes, or turns on the bool at `field`. */
+static const struct setting {
+    const char *usage;
+    const char *help;
+    bool (*set)(struct wf_options *options, const char *value, struct wf_error *error);
+    size_t field;
+    bool is_path; /* so it may be quoted, and must outlive the call */
+} settings[] = {
+    {"cache=SIZE", "memory for decoded data: bytes, K, M or G; 0 is off (64M)", .set = set_cache},
+    {"threads=N", "threads that serve reads and compute views", .set = set_threads},
+    {"simd=LEVEL", "scalar, avx2 or neon (the best that the processor has)", .set = set_simd},
+    {"page_cache", "let the kernel cache every file: for small or repeated reads",
+     .field = offsetof(struct wf_options, page_cache)},
+    {"single", "open only the named file: no sibling parts, no config",
+     .field = offsetof(struct wf_options, open.single)},
+    {"stored", "show a quantized checkpoint's tensors as they are stored",
+     .field = offsetof(struct wf_options, open.stored)},
+    {"names=KIND", "hf: tensors as in the Hugging Face original; or stored", .set = set_names},
+    {"lora=ADAPTER", "merge a LoRA adapter in; may be repeated", .set = set_lora, .is_path = true},
+    {"lora_scale=X", "weight the adapter named before it by X", .set = set_lora_scale},
+    {"minus=BASE", "show MODEL minus BASE, tensor by tensor", .set = set_minus, .is_path = true},
+    {"connections=N", "the most requests at once, for remote models (64)", .set = set_connections},
+    {"timeout=SECONDS", "how long a remote read may stall and retry (30)", .set = set_timeout},
+    {"sloppy", "ignore unknown options", .field = offsetof(struct wf_options, sloppy)},
+};
+
+static struct wf_str name_of(const char *option)
+{
+    return (struct wf_str){option, strcspn(option, "=")};
+}
+
+static const struct setting *find_setting(struct wf_str name)
+{
+    for (size_t i = 0; i < WF_COUNT(settings); i++)
+        if (wf_str_equal(name, name_of(settings[i].usage)))
+            return &settings[i];
+    return NULL;
+}
+
+bool wf_options_set(struct wf_options *options, const char *name, const char *value,
+                    struct wf_error *error)
+{
+    return find_setting(wf_str_of(name))->set(options, value, error);
+}
+
+/* A copy of an option's value, without the quotes and backslashes that protect its commas. */
+static const char *unquote(struct wf_arena *arena, const char *value)
+{
+    char *path = wf_arena_alloc(arena, strlen(value) + 1, 1);
+    for (char *end = path; path && *value; value++)
+        if (*value != '"')
+            *end++ = *(*value == '\\' && value[1] ? ++value : value);
+    return path;
+}
+
+static bool apply_option(struct wf_options *options, const char *option, struct wf_error *error)
+{
+    struct wf_str name = name_of(option);
+    const struct setting *setting = find_setting(name);
+    if (!setting) {
+        if (*option)
+            wf_buffer_add(&options->fuse_options, option, strlen(option) + 1);
+        return !options->fuse_options.failed || wf_fail_memory(error);
+    }
+
+    const char *value = option[name.bytes] ? option + name.bytes + 1 : NULL;
+    if (!value != !setting->set)
+        return wf_fail(error, "-o %s: expected %s", option, setting->usage);
+    if (!value) {
+        *(bool *)((char *)options + setting->field) = true;
+        return true;
+    }
+    if (setting->is_path && !(value = unquote(&options->paths, value)))
+        return wf_fail_memory(error);
+    return setting->set(options, value, error) || wf_fail_in(error, "-o %s", option);
+}
+
+/* A comma after a backslash (libfuse's way) or in quotes (SELinux's) does not end an option. */
+static size_t measure_option(const char *list)
+{
+    size_t bytes = 0;
+    for (bool quoted = false; list[bytes] && (quoted || list[bytes] != ','); bytes++) {
+        if (list[bytes] == '"')
+            quoted = !quoted;
+        else if (list[bytes] == '\\' && list[bytes + 1])
+            bytes++;
+    }
+    return bytes;
+}
+
+bool wf_options_apply(struct wf_options *options, const char *list, struct wf_error *error)
+{
+    for (bool ok = true;; list++) {
+        size_t bytes = measure_option(list);
+        char *option = strndup(list, bytes);
+        ok = option ? apply_option(options, option, error) : wf_fail_memory(error);
+        free(option);
+        list += bytes;
+        if (!ok || *list == '\0')
+            return ok;
+    }
+}
+
+struct wf_options wf_options_default(void)
+{
+    return (struct wf_options){
+        .cache_bytes = DEFAULT_CACHE_BYTES,
+        .simd = wf_simd_best(),
+        .open.store = {DEFAULT_CONNECTIONS, DEFAULT_TIMEOUT, DEFAULT_CACHE_BYTES},
+    };
+}
+
+void wf_options_free(struct wf_options *options)
+{
+    wf_buffer_free(&options->fuse_options);
+    wf_arena_free(&options->paths);
+}
+
+void wf_options_describe(struct wf_buffer *out, unsigned flags)
+{
+    wf_buffer_add_text(out, "Options, as -o OPTION,...:\n");
+    for (size_t i = 0; i < WF_COUNT(settings); i++)
+        if (settings[i].set != set_minus || flags & WF_FLAG_MINUS)
+            wf_buffer_printf(out, "  %-17s%s\n", settings[i].usage, settings[i].help);
+}

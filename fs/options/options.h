@@ -1,0 +1,50 @@
+/* What the command line asks for, and the options of -o. flags.h reads the rest of it. */
+#ifndef WF_OPTIONS_H
+#define WF_OPTIONS_H
+
+#include "core/dtypes/dtype.h"
+#include "core/open/open.h"
+
+/* Flags that only some commands take. */
+enum wf_flag {
+    WF_FLAG_FOREGROUND = 1 << 0,
+    WF_FLAG_LONG = 1 << 1,
+    WF_FLAG_TSV = 1 << 2,
+    WF_FLAG_TOLERANCE = 1 << 3,
+    WF_FLAG_HELP = 1 << 4,
+    WF_FLAG_VERSION = 1 << 5,
+    WF_FLAG_ALL = 1 << 6,
+    WF_FLAG_MINUS = 1 << 7, /* also set by -o minus= */
+};
+
+struct wf_options {
+    unsigned flags; /* those that were given */
+    double tolerance;
+
+    size_t cache_bytes;
+    unsigned threads; /* 0: as suits the machine */
+    enum wf_simd simd;
+    bool page_cache;
+    bool sloppy;
+    struct wf_open_options open;
+    struct wf_arena paths;         /* those in `open` that came from -o */
+    struct wf_buffer fuse_options; /* the other -o options, as typed, each ended by NUL */
+
+    char **operands;
+    int operand_count;
+};
+
+struct wf_options wf_options_default(void);
+void wf_options_free(struct wf_options *options);
+
+/* Takes what follows -o. Here and below, an error is one of usage. */
+bool wf_options_apply(struct wf_options *options, const char *list, struct wf_error *error);
+
+/* Takes one option that exists and has a value. The value is borrowed, and has no quoting. */
+bool wf_options_set(struct wf_options *options, const char *name, const char *value,
+                    struct wf_error *error);
+
+/* The part of --help that lists them, for a command that takes these flags. */
+void wf_options_describe(struct wf_buffer *out, unsigned flags);
+
+#endif

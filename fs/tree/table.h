@@ -1,0 +1,38 @@
+/*
+ * Tables with a row for each tensor, where a row takes a pass but its length does not. While a read
+ * waits for one of its rows, passes for those after it run a bounded way ahead.
+ */
+#ifndef WF_TABLE_H
+#define WF_TABLE_H
+
+#include "core/analysis/results.h"
+#include "fs/tree/sections.h"
+
+#define WF_MOST_ROWS_AHEAD 128
+
+/* For the analysis of a table: room for a few readers, each at another place. */
+#define WF_MOST_SPARE_ROWS (4 * WF_MOST_ROWS_AHEAD)
+
+struct wf_table {
+    const char *header;
+    uint64_t (*row_bytes)(const struct wf_file *file, uint32_t item);
+    void (*print)(struct wf_buffer *out, const struct wf_tensor *tensor, const void *result);
+    struct wf_analysis analysis; /* one that remembers */
+};
+
+/* It begins the state of the table's kind. */
+struct wf_table_state {
+    const struct wf_table *table;
+    struct wf_results results;
+    struct wf_sections sections;
+};
+
+void wf_table_open(const struct wf_file *file, const struct wf_table *table);
+void wf_table_close(void *state);
+
+/* The `size`, `read` and `leave` of that kind, which is WF_COST_ROWS. */
+bool wf_table_size(const struct wf_file *file, uint64_t *bytes, struct wf_error *error);
+bool wf_table_read(const struct wf_file *file, struct wf_read *read, struct wf_error *error);
+void wf_table_leave(const struct wf_file *file);
+
+#endif
