@@ -13,11 +13,12 @@ struct wf_pool {
     const struct wf_decoder *decoder;
     pthread_mutex_t lock;
     pthread_cond_t has_work;
+    pthread_cond_t group_emptied;
     /* A pass is in one of these for as long as it has idle lanes. */
     struct queue awaited;
     struct queue ahead;
     size_t held_bytes; /* by the steps under way */
-    bool closing;
+    bool is_stopping;
     unsigned thread_count;
     pthread_t threads[];
 };
@@ -97,8 +98,11 @@ static bool visit_step(struct wf_pass *pass, struct step step, struct wf_error *
     return ok;
 }
 
+/* The caller holds the pool's lock, if the pass was started. */
 static void destroy(struct wf_pass *pass)
 {
+    if (pass->group && --pass->group->pass_count == 0)
+        pthread_cond_broadcast(&pass->pool->group_emptied);
     pthread_cond_destroy(&pass->ended);
     free(pass);
 }
@@ -155,7 +159,7 @@ static void *work(void *argument)
 {
     struct wf_pool *pool = argument;
     pthread_mutex_lock(&pool->lock);
-    while (!pool->closing) {
+    while (!pool->is_stopping) {
         struct wf_pass *pass = next_pass(pool);
         if (pass)
             take_step(pool, pass);
@@ -176,24 +180,40 @@ struct wf_pool *wf_pool_new(const struct wf_decoder *decoder, struct wf_error *e
     pool->decoder = decoder;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->has_work, NULL);
+    pthread_cond_init(&pool->group_emptied, NULL);
     TAILQ_INIT(&pool->awaited);
     TAILQ_INIT(&pool->ahead);
     return pool;
+}
+
+void wf_pool_stop(struct wf_pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->is_stopping = true;
+    pthread_cond_broadcast(&pool->has_work);
+    pthread_mutex_unlock(&pool->lock);
+    while (pool->thread_count > 0)
+        pthread_join(pool->threads[--pool->thread_count], NULL);
+    pool->is_stopping = false;
 }
 
 void wf_pool_free(struct wf_pool *pool)
 {
     if (!pool)
         return;
-    pthread_mutex_lock(&pool->lock);
-    pool->closing = true;
-    pthread_cond_broadcast(&pool->has_work);
-    pthread_mutex_unlock(&pool->lock);
-    for (unsigned i = 0; i < pool->thread_count; i++)
-        pthread_join(pool->threads[i], NULL);
+    wf_pool_stop(pool);
+    pthread_cond_destroy(&pool->group_emptied);
     pthread_cond_destroy(&pool->has_work);
     pthread_mutex_destroy(&pool->lock);
     free(pool);
+}
+
+void wf_pass_group_wait(struct wf_pass_group *group)
+{
+    pthread_mutex_lock(&group->pool->lock);
+    while (group->pass_count > 0)
+        pthread_cond_wait(&group->pool->group_emptied, &group->pool->lock);
+    pthread_mutex_unlock(&group->pool->lock);
 }
 
 /* Fewer threads than were asked for give the same results, so only having none is a failure. */
@@ -242,8 +262,9 @@ static void size_steps(struct wf_pass *pass, const struct wf_cache *cache)
     pass->step_bytes = stretch.bytes;
 }
 
-bool wf_pass_start(struct wf_pool *pool, struct wf_pass *pass, struct wf_error *error)
+bool wf_pass_start(struct wf_pass_group *group, struct wf_pass *pass, struct wf_error *error)
 {
+    struct wf_pool *pool = group->pool;
     if (!pass)
         return wf_fail_memory(error);
     if (!wf_tensor_check_expansion(pass->plan.tensor, error) ||
@@ -255,6 +276,8 @@ bool wf_pass_start(struct wf_pool *pool, struct wf_pass *pass, struct wf_error *
         wf_tensor_expect(pass->plan.other, pass->plan.reads_raw);
     pthread_mutex_lock(&pool->lock);
     pass->pool = pool;
+    pass->group = group;
+    group->pass_count++;
     bool ok = start_threads(pool, error);
     if (ok && pass->lanes > 0) {
         pass->idle_lanes = UINT64_MAX >> (WF_MAX_LANES - pass->lanes);
@@ -267,8 +290,8 @@ bool wf_pass_start(struct wf_pool *pool, struct wf_pass *pass, struct wf_error *
 
 bool wf_pass_wait(struct wf_pass *pass, const struct wf_cancel *cancel, struct wf_error *error)
 {
-    bool ok = true;
     pthread_mutex_lock(&pass->pool->lock);
+    bool ok = start_threads(pass->pool, error); /* wf_pool_stop may have ended them */
     reschedule(pass, pass->idle_lanes, pass->waiters + 1);
     while (ok && !has_ended(pass))
         ok = wf_cancel_wait(cancel, &pass->ended, &pass->pool->lock, error);

@@ -43,6 +43,15 @@ static inline float *wf_piece_read_f32(const struct wf_piece *piece, const struc
 struct wf_pass;
 struct wf_pool;
 
+/*
+ * The passes of one user of a pool, such as a tree. A freed pass may still be in a step that reads
+ * its tensors, so the user calls wf_pass_group_wait before it closes their model.
+ */
+struct wf_pass_group {
+    struct wf_pool *pool;
+    size_t pass_count; /* under the pool's lock; 0 at first */
+};
+
 typedef bool wf_visit(struct wf_pass *pass, const struct wf_piece *piece, struct wf_error *error);
 
 struct wf_pass_plan {
@@ -65,6 +74,7 @@ struct wf_pass {
 
     /* The rest is the pool's, under its lock. */
     struct wf_pool *pool;
+    struct wf_pass_group *group;
     uint64_t step_units;
     size_t step_bytes; /* of the cache that a step holds */
     TAILQ_ENTRY(wf_pass) in_queue;
@@ -81,14 +91,20 @@ struct wf_pass {
 /* Borrows the decoder. Its threads start with the first pass, so the process may still fork. */
 struct wf_pool *wf_pool_new(const struct wf_decoder *decoder, struct wf_error *error);
 
-/* Takes NULL. Its passes have been freed. Waits for the steps that are still under way. */
+/* Ends the threads, so that the process can fork. They start again when a pass needs them. */
+void wf_pool_stop(struct wf_pool *pool);
+
+/* Takes NULL. No group has a pass left. */
 void wf_pool_free(struct wf_pool *pool);
+
+/* Waits for the steps that are still running, after all passes of the group have been freed. */
+void wf_pass_group_wait(struct wf_pass_group *group);
 
 /* For analyses: their zeroed struct, or NULL when memory runs out. */
 void *wf_pass_new(const struct wf_pass_plan *plan);
 
 /* Takes NULL for a pass that could not be made, and reports that. Free the pass either way. */
-bool wf_pass_start(struct wf_pool *pool, struct wf_pass *pass, struct wf_error *error);
+bool wf_pass_start(struct wf_pass_group *group, struct wf_pass *pass, struct wf_error *error);
 
 /* For any number of threads. Fails if the pass did. If the wait is cancelled, the pass goes on. */
 bool wf_pass_wait(struct wf_pass *pass, const struct wf_cancel *cancel, struct wf_error *error);

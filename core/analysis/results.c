@@ -13,10 +13,10 @@ struct wf_result_job {
     TAILQ_ENTRY(wf_result_job) in_spare;
 };
 
-void wf_results_init(struct wf_results *results, const struct wf_model *model, struct wf_pool *pool,
-                     const struct wf_analysis *analysis)
+void wf_results_init(struct wf_results *results, const struct wf_model *model,
+                     struct wf_pass_group *passes, const struct wf_analysis *analysis)
 {
-    *results = (struct wf_results){.model = model, .pool = pool, .analysis = analysis};
+    *results = (struct wf_results){.model = model, .passes = passes, .analysis = analysis};
     pthread_mutex_init(&results->lock, NULL);
     pthread_cond_init(&results->released, NULL);
     TAILQ_INIT(&results->spare);
@@ -82,7 +82,7 @@ static struct wf_result_job *start_job(struct wf_results *results, uint32_t item
     const void *earlier = results->earlier ? wf_results_recall(results->earlier, item) : NULL;
     job->pass = results->analysis->plan(results->model->tensors[item], earlier);
     LIST_INSERT_HEAD(&results->buckets[item % WF_RESULT_BUCKETS], job, in_bucket);
-    if (wf_pass_start(results->pool, job->pass, error))
+    if (wf_pass_start(results->passes, job->pass, error))
         return job;
     free_job(job);
     return NULL;

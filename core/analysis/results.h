@@ -23,7 +23,7 @@ struct wf_analysis {
 
 struct wf_results {
     const struct wf_model *model;
-    struct wf_pool *pool;
+    struct wf_pass_group *passes;
     const struct wf_results *earlier; /* NULL, or remembered results that are read before these */
     const struct wf_analysis *analysis;
     pthread_mutex_t lock;
@@ -36,8 +36,8 @@ struct wf_results {
     bool *is_remembered; /* in the same allocation */
 };
 
-void wf_results_init(struct wf_results *results, const struct wf_model *model, struct wf_pool *pool,
-                     const struct wf_analysis *analysis);
+void wf_results_init(struct wf_results *results, const struct wf_model *model,
+                     struct wf_pass_group *passes, const struct wf_analysis *analysis);
 void wf_results_destroy(struct wf_results *results);
 
 /* Waits for a result unless the wait is cancelled, and copies `bytes` from `offset` to `out`. */

@@ -24,15 +24,15 @@ static bool apply_names(struct wf_model **model, const struct wf_open_options *o
            replace(model, wf_names_hf(*model, error));
 }
 
-static bool apply_loras(struct wf_model **model, const struct wf_open_options *options,
-                        struct wf_error *error)
+static bool apply_loras(struct wf_context *context, struct wf_model **model,
+                        const struct wf_open_options *options, struct wf_error *error)
 {
     struct wf_open_options whole = *options; /* an adapter needs its config and its values */
     whole.single = whole.stored = false;
     whole.as_adapter = true;
     struct wf_lora loras[WF_MAX_ADAPTERS];
     for (size_t i = 0; i < options->lora_count; i++) {
-        struct wf_model *adapter = wf_model_open(options->loras[i].path, &whole, error);
+        struct wf_model *adapter = wf_model_open(context, options->loras[i].path, &whole, error);
         if (!adapter)
             return replace(model, NULL);
         wf_model_own(*model, adapter);
@@ -42,23 +42,24 @@ static bool apply_loras(struct wf_model **model, const struct wf_open_options *o
            replace(model, wf_lora_merge(*model, loras, options->lora_count, error));
 }
 
-static bool apply_minus(struct wf_model **model, const struct wf_open_options *options,
-                        struct wf_error *error)
+static bool apply_minus(struct wf_context *context, struct wf_model **model,
+                        const struct wf_open_options *options, struct wf_error *error)
 {
     if (!options->minus)
         return true;
-    struct wf_model *base = wf_model_open(options->minus, options, error);
+    struct wf_model *base = wf_model_open(context, options->minus, options, error);
     if (!base || !apply_names(&base, options, error))
         return replace(model, NULL);
     wf_model_own(*model, base);
     return replace(model, wf_difference(*model, base, options->names == WF_NAMES_STORED, error));
 }
 
-struct wf_model *wf_apply_derivations(struct wf_model *model, const struct wf_open_options *options,
-                                      struct wf_error *error)
+struct wf_model *wf_apply_derivations(struct wf_context *context, struct wf_model *model,
+                                      const struct wf_open_options *options, struct wf_error *error)
 {
-    bool ok = model && apply_names(&model, options, error) && apply_loras(&model, options, error) &&
-              apply_minus(&model, options, error);
+    bool ok = model && apply_names(&model, options, error) &&
+              apply_loras(context, &model, options, error) &&
+              apply_minus(context, &model, options, error);
     if (ok && !wf_remote_plan(model, error))
         ok = replace(&model, NULL);
     return ok ? model : NULL;

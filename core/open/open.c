@@ -122,12 +122,12 @@ static bool load(struct wf_search *search)
     return true;
 }
 
-struct wf_model *wf_model_open(const char *path, const struct wf_open_options *options,
-                               struct wf_error *error)
+struct wf_model *wf_model_open(struct wf_context *context, const char *path,
+                               const struct wf_open_options *options, struct wf_error *error)
 {
     struct wf_open_options own = *options;
     struct wf_search search = {
-        .store = wf_store_open(path, &options->store, error), .options = &own, .error = error};
+        .store = wf_store_open(path, &context->stores, error), .options = &own, .error = error};
     own.single |= search.store && search.store->is_one_file;
     search.model = search.store ? wf_model_new(error) : NULL;
     bool ok = search.model && load(&search);

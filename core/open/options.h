@@ -3,7 +3,6 @@
 #define WF_OPEN_OPTIONS_H
 
 #include "core/combine/lora/lora.h"
-#include "core/io/store.h"
 
 enum wf_names {
     WF_NAMES_DEFAULT, /* as stored, but two models may be paired by any names */
@@ -22,7 +21,6 @@ struct wf_open_options {
     } loras[WF_MAX_ADAPTERS];
     size_t lora_count;
     const char *minus; /* the path of a model to subtract, or NULL */
-    struct wf_store_options store;
 };
 
 #endif

@@ -1,6 +1,5 @@
 #include "core/open/stores.h"
 
-#include "core/remote/source.h"
 #include "core/remote/url.h"
 
 #include <strings.h>
@@ -39,9 +38,4 @@ struct wf_store *wf_store_open(const char *path, const struct wf_store_options *
     wf_error_set(error, "%.*s is not supported; use a path, hf://, https://, s3:// or ollama://",
                  (int)scheme.bytes, scheme.data);
     return NULL;
-}
-
-void wf_stores_rest(void)
-{
-    wf_remote_rest();
 }

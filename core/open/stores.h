@@ -6,8 +6,4 @@
 
 wf_store_opener wf_store_open;
 
-/* Ends the threads and connections of all stores, so that the process may fork. Reads start anew.
- */
-void wf_stores_rest(void);
-
 #endif

@@ -95,12 +95,12 @@ static bool copy_file(const struct wf_opened *opened, struct wf_node file)
 {
     struct wf_error error;
     uint64_t bytes;
-    if (!wf_tree_check(opened->tree, file, &opened->decoder, &error) ||
+    if (!wf_tree_check(opened->tree, file, &opened->context->decoder, &error) ||
         !wf_tree_size(opened->tree, file, &bytes, &error))
         return wf_log_error(&error);
 
     struct wf_buffer out = {0};
-    struct wf_read read = {.decoder = &opened->decoder};
+    struct wf_read read = {.decoder = &opened->context->decoder};
     bool ok;
     do {
         read.offset += read.bytes;

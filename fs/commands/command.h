@@ -18,17 +18,13 @@ int wf_command_ls(const struct wf_options *options);
 int wf_command_cat(const struct wf_options *options);
 int wf_command_diff(const struct wf_options *options);
 
-/* As the options ask. Its cache is the caller's to free. */
-bool wf_decoder_init(struct wf_decoder *decoder, const struct wf_options *options,
-                     struct wf_error *error);
-
 /* Logs the first few of these whole lines. */
 void wf_log_warnings(struct wf_str lines);
 
-/* A model with all that it takes to read it. It must not move while open. */
+/* A model with all that it takes to read it. */
 struct wf_opened {
+    struct wf_context *context;
     struct wf_model *model;
-    struct wf_decoder decoder;
     struct wf_tree *tree;
 };
 

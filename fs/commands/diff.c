@@ -20,9 +20,10 @@ enum {
 
 struct run {
     const struct wf_options *options;
+    struct wf_context *context;
     struct wf_model *models[2];
     struct wf_diff diff;
-    struct wf_pool *pool;
+    struct wf_pass_group group;
     struct wf_pass *passes[WINDOW]; /* that of finding i is at i % WINDOW */
     const struct wf_pass *awaited;
     uint64_t done_elements;
@@ -45,7 +46,7 @@ static bool merge_b_into_a(struct run *run, struct wf_error *error)
     options.loras[options.lora_count++] = (struct wf_lora_option){run->options->operands[1], 1};
     run->diff.b_is_adapter = true;
     wf_model_close(run->models[1]);
-    run->models[1] = wf_apply_derivations(run->models[0], &options, error);
+    run->models[1] = wf_apply_derivations(run->context, run->models[0], &options, error);
     return run->models[1] != NULL;
 }
 
@@ -57,17 +58,17 @@ static bool open_models(struct run *run, struct wf_error *error)
     for_a.lora_count = 0;
     struct wf_model **models = run->models;
     for (unsigned s = 0; s < 2; s++) {
-        models[s] = wf_model_open(run->options->operands[s], options, error);
+        models[s] = wf_model_open(run->context, run->options->operands[s], options, error);
         if (!models[s])
             return false;
     }
     bool b_is_adapter = wf_lora_is_adapter(models[1]) && !wf_lora_is_adapter(models[0]);
-    models[0] = wf_apply_derivations(models[0], &for_a, error);
+    models[0] = wf_apply_derivations(run->context, models[0], &for_a, error);
     if (!models[0])
         return false;
     if (b_is_adapter)
         return merge_b_into_a(run, error);
-    models[1] = wf_apply_derivations(models[1], options, error);
+    models[1] = wf_apply_derivations(run->context, models[1], options, error);
     return models[1] != NULL;
 }
 
@@ -139,7 +140,7 @@ static bool start_pair(struct run *run, size_t index, struct wf_error *error)
     if (!needs_pass(run, finding))
         return true;
     run->passes[index % WINDOW] = wf_comparison_pass(finding->pair.a, finding->pair.b);
-    return wf_pass_start(run->pool, run->passes[index % WINDOW], error);
+    return wf_pass_start(&run->group, run->passes[index % WINDOW], error);
 }
 
 /* Stands in for a cancel, which is asked often enough. It never cancels. */
@@ -196,16 +197,13 @@ static bool compare_tensors(struct run *run, struct wf_error *error)
 
 static bool compare(struct run *run, struct wf_error *error)
 {
-    struct wf_decoder decoder;
-    if (wf_decoder_init(&decoder, run->options, error))
-        run->pool = wf_pool_new(&decoder, error);
+    run->group.pool = run->context->pool;
     wf_progress_begin("comparing", true);
-    bool ok = run->pool && compare_tensors(run, error);
+    bool ok = compare_tensors(run, error);
     wf_progress_end();
     for (size_t i = 0; i < WINDOW; i++)
         wf_pass_free(run->passes[i]);
-    wf_pool_free(run->pool);
-    wf_cache_free(decoder.cache);
+    wf_pass_group_wait(&run->group);
     return ok && (is_for_scripts(run) ||
                   wf_key_changes_find(&run->diff.keys, run->models[0], run->models[1], error));
 }
@@ -237,8 +235,12 @@ static int conclude(const struct run *run)
 
 int wf_command_diff(const struct wf_options *options)
 {
-    struct run run = {.options = options};
     struct wf_error error;
+    struct run run = {options, .context = wf_context_new(&options->context, &error)};
+    if (!run.context) {
+        wf_log_error(&error);
+        return EXIT_TROUBLE;
+    }
     wf_progress_begin("opening", false);
     bool ok = open_models(&run, &error);
     wf_progress_end();
@@ -249,5 +251,6 @@ int wf_command_diff(const struct wf_options *options)
     wf_pairing_free(&run.diff.pairing);
     wf_model_close(run.models[1]);
     wf_model_close(run.diff.b_is_adapter ? NULL : run.models[0]);
+    wf_context_free(run.context);
     return status;
 }

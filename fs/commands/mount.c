@@ -1,5 +1,4 @@
 /* `weightfs mount`: open the model, mount, leave the terminal, serve, and unmount. */
-#include "core/open/stores.h"
 #include "core/remote/url.h"
 #include "fs/commands/command.h"
 #include "fs/mount/background.h"
@@ -92,7 +91,7 @@ static bool serve(const struct wf_options *options, struct wf_daemon *daemon,
     if (chdir("/") != 0)
         return wf_fail_errno(error, errno, "cannot leave the current folder");
     return (foreground || wf_background_begin(error)) &&
-           wf_workers_start(session, daemon, options->threads, error) &&
+           wf_workers_start(session, daemon, options->context.threads, error) &&
            (foreground || wf_background_finish(error)) && wf_workers_wait(error);
 }
 
@@ -151,13 +150,13 @@ int wf_command_mount(const struct wf_options *options)
         wf_opened_close(&opened);
         return WF_EXIT_FAILURE;
     }
-    struct wf_daemon daemon = {opened.model, &opened.decoder, opened.tree,
+    struct wf_daemon daemon = {opened.model, &opened.context->decoder, opened.tree,
                                .page_cache = options->page_cache};
     struct wf_mountpoint mountpoint = {0};
     struct wf_error error;
     daemon.max_read = wf_mount_options_max_read(options);
 
-    wf_stores_rest();
+    wf_context_stop_threads(opened.context);
     watch_files(opened.model);
     wf_workers_hold_signals();
     bool is_mounted = check_device(&error) && prepare_mountpoint(options, &mountpoint, &error) &&

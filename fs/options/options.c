@@ -3,11 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define DEFAULT_CACHE_BYTES (64 * WF_MIB)
 #define MAX_THREADS 1024
-#define DEFAULT_CONNECTIONS 64
 #define MAX_CONNECTIONS 256
-#define DEFAULT_TIMEOUT (30 * WF_SECOND)
 #define MAX_TIMEOUT_SECONDS 86400
 
 /* Takes the digits that `*text` starts with. */
@@ -32,7 +29,7 @@ static bool set_cache(struct wf_options *options, const char *value, struct wf_e
     }
     if (!ok || *value || bytes > SIZE_MAX / 2)
         return wf_fail(error, "expected a size in bytes, or with K, M or G");
-    options->cache_bytes = options->open.store.cache_bytes = (size_t)bytes;
+    options->context.cache_bytes = (size_t)bytes;
     return true;
 }
 
@@ -47,12 +44,12 @@ static bool set_count(unsigned *count, const char *value, unsigned most, struct 
 
 static bool set_threads(struct wf_options *options, const char *value, struct wf_error *error)
 {
-    return set_count(&options->threads, value, MAX_THREADS, error);
+    return set_count(&options->context.threads, value, MAX_THREADS, error);
 }
 
 static bool set_connections(struct wf_options *options, const char *value, struct wf_error *error)
 {
-    return set_count(&options->open.store.connections, value, MAX_CONNECTIONS, error);
+    return set_count(&options->context.connections, value, MAX_CONNECTIONS, error);
 }
 
 static bool set_timeout(struct wf_options *options, const char *value, struct wf_error *error)
@@ -61,7 +58,7 @@ static bool set_timeout(struct wf_options *options, const char *value, struct wf
     double seconds = strtod(value, &end);
     if (*end || !(seconds > 0 && seconds <= MAX_TIMEOUT_SECONDS))
         return wf_fail(error, "expected seconds, above 0 and up to %d", MAX_TIMEOUT_SECONDS);
-    options->open.store.timeout = (uint64_t)(seconds * WF_SECOND);
+    options->context.timeout = (uint64_t)(seconds * WF_SECOND);
     return true;
 }
 
@@ -69,7 +66,7 @@ static bool set_simd(struct wf_options *options, const char *value, struct wf_er
 {
     for (enum wf_simd simd = 0; simd < WF_SIMD_COUNT; simd++)
         if (strcmp(value, wf_simd_name(simd)) == 0) {
-            options->simd = simd;
+            options->context.simd = simd;
             return wf_simd_is_available(simd) || wf_fail(error, "this processor cannot run it");
         }
     return wf_fail(error, "expected scalar, avx2 or neon");
@@ -215,11 +212,7 @@ bool wf_options_apply(struct wf_options *options, const char *list, struct wf_er
 
 struct wf_options wf_options_default(void)
 {
-    return (struct wf_options){
-        .cache_bytes = DEFAULT_CACHE_BYTES,
-        .simd = wf_simd_best(),
-        .open.store = {DEFAULT_CONNECTIONS, DEFAULT_TIMEOUT, DEFAULT_CACHE_BYTES},
-    };
+    return (struct wf_options){.context = wf_context_defaults()};
 }
 
 void wf_options_free(struct wf_options *options)

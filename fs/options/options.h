@@ -2,7 +2,6 @@
 #ifndef WF_OPTIONS_H
 #define WF_OPTIONS_H
 
-#include "core/dtypes/dtype.h"
 #include "core/open/open.h"
 
 /* Flags that only some commands take. */
@@ -21,9 +20,7 @@ struct wf_options {
     unsigned flags; /* those that were given */
     double tolerance;
 
-    size_t cache_bytes;
-    unsigned threads; /* 0: as suits the machine */
-    enum wf_simd simd;
+    struct wf_context_options context;
     bool page_cache;
     bool sloppy;
     struct wf_open_options open;

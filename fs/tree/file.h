@@ -2,8 +2,8 @@
 #ifndef WF_FILE_H
 #define WF_FILE_H
 
+#include "core/analysis/pass.h"
 #include "core/model/model.h"
-#include "core/ops/read.h"
 
 /* What reading a file costs, from which the mount chooses how to serve it. */
 enum wf_cost {
@@ -17,7 +17,7 @@ enum wf_cost {
 struct wf_common {
     struct wf_buffer warnings; /* the model's, then those about absent views */
     struct wf_texts *texts;
-    struct wf_pool *pool;
+    struct wf_pass_group passes;
 };
 
 struct wf_file {

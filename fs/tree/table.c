@@ -13,7 +13,7 @@ void wf_table_open(const struct wf_file *file, const struct wf_table *table)
     rows->table = table;
     rows->sections =
         (struct wf_sections){*file, table->row_bytes, .count = file->model->tensor_count};
-    wf_results_init(&rows->results, file->model, file->common->pool, &table->analysis);
+    wf_results_init(&rows->results, file->model, &file->common->passes, &table->analysis);
 }
 
 void wf_table_close(void *state)

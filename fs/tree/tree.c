@@ -1,7 +1,6 @@
 /* Walking the tree. It is all derived from the kinds, starting at wf_kind_root. */
 #include "fs/tree/tree.h"
 
-#include "core/analysis/pass.h"
 #include "fs/tree/kind.h"
 
 #include <assert.h>
@@ -90,19 +89,20 @@ static bool add_kind(struct wf_tree *tree, const struct wf_kind *kind, unsigned 
     return ok;
 }
 
-static bool fill_tree(struct wf_tree *tree, const struct wf_decoder *decoder,
-                      struct wf_error *error)
+static bool fill_tree(struct wf_tree *tree, struct wf_pool *pool, struct wf_error *error)
 {
     struct wf_common *common = tree->common = calloc(1, sizeof *common);
-    if (!common || !(common->texts = wf_texts_new()))
+    if (!common)
+        return wf_fail_memory(error);
+    common->passes.pool = pool;
+    if (!(common->texts = wf_texts_new()))
         return wf_fail_memory(error);
     wf_buffer_add(&common->warnings, tree->model->warnings.data, tree->model->warnings.bytes);
-    common->pool = wf_pool_new(decoder, error);
-    return common->pool && add_kind(tree, &wf_kind_root, 0, error) &&
+    return add_kind(tree, &wf_kind_root, 0, error) &&
            (!common->warnings.failed || wf_fail_memory(error));
 }
 
-struct wf_tree *wf_tree_open(const struct wf_model *model, const struct wf_decoder *decoder,
+struct wf_tree *wf_tree_open(struct wf_context *context, const struct wf_model *model,
                              struct wf_error *error)
 {
     struct wf_tree *tree = calloc(1, sizeof *tree);
@@ -111,7 +111,7 @@ struct wf_tree *wf_tree_open(const struct wf_model *model, const struct wf_decod
         return NULL;
     }
     tree->model = model;
-    if (fill_tree(tree, decoder, error))
+    if (fill_tree(tree, context->pool, error))
         return tree;
     wf_tree_close(tree);
     return NULL;
@@ -129,7 +129,7 @@ void wf_tree_close(struct wf_tree *tree)
         }
     }
     if (tree->common) {
-        wf_pool_free(tree->common->pool);
+        wf_pass_group_wait(&tree->common->passes);
         wf_texts_free(tree->common->texts);
         wf_buffer_free(&tree->common->warnings);
     }

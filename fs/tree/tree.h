@@ -5,6 +5,7 @@
 #ifndef WF_TREE_H
 #define WF_TREE_H
 
+#include "core/open/context.h"
 #include "fs/tree/file.h"
 
 #include <limits.h>
@@ -23,7 +24,7 @@ struct wf_entry {
 };
 
 /* Borrows both. Starts no thread, so the process may still fork. */
-struct wf_tree *wf_tree_open(const struct wf_model *model, const struct wf_decoder *decoder,
+struct wf_tree *wf_tree_open(struct wf_context *context, const struct wf_model *model,
                              struct wf_error *error);
 
 /* Takes NULL. */

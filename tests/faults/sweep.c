@@ -24,7 +24,7 @@ struct run {
     bool has_failed;
     bool has_picture; /* one is enough, and painting them all would take most of the time */
     struct wf_error error;
-    struct wf_decoder decoder;
+    struct wf_context *context;
     struct wf_tree *tree;
     uint64_t digest; /* of all names and contents */
 };
@@ -67,7 +67,7 @@ static void read_range(struct run *run, struct wf_node file, struct wf_read rang
 {
     for (size_t done = 0; done < range.bytes;) {
         struct wf_read read = {range.offset + done, range.bytes - done, range.out + done,
-                               &run->decoder};
+                               &run->context->decoder};
         if (must_retry(run, wf_tree_read(run->tree, file, &read, &run->error)))
             continue;
         if (read.bytes == 0)
@@ -79,7 +79,7 @@ static void read_range(struct run *run, struct wf_node file, struct wf_read rang
 static void read_file(struct run *run, struct wf_node file)
 {
     uint64_t bytes;
-    while (must_retry(run, wf_tree_check(run->tree, file, &run->decoder, &run->error) &&
+    while (must_retry(run, wf_tree_check(run->tree, file, &run->context->decoder, &run->error) &&
                                wf_tree_size(run->tree, file, &bytes, &run->error)))
         ;
     for (uint64_t offset = 0; offset < bytes; offset += READ_BYTES) {
@@ -109,16 +109,11 @@ static void read_directory(struct run *run, struct wf_node directory)
 
 static void read_tree(struct run *run, const struct wf_model *model)
 {
-    run->decoder = (struct wf_decoder){.simd = wf_simd_best(), .threads = 2};
     do
-        run->decoder.cache = wf_cache_new(CACHE_BYTES, &run->error);
-    while (must_retry(run, run->decoder.cache));
-    do
-        run->tree = wf_tree_open(model, &run->decoder, &run->error);
+        run->tree = wf_tree_open(run->context, model, &run->error);
     while (must_retry(run, run->tree));
     read_directory(run, wf_tree_root());
     wf_tree_close(run->tree);
-    wf_cache_free(run->decoder.cache);
 }
 
 static int first_free_descriptor(void)
@@ -133,11 +128,18 @@ static bool read_model(struct run *run, const char *path)
 {
     int free_descriptor = first_free_descriptor();
     *countdown = run->fault;
-    struct wf_model *model = wf_model_open(path, &options, &run->error);
+    struct wf_context_options limits = wf_context_defaults();
+    limits.cache_bytes = CACHE_BYTES;
+    limits.threads = 2;
+    do
+        run->context = wf_context_new(&limits, &run->error);
+    while (must_retry(run, run->context));
+    struct wf_model *model = wf_model_open(run->context, path, &options, &run->error);
     bool opened = !must_retry(run, model);
     if (opened)
         read_tree(run, model);
     wf_model_close(model);
+    wf_context_free(run->context);
     if (first_free_descriptor() != free_descriptor)
         give_up(run, "a descriptor leaked");
     return opened;

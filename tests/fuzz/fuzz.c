@@ -34,17 +34,16 @@ static const struct target {
     {"lora", NULL},   {"remote", NULL},
 };
 
-static const struct wf_store_options store_options = {.connections = 2,
-                                                      .timeout = 5 * WF_MILLISECOND};
 static const struct target *target;
 static const char *folder;
 
 static void open_and_walk(const char *path, bool single)
 {
     struct wf_error error;
-    struct wf_open_options options = {.single = single, .store = store_options};
-    struct wf_model *model =
-        wf_apply_derivations(wf_model_open(path, &options, &error), &options, &error);
+    struct wf_open_options options = {.single = single};
+    struct wf_model *model = wf_apply_derivations(
+        shared_context(), wf_model_open(shared_context(), path, &options, &error), &options,
+        &error);
     if (model)
         walk_model(model);
     else
@@ -66,9 +65,11 @@ static void merge_and_walk(const char *path)
     char adapter_path[PATH_MAX];
     (void)snprintf(adapter_path, sizeof adapter_path, "%s/adapter", folder);
     struct wf_error error;
-    struct wf_model *adapter = wf_model_open(adapter_path, &(struct wf_open_options){0}, &error);
+    struct wf_model *adapter =
+        wf_model_open(shared_context(), adapter_path, &(struct wf_open_options){0}, &error);
     struct wf_model *base =
-        adapter ? wf_model_open(path, &(struct wf_open_options){0}, &error) : NULL;
+        adapter ? wf_model_open(shared_context(), path, &(struct wf_open_options){0}, &error)
+                : NULL;
     struct wf_model *merged =
         base ? wf_lora_merge(base, &(struct wf_lora){adapter, 1}, 1, &error) : NULL;
     if (merged) {
@@ -204,7 +205,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     }
     set_environment();
     /* Held open, or each remote input would spend its time on fresh memory for blocks. */
-    REQUIRE(wf_blocks_open(&store_options, &(struct wf_error){0}));
+    REQUIRE(wf_blocks_open(&shared_context()->stores, &(struct wf_error){0}));
     return 0;
 }
 

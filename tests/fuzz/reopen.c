@@ -17,8 +17,8 @@ static struct wf_model *open_bytes(struct wf_str file)
     char path[32];
     (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     struct wf_error error;
-    struct wf_model *model =
-        wf_model_open(path, &(struct wf_open_options){.single = true, .stored = true}, &error);
+    struct wf_model *model = wf_model_open(
+        shared_context(), path, &(struct wf_open_options){.single = true, .stored = true}, &error);
     close(fd);
     return model;
 }

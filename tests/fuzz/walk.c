@@ -133,13 +133,29 @@ static bool affords_passes(const struct wf_model *model)
     return elements <= MAX_PASS_ELEMENTS;
 }
 
+static struct wf_context *new_context(void)
+{
+    struct wf_context_options options = {CACHE_BYTES, .threads = 1, .simd = wf_simd_best(),
+                                         .connections = 2, .timeout = 5 * WF_MILLISECOND};
+    struct wf_context *context = wf_context_new(&options, &(struct wf_error){0});
+    REQUIRE(context);
+    return context;
+}
+
+struct wf_context *shared_context(void)
+{
+    static struct wf_context *context;
+    if (!context)
+        context = new_context();
+    return context;
+}
+
 void walk_model(const struct wf_model *model)
 {
     struct wf_error error;
-    struct wf_decoder decoder = {wf_simd_best(), wf_cache_new(CACHE_BYTES, &error), .threads = 1};
-    REQUIRE(decoder.cache);
-    struct walk walk = {wf_tree_open(model, &decoder, &error), &decoder, affords_passes(model),
-                        model->sources[0]->bytes % PICTURES_EVERY == 0};
+    struct wf_context *context = new_context();
+    struct walk walk = {wf_tree_open(context, model, &error), &context->decoder,
+                        affords_passes(model), model->sources[0]->bytes % PICTURES_EVERY == 0};
     if (walk.tree) {
         visit_directory(&walk, wf_tree_root());
         reopen_views(&walk, model);
@@ -147,5 +163,5 @@ void walk_model(const struct wf_model *model)
         require_clean_error(&error);
     }
     wf_tree_close(walk.tree);
-    wf_cache_free(decoder.cache);
+    wf_context_free(context);
 }

@@ -231,7 +231,7 @@ static const struct wf_analysis analysis = {
 static bool open_state(const struct wf_file *file, struct wf_error *error)
 {
     (void)error;
-    wf_results_init(file->state, file->model, file->common->pool, &analysis);
+    wf_results_init(file->state, file->model, &file->common->passes, &analysis);
     return true;
 }
 

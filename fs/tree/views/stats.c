@@ -100,7 +100,7 @@ static bool open_state(const struct wf_file *file, struct wf_error *error)
     (void)error;
     wf_table_open(file, &table);
     struct state *state = file->state;
-    wf_results_init(&state->histograms, file->model, file->common->pool, &histograms);
+    wf_results_init(&state->histograms, file->model, &file->common->passes, &histograms);
     state->histograms.earlier = &state->rows.results;
     return true;
 }

@@ -16,7 +16,7 @@ static const char *program_folder;
 
 static struct wf_model *open_single(const char *path, struct wf_error *error)
 {
-    return wf_model_open(path, &(struct wf_open_options){.single = true}, error);
+    return wf_model_open(shared_context(), path, &(struct wf_open_options){.single = true}, error);
 }
 
 /* Whatever can be read lies where it does in the whole file, and is all there. */
