@@ -3,15 +3,9 @@
 BENCH_PROGRAMS := $(addprefix $(BUILD)/tests/bench/,kernels constant_fs)
 
 # The program that the row `baseline` compares with. By default, the first release.
-BASELINE_COMMIT := 4acfc2c
-BASELINE ?= $(TOOLS)/$(BASELINE_COMMIT)/build/weightfs
+BASELINE ?= $(TOOLS)/commits/4acfc2c/build/weightfs
 
 .PHONY: bench
-
-$(TOOLS)/$(BASELINE_COMMIT)/build/weightfs:
-	mkdir -p $(TOOLS)/$(BASELINE_COMMIT)
-	git archive $(BASELINE_COMMIT) | tar -x -C $(TOOLS)/$(BASELINE_COMMIT)
-	$(MAKE) --silent -C $(TOOLS)/$(BASELINE_COMMIT) BUILD=build
 
 $(BUILD)/tests/bench/constant_fs: $(BUILD)/tests/bench/constant_fs.o
 	$(LINK) -o $@ $^ $(WF_LDLIBS)

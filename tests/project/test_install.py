@@ -2,16 +2,11 @@
 
 import re
 import shutil
-import subprocess
 
 import pytest
 
 from support.make import MODEL, make
-from support.program import PROGRAM
-
-
-def output_of(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+from support.program import PROGRAM, output_of
 
 
 def files_in(folder):

@@ -1,6 +1,5 @@
 """Published models, and what llama.cpp's own converter and quantizer make of them."""
 
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -10,6 +9,7 @@ from safetensors.numpy import load_file, save_file
 
 from real.conftest import MODELS, kept
 from support.libggml import LLAMA_BIN, TOOLS
+from support.program import output_of
 
 CONVERTER = TOOLS / "converter"
 REPOSITORIES = {
@@ -17,11 +17,6 @@ REPOSITORIES = {
     "gpt2": "openai-community/gpt2",
     "minilm": "sentence-transformers/all-MiniLM-L6-v2",
 }
-
-
-def call(*command):
-    result = subprocess.run(command, capture_output=True, check=False)
-    assert result.returncode == 0, result.stderr[-2000:]
 
 
 def original(name):
@@ -51,7 +46,7 @@ def converted(name):
         with tempfile.TemporaryDirectory() as copy:
             source = without_masks(folder, Path(copy)) if name == "gpt2" else folder
             script = CONVERTER / "convert_hf_to_gguf.py"
-            call(sys.executable, script, source, "--outtype", "f32", "--outfile", path)
+            output_of(sys.executable, script, source, "--outtype", "f32", "--outfile", path)
 
     return kept(MODELS / f"{name}-converted.gguf", write)
 
@@ -60,5 +55,5 @@ def quantized(name, kind):
     source = converted(name)
     return kept(
         MODELS / f"{name}-converted-{kind}.gguf",
-        lambda path: call(LLAMA_BIN / "llama-quantize", source, path, kind),
+        lambda path: output_of(LLAMA_BIN / "llama-quantize", source, path, kind),
     )

@@ -2,14 +2,13 @@
 
 import json
 import subprocess
-import time
 from urllib.parse import quote
 
 import pytest
 
 from support.libggml import TOOLS
 from support.nginx import await_port, free_ports
-from support.program import DEADLINE_SECONDS, refusal, run
+from support.program import refusal, run, wait_until
 from support.remote import MODELS, assert_twins
 
 KEYS = {"accessKey": "TESTKEY", "secretKey": "test/secret+key"}
@@ -58,10 +57,7 @@ def endpoint(each_format, tmp_path_factory):
     ):
         try:
             await_port(ports["s3.port"], process)
-            deadline = time.monotonic() + DEADLINE_SECONDS
-            while not put(f"{url}/models"):
-                assert time.monotonic() < deadline, "no bucket could be made"
-                time.sleep(0.2)
+            wait_until(lambda: put(f"{url}/models"), "no bucket could be made")
             for path in filter(lambda path: path.is_file(), each_format.rglob("*")):
                 key = quote(str(path.relative_to(each_format)))
                 assert put(f"{url}/models/{key}", "--upload-file", path), key

@@ -1,21 +1,14 @@
 """views/ and `weightfs diff` on a trained model, against llama.cpp, torch and gguf-py."""
 
-import subprocess
-
 import gguf
 import pytest
 import torch
 from safetensors.torch import load_file
 
 from support.figures import assert_distance, assert_statistics, diff_rows
+from support.program import output_of
 from support.recipes import run_recipe
 from support.tree import read_table
-
-
-def output_of(*command):
-    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    assert result.returncode == 0, result.stderr[-2000:]
-    return result.stdout.decode()
 
 
 def tensors_of(path):

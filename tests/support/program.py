@@ -1,14 +1,15 @@
 """Running weightfs: as a command, and as a daemon on a real mount."""
 
+import json
 import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("WEIGHTFS", ROOT / "build/weightfs")).resolve()
@@ -30,6 +31,18 @@ def cat(model: Path, path: str, *arguments: object) -> bytes:
     return run("cat", *arguments, model, path).stdout
 
 
+def tensor_names(model: Path, *arguments: object) -> list[str]:
+    return run("ls", *arguments, model, "tensors").stdout.decode().splitlines()
+
+
+def keys_of(model: Path, *arguments: object) -> dict[str, Any]:
+    return json.loads(cat(model, "metadata.json", *arguments))
+
+
+def warnings_of(model: Path, *arguments: object) -> str:
+    return cat(model, "warnings.txt", *arguments).decode()
+
+
 def refusal(model: Path, *arguments: object) -> str:
     """The one line with which weightfs refuses a model."""
     result = run("ls", *arguments, model, status=1)
@@ -37,6 +50,20 @@ def refusal(model: Path, *arguments: object) -> str:
     assert len(lines) == 1, lines
     assert not result.stdout
     return lines[0]
+
+
+def output_of(*command: object) -> str:
+    """Runs another program, which must succeed."""
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    assert result.returncode == 0, result.stderr[-2000:]
+    return result.stdout.decode()
+
+
+def wait_until(condition: Callable[[], object], failure: str = "the wait timed out") -> None:
+    deadline = time.monotonic() + DEADLINE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, failure
+        time.sleep(0.002)
 
 
 def preloading(shim: str, **variables: object) -> list[object]:
@@ -81,11 +108,8 @@ def mounted(
     with tempfile.TemporaryFile() as stderr, subprocess.Popen(command, stderr=stderr) as process:
         daemon = Daemon(root, process, stderr)
         try:
-            deadline = time.monotonic() + DEADLINE_SECONDS
-            while not is_mounted(root):
-                assert process.poll() is None, f"the daemon ended: {daemon.log()}"
-                assert time.monotonic() < deadline, "the mount did not appear"
-                time.sleep(0.002)
+            wait_until(lambda: is_mounted(root) or process.poll() is not None, "no mount appeared")
+            assert process.poll() is None, f"the daemon ended: {daemon.log()}"
             root.stat()  # answered once the daemon is serving
             yield daemon
         finally:

@@ -1,8 +1,10 @@
 """Reading a mounted tree the way that the manual tells users to."""
 
+import errno
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.typing import ArrayLike, NDArray
 
 
@@ -25,8 +27,12 @@ def read_summary(root: Path) -> dict[str, str]:
     return dict(line.split(": ", 1) for line in lines)
 
 
+def raises_eio() -> pytest.RaisesExc[OSError]:
+    return pytest.raises(OSError, check=lambda error: error.errno == errno.EIO)
+
+
 def assert_same_bits(actual: ArrayLike, expected: ArrayLike) -> None:
-    """Equal as float32 in shape and bits, signed zeros included; any NaN stands for any other."""
+    """Equal as float32 in shape and bits, signed zeros included; all NaNs count as equal."""
     ours, theirs = np.asarray(actual, np.float32), np.asarray(expected, np.float32)
     assert ours.shape == theirs.shape, f"shape {ours.shape}, expected {theirs.shape}"
     wrong = (ours.view(np.uint32) != theirs.view(np.uint32)) & ~(np.isnan(ours) & np.isnan(theirs))

@@ -5,17 +5,13 @@ import numpy as np
 import pytest
 
 from support.gguf_files import Tensor, ramp, write_gguf
-from support.program import cat
+from support.program import warnings_of
 from support.quantized import load
 from support.safetensors_files import write_packed, write_weights
 from support.torch_files import tensor_of, write_zip
 
 FLOATS = {"norm.weight": np.ones(4, np.float32)}
 VECTOR = np.ones(64, np.float32)
-
-
-def warnings_of(model, *options):
-    return cat(model, "warnings.txt", *options).decode().splitlines()
 
 
 def q8_0(name):
@@ -37,7 +33,7 @@ def q8_0(name):
 def test_codes_without_a_scale(tmp_path, name, dtype, shape):
     tensors = {f"layers.{number}.{name}": np.ones(shape, dtype) for number in range(200)}
     model = write_weights(tmp_path / "model.safetensors", tensors | FLOATS)
-    (warning,) = warnings_of(model)
+    (warning,) = warnings_of(model).splitlines()
     assert "no scale was found" in warning
     assert f"layers.0.{name}" in warning
     assert not warnings_of(model, "-o", "stored")
@@ -50,7 +46,7 @@ def test_codes_without_a_scale_in_other_types_and_formats(tmp_path):
         write_gguf(tmp_path / "model.gguf", {}, [Tensor.of("a.weight", codes)]),
         write_zip(tmp_path / "model.pt", {"a.weight": tensor_of(codes)}),
     ):
-        (warning,) = warnings_of(model)
+        (warning,) = warnings_of(model).splitlines()
         assert "no scale was found" in warning
 
 
@@ -69,7 +65,7 @@ def test_the_integers_of_ordinary_models_are_no_codes(tmp_path):
 def test_the_samples_raise_no_doubt(samples):
     models = [*samples.glob("safetensors/*.safetensors"), *samples.glob("pairs/*/model.gguf")]
     assert models
-    assert not [line for model in models for line in warnings_of(model)]
+    assert not "".join(map(warnings_of, models))
 
 
 @pytest.mark.parametrize(
@@ -87,7 +83,9 @@ def test_the_samples_raise_no_doubt(samples):
 def test_a_tensor_beside_a_quantized_weight(tmp_path, case, suffix):
     module = load(case)
     module.pieces[suffix] = VECTOR
-    (warning,) = warnings_of(module.write(tmp_path, module.tensors() | module.tensors("b")))
+    (warning,) = warnings_of(
+        module.write(tmp_path, module.tensors() | module.tensors("b"))
+    ).splitlines()
     assert "beside a quantized weight" in warning
     assert warning.endswith(f": a{suffix}, b{suffix}")
 
@@ -96,7 +94,7 @@ def test_a_scale_beside_codes_that_were_cast_to_a_wide_float(tmp_path):
     module = load("fp8-blocks")
     module.config = None
     module.pieces[".weight"] = module.pieces[".weight"].astype(np.float16)
-    (warning,) = warnings_of(module.write(tmp_path))
+    (warning,) = warnings_of(module.write(tmp_path)).splitlines()
     assert warning.endswith(": a.weight_scale_inv")
 
 
@@ -119,7 +117,9 @@ def test_biases_and_scales_of_activations_are_no_doubt(tmp_path):
 )
 def test_a_tensor_beside_a_weight_in_gguf(tmp_path, architecture, weight, beside, count):
     keys = {"general.architecture": architecture}
-    warnings = warnings_of(write_gguf(tmp_path / "m.gguf", keys, [weight, ramp(beside, 4)]))
+    warnings = warnings_of(
+        write_gguf(tmp_path / "m.gguf", keys, [weight, ramp(beside, 4)])
+    ).splitlines()
     assert [line.endswith(f": {beside}") for line in warnings] == [True] * count
 
 
@@ -150,7 +150,7 @@ def test_a_setting_that_is_not_known(tmp_path, case, path, value, named):
     for parent in parents:
         settings = settings.setdefault(parent, {})
     settings[name] = value
-    (warning,) = warnings_of(module.write(tmp_path))
+    (warning,) = warnings_of(module.write(tmp_path)).splitlines()
     assert "settings of the quantization are not understood" in warning
     assert warning.endswith(f": {named}")
 
@@ -178,7 +178,7 @@ def test_header_keys_get_one_line_for_each_topic(tmp_path):
         write_gguf(tmp_path / "m.gguf", header, [ramp("a.weight", 4)]),
         write_weights(tmp_path / "m.safetensors", FLOATS, {k: str(v) for k, v in header.items()}),
     ):
-        warnings = warnings_of(model)
+        warnings = warnings_of(model).splitlines()
         assert len(warnings) == 3
         for line in warnings:
             named = set(line.rsplit(": ", 1)[1].split(", "))
@@ -188,5 +188,5 @@ def test_header_keys_get_one_line_for_each_topic(tmp_path):
 def test_a_header_key_about_a_quantized_weight(tmp_path):
     module = load("fp8-tensor")
     module.header[".weight.layout"] = "tiled"
-    (warning,) = warnings_of(module.write(tmp_path))
+    (warning,) = warnings_of(module.write(tmp_path)).splitlines()
     assert warning.endswith(": a.weight.layout")

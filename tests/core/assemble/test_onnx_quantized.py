@@ -18,7 +18,7 @@ from support.onnx_files import (
     scales,
     write_onnx,
 )
-from support.program import cat, run
+from support.program import cat, run, warnings_of
 from support.tree import assert_same_bits
 
 
@@ -249,7 +249,7 @@ LEFT_AS_STORED = {
 @pytest.mark.parametrize("reason", LEFT_AS_STORED)
 def test_what_is_not_certain_stays_as_stored(save, reason):
     path = save(LEFT_AS_STORED[reason]())
-    (warning,) = cat(path, "warnings.txt").decode().splitlines()
+    (warning,) = warnings_of(path).splitlines()
     assert reason in warning.split("its values are not the weights")[1]
     assert all(part_of == "-" and "ONNX" not in dtype for dtype, part_of in table(path).values())
 

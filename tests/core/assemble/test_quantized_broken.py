@@ -1,6 +1,5 @@
 """What cannot be assembled with certainty is shown as stored, with a warning, or fails to read."""
 
-import errno
 import json
 import os
 import re
@@ -8,10 +7,10 @@ import re
 import numpy as np
 import pytest
 
-from support.program import cat, run
+from support.program import cat, run, warnings_of
 from support.quantized import CASES, as_bytes, load
 from support.safetensors_files import write_json, write_shards
-from support.tree import assert_same_bits, read_f32, read_table
+from support.tree import assert_same_bits, raises_eio, read_f32, read_table
 
 NOT_WEIGHTS = "are not the weights"
 NF4_STATE = ".weight.quant_state.bitsandbytes__nf4"
@@ -28,7 +27,7 @@ def assert_left_as_stored(model, tensors, reason, *options):
     column = header.split("\t").index("part_of")
     owners = {row.split("\t")[0]: row.split("\t")[column] for row in rows}
     assert owners == dict.fromkeys(tensors, "-")
-    warnings = cat(model, "warnings.txt", *options).decode()
+    warnings = warnings_of(model, *options)
     assert NOT_WEIGHTS in warnings
     assert reason in warnings
     return warnings
@@ -204,7 +203,7 @@ def test_an_index_out_of_range_fails_at_open(mount, tmp_path, group):
     result = run("cat", module.write(tmp_path), path, status=1)
     assert f"a.g_idx names group {group}, of 2".encode() in result.stderr
     assert not result.stdout
-    with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+    with raises_eio():
         os.open(mount(tmp_path) / path, os.O_RDONLY)
 
 
@@ -232,7 +231,7 @@ def test_a_weight_with_a_piece_cut_off_fails_at_open(mount, tmp_path, case, suff
     shard_and_cut(tmp_path, module, suffix)
     root = mount(tmp_path)
     assert (root / "tensors/a.weight/dtype").read_text() == f"{module.dtype}\n"
-    with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+    with raises_eio():
         os.open(root / "tensors/a.weight/f32", os.O_RDONLY)
     assert_same_bits(read_f32(root / "tensors/whole.weight"), module.values)
 

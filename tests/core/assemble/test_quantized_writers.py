@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from support.gguf_files import Tensor, write_gguf
-from support.program import cat, run
+from support.program import cat, run, warnings_of
 from support.quantized import Module, as_bytes, load
 from support.safetensors_files import write_json, write_weights
 from support.tree import assert_same_bits, read_table
@@ -200,7 +200,7 @@ def test_a_list_of_manifests_gives_the_first_that_was_pulled(tmp_path):
     listed = [absent, manifest(1, "model", "draft"), manifest(2, "model") | {"runner": "other"}]
     path = write_json(tmp_path / "manifests-v2/host/library/m/latest", {"manifests": listed})
     assert values_of(path, "a").tolist() == [1] * 4
-    runner, draft = cat(path, "warnings.txt").decode().splitlines()
+    runner, draft = warnings_of(path).splitlines()
     assert 'runner "other" is not shown' in runner
     assert "draft layer is not shown" in draft
     write_json(path, {"manifests": [absent]})

@@ -4,7 +4,6 @@ import json
 import os
 import random
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +12,8 @@ from safetensors.numpy import load, load_file
 
 from support.gguf_files import Tensor, Value, ramp, write_gguf, write_split
 from support.pairs import PAIRS, take_apart, write_pair
-from support.program import ROOT, cat, run
+from support.proc import bytes_read
+from support.program import ROOT, cat, run, tensor_names, warnings_of
 from support.tree import assert_same_bits, read_f32, read_table
 
 HF = ("--names", "hf")
@@ -25,14 +25,6 @@ def renamed(model):
     result = run("cat", *HF, model, "views/model.f32.safetensors")
     assert not result.stderr
     return load(result.stdout)
-
-
-def names_in(model):
-    return run("ls", *HF, model, "tensors").stdout.decode().split()
-
-
-def warnings_of(model):
-    return cat(model, "warnings.txt", *HF).decode()
 
 
 def original_tensors(folder):
@@ -281,15 +273,12 @@ def test_a_range_costs_only_that_range(serve, tmp_path):
     ]
     daemon = serve(write_gguf(tmp_path / "m.gguf", keys, tensors), "names=hf")
 
-    def bytes_read():
-        return int(Path(f"/proc/{daemon.process.pid}/io").read_text().split()[1])
-
     halves = queries.reshape(16, 64, 2, 2048).swapaxes(1, 2).reshape(2048, 2048)
     for name, values in (("self_attn.q_proj", halves), ("mlp.experts.2.up_proj", experts[2])):
-        before = bytes_read()
+        before = bytes_read(daemon)
         with (daemon.root / f"tensors/model.layers.0.{name}.weight/f32").open("rb") as file:
             assert os.pread(file.fileno(), 8192 * 4, 8192 * 318) == values[318:322].tobytes()
-        assert bytes_read() - before < 300_000
+        assert bytes_read(daemon) - before < 300_000
 
 
 @pytest.mark.parametrize(("columns", "head"), [(32, 1024), (96, 128), (416, 128)])
@@ -308,7 +297,7 @@ def test_short_rows_that_share_a_read(tmp_path, columns, head):
 def test_an_unknown_architecture_stays_as_stored(tmp_path, keys, cause):
     model = write_gguf(tmp_path / "m.gguf", keys, [ramp("blk.0.attn_q.weight", 4, 2)])
     assert cat(model, "tensors.tsv", *HF) == cat(model, "tensors.tsv")
-    assert cause in warnings_of(model)
+    assert cause in warnings_of(model, *HF)
     assert not cat(model, "warnings.txt")
 
 
@@ -323,8 +312,8 @@ def test_an_unknown_architecture_stays_as_stored(tmp_path, keys, cause):
 def test_an_unknown_tensor_stays_as_stored(parts, rewrite, name):
     keys, tensors, original = parts("llama")
     model = rewrite(keys, tensors | {name: ramp(name, 4, 2)})
-    assert set(names_in(model)) == {*original, name}
-    assert re.findall("tensor (.*) stays as stored", warnings_of(model)) == [name]
+    assert set(tensor_names(model, *HF)) == {*original, name}
+    assert re.findall("tensor (.*) stays as stored", warnings_of(model, *HF)) == [name]
     assert b"hf.f32" not in run("ls", model, "views").stdout
 
 
@@ -332,7 +321,7 @@ def test_an_unknown_tensor_stays_as_stored(parts, rewrite, name):
 def test_the_names_between_rules_are_not_those_of_tensors(parts, rewrite, name):
     keys, tensors, _ = parts("qwen3_5_text")
     odd = f"blk.7.{name}.weight"
-    assert odd in names_in(rewrite(keys, tensors | {odd: ramp(odd, 96, 32)}))
+    assert odd in tensor_names(rewrite(keys, tensors | {odd: ramp(odd, 96, 32)}), *HF)
 
 
 @pytest.mark.parametrize(
@@ -348,7 +337,7 @@ def test_rows_are_not_moved_by_a_key_that_does_not_fit(parts, rewrite, heads):
     )
     stored = cat(model, "tensors/blk.1.attn_q.weight/raw", *HF)
     assert stored == tensors["blk.1.attn_q.weight"].data.tobytes()
-    assert re.search("attn_q.weight stays as stored: .*(head_count|shape)", warnings_of(model))
+    assert re.search("attn_q.weight stays as stored: .*(head_count|shape)", warnings_of(model, *HF))
 
 
 @pytest.mark.parametrize("name", ["gpt_oss", "deepseek_v3", "qwen3_5_text", "qwen3_next", "falcon"])
@@ -371,7 +360,7 @@ def test_no_tensor_is_lost_when_others_are_odd(parts, rewrite, name):
 def test_a_header_cannot_claim_endless_experts(tmp_path):
     experts = Tensor("blk.0.ffn_up_exps.weight", (2**40, 1, 1), 0, b"")
     model = write_gguf(tmp_path / "m.gguf", {"general.architecture": "qwen3moe"}, [experts])
-    assert "limit of 500000" in warnings_of(model)
+    assert "limit of 500000" in warnings_of(model, *HF)
 
 
 def test_a_cut_file_keeps_its_whole_tensors(mount, parts, rewrite):

@@ -1,34 +1,25 @@
 """.npy and .npz against numpy; deflated members; llamafile; and such files in folders."""
 
-import errno
 import itertools
 import os
 import random
 import struct
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from support.containers import LLAMAFILE_START, npy_bytes, write_llamafile
 from support.gguf_files import gguf_bytes, ramp
-from support.program import cat, refusal, run
+from support.proc import bytes_read
+from support.program import cat, refusal, run, tensor_names, warnings_of
 from support.refusals import refusal_in_little_memory
 from support.safetensors_files import write_json, write_weights
 from support.torch_files import floats, write_members
-from support.tree import assert_same_bits, read_f32, read_summary, read_table
+from support.tree import assert_same_bits, raises_eio, read_f32, read_summary, read_table
 
 CODES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]
-
-
-def tensor_names(model):
-    return run("ls", model, "tensors").stdout.decode().splitlines()
-
-
-def warnings(model):
-    return cat(model, "warnings.txt").decode()
 
 
 def write(path, content):
@@ -61,7 +52,7 @@ def test_each_version_of_npy(tmp_path, version):
     model = write(tmp_path / "m", npy_bytes(floats(2, 3).T, version))
     assert b"format: npy\n" in cat(model, "summary.txt")
     assert cat(model, "tensors/tensor/f32") == floats(2, 3).T.tobytes()
-    assert warnings(model) == ""
+    assert warnings_of(model) == ""
 
 
 def test_header_of_another_writer(tmp_path):
@@ -76,7 +67,7 @@ def test_public_files(mount, samples):
         root = mount(samples / "numpy" / name)
         for tensor, array in loaded.items() if name.endswith("z") else [("tensor", loaded)]:
             assert_same_bits(read_f32(root / "tensors" / tensor), array)
-    assert "pickled objects" in warnings(samples / "numpy/basic_pitch_object.npz")
+    assert "pickled objects" in warnings_of(samples / "numpy/basic_pitch_object.npz")
 
 
 def test_arrays_that_are_not_numbers(tmp_path):
@@ -85,7 +76,7 @@ def test_arrays_that_are_not_numbers(tmp_path):
     record = np.zeros(2, [("a]'", "f4"), ("b", [("c", "i1")])])
     np.savez(model, w=floats(2), record=record, objects=np.array([{}]), **opaque)
     assert tensor_names(model) == ["day", "half", "text", "w"]
-    assert warnings(model).count("passed over") == 2
+    assert warnings_of(model).count("passed over") == 2
     for name, array in opaque.items():
         assert cat(model, f"tensors/{name}/raw") == array.tobytes()
         assert b"f32" not in run("ls", model, f"tensors/{name}").stdout
@@ -94,9 +85,9 @@ def test_arrays_that_are_not_numbers(tmp_path):
 
 def test_npy_that_is_short_or_long(tmp_path):
     whole = npy_bytes(floats(8))
-    assert "truncated" in warnings(write(tmp_path / "m.npy", whole[:-1]))
+    assert "truncated" in warnings_of(write(tmp_path / "m.npy", whole[:-1]))
     run("cat", tmp_path / "m.npy", "tensors/tensor/f32", status=1)
-    assert "more arrays" in warnings(write(tmp_path / "m.npy", whole * 2))
+    assert "more arrays" in warnings_of(write(tmp_path / "m.npy", whole * 2))
     assert "needs more" in refusal(write_members(tmp_path / "m.npz", {"w.npy": whole[:-1]}))
 
 
@@ -153,10 +144,6 @@ def test_deflated_member_reads_in_any_order(mount, deflated, options):
         list(pool.map(read_about, range(4)))
 
 
-def bytes_read(daemon):
-    return int(Path(f"/proc/{daemon.process.pid}/io").read_text().split()[1])
-
-
 def test_deflated_member_is_indexed_lazily_and_inflated_once(serve, deflated):
     model, expected = deflated
     daemon = serve(model, "cache=0")
@@ -175,7 +162,7 @@ def test_damaged_deflate_fails_the_read(serve, tmp_path, deflated, offset):
     data = bytearray(deflated[0].read_bytes())
     data[offset] ^= 1
     daemon = serve(write(tmp_path / "m.npz", data))
-    with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+    with raises_eio():
         (daemon.root / "tensors/w/raw").read_bytes()
     assert "cannot be unpacked" in daemon.log()
 
@@ -219,8 +206,8 @@ def test_odd_llamafiles(tmp_path):
     path = tmp_path / "m"
     small, large = (gguf_bytes({}, [ramp(name, size)]) for name, size in (("a", 8), ("b", 80)))
     assert tensor_names(write_llamafile(path, {"mmproj.gguf": large, "m.gguf": small})) == ["a"]
-    assert "m.gguf is shown, and not mmproj.gguf" in warnings(path)
-    assert "truncated" in warnings(
+    assert "m.gguf is shown, and not mmproj.gguf" in warnings_of(path)
+    assert "truncated" in warnings_of(
         write_llamafile(path, {"m.gguf": large[:-4], "after": bytes(99)})
     )
     run("cat", path, "tensors/b/raw", status=1)
@@ -239,20 +226,20 @@ def test_folder_with_a_model_opens_as_it_does_alone(tmp_path):
     write(tmp_path / "nameless", npy_bytes(floats(1)))
     write_llamafile(tmp_path / "m.llamafile", {"m.gguf": gguf_bytes({}, [ramp("a", 2)])})
     assert tensor_names(tmp_path) == ["w"]
-    assert warnings(tmp_path) == ""
+    assert warnings_of(tmp_path) == ""
 
 
 def test_folder_without_one_stands_for_its_best_file(tmp_path):
     write(tmp_path / "mean.NPY", npy_bytes(floats(1)))
     assert tensor_names(tmp_path) == ["tensor"]
     npz(tmp_path / "a.npz", "a")
-    assert "a.npz is shown, and not mean.NPY" in warnings(tmp_path)
+    assert "a.npz is shown, and not mean.NPY" in warnings_of(tmp_path)
     npz(tmp_path / "b.npz", "b")
     assert refusal(tmp_path).endswith("name one of a.npz, b.npz")
     npz(tmp_path / "weights.npz", "w")
     write(tmp_path / "model.safetensors", b"version https://git-lfs.github.com/spec/v1\n")
     assert tensor_names(tmp_path) == ["w"]
-    assert "weights.npz is shown, and not model.safetensors" in warnings(tmp_path)
+    assert "weights.npz is shown, and not model.safetensors" in warnings_of(tmp_path)
 
 
 def test_pipeline_takes_such_files_only_if_it_has_no_others(tmp_path):
@@ -260,7 +247,7 @@ def test_pipeline_takes_such_files_only_if_it_has_no_others(tmp_path):
     write_json(tmp_path / "vae/config.json", {})
     npz(tmp_path / "vae/model.npz", "w")
     assert tensor_names(tmp_path) == ["vae.w"]
-    assert "weights are missing" not in warnings(tmp_path)
+    assert "weights are missing" not in warnings_of(tmp_path)
     write_weights(tmp_path / "unet/model.safetensors", {"w": floats(2)})
     assert tensor_names(tmp_path) == ["unet.w"]
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from support.gguf_files import Encoder, Tensor, Value, gguf_bytes, ramp, write_gguf
-from support.program import cat, refusal
+from support.program import cat, keys_of, refusal
 from support.refusals import refusal_in_little_memory, write_sparse
 from support.tree import assert_same_bits, read_f32, read_shape, read_summary, read_table
 
@@ -269,7 +269,7 @@ def test_each_token_is_one_line(tmp_path):
 def test_values_that_straddle_the_parser_s_window(tmp_path):
     tokens = ["x" * (index % 7) for index in range(30000)] + ["y" * 100000, "end"]
     model = write_gguf(tmp_path / "m", {"tokens": tokens, "after": 7})
-    assert json.loads(cat(model, "metadata.json")) == {"tokens": tokens, "after": 7}
+    assert keys_of(model) == {"tokens": tokens, "after": 7}
 
 
 def test_download_cut_in_the_data(tmp_path, mount):
@@ -310,7 +310,7 @@ def nested(depth):
 
 def test_deepest_nesting(tmp_path):
     model = write_gguf(tmp_path / "m", {"k": nested(64)})
-    assert json.loads(cat(model, "metadata.json")) == {"k": nested(64)}
+    assert keys_of(model) == {"k": nested(64)}
 
 
 def one_key(*value):

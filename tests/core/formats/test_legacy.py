@@ -7,7 +7,7 @@ import pytest
 
 from support.gguf_files import Tensor, ramp
 from support.legacy_files import family_headers, legacy_bytes, llama_bytes, numbers, vocabulary
-from support.program import ROOT, cat, refusal, run
+from support.program import ROOT, cat, keys_of, refusal, run
 from support.refusals import refusal_in_little_memory, write_sparse
 from support.tree import assert_same_bits, read_f32, read_shape, read_summary, read_table
 
@@ -85,7 +85,7 @@ def test_every_text_family(write, container, ftype):
         assert result.stdout.endswith(TOKEN_LINES + tensors[1].data.tobytes())
         assert not result.stderr
 
-        metadata = json.loads(cat(model, "metadata.json"))
+        metadata = keys_of(model)
         del metadata["tokenizer.ggml.tokens"]
         scores = metadata.pop("tokenizer.ggml.scores", None)
         is_scored = container != "ggml" or architecture == "replit"

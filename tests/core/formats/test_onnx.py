@@ -1,6 +1,5 @@
 """ONNX files: types, encodings, subgraphs, keys and external data, judged by onnx."""
 
-import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import unquote
@@ -27,7 +26,7 @@ from support.onnx_files import (
     varint,
     write_onnx,
 )
-from support.program import cat, refusal, run
+from support.program import cat, keys_of, refusal, run, tensor_names
 from support.refusals import refusal_in_little_memory, write_sparse
 from support.safetensors_files import write_weights
 from support.tree import assert_same_bits, read_f32, read_summary, read_table
@@ -36,10 +35,6 @@ from support.tree import assert_same_bits, read_f32, read_summary, read_table
 def as_f32(array):
     with np.errstate(over="ignore"):
         return array.astype(np.float32)
-
-
-def names_of(model, *arguments):
-    return run("ls", *arguments, model, "tensors").stdout.decode().split()
 
 
 def written(folder, content):
@@ -184,7 +179,7 @@ def test_a_sparse_tensor_is_passed_over(tmp_path):
     model = model_of([], {"w": scales(2)})
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [3, 3]))
     path = write_onnx(tmp_path / "m.onnx", model)
-    assert names_of(path) == ["w"]
+    assert tensor_names(path) == ["w"]
     assert b"the sparse tensor thin is passed over" in cat(path, "warnings.txt")
     run("diff", path, path, status=2)
 
@@ -205,7 +200,7 @@ def test_keys(tmp_path):
     model = helper.make_model(graph, ir_version=8, opset_imports=opsets, model_version=5, **about)
     helper.set_model_props(model, {"names": "{0: 'cat'}", "empty": ""})
     path = write_onnx(tmp_path / "m.onnx", model)
-    assert json.loads(cat(path, "metadata.json")) == {f"onnx.{k}": v for k, v in about.items()} | {
+    assert keys_of(path) == {f"onnx.{k}": v for k, v in about.items()} | {
         "onnx.ir_version": 8, "onnx.model_version": 5, "onnx.graph_name": "main",
         "onnx.graph.note": "n", "onnx.opset.ai.onnx": 17, "onnx.opset.ai.onnx.ml": 3,
         "onnx.inputs": ["ids: I64 [batch, 3, ?]"], "onnx.outputs": ["y: F16 []", "all: sequence"],
@@ -258,7 +253,7 @@ def test_external_data_that_is_cut_or_missing(mount, tmp_path):
     tensors = [external(n, [2], location="data", offset=at) for n, at in (("a", 0), ("b", 8))]
     path = write_onnx(tmp_path / "m.onnx", model_of([], tensors + initializers({"c": scales(1)})))
     assert "external data is missing: data;" in refusal(path)
-    assert names_of(path, "-o", "single") == ["c"]
+    assert tensor_names(path, "-o", "single") == ["c"]
     assert b"passed over: a, b" in cat(path, "warnings.txt", "-o", "single")
 
     (tmp_path / "data").write_bytes(scales(4).tobytes()[:-1])
@@ -271,10 +266,10 @@ def test_external_data_that_is_cut_or_missing(mount, tmp_path):
 
 def test_folders(tmp_path):
     write_onnx(tmp_path / "model.onnx", model_of([], {"w": scales(2)}), location="model.onnx.data")
-    assert names_of(tmp_path) == ["w"]
+    assert tensor_names(tmp_path) == ["w"]
     assert cat(tmp_path, "warnings.txt") == b""
     write_weights(tmp_path / "model.safetensors", {"original": scales(2)})
-    assert names_of(tmp_path) == ["original"]
+    assert tensor_names(tmp_path) == ["original"]
     assert cat(tmp_path, "warnings.txt") == b""
 
 
@@ -286,7 +281,7 @@ def nested(depth):
 
 
 def test_subgraphs_nest_up_to_the_limit(tmp_path):
-    assert names_of(written(tmp_path, nested(64))) == ["w"]
+    assert tensor_names(written(tmp_path, nested(64))) == ["w"]
 
 
 def many_names():

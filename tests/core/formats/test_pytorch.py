@@ -6,11 +6,11 @@ import os
 import random
 import struct
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from support.proc import read_calls
 from support.program import ROOT, cat, refusal
 from support.torch_files import (
     Storage,
@@ -119,20 +119,15 @@ def test_large_views_read_right_in_any_range(mount, tmp_path, options):
                 assert file.read() == expected
 
 
-def count_reads(daemon):
-    fields = Path(f"/proc/{daemon.process.pid}/io").read_text().split()
-    return int(fields[fields.index("syscr:") + 1])
-
-
 @pytest.mark.parametrize("request_bytes", [4096, 1 << 20])
 def test_transposed_tensor_takes_few_system_calls(serve, tmp_path, request_bytes):
     base = floats(1024, 4096)
     daemon = serve(write_zip(tmp_path / "m.pt", tensor_of(base.T, base)))
-    before = count_reads(daemon)
+    before = read_calls(daemon.process.pid)
     with (daemon.root / "tensors/tensor/f32").open("rb", buffering=0) as file:
         pieces = list(iter(lambda: file.read(request_bytes), b""))
     assert b"".join(pieces) == base.T.tobytes()
-    assert count_reads(daemon) - before - len(pieces) < base.nbytes / 1024
+    assert read_calls(daemon.process.pid) - before - len(pieces) < base.nbytes / 1024
 
 
 def test_expanded_tensor_may_dwarf_its_file(mount, tmp_path):

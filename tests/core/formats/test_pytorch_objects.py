@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from support.containers import Holder, Module, export_entry, export_members, saved_bytes
-from support.program import ROOT, cat, refusal, run
+from support.program import ROOT, cat, refusal, run, tensor_names, warnings_of
 from support.refusals import refusal_in_little_memory
 from support.torch_files import (
     Call,
@@ -35,14 +35,6 @@ WARNED |= {f"values{protocol}.pt": "arrays.c8 has no f32" for protocol in (2, 4,
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "m.pt"
-
-
-def tensor_names(model, *arguments):
-    return run("ls", *arguments, model, "tensors").stdout.decode().splitlines()
-
-
-def warnings(model):
-    return cat(model, "warnings.txt").decode()
 
 
 def weights_in(root):
@@ -155,7 +147,7 @@ LOST = {
 @pytest.mark.parametrize("cause", LOST)
 def test_lost_tensor_data_keeps_diff_from_saying_equal(path, cause):
     write_zip(path, {"lost": LOST[cause], "w": tensor_of(floats(2))})
-    assert cause in warnings(path)
+    assert cause in warnings_of(path)
     assert tensor_names(path) == ["w"]
     run("diff", path, path, status=2)
 
@@ -164,7 +156,7 @@ def test_object_without_tensors_does_not_keep_diff_from_saying_equal(path):
     write_zip(
         path, {"notes": Holder(text="a"), "names": np.array(["a"]), "w": tensor_of(floats(2))}
     )
-    assert len(warnings(path).splitlines()) == 2
+    assert len(warnings_of(path).splitlines()) == 2
     run("diff", path, path)
 
 
@@ -201,7 +193,7 @@ def test_web_of_unknown_objects_is_searched_once(path):
     assert tensor_names(write_zip(path, nest(50, lambda m: Holder(a=m, b=m)))) == ["a." * 50 + "w"]
     write_zip(path, {"deep": nest(70, lambda m: Holder(a=m)), "w": tensor_of(floats(1))})
     assert tensor_names(path) == ["w"]
-    assert "limit of 64" in warnings(path)
+    assert "limit of 64" in warnings_of(path)
 
 
 PAST_A_LIMIT = {
@@ -231,7 +223,7 @@ def expansions():
 @pytest.mark.parametrize("case", expansions())
 def test_expansion_is_limited(path, case):
     write_zip(path, {"a": tensor_of(floats(2)), "b": expansions()[case]})
-    assert "limit on expansion" in warnings(path)
+    assert "limit on expansion" in warnings_of(path)
     assert b"limit on expansion" in run("diff", "--tsv", path, path, status=2).stderr
     for table in ("views/stats.tsv", "views/checksums.txt"):
         assert 1 <= cat(path, table).count(b"\n") < 2000
@@ -259,7 +251,7 @@ def test_flawed_entry_of_an_export_costs_only_itself(path):
     }
     write_members(path, export_members(config | {"w": export_entry("weight_0", [6], [1])}))
     assert tensor_names(path) == ["w"]
-    for line, cause in zip(warnings(path).splitlines(), config, strict=True):
+    for line, cause in zip(warnings_of(path).splitlines(), config, strict=True):
         assert cause in line.rpartition(": ")[2]
 
 

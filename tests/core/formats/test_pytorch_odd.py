@@ -1,6 +1,5 @@
 """Odd, damaged and hostile PyTorch files."""
 
-import json
 import os
 import pickle
 import struct
@@ -9,7 +8,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from support.program import ROOT, cat, refusal, run
+from support.program import ROOT, cat, keys_of, refusal, tensor_names, warnings_of
 from support.refusals import refusal_in_little_memory
 from support.torch_files import (
     Call,
@@ -32,18 +31,6 @@ def path(tmp_path):
     return tmp_path / "m.pt"
 
 
-def tensor_names(model):
-    return run("ls", model, "tensors").stdout.decode().splitlines()
-
-
-def keys(model):
-    return json.loads(cat(model, "metadata.json"))
-
-
-def warnings(model):
-    return cat(model, "warnings.txt").decode()
-
-
 def nest(depth, wrap):
     value = 1
     for _ in range(depth):
@@ -55,20 +42,20 @@ def test_nothing_is_executed(path, tmp_path):
     witness = tmp_path / "witness"
     write_zip(path, {"trap": Call("os.mkdir", (str(witness),)), "w": tensor_of(floats(2))})
     assert tensor_names(path) == ["w"]
-    assert "passed over trap: weightfs does not read os.mkdir" in warnings(path)
+    assert "passed over trap: weightfs does not read os.mkdir" in warnings_of(path)
     assert not witness.exists()
 
 
 def test_objects_of_one_class_share_a_warning(path):
     write_zip(path, {"losses": [Call("numpy.scalar") for _ in range(100)]})
-    [line] = warnings(path).splitlines()
+    [line] = warnings_of(path).splitlines()
     assert "losses.0 (and 99 more)" in line
 
 
 def test_names_from_a_pickle_stay_text(path):
     write_zip(path, {"../\x1b[2J": Global("a\x1b[2J.b"), "a/b\n": tensor_of(floats(1))})
     assert tensor_names(path) == ["a%2Fb%0A"]
-    assert "%2E.%2F%1B[2J: weightfs does not read a%1B[2J.b" in warnings(path)
+    assert "%2E.%2F%1B[2J: weightfs does not read a%1B[2J.b" in warnings_of(path)
 
 
 def test_cycles_are_passed_over_and_sharing_is_not(path):
@@ -78,8 +65,8 @@ def test_cycles_are_passed_over_and_sharing_is_not(path):
     root["list"].append((root["list"], 5))
     write_zip(path, root)
     assert tensor_names(path) == ["a.w", "b.w"]
-    assert keys(path) == {"list.0.1": 5}
-    assert "list.0.0 (and 1 more): it leads back" in warnings(path)
+    assert keys_of(path) == {"list.0.1": 5}
+    assert "list.0.0 (and 1 more): it leads back" in warnings_of(path)
 
 
 def test_paths_that_collide_keep_both_tensors(path):
@@ -89,10 +76,10 @@ def test_paths_that_collide_keep_both_tensors(path):
 
 
 def test_odd_keys_and_roots(path):
-    assert keys(write_zip(path, {"": {"": 1}, (1, 2): 2, 0.5: 3})) == {".": 1, "#1": 2, "#2": 3}
-    assert keys(write_zip(path, "text")) == {"value": "text"}
-    assert keys(write_zip(path, {"long": "x" * 100_000})) == {"long": "x" * 100_000}
-    assert "the saved object" in warnings(write_zip(path, Call("my.Model")))
+    assert keys_of(write_zip(path, {"": {"": 1}, (1, 2): 2, 0.5: 3})) == {".": 1, "#1": 2, "#2": 3}
+    assert keys_of(write_zip(path, "text")) == {"value": "text"}
+    assert keys_of(write_zip(path, {"long": "x" * 100_000})) == {"long": "x" * 100_000}
+    assert "the saved object" in warnings_of(write_zip(path, Call("my.Model")))
 
 
 def test_python_2_ordered_dict_and_storage_views(path):
@@ -113,7 +100,7 @@ def test_python_2_opcodes(path):
     program = b"\x80\x02(U\x01aT\x01\0\0\0b" + numbers + b"K\x0720(N1" + instances + b"l."
     write_members(path, {"data.pkl": program})
     expected = {"0": "a", "1": "b", "2": 1 << 32, "3": -5, "5": True, "6": 0, "7": -1, "8": 7}
-    assert keys(path) == expected
+    assert keys_of(path) == expected
 
 
 def test_flawed_tensor_costs_only_itself(tmp_path):
@@ -142,7 +129,7 @@ def test_flawed_tensor_costs_only_itself(tmp_path):
         tmp_path / "m.pt", {"flawed": list(flawed.values()), "w": view(six, 5, [], [])}
     )
     assert tensor_names(model) == ["w"]
-    for line, (flaw, tensors) in zip(warnings(model).splitlines(), flawed.items(), strict=True):
+    for line, (flaw, tensors) in zip(warnings_of(model).splitlines(), flawed.items(), strict=True):
         assert flaw in line
         assert len(tensors) == 1 or f"(and {len(tensors) - 1} more)" in line
 
@@ -151,7 +138,7 @@ def test_storage_missing_from_the_zip(path):
     members = members_of({"a": tensor_of(floats(1)), "b": tensor_of(floats(1))})
     del members["data/0"]
     assert tensor_names(write_members(path, members)) == ["b"]
-    assert "a: its storage is not in the file" in warnings(path)
+    assert "a: its storage is not in the file" in warnings_of(path)
 
 
 def test_zipped_again_with_other_members_and_a_comment(path):
@@ -176,7 +163,7 @@ def test_many_tensors(path):
 
 
 def test_nesting_up_to_the_limit(path):
-    assert list(keys(write_zip(path, nest(64, lambda inner: [inner])))) == [".".join("0" * 64)]
+    assert list(keys_of(write_zip(path, nest(64, lambda inner: [inner])))) == [".".join("0" * 64)]
 
 
 def pickled(root):
@@ -226,8 +213,8 @@ def test_memory_for_a_pickle_is_limited(path):
 
 def test_giant_string_is_passed_over(path):
     write_zip(path, {"array": "x" * ((64 << 20) + 1), "after": 1})
-    assert keys(path) == {"after": 1}
-    assert "array: weightfs does not read str of more than 64 MiB" in warnings(path)
+    assert keys_of(path) == {"after": 1}
+    assert "array: weightfs does not read str of more than 64 MiB" in warnings_of(path)
 
 
 ZIPS = {

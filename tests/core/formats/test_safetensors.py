@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from safetensors import SafetensorError, deserialize, safe_open
 
-from support.program import cat, refusal, run
+from support.program import cat, keys_of, refusal, run, warnings_of
 from support.safetensors_files import entry, write_packed, write_raw, write_weights
 from support.tree import assert_same_bits, read_f32, read_shape, read_summary, read_table
 
@@ -58,10 +58,6 @@ def assert_matches_reference(root, path):
     for key, value in metadata.items():
         text = (root / "metadata" / f"{quote(key, safe='')}.txt").read_bytes()
         assert text == value.encode() + b"\n"
-
-
-def warnings_of(path):
-    return cat(path, "warnings.txt").decode()
 
 
 def reference_accepts(path):
@@ -143,7 +139,7 @@ def test_odd_files_are_read_and_warn_where_the_reference_refuses(tmp_path, heade
 def test_metadata_that_is_not_text_keeps_its_value(tmp_path):
     metadata = {"big": 2**64 - 1, "low": -(2**63), "odd": 2**53 + 1, "f": 0.1, "no": False}
     path = write_raw(tmp_path / "m", {"__metadata__": metadata | {"in": {"a": None}}})
-    assert json.loads(cat(path, "metadata.json")) == metadata | {"in.a": None}
+    assert keys_of(path) == metadata | {"in.a": None}
 
 
 def test_names_and_values_keep_every_byte(tmp_path, mount):

@@ -1,20 +1,18 @@
 """What happens to a model's files while they are mounted."""
 
-import errno
 import os
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 from safetensors.numpy import save
 
 from support.gguf_files import Tensor, gguf_bytes, write_split
-from support.program import DEADLINE_SECONDS, PROGRAM, cat
+from support.program import DEADLINE_SECONDS, PROGRAM, cat, warnings_of
 from support.torch_files import floats, tensor_of, write_older, write_zip
-from support.tree import assert_same_bits, read_f32
+from support.tree import assert_same_bits, raises_eio, read_f32
 
 # Too large for the page cache to be used, so every read reaches the daemon.
 OLD = {"a": floats(64, 1024), "b": -floats(64, 1024)}
@@ -51,13 +49,6 @@ def overwrite(path, offset, data):
     with path.open("r+b") as file:
         file.seek(offset)
         file.write(data)
-
-
-@contextmanager
-def raises_eio():
-    with pytest.raises(OSError) as failure:
-        yield
-    assert failure.value.errno == errno.EIO
 
 
 def assert_serves(root, tensors):
@@ -256,7 +247,7 @@ def test_a_preallocated_download_is_a_warning(tmp_path, write, reserve, was_read
         file.write(whole[: len(whole) // 4])
         if was_read:  # its zeros are then in the page cache
             model.read_bytes()
-        [warning] = cat(model, "warnings.txt").decode().splitlines()
+        [warning] = warnings_of(model).splitlines()
         assert "holes" in warning
         assert warning.endswith("a, b")
         file.write(whole[len(whole) // 4 :])

@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 
-from support.program import cat, run
+from support.program import keys_of, run, warnings_of
 from support.safetensors_files import write_weights
 from support.tree import read_summary, read_table
 
@@ -43,7 +43,7 @@ def test_random_configs_keep_their_values(config, ascii_only):
     content = {f"key{i}": random_value(rng, 0) for i in range(3000)}
     config.write_text(json.dumps(content, ensure_ascii=ascii_only))
     expected = flatten("config", content) | {"format": "pt"}
-    assert json.loads(cat(config.parent, "metadata.json")) == expected
+    assert keys_of(config.parent) == expected
 
 
 def test_types_and_texts(config, mount):
@@ -91,9 +91,9 @@ def test_an_unusable_config_is_one_warning(config, text):
         os.mkfifo(config)
     else:
         config.write_text(text)
-    (warning,) = cat(config.parent, "warnings.txt").decode().splitlines()
+    (warning,) = warnings_of(config.parent).splitlines()
     assert warning.startswith(f"{config}: ")
-    assert json.loads(cat(config.parent, "metadata.json")) == {"format": "pt"}
+    assert keys_of(config.parent) == {"format": "pt"}
 
 
 @pytest.mark.parametrize("text", ['{"model_type": "llama"}', "{broken"])
@@ -106,5 +106,5 @@ def test_a_lone_file_that_is_not_quantized_ignores_its_config(config, text):
 def test_a_long_name_is_not_repeated_for_each_member(config):
     members = {str(i): i for i in range(1000)}
     config.write_text(json.dumps({"k" * 100_000: members}))
-    keys = json.loads(cat(config.parent, "metadata.json"))
+    keys = keys_of(config.parent)
     assert keys["config." + "k" * 100_000] == members

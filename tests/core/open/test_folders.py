@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from support.gguf_files import Tensor, write_gguf, write_split
-from support.program import PROGRAM, ROOT, cat, mounted, refusal, run
+from support.program import PROGRAM, ROOT, cat, keys_of, mounted, refusal, run
 from support.safetensors_files import write_json, write_shards, write_weights
 from support.tree import assert_same_bits, read_f32, read_summary, read_table
 
@@ -23,10 +23,6 @@ def listing(path, *options):
     """The names of the tensors, and the warnings."""
     result = run("ls", *options, path, "tensors")
     return " ".join(result.stdout.decode().split()), result.stderr.decode()
-
-
-def keys_of(path, *options):
-    return json.loads(cat(path, "metadata.json", *options))
 
 
 def test_shards_equal_their_merged_twin_from_any_path(tmp_path, mount):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support.gguf_files import ramp, split_keys, write_gguf, write_split
-from support.program import PROGRAM, cat, mounted, refusal, run
+from support.program import PROGRAM, cat, keys_of, mounted, refusal, run
 from support.tree import assert_same_bits, read_f32, read_summary
 
 KEYS = {"general.architecture": "llama", "tokens": ["a", "b"]}
@@ -62,7 +62,7 @@ def test_single_shows_one_part_as_stored(mount, parts):
 @pytest.mark.parametrize("count", [0, 1])
 def test_a_merged_file_is_whole(tmp_path, count):
     model = write_gguf(tmp_path / "m", [*KEYS.items(), *split_keys(0, count, 5)], TENSORS)
-    assert json.loads(cat(model, "metadata.json")) == KEYS
+    assert keys_of(model) == KEYS
     assert cat(model, "metadata/split.count.txt", "-o", "single") == b"%d\n" % count
 
 

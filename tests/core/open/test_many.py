@@ -2,9 +2,7 @@
 
 import errno
 import os
-import re
 import time
-from pathlib import Path
 
 import gguf
 import ml_dtypes
@@ -13,6 +11,7 @@ import pytest
 
 from bench.quantized_models import BANDED, write_model
 from support.gguf_files import Tensor, write_gguf
+from support.proc import read_calls
 from support.program import DEADLINE_SECONDS, cat, mounted, preloading, run
 from support.safetensors_files import write_json, write_shards, write_weights
 from support.torch_files import floats
@@ -81,11 +80,6 @@ def pair(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("banded")
     shape = (16384, 512) if request.param == "transposed" else (16384, 1024)
     return [write_model(folder / str(seed), request.param, *shape, seed) for seed in (0, 1)]
-
-
-def read_calls(pid):
-    """Those of its threads too, and of the children that it has reaped."""
-    return int(re.search(r"syscr: (\d+)", Path(f"/proc/{pid}/io").read_text())[1])
 
 
 def assert_threads_add_no_reads(job):

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from support.program import cat, run
+from support.program import cat, keys_of, run
 from support.safetensors_files import write_weights
 
 STEMS = ["generation_config", "tokenizer_config", "adapter_config", "params"]
@@ -17,31 +17,29 @@ def folder(tmp_path):
     return tmp_path
 
 
-def keys_of(model, *arguments):
-    keys = json.loads(cat(model, "metadata.json", *arguments))
-    del keys["format"]
-    return keys
+def side_keys(model, *arguments):
+    return {key: value for key, value in keys_of(model, *arguments).items() if key != "format"}
 
 
 @pytest.mark.parametrize("stem", STEMS)
 def test_each_member_is_a_key_even_with_no_config(folder, stem):
     members = {"alpha": 16, "ids": [1, 2], "nested": {"a": {"b": None}}, "text": "a\nb"}
     (folder / f"{stem}.json").write_text(json.dumps(members, indent=2))
-    assert keys_of(folder) == {f"{stem}.{name}": value for name, value in members.items()}
+    assert side_keys(folder) == {f"{stem}.{name}": value for name, value in members.items()}
     assert cat(folder, f"metadata/{stem}.nested.txt") == b'{"a": {"b": null}}\n'
-    assert keys_of(folder / "model.safetensors") == keys_of(folder, "-o", "single") == {}
+    assert side_keys(folder / "model.safetensors") == side_keys(folder, "-o", "single") == {}
 
 
 @pytest.mark.parametrize("saved", [b"{{ a }}\n\xc3\xa9", b"\xef\xbb\xbf{{ a }}\r\n\xc3\xa9"])
 def test_the_chat_template(folder, saved):
     (folder / "chat_template.jinja").write_bytes(saved)
-    assert keys_of(folder) == {"chat_template": "{{ a }}\né"}
+    assert side_keys(folder) == {"chat_template": "{{ a }}\né"}
 
 
 def test_a_broken_one_is_a_warning(folder):
     (folder / "params.json").write_text("{")
     (folder / "chat_template.jinja").symlink_to("missing")
-    assert keys_of(folder) == {}
+    assert side_keys(folder) == {}
     assert cat(folder, "warnings.txt").count(b"the file is ignored") == 2
 
 

@@ -8,16 +8,12 @@ import numpy as np
 import pytest
 
 from support.gguf_files import Tensor, write_gguf
-from support.program import cat, refusal, run
+from support.program import cat, refusal, tensor_names, warnings_of
 from support.quantized import load
 from support.safetensors_files import write_json, write_shards, write_weights
 from support.tree import assert_same_bits, read_f32, read_summary
 
 ONES, TWOS = np.ones(4, "f4"), np.full(4, 2, "f4")
-
-
-def tensor_names(path):
-    return run("ls", path, "tensors").stdout.decode().split()
 
 
 def move_to_blobs(path, blobs, prefix=""):
@@ -116,7 +112,7 @@ def test_missing_components_are_warnings(pipeline):
     shutil.rmtree(pipeline / "vae")
     for path in pipeline.glob("unet/*.safetensors"):
         path.unlink()
-    warnings = cat(pipeline, "warnings.txt").decode()
+    warnings = warnings_of(pipeline)
     assert "unet: the weights are missing" in warnings
     assert "subfolder vae is missing" in warnings
     shutil.rmtree(pipeline / "text_encoder")

@@ -1,18 +1,17 @@
 """Whatever a server does, a read gives the right bytes or an error that names the cause."""
 
-import errno
 import gzip
 import os
 import signal
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.program import DEADLINE_SECONDS, PROGRAM, cat, refusal, run
+from support.program import DEADLINE_SECONDS, PROGRAM, cat, refusal, run, wait_until
 from support.remote import write_checkpoint, write_plain
 from support.server import Reply, file_reply, redirect
+from support.tree import raises_eio
 
 PAGE = Reply(200, {"Content-Type": "text/html"}, b"<!DOCTYPE html><title>Log in</title>")
 STALL = Reply(0, stalls=True)
@@ -136,12 +135,6 @@ def test_retries_back_off_and_obey_the_server(web, plain):
     assert len(times) >= 5
 
 
-def assert_eio(path):
-    with pytest.raises(OSError) as failure:
-        path.read_bytes()
-    assert failure.value.errno == errno.EIO
-
-
 @pytest.mark.parametrize("how", ["rewritten", "longer", "shorter"])
 def test_a_file_that_changes_fails_the_model(web, plain, serve, tmp_path, how):
     daemon = serve(f"{web.url}/m.gguf")
@@ -151,8 +144,10 @@ def test_a_file_that_changes_fails_the_model(web, plain, serve, tmp_path, how):
     os.utime(model, (1, 1))
     if how != "rewritten":
         web.fault = lambda request: file_reply(model, request.range, ETag=etag)
-    assert_eio(daemon.root / "tensors/t3/f32")
-    assert_eio(daemon.root / "tensors/t0/f32")
+    with raises_eio():
+        (daemon.root / "tensors/t3/f32").read_bytes()
+    with raises_eio():
+        (daemon.root / "tensors/t0/f32").read_bytes()
     assert "has changed" in daemon.log()
 
 
@@ -166,13 +161,13 @@ def test_a_stall_ends_blocks_nothing_and_is_tried_again(web, plain, serve):
     web.fault = stall_from(3 << 20)
     web.take_log()
     with ThreadPoolExecutor() as pool:
-        stalled = pool.submit(assert_eio, tensors / "t3/raw")
-        while not web.log:
-            time.sleep(0.01)
+        stalled = pool.submit((tensors / "t3/raw").read_bytes)
+        wait_until(lambda: web.log)
         assert (tensors / "t1/raw").read_bytes() == plain["t1"].tobytes()
         assert len(list(tensors.iterdir())) == 4
         assert not stalled.done()
-        stalled.result()
+        with raises_eio():
+            stalled.result()
     assert "has stalled for 5 s" in daemon.log()
     web.fault = lambda request: None
     assert (tensors / "t3/raw").read_bytes() == plain["t3"].tobytes()
@@ -195,8 +190,7 @@ def test_an_interrupt_always_works(web, plain, mount, tmp_path, who):
     web.take_log()
     web.fault = stall_from(0 if who == "opening" else 1)
     with subprocess.Popen(["env", "--default-signal=INT", *command]) as process:
-        while len(web.log) < (2 if who in ("cat", "diff") else 1):
-            time.sleep(0.01)
+        wait_until(lambda: len(web.log) >= (2 if who in ("cat", "diff") else 1))
         process.send_signal(signal.SIGINT)
         assert process.wait(DEADLINE_SECONDS) == -signal.SIGINT
 

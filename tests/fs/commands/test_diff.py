@@ -128,6 +128,18 @@ def test_data_that_was_passed_over_is_never_called_equal(tmp_path):
     assert b"incomplete: yes" in run("cat", "--minus", junk, whole, "summary.txt").stdout
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("test-le-v3.gguf", "test-be-v3.gguf"),
+        ("stories260K.gguf", "tinyllamas-stories-260k-f32.v1.gguf"),
+    ],
+)
+def test_byte_order_and_version_change_no_tensor(samples, names):
+    rows = diff_rows(*(samples / "ggml" / name for name in names), status=0)
+    assert set(statuses(rows).values()) == {"same"}
+
+
 def test_tolerance(write):
     a = write("a", {"w": np.float32([3, 4])}, {"name": "a"})
     b = write("b", {"w": np.float32([3, 4.5])}, {"name": "b"})

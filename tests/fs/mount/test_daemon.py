@@ -3,13 +3,12 @@
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from support.gguf_files import ramp, write_gguf
-from support.program import DEADLINE_SECONDS, PROGRAM, is_mounted, run, unmount
+from support.program import DEADLINE_SECONDS, PROGRAM, is_mounted, run, unmount, wait_until
 from support.tree import read_f32
 
 
@@ -45,10 +44,7 @@ def test_a_daemon_serves_at_once_and_ends_with_its_mount(redirections, model, ro
     assert is_open_anywhere(model)
 
     subprocess.run(["fusermount3", "-u", root], check=True)
-    deadline = time.monotonic() + DEADLINE_SECONDS
-    while is_open_anywhere(model):
-        assert time.monotonic() < deadline, "the daemon outlives its mount"
-        time.sleep(0.01)
+    wait_until(lambda: not is_open_anywhere(model), "the daemon outlives its mount")
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, "unmount"])

@@ -2,19 +2,11 @@
 
 import shutil
 import subprocess
-import time
 
 import pytest
 
 from support.make import MODEL
-from support.program import DEADLINE_SECONDS, PROGRAM, is_mounted, run, unmount
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + DEADLINE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
+from support.program import PROGRAM, is_mounted, run, unmount, wait_until
 
 
 @pytest.fixture

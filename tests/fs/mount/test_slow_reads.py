@@ -1,7 +1,6 @@
 """Readers that wait for a long pass: signals, fairness, sharing, and the daemon's exit."""
 
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -13,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from support.gguf_files import Tensor, ramp, write_gguf
-from support.program import DEADLINE_SECONDS, is_mounted, unmount
+from support.proc import bytes_read, proc_field
+from support.program import DEADLINE_SECONDS, is_mounted, unmount, wait_until
 
 MIB = 1 << 20
 ENDLESS = 1 << 40  # a hole that takes minutes to read
@@ -53,22 +53,6 @@ def start():
         yield start
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + DEADLINE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
-
-
-def proc_field(process, file, field):
-    text = Path(f"/proc/{process.pid}/{file}").read_text()
-    return re.search(rf"^{field}:\s*(\S+)", text, re.M)[1]
-
-
-def bytes_read(daemon):
-    return int(proc_field(daemon.process, "io", "rchar"))
-
-
 def wait_for_pass(daemon):
     before = bytes_read(daemon)
     wait_until(lambda: bytes_read(daemon) > before + 8 * MIB)
@@ -78,10 +62,10 @@ def wait_until_parked(reader, daemon):
     """Past the first rows: Python misses a signal that comes just between two of its reads."""
 
     def sleeps_on():
-        before = proc_field(reader, "status", "voluntary_ctxt_switches")
+        before = proc_field(reader.pid, "status", "voluntary_ctxt_switches")
         wait_for_pass(daemon)
-        asleep = proc_field(reader, "status", "State") == "S"
-        return asleep and proc_field(reader, "status", "voluntary_ctxt_switches") == before
+        asleep = proc_field(reader.pid, "status", "State") == "S"
+        return asleep and proc_field(reader.pid, "status", "voluntary_ctxt_switches") == before
 
     wait_until(sleeps_on)
 
@@ -100,7 +84,7 @@ def errors_of(daemon):
 
 
 def thread_count(daemon):
-    return int(proc_field(daemon.process, "status", "Threads"))
+    return int(proc_field(daemon.process.pid, "status", "Threads"))
 
 
 def test_listing_reads_no_tensor_data(serve, model_with):
@@ -150,7 +134,9 @@ def test_ctrl_z_and_fg(serve, model_with, start):
     reader = start("sha256sum", path)  # which does not try again after EINTR
     wait_for_pass(daemon)
     reader.send_signal(signal.SIGTSTP)
-    wait_until(lambda: reader.poll() is not None or proc_field(reader, "status", "State") == "T")
+    wait_until(
+        lambda: reader.poll() is not None or proc_field(reader.pid, "status", "State") == "T"
+    )
     reader.send_signal(signal.SIGCONT)
     assert reader.communicate() == start("sha256sum", path).communicate()
     assert reader.returncode == 0

@@ -19,7 +19,7 @@ import pytest
 
 from support import quantized
 from support.gguf_files import Tensor, write_gguf
-from support.program import DEADLINE_SECONDS, ROOT, cat, is_mounted, mounted, preloading
+from support.program import DEADLINE_SECONDS, ROOT, cat, is_mounted, mounted, preloading, wait_until
 from support.safetensors_files import write_json, write_shards
 from support.torch_files import floats, tensor_of, write_zip
 
@@ -63,13 +63,6 @@ def models(tmp_path_factory):
     tensors = [Tensor.of(f"plain.{name}", values) for name, values in (HEALTHY | STALLED).items()]
     write_gguf(folder / "model.gguf", {"config._class_name": "Pipeline"}, tensors)
     return folder
-
-
-def wait_until(condition, failure):
-    deadline = time.monotonic() + DEADLINE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline, failure
-        time.sleep(0.002)
 
 
 def state_of(thread):

@@ -1,6 +1,5 @@
 """views/hf.f32 and views/hf.bf16. tests/real/test_transformers.py loads them."""
 
-import errno
 import json
 import math
 import os
@@ -18,7 +17,7 @@ from support.hf_files import tiny_llama
 from support.program import DEADLINE_SECONDS, cat, mounted, preloading, run
 from support.safetensors_files import write_json, write_shards, write_weights
 from support.torch_files import floats
-from support.tree import assert_same_bits, read_f32
+from support.tree import assert_same_bits, raises_eio, read_f32
 
 PLAIN_FILES = ["config.json", "model.safetensors"]
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json"]
@@ -265,7 +264,7 @@ def test_a_changed_side_file_fails_alone(serve, tmp_path):
     daemon = serve(checkpoint(tmp_path, files={"tokenizer.json": b"{}"}))
     (tmp_path / "tokenizer.json").write_text("{  }")
     for name in ("hf.f32/tokenizer.json", "rows/lm_head.weight.tsv"):
-        with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+        with raises_eio():
             (daemon.root / "views" / name).read_bytes()
     assert "tokenizer.json: the file has changed" in daemon.log()
     assert load_file(daemon.root / "views/hf.f32/model.safetensors")

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from support.gguf_files import Tensor, ramp, write_gguf
+from support.proc import bytes_read
 from support.program import cat, run
 from support.safetensors_files import write_weights
 from support.torch_files import floats
@@ -99,8 +100,7 @@ def test_a_range_costs_only_its_rows(serve, tmp_path):
     with (daemon.root / "views/rows/w.tsv").open("rb", buffering=0) as file:
         file.seek(-100, os.SEEK_END)
         assert file.read().split(b"\n")[-2].startswith(b"1048575\t 0.0")
-    with open(f"/proc/{daemon.process.pid}/io") as counts:  # noqa: PTH123
-        assert int(counts.readline().split()[1]) < 4 << 20
+    assert bytes_read(daemon) < 4 << 20
 
 
 def test_tokens_from_keys(tmp_path):

@@ -13,7 +13,8 @@ import xxhash
 from support.figures import assert_statistics
 from support.gguf_files import Tensor, ramp, write_gguf
 from support.program import cat, mounted
-from support.tree import assert_same_bits, read_table
+from support.remote import MODELS
+from support.tree import assert_same_bits, read_summary, read_table
 
 
 def make_arrays():
@@ -187,3 +188,11 @@ def test_a_model_with_no_tensors(mount, tmp_path):
     views = mount(write_gguf(tmp_path / "none.gguf")) / "views"
     assert (views / "checksums.txt").read_bytes() == b""
     assert read_table(views / "stats.tsv") == read_table(views / "locations.tsv") == []
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_file_has_the_size_that_stat_gives(mount, each_format, name):
+    root = mount(each_format / name)
+    sizes = {path: path.stat().st_size for path in root.rglob("*") if path.is_file()}
+    assert sizes == {path: len(path.read_bytes()) for path in sizes}
+    assert int(read_summary(root)["keys"]) == len(read_table(root / "metadata.tsv"))
