@@ -53,13 +53,10 @@ static bool resolve(const char *path, char *real, struct wf_error *error)
 
 static void close_store(struct wf_store *store)
 {
-    int watcher = ((struct wf_local_store *)store)->watcher;
-    if (watcher >= 0)
-        close(watcher);
     free(store);
 }
 
-struct wf_store *wf_local_store_open(const char *path, const struct wf_store_options *options,
+struct wf_store *wf_local_store_open(const char *path, const struct wf_store_runtime *runtime,
                                      struct wf_error *error)
 {
     static const struct wf_store_ops ops = {
@@ -70,13 +67,13 @@ struct wf_store *wf_local_store_open(const char *path, const struct wf_store_opt
         .resolve = resolve,
         .close = close_store,
     };
-    (void)options;
     struct wf_local_store *local = malloc(sizeof *local + strlen(path) + 1);
     if (!local) {
         wf_error_set_memory(error);
         return NULL;
     }
-    *local = (struct wf_local_store){.store = {&ops, local->start, .users = 1}, .watcher = -1};
+    *local = (struct wf_local_store){.store = {&ops, local->start, .users = 1},
+                                     .watcher = runtime ? runtime->watcher : NULL};
     stpcpy(local->start, path);
     return &local->store;
 }

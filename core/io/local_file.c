@@ -1,14 +1,12 @@
 #include "core/io/local_file.h"
 
 #include "core/io/holes.h"
+#include "core/io/watcher.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/inotify.h>
-#include <sys/ioctl.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -31,6 +29,8 @@ struct file {
     int fd;
     struct version opened;
     struct wf_holes holes;
+    struct wf_watcher *watcher; /* may be NULL */
+    struct wf_watch watch;
 
     /* For a file that may grow: a hash of what it had at first, and when that last held. */
     uint64_t hash;
@@ -136,24 +136,11 @@ static bool find_change_beside_growth(struct file *file, struct version now, boo
     return true;
 }
 
-/* `cp -p` can put size and time back. Only the kernel's report tells it from a rename. */
-static bool was_written(const struct wf_source *source)
-{
-    int watcher = ((const struct wf_local_store *)source->store)->watcher;
-    int event_bytes;
-    return watcher >= 0 && ioctl(watcher, FIONREAD, &event_bytes) == 0 && event_bytes > 0;
-}
-
 static void watch(struct wf_source *source)
 {
-    struct wf_local_store *store = (struct wf_local_store *)source->store;
-    if (source->may_grow)
-        return;
-    if (store->watcher < 0)
-        store->watcher = inotify_init1(IN_CLOEXEC);
-    char path[32];
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", ((struct file *)source)->fd);
-    (void)inotify_add_watch(store->watcher, path, IN_MODIFY | IN_ONESHOT);
+    struct file *file = (struct file *)source;
+    if (file->watcher && !source->may_grow)
+        wf_watcher_add(file->watcher, &file->watch, file->fd);
 }
 
 static bool find_change(struct wf_source *source, enum wf_check check, bool *changed,
@@ -164,8 +151,10 @@ static bool find_change(struct wf_source *source, enum wf_check check, bool *cha
     if (!find_version(file, check, &now, error))
         return false;
     if (!source->may_grow) {
+        /* `cp -p` restores the size and mtime. Only inotify tells that from a rename or chmod. */
         *changed = now.bytes != source->bytes || now.modified != file->opened.modified ||
-                   (now.touched != file->opened.touched && was_written(source));
+                   (now.touched != file->opened.touched && file->watcher &&
+                    wf_watcher_was_written(file->watcher, &file->watch));
         return true;
     }
     *changed = now.bytes < source->bytes;
@@ -186,6 +175,7 @@ static bool count_holes(struct wf_source *source, uint64_t offset, uint64_t byte
 static void close_file(struct wf_source *source)
 {
     struct file *file = (struct file *)source;
+    wf_watcher_remove(file->watcher, &file->watch);
     if (file->fd >= 0)
         close(file->fd);
     wf_buffer_free(&file->holes.list);
@@ -253,7 +243,6 @@ static bool open_regular(struct file *file, const char *path, struct stat *statu
 struct wf_source *wf_local_file_open(struct wf_store *store, const char *path,
                                      struct wf_error *error)
 {
-    (void)store;
     struct stat status;
     struct file *file = new_file(path, error);
     if (!file)
@@ -269,6 +258,7 @@ struct wf_source *wf_local_file_open(struct wf_store *store, const char *path,
     file->source.access =
         (struct wf_access){true, status.st_uid, status.st_gid, read_bits, status.st_mtim};
     file->source.bytes = (uint64_t)status.st_size;
+    file->watcher = ((struct wf_local_store *)store)->watcher;
     file->opened = (struct version){file->source.bytes,
                                     to_nanoseconds(status.st_mtim.tv_sec, status.st_mtim.tv_nsec),
                                     to_nanoseconds(status.st_ctim.tv_sec, status.st_ctim.tv_nsec)};

@@ -6,7 +6,7 @@
 
 struct wf_local_store {
     struct wf_store store;
-    int watcher; /* an inotify descriptor, with an event once a watched file is written; or -1 */
+    struct wf_watcher *watcher; /* may be NULL */
     char start[];
 };
 

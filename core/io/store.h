@@ -58,19 +58,18 @@ struct wf_store {
     const struct wf_source *_Atomic changed; /* the first that was found so */
 };
 
-/* For remote stores. */
-struct wf_store_options {
-    unsigned connections;
-    uint64_t timeout; /* in nanoseconds */
-    size_t cache_bytes;
+/* The parts of a context that stores use. They outlive every store. */
+struct wf_store_runtime {
+    struct wf_watcher *watcher;
+    struct wf_remote *remote;
 };
 
-/* Makes a store with one user, for a path or URL that a user gave. core/open/stores.c lists them.
+/* Opens the store for a path or URL that the user gave. core/open/stores.c lists these functions.
  */
-typedef struct wf_store *wf_store_opener(const char *path, const struct wf_store_options *options,
+typedef struct wf_store *wf_store_opener(const char *path, const struct wf_store_runtime *runtime,
                                          struct wf_error *error);
 
-/* It takes NULL for the options. */
+/* The runtime may be NULL, if no file of the store is going to be watched. */
 wf_store_opener wf_local_store_open;
 
 /* Takes NULL. The store lasts until its sources are closed too. */

@@ -1,7 +1,6 @@
 #include "core/open/context.h"
 
 #include "core/analysis/pass.h"
-#include "core/remote/source.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -33,8 +32,9 @@ struct wf_context *wf_context_new(const struct wf_context_options *options, stru
     }
     context->decoder.simd = options->simd;
     context->decoder.threads = options->threads ? options->threads : count_processors();
-    context->stores =
-        (struct wf_store_options){options->connections, options->timeout, options->cache_bytes};
+    wf_watcher_init(&context->watcher);
+    wf_remote_init(&context->remote, options->cache_bytes, options->connections, options->timeout);
+    context->stores = (struct wf_store_runtime){&context->watcher, &context->remote};
     if ((context->decoder.cache = wf_cache_new(options->cache_bytes, error)) &&
         (context->pool = wf_pool_new(&context->decoder, error)))
         return context;
@@ -48,11 +48,13 @@ void wf_context_free(struct wf_context *context)
         return;
     wf_pool_free(context->pool);
     wf_cache_free(context->decoder.cache);
+    wf_remote_destroy(&context->remote);
+    wf_watcher_destroy(&context->watcher);
     free(context);
 }
 
 void wf_context_stop_threads(struct wf_context *context)
 {
     wf_pool_stop(context->pool);
-    wf_remote_rest();
+    wf_remote_stop_threads(&context->remote);
 }

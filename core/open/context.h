@@ -10,7 +10,9 @@
 #define WF_CONTEXT_H
 
 #include "core/io/store.h"
+#include "core/io/watcher.h"
 #include "core/ops/read.h"
+#include "core/remote/remote.h"
 
 struct wf_context_options {
     size_t cache_bytes;
@@ -20,11 +22,12 @@ struct wf_context_options {
     uint64_t timeout;     /* how long a remote read may stall, in nanoseconds */
 };
 
-/* The fields do not change after wf_context_new. */
 struct wf_context {
     struct wf_decoder decoder;
     struct wf_pool *pool;
-    struct wf_store_options stores;
+    struct wf_watcher watcher;
+    struct wf_remote remote;
+    struct wf_store_runtime stores; /* points to those two */
 };
 
 struct wf_context_options wf_context_defaults(void);

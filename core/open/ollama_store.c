@@ -1,6 +1,6 @@
 /* ollama://[HOST/][NAMESPACE/]MODEL[:TAG] is only another name for a local manifest. */
 #include "core/open/search.h"
-#include "core/remote/settings.h"
+#include "core/remote/environment.h"
 
 #include <strings.h>
 
@@ -26,8 +26,7 @@ static const struct {
 } layouts[] = {{"manifests-v2", "ollama.com"}, {"manifests", "registry.ollama.ai"}};
 
 /* Leaves the host NULL if none is named. */
-static bool split_name(struct wf_settings *settings, const char *name,
-                       const char *steps[STEP_COUNT])
+static bool split_name(struct wf_env *env, const char *name, const char *steps[STEP_COUNT])
 {
     struct wf_str rest = wf_str_of(name);
     const char *colon = strchr(wf_path_name(name), ':');
@@ -38,7 +37,7 @@ static bool split_name(struct wf_settings *settings, const char *name,
     for (int step = MODEL; step >= HOST; step--) {
         const char *slash = memrchr(name, '/', rest.bytes);
         size_t start = slash ? (size_t)(slash + 1 - name) : 0;
-        steps[step] = wf_settings_copy(settings, (struct wf_str){name + start, rest.bytes - start});
+        steps[step] = wf_env_copy(env, (struct wf_str){name + start, rest.bytes - start});
         if (!slash)
             return *steps[MODEL] && *steps[TAG];
         rest.bytes = start - 1;
@@ -76,18 +75,18 @@ static bool find_in(struct wf_search *search, const char *folder,
 
 static const char *find_manifest(struct wf_search *search, const char *name)
 {
-    struct wf_settings settings = {&search->scratch, .error = search->error};
+    struct wf_env env = {&search->scratch, .error = search->error};
     const char *steps[STEP_COUNT] = {[NAMESPACE] = "library", [TAG] = "latest"};
-    if (!split_name(&settings, name, steps)) {
-        if (!settings.failed)
+    if (!split_name(&env, name, steps)) {
+        if (!env.failed)
             wf_error_set(search->error, "expected ollama://NAME[:TAG]");
         return NULL;
     }
-    const char *chosen = wf_settings_variable(&settings, "OLLAMA_MODELS");
+    const char *chosen = wf_env_variable(&env, "OLLAMA_MODELS");
     const char *manifest = NULL;
     for (size_t i = 0; !manifest && i < (*chosen ? 1 : WF_COUNT(usual_folders)); i++) {
-        const char *folder = wf_settings_path(&settings, "OLLAMA_MODELS", usual_folders[i]);
-        if (settings.failed || !find_in(search, folder, steps, &manifest))
+        const char *folder = wf_env_path(&env, "OLLAMA_MODELS", usual_folders[i]);
+        if (env.failed || !find_in(search, folder, steps, &manifest))
             return NULL;
     }
     if (!manifest)
@@ -96,14 +95,14 @@ static const char *find_manifest(struct wf_search *search, const char *name)
     return manifest;
 }
 
-struct wf_store *wf_ollama_store_open(const char *url, const struct wf_store_options *options,
+struct wf_store *wf_ollama_store_open(const char *url, const struct wf_store_runtime *runtime,
                                       struct wf_error *error)
 {
-    struct wf_search search = {.store = wf_local_store_open(url, options, error), .error = error};
+    struct wf_search search = {.store = wf_local_store_open(url, runtime, error), .error = error};
     const char *manifest = search.store ? find_manifest(&search, url + strlen("ollama://")) : NULL;
     if (!manifest)
         wf_error_prefix(error, "%s", url);
-    struct wf_store *store = manifest ? wf_local_store_open(manifest, options, error) : NULL;
+    struct wf_store *store = manifest ? wf_local_store_open(manifest, runtime, error) : NULL;
     wf_store_close(search.store);
     wf_arena_free(&search.scratch);
     return store;

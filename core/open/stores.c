@@ -21,14 +21,14 @@ static const struct {
     {"ollama://", wf_ollama_store_open},
 };
 
-struct wf_store *wf_store_open(const char *path, const struct wf_store_options *options,
+struct wf_store *wf_store_open(const char *path, const struct wf_store_runtime *runtime,
                                struct wf_error *error)
 {
     for (size_t i = 0; i < WF_COUNT(stores); i++)
         if (strncasecmp(path, stores[i].start, strlen(stores[i].start)) == 0)
-            return stores[i].open(path, options, error);
+            return stores[i].open(path, runtime, error);
 
-    struct wf_store *local = wf_local_store_open(path, options, error);
+    struct wf_store *local = wf_local_store_open(path, runtime, error);
     struct wf_str scheme = wf_url_split(path).scheme;
     enum wf_path_kind kind;
     if (!local || scheme.bytes == 0 || !local->ops->stat(local, path, &kind, error) ||

@@ -1,52 +1,60 @@
 #include "core/remote/blocks.h"
 
-#include "core/remote/transfers.h"
-
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define LEAST_CACHE_BYTES (128 * WF_MIB)
-#define MOST_CACHE_BYTES (UINT64_C(64) << 30)
+#define MIN_CACHE_BYTES (128 * WF_MIB)
+#define MAX_CACHE_BYTES (UINT64_C(64) << 30)
 #define HUGE_PAGE_BYTES (2 * WF_MIB)
 #define BUCKET_BITS 14
 
 /* A reader that waits for a block. */
 struct waiter {
     const struct wf_block *block;
-    struct wf_error *error; /* gets the cause if the block is lost */
+    struct wf_error *error; /* receives the cause if the fetch fails */
     LIST_ENTRY(waiter) in_list;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t has_work = PTHREAD_COND_INITIALIZER;
-static pthread_cond_t has_come = PTHREAD_COND_INITIALIZER;
+/* The blocks of one request. Those before `done` have arrived, and may be evicted already. */
+struct run {
+    struct wf_blocks *owner;
+    struct wf_remote_file *file;
+    uint64_t first; /* the number of its first block */
+    struct wf_block *blocks[WF_MAX_RUN_BLOCKS];
+    size_t count;
+    size_t done;
+    atomic_bool is_cancelled;
+    LIST_ENTRY(run) in_list;
+};
 
-static struct cache {
-    unsigned users;
+struct wf_blocks {
+    pthread_mutex_t lock;
+    pthread_cond_t has_work;
+    pthread_cond_t has_news; /* An awaited block has arrived, or a failed or cancelled run ended. */
+
     size_t capacity;
-    size_t used; /* slots from here on have never been touched */
+    size_t used; /* The slots from here on have never been touched. */
     struct wf_block *slots;
     char *data;
     LIST_HEAD(, wf_block) buckets[1 << BUCKET_BITS];
     struct wf_block_list evictable; /* the least recently used first */
     struct wf_block_list free;
 
-    struct wf_block_list awaited;
-    struct wf_block_list queued;
+    struct wf_block_list queues[WF_BLOCK_FETCHING]; /* one for each state before that one */
     LIST_HEAD(, waiter) waiters;
+    LIST_HEAD(, run) runs;
     uint64_t last_arrival;
 
-    atomic_bool is_resting;
+    bool is_stopping;
     unsigned connections;
-    unsigned fetching;
-    unsigned idle_threads;
+    unsigned busy_threads;
     unsigned thread_count;
     pthread_t threads[];
-} * cache;
+};
 
-static char *data_of(const struct wf_block *block)
+static char *data_of(const struct wf_blocks *blocks, const struct wf_block *block)
 {
-    return cache->data + (size_t)(block - cache->slots) * WF_BLOCK_BYTES;
+    return blocks->data + (size_t)(block - blocks->slots) * WF_BLOCK_BYTES;
 }
 
 static size_t bucket_of(const struct wf_remote_file *file, uint64_t number)
@@ -54,389 +62,395 @@ static size_t bucket_of(const struct wf_remote_file *file, uint64_t number)
     return (size_t)(wf_scramble(wf_scramble((uintptr_t)file) + number) >> (64 - BUCKET_BITS));
 }
 
-struct wf_block *wf_blocks_find(const struct wf_remote_file *file, uint64_t number)
+/* With a NULL client, every file matches. */
+static bool belongs_to(const struct wf_remote_file *file, const struct wf_client *client)
 {
-    struct wf_block *block = LIST_FIRST(&cache->buckets[bucket_of(file, number)]);
+    return !client || file->client == client;
+}
+
+struct wf_block *wf_blocks_find(struct wf_blocks *blocks, const struct wf_remote_file *file,
+                                uint64_t number)
+{
+    struct wf_block *block = LIST_FIRST(&blocks->buckets[bucket_of(file, number)]);
     while (block && (block->file != file || block->number != number))
         block = LIST_NEXT(block, in_bucket);
     return block;
 }
 
-static void set_state(struct wf_block *block, int state)
+static void set_state(struct wf_blocks *blocks, struct wf_block *block, enum wf_block_state state)
 {
-    struct wf_block_list *queues[] = {
-        [WF_BLOCK_QUEUED] = &cache->queued, [WF_BLOCK_AWAITED] = &cache->awaited};
-    if (block->state < WF_BLOCK_COMING)
-        TAILQ_REMOVE(queues[block->state], block, in_queue);
-    block->state = (unsigned)state;
-    if (block->state < WF_BLOCK_COMING)
-        TAILQ_INSERT_TAIL(queues[block->state], block, in_queue);
+    if (block->state < WF_BLOCK_FETCHING)
+        TAILQ_REMOVE(&blocks->queues[block->state], block, in_queue);
+    block->state = state;
+    if (state < WF_BLOCK_FETCHING)
+        TAILQ_INSERT_TAIL(&blocks->queues[state], block, in_queue);
 }
 
-static void leave_holder(struct wf_block *block)
+static void leave_holder(struct wf_blocks *blocks, struct wf_block *block)
 {
-    struct wf_holder *holder = block->holder;
-    struct wf_block_list *list = holder ? &holder->blocks : &cache->evictable;
+    struct wf_block_list *list = block->holder ? &block->holder->blocks : &blocks->evictable;
     TAILQ_REMOVE(list, block, in_holder);
-    if (holder)
-        holder->count--;
+    if (block->holder)
+        block->holder->count--;
     block->holder = NULL;
 }
 
-static void enter_holder(struct wf_block *block, struct wf_holder *holder)
+void wf_blocks_hold(struct wf_blocks *blocks, struct wf_block *block, struct wf_holder *holder)
 {
-    struct wf_block_list *list = holder ? &holder->blocks : &cache->evictable;
+    leave_holder(blocks, block);
+    struct wf_block_list *list = holder ? &holder->blocks : &blocks->evictable;
     TAILQ_INSERT_TAIL(list, block, in_holder);
     if (holder)
         holder->count++;
     block->holder = holder;
 }
 
-void wf_blocks_hold(struct wf_block *block, struct wf_holder *holder)
+/* The next read will fetch the block again. If it has readers, the last of them frees its slot. */
+static void drop(struct wf_blocks *blocks, struct wf_block *block)
 {
-    leave_holder(block);
-    enter_holder(block, holder);
-}
-
-void wf_blocks_touch(struct wf_block *block)
-{
-    wf_blocks_hold(block, NULL);
-}
-
-/* From now on it is not found, so the next read fetches it anew. Its last reader frees it. */
-static void drop(struct wf_block *block)
-{
-    set_state(block, WF_BLOCK_LOST);
-    leave_holder(block);
+    set_state(blocks, block, WF_BLOCK_DROPPED);
+    leave_holder(blocks, block);
     LIST_REMOVE(block, in_bucket);
     if (block->readers == 0)
-        TAILQ_INSERT_HEAD(&cache->free, block, in_holder);
+        TAILQ_INSERT_HEAD(&blocks->free, block, in_holder);
 }
 
-static struct wf_block *take_slot(void)
+static struct wf_block *take_slot(struct wf_blocks *blocks)
 {
-    if (TAILQ_EMPTY(&cache->free) && cache->used < cache->capacity)
-        return &cache->slots[cache->used++];
-    if (TAILQ_EMPTY(&cache->free)) {
-        struct wf_block *oldest = TAILQ_FIRST(&cache->evictable);
+    if (TAILQ_EMPTY(&blocks->free) && blocks->used < blocks->capacity)
+        return &blocks->slots[blocks->used++];
+    if (TAILQ_EMPTY(&blocks->free)) {
+        struct wf_block *oldest = TAILQ_FIRST(&blocks->evictable);
         while (oldest && (oldest->readers > 0 || oldest->state != WF_BLOCK_READY))
             oldest = TAILQ_NEXT(oldest, in_holder);
         if (!oldest)
             return NULL;
-        drop(oldest);
+        drop(blocks, oldest);
     }
-    struct wf_block *block = TAILQ_FIRST(&cache->free);
-    TAILQ_REMOVE(&cache->free, block, in_holder);
+    struct wf_block *block = TAILQ_FIRST(&blocks->free);
+    TAILQ_REMOVE(&blocks->free, block, in_holder);
     return block;
 }
 
-static struct wf_block *add(struct wf_remote_file *file, uint64_t number)
+static struct wf_block *add(struct wf_blocks *blocks, struct wf_remote_file *file, uint64_t number)
 {
-    struct wf_block *block = take_slot();
+    struct wf_block *block = take_slot(blocks);
     if (!block)
         return NULL;
-    *block = (struct wf_block){.file = file, .number = number, .state = WF_BLOCK_READY};
-    LIST_INSERT_HEAD(&cache->buckets[bucket_of(file, number)], block, in_bucket);
-    enter_holder(block, NULL);
+    *block = (struct wf_block){file, number, .state = WF_BLOCK_READY};
+    LIST_INSERT_HEAD(&blocks->buckets[bucket_of(file, number)], block, in_bucket);
+    TAILQ_INSERT_TAIL(&blocks->evictable, block, in_holder);
     return block;
 }
 
-struct wf_block *wf_blocks_queue(struct wf_remote_file *file, uint64_t number, unsigned run_blocks)
+struct wf_block *wf_blocks_queue(struct wf_blocks *blocks, struct wf_remote_file *file,
+                                 uint64_t number, unsigned run_blocks)
 {
-    struct wf_block *block = add(file, number);
+    struct wf_block *block = add(blocks, file, number);
     if (block) {
         block->run_blocks = run_blocks;
-        set_state(block, WF_BLOCK_QUEUED);
+        set_state(blocks, block, WF_BLOCK_QUEUED);
     }
     return block;
 }
 
-void wf_blocks_let_go(struct wf_holder *holder)
+void wf_blocks_release(struct wf_blocks *blocks, struct wf_holder *holder,
+                       const struct wf_client *client)
 {
-    while (holder->count > 0) {
-        struct wf_block *block = TAILQ_FIRST(&holder->blocks);
-        (block->state == WF_BLOCK_QUEUED ? drop : wf_blocks_touch)(block);
+    for (struct wf_block *block = TAILQ_FIRST(&holder->blocks), *next; block; block = next) {
+        next = TAILQ_NEXT(block, in_holder);
+        if (!belongs_to(block->file, client))
+            continue;
+        if (block->state == WF_BLOCK_QUEUED)
+            drop(blocks, block);
+        else
+            wf_blocks_hold(blocks, block, NULL);
     }
 }
 
-/* The blocks of one request. Those before `done` have come, and are no longer its own. */
-struct run {
-    struct wf_remote_file *file;
-    uint64_t first; /* the number of its first block */
-    struct wf_block *blocks[WF_MAX_RUN_BLOCKS];
-    size_t count;
-    size_t done;
-};
-
-/* Some connections are kept from fetching ahead, so that stalls there hold up no reader. */
-static struct wf_block *next_block(void)
+/* An eighth of the connections never prefetch, so that stalled prefetches hold up no reader. */
+static struct wf_block *next_block(const struct wf_blocks *blocks)
 {
-    if (!TAILQ_EMPTY(&cache->awaited))
-        return TAILQ_FIRST(&cache->awaited);
-    unsigned most = cache->connections - (unsigned)wf_divide_up(cache->connections, 8);
-    return cache->fetching < most ? TAILQ_FIRST(&cache->queued) : NULL;
+    struct wf_block *awaited = TAILQ_FIRST(&blocks->queues[WF_BLOCK_AWAITED]);
+    unsigned reserved = (unsigned)wf_divide_up(blocks->connections, 8);
+    if (awaited || blocks->busy_threads + reserved >= blocks->connections)
+        return awaited;
+    return TAILQ_FIRST(&blocks->queues[WF_BLOCK_QUEUED]);
 }
 
-static struct wf_block *find_queued(const struct wf_remote_file *file, uint64_t number)
+static struct wf_block *find_queued(const struct run *run, uint64_t number)
 {
-    struct wf_block *block = wf_blocks_find(file, number);
-    return block && block->state < WF_BLOCK_COMING ? block : NULL;
+    struct wf_block *block = wf_blocks_find(run->owner, run->file, number);
+    return block && block->state < WF_BLOCK_FETCHING ? block : NULL;
 }
 
-static struct run take_run(const struct wf_block *wanted)
+/* An awaited block comes first in its run. Any other may have up to half a run before it. */
+static void gather_run(struct run *run, const struct wf_block *wanted)
 {
-    uint64_t first = wanted->number;
-    while (wanted->state == WF_BLOCK_QUEUED && wanted->number - first < wanted->run_blocks / 2 &&
-           find_queued(wanted->file, first - 1))
-        first--;
-    struct run run = {wanted->file, .first = first};
-    for (struct wf_block *block; run.count < wanted->run_blocks &&
-                                 (block = find_queued(wanted->file, first + run.count));) {
-        set_state(block, WF_BLOCK_COMING);
-        run.blocks[run.count++] = block;
+    run->first = wanted->number;
+    while (wanted->state == WF_BLOCK_QUEUED &&
+           wanted->number - run->first < wanted->run_blocks / 2 && find_queued(run, run->first - 1))
+        run->first--;
+    for (struct wf_block *block;
+         run->count < wanted->run_blocks && (block = find_queued(run, run->first + run->count));) {
+        set_state(run->owner, block, WF_BLOCK_FETCHING);
+        run->blocks[run->count++] = block;
     }
-    return run;
 }
 
-static void fill_run(void *context, uint64_t offset, struct wf_str piece)
+/* It runs on the thread of transfers.c. */
+static void fill_run(void *context, uint64_t offset, struct wf_str data)
 {
     struct run *run = context;
-    for (size_t taken; piece.bytes > 0; piece.data += taken, piece.bytes -= taken) {
+    struct wf_blocks *blocks = run->owner;
+    for (size_t taken; data.bytes > 0; data.data += taken, data.bytes -= taken) {
         struct wf_block *block = run->blocks[run->done];
         size_t skip = (size_t)(offset % WF_BLOCK_BYTES);
-        taken = (size_t)wf_min(piece.bytes, WF_BLOCK_BYTES - skip);
-        memcpy(data_of(block) + skip, piece.data, taken);
+        taken = (size_t)wf_min(data.bytes, WF_BLOCK_BYTES - skip);
+        memcpy(data_of(blocks, block) + skip, data.data, taken);
         offset += taken;
-        if (offset % WF_BLOCK_BYTES != 0 && offset != block->file->bytes)
+        if (offset % WF_BLOCK_BYTES != 0 && offset != run->file->bytes)
             continue;
         run->done++;
-        pthread_mutex_lock(&lock);
+        pthread_mutex_lock(&blocks->lock);
         block->state = WF_BLOCK_READY;
-        cache->last_arrival = wf_now();
+        blocks->last_arrival = wf_now();
         if (block->readers > 0)
-            pthread_cond_broadcast(&has_come);
-        pthread_mutex_unlock(&lock);
+            pthread_cond_broadcast(&blocks->has_news);
+        pthread_mutex_unlock(&blocks->lock);
     }
 }
 
-/* What is queued of the same file would most likely fail too, one timeout after another. */
-static void lose_run(const struct run *run, const struct wf_error *cause)
+static void fail_run(const struct run *run, const struct wf_error *cause)
 {
+    struct wf_blocks *blocks = run->owner;
     for (size_t i = run->done; i < run->count; i++) {
-        for (struct waiter *each = LIST_FIRST(&cache->waiters); each;
+        for (struct waiter *each = LIST_FIRST(&blocks->waiters); each;
              each = LIST_NEXT(each, in_list))
             if (each->block == run->blocks[i])
                 *each->error = *cause;
-        drop(run->blocks[i]);
+        drop(blocks, run->blocks[i]);
     }
-    for (struct wf_block *block = TAILQ_FIRST(&cache->queued), *next; block; block = next) {
+    /* The file's other prefetches would most likely fail too, one timeout after another. */
+    struct wf_block *block = TAILQ_FIRST(&blocks->queues[WF_BLOCK_QUEUED]);
+    for (struct wf_block *next; block; block = next) {
         next = TAILQ_NEXT(block, in_queue);
         if (block->file == run->file)
-            drop(block);
+            drop(blocks, block);
     }
-    pthread_cond_broadcast(&has_come);
 }
 
-static bool is_resting(void *context)
+static bool is_cancelled(void *run)
 {
-    (void)context;
-    return cache->is_resting;
+    return ((struct run *)run)->is_cancelled;
 }
 
-static void fetch_run(struct run *run)
+/* The lock is released during the request. */
+static void fetch_run(struct wf_blocks *blocks, const struct wf_block *wanted)
 {
-    struct wf_remote_file *file = run->file;
-    uint64_t offset = run->first * WF_BLOCK_BYTES;
-    uint64_t bytes = wf_min(run->count * WF_BLOCK_BYTES, file->bytes - offset);
+    struct run run = {blocks, .file = wanted->file};
+    gather_run(&run, wanted);
+    uint64_t offset = run.first * WF_BLOCK_BYTES;
+    uint64_t bytes = wf_min(run.count * WF_BLOCK_BYTES, run.file->bytes - offset);
     struct wf_error error;
-    cache->fetching++;
-    wf_blocks_unlock();
-    bool ok = wf_remote_file_fetch(file, offset, bytes, (struct wf_sink){fill_run, run},
-                                   &(struct wf_cancel){is_resting, NULL}, &error);
-    wf_blocks_lock();
-    cache->fetching--;
+    LIST_INSERT_HEAD(&blocks->runs, &run, in_list);
+    blocks->busy_threads++;
+    wf_blocks_unlock(blocks);
+    bool ok = wf_remote_file_fetch(run.file, offset, bytes, (struct wf_sink){fill_run, &run},
+                                   &(struct wf_cancel){is_cancelled, &run}, &error);
+    wf_blocks_lock(blocks);
+    blocks->busy_threads--;
+    LIST_REMOVE(&run, in_list);
     if (!ok)
-        lose_run(run, &error);
+        fail_run(&run, &error);
+    if (!ok || run.is_cancelled)
+        pthread_cond_broadcast(&blocks->has_news);
 }
 
 static void *work(void *argument)
 {
-    pthread_mutex_lock(&lock);
-    while (!cache->is_resting) {
-        const struct wf_block *block = next_block();
-        if (!block) {
-            pthread_cond_wait(&has_work, &lock);
-            continue;
-        }
-        struct run run = take_run(block);
-        cache->idle_threads--;
-        fetch_run(&run);
-        cache->idle_threads++;
+    struct wf_blocks *blocks = argument;
+    pthread_mutex_lock(&blocks->lock);
+    while (!blocks->is_stopping) {
+        const struct wf_block *block = next_block(blocks);
+        if (block)
+            fetch_run(blocks, block);
+        else
+            pthread_cond_wait(&blocks->has_work, &blocks->lock);
     }
-    pthread_mutex_unlock(&lock);
-    return argument;
+    pthread_mutex_unlock(&blocks->lock);
+    return NULL;
 }
 
-/* Each thread wakes the next, for as long as there is work. Only having none is a failure. */
-static bool wake_thread(struct wf_error *error)
+/* Wakes or starts one thread, which then wakes the next. It fails only if there is none at all. */
+static bool wake_thread(struct wf_blocks *blocks, struct wf_error *error)
 {
-    if (cache->is_resting || !next_block())
+    if (!next_block(blocks))
         return true;
-    if (cache->idle_threads > 0) {
-        pthread_cond_signal(&has_work);
-    } else if (cache->thread_count < cache->connections &&
-               wf_thread_start(&cache->threads[cache->thread_count], work, NULL, error)) {
-        cache->thread_count++;
-        cache->idle_threads++;
-    }
-    return cache->thread_count > 0;
+    if (blocks->busy_threads < blocks->thread_count)
+        pthread_cond_signal(&blocks->has_work);
+    else if (blocks->thread_count < blocks->connections &&
+             wf_thread_start(&blocks->threads[blocks->thread_count], work, blocks, error))
+        blocks->thread_count++;
+    return blocks->thread_count > 0;
 }
 
-void wf_blocks_lock(void)
+void wf_blocks_lock(struct wf_blocks *blocks)
 {
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&blocks->lock);
 }
 
-void wf_blocks_unlock(void)
+void wf_blocks_unlock(struct wf_blocks *blocks)
 {
-    struct wf_error left_for_a_reader;
-    wake_thread(&left_for_a_reader);
-    pthread_mutex_unlock(&lock);
+    struct wf_error ignored; /* A reader that needs the thread tries again, and reports it. */
+    wake_thread(blocks, &ignored);
+    pthread_mutex_unlock(&blocks->lock);
 }
 
-/* A fetch has a timeout of its own. This one is for a block that gets no connection. */
-static bool await(struct wf_block *block, const struct wf_cancel *cancel, struct wf_error *error)
+/* A request has its own timeout. The one here is for a block that never gets a connection. */
+static bool await(struct wf_blocks *blocks, struct wf_block *block, const struct wf_cancel *cancel,
+                  struct wf_error *error)
 {
     if (block->state == WF_BLOCK_QUEUED)
-        set_state(block, WF_BLOCK_AWAITED);
-    struct wf_error cause;
-    struct waiter waiter = {.block = block, .error = &cause};
-    LIST_INSERT_HEAD(&cache->waiters, &waiter, in_list);
+        set_state(blocks, block, WF_BLOCK_AWAITED);
+    struct waiter waiter = {.block = block, .error = error};
+    LIST_INSERT_HEAD(&blocks->waiters, &waiter, in_list);
     uint64_t start = wf_now();
-    bool ok = wake_thread(error);
+    struct wf_error own; /* A fetching thread may write `error` while the lock is released. */
+    bool ok = wake_thread(blocks, &own);
     while (ok && block->state < WF_BLOCK_READY) {
-        uint64_t quiet = wf_now() - wf_max(start, cache->last_arrival);
-        if (block->state == WF_BLOCK_AWAITED && quiet > block->file->client->timeout) {
-            ok = wf_fail(error, "all connections have stalled; -o timeout= sets how long they may");
-        } else if (cancel) {
-            ok = wf_cancel_wait(cancel, &has_come, &lock, error);
-        } else {
-            wf_wait_until(&has_come, &lock, wf_now() + WF_TICK);
-        }
+        uint64_t quiet = wf_now() - wf_max(start, blocks->last_arrival);
+        if (block->state == WF_BLOCK_AWAITED && quiet > block->file->client->timeout)
+            ok = wf_fail(&own, "all connections have stalled; -o timeout= sets how long to wait");
+        else if (cancel)
+            ok = wf_cancel_wait(cancel, &blocks->has_news, &blocks->lock, &own);
+        else
+            wf_wait_until(&blocks->has_news, &blocks->lock, wf_now() + WF_TICK);
     }
     LIST_REMOVE(&waiter, in_list);
-    if (ok && block->state == WF_BLOCK_LOST)
-        *error = cause;
+    if (!ok)
+        *error = own;
     return ok && block->state == WF_BLOCK_READY;
 }
 
-bool wf_blocks_copy(struct wf_block *block, size_t skip, size_t bytes, void *out,
-                    const struct wf_cancel *cancel, struct wf_error *error)
+bool wf_blocks_copy(struct wf_blocks *blocks, struct wf_block *block, size_t skip, size_t bytes,
+                    void *out, const struct wf_cancel *cancel, struct wf_error *error)
 {
     block->readers++;
-    bool ok = block->state == WF_BLOCK_READY || await(block, cancel, error);
+    bool ok = block->state == WF_BLOCK_READY || await(blocks, block, cancel, error);
     if (ok) {
-        wf_blocks_unlock();
-        memcpy(out, data_of(block) + skip, bytes);
-        wf_blocks_lock();
+        wf_blocks_unlock(blocks);
+        memcpy(out, data_of(blocks, block) + skip, bytes);
+        wf_blocks_lock(blocks);
     }
-    if (--block->readers == 0 && block->state == WF_BLOCK_LOST)
-        TAILQ_INSERT_HEAD(&cache->free, block, in_holder);
+    if (--block->readers == 0 && block->state == WF_BLOCK_DROPPED)
+        TAILQ_INSERT_HEAD(&blocks->free, block, in_holder);
     return ok;
 }
 
-static void fill_head(void *context, uint64_t offset, struct wf_str piece)
+static void fill_head(void *head, uint64_t offset, struct wf_str data)
 {
-    memcpy((char *)context + offset, piece.data, piece.bytes);
+    memcpy((char *)head + offset, data.data, data.bytes);
 }
 
-bool wf_blocks_pin(struct wf_remote_file *file, const struct wf_cancel *cancel,
-                   struct wf_error *error)
+bool wf_blocks_pin(struct wf_blocks *blocks, struct wf_remote_file *file, struct wf_error *error)
 {
     char head[WF_FIRST_BYTES];
-    if (!wf_remote_file_fetch(file, 0, sizeof head, (struct wf_sink){fill_head, head}, cancel,
-                              error))
+    if (!wf_remote_file_fetch(file, 0, sizeof head, (struct wf_sink){fill_head, head}, NULL, error))
         return false;
-    wf_blocks_lock();
+    wf_blocks_lock(blocks);
     for (size_t offset = 0; offset < wf_min(file->bytes, sizeof head); offset += WF_BLOCK_BYTES) {
-        struct wf_block *block = add(file, offset / WF_BLOCK_BYTES);
+        struct wf_block *block = add(blocks, file, offset / WF_BLOCK_BYTES);
         if (block)
-            memcpy(data_of(block), head + offset,
+            memcpy(data_of(blocks, block), head + offset,
                    (size_t)wf_min(file->bytes - offset, WF_BLOCK_BYTES));
     }
-    wf_blocks_unlock();
+    wf_blocks_unlock(blocks);
     return true;
 }
 
-size_t wf_blocks_capacity(void)
+size_t wf_blocks_capacity(const struct wf_blocks *blocks)
 {
-    return cache->capacity;
+    return blocks->capacity;
 }
 
-void wf_blocks_rest(void)
+static void drop_in_state(struct wf_blocks *blocks, const struct wf_client *client,
+                          enum wf_block_state state)
 {
-    pthread_mutex_lock(&lock);
-    cache->is_resting = true;
-    pthread_cond_broadcast(&has_work);
-    pthread_mutex_unlock(&lock);
-    while (cache->thread_count > 0)
-        pthread_join(cache->threads[--cache->thread_count], NULL);
-    cache->idle_threads = 0;
-    cache->is_resting = false;
-    for (struct wf_block *block = cache->slots; block < cache->slots + cache->used; block++)
-        if (block->state < WF_BLOCK_READY)
-            drop(block);
-    wf_transfers_stop();
+    for (struct wf_block *block = blocks->slots; block < blocks->slots + blocks->used; block++)
+        if (block->state == state && belongs_to(block->file, client))
+            drop(blocks, block);
 }
 
-void wf_blocks_forget(const struct wf_client *client)
+/* Empties the queues of a client's blocks, cancels its runs, and waits until they have ended. */
+static void cancel_fetches(struct wf_blocks *blocks, const struct wf_client *client)
 {
-    for (struct wf_block *block = cache->slots; block < cache->slots + cache->used; block++)
-        if (block->state == WF_BLOCK_READY && block->file->client == client)
-            drop(block);
-}
-
-bool wf_blocks_open(const struct wf_store_options *options, struct wf_error *error)
-{
-    if (cache) {
-        cache->users++;
-        return true;
+    drop_in_state(blocks, client, WF_BLOCK_QUEUED);
+    drop_in_state(blocks, client, WF_BLOCK_AWAITED); /* by a read that was cancelled */
+    for (bool is_running = true; is_running;) {
+        is_running = false;
+        for (struct run *run = LIST_FIRST(&blocks->runs); run; run = LIST_NEXT(run, in_list))
+            if (belongs_to(run->file, client))
+                is_running = run->is_cancelled = true;
+        if (is_running)
+            pthread_cond_wait(&blocks->has_news, &blocks->lock);
     }
-    cache = calloc(1, sizeof *cache + options->connections * sizeof cache->threads[0]);
-    if (!cache)
-        return wf_fail_memory(error);
-    cache->users = 1;
-    cache->connections = options->connections;
-    cache->capacity =
-        (size_t)(wf_min(wf_max(options->cache_bytes, LEAST_CACHE_BYTES), MOST_CACHE_BYTES) /
-                 WF_BLOCK_BYTES);
-    cache->slots = malloc(cache->capacity * sizeof *cache->slots);
-    size_t bytes = (size_t)wf_round_up(cache->capacity * WF_BLOCK_BYTES, HUGE_PAGE_BYTES);
-    cache->data = aligned_alloc(HUGE_PAGE_BYTES, bytes);
-    if (cache->data) /* it fills up within a second, which small pages would spend on faults */
-        madvise(cache->data, bytes, MADV_HUGEPAGE);
-    TAILQ_INIT(&cache->evictable);
-    TAILQ_INIT(&cache->free);
-    TAILQ_INIT(&cache->awaited);
-    TAILQ_INIT(&cache->queued);
-    wf_transfers_set_limit(options->connections);
-    if (cache->slots && cache->data)
-        return true;
-    wf_blocks_close();
-    return wf_fail_memory(error);
 }
 
-void wf_blocks_close(void)
+void wf_blocks_forget(struct wf_blocks *blocks, const struct wf_client *client)
 {
-    if (--cache->users > 0)
-        return;
-    free(cache->data);
-    free(cache->slots);
-    free(cache);
-    cache = NULL;
+    wf_blocks_lock(blocks);
+    cancel_fetches(blocks, client);
+    drop_in_state(blocks, client, WF_BLOCK_READY);
+    wf_blocks_unlock(blocks);
 }
 
-bool wf_blocks_are_open(void)
+void wf_blocks_stop(struct wf_blocks *blocks)
 {
-    return cache != NULL;
+    wf_blocks_lock(blocks);
+    cancel_fetches(blocks, NULL);
+    blocks->is_stopping = true;
+    pthread_cond_broadcast(&blocks->has_work);
+    wf_blocks_unlock(blocks);
+    while (blocks->thread_count > 0)
+        pthread_join(blocks->threads[--blocks->thread_count], NULL);
+    blocks->is_stopping = false;
+}
+
+struct wf_blocks *wf_blocks_new(size_t cache_bytes, unsigned connections)
+{
+    struct wf_blocks *blocks = calloc(1, sizeof *blocks + connections * sizeof blocks->threads[0]);
+    if (!blocks)
+        return NULL;
+    pthread_mutex_init(&blocks->lock, NULL);
+    pthread_cond_init(&blocks->has_work, NULL);
+    pthread_cond_init(&blocks->has_news, NULL);
+    TAILQ_INIT(&blocks->evictable);
+    TAILQ_INIT(&blocks->free);
+    TAILQ_INIT(&blocks->queues[WF_BLOCK_QUEUED]);
+    TAILQ_INIT(&blocks->queues[WF_BLOCK_AWAITED]);
+    blocks->connections = connections;
+    blocks->capacity =
+        (size_t)(wf_min(wf_max(cache_bytes, MIN_CACHE_BYTES), MAX_CACHE_BYTES) / WF_BLOCK_BYTES);
+    blocks->slots = malloc(blocks->capacity * sizeof *blocks->slots);
+    size_t bytes = (size_t)wf_round_up(blocks->capacity * WF_BLOCK_BYTES, HUGE_PAGE_BYTES);
+    blocks->data = aligned_alloc(HUGE_PAGE_BYTES, bytes);
+    if (!blocks->slots || !blocks->data) {
+        wf_blocks_free(blocks);
+        return NULL;
+    }
+    /* A fast link fills this within a second. With small pages, faults would take that long. */
+    madvise(blocks->data, bytes, MADV_HUGEPAGE);
+    return blocks;
+}
+
+void wf_blocks_free(struct wf_blocks *blocks)
+{
+    wf_blocks_stop(blocks);
+    pthread_cond_destroy(&blocks->has_news);
+    pthread_cond_destroy(&blocks->has_work);
+    pthread_mutex_destroy(&blocks->lock);
+    free(blocks->data);
+    free(blocks->slots);
+    free(blocks);
 }

@@ -31,7 +31,7 @@ static bool take_piece(void *context, struct wf_str piece)
     struct wf_http_reply *reply = &exchange->reply;
     uint64_t before = attempt->body_bytes;
     attempt->body_bytes += piece.bytes;
-    wf_traffic_add(piece.bytes);
+    exchange->client->traffic->bytes += piece.bytes;
 
     if (exchange->take && wf_http_reply_is_success(reply)) {
         attempt->is_rejected = (before == 0 && !exchange->begin(exchange, piece, attempt->error)) ||
@@ -62,6 +62,7 @@ static enum wf_http_outcome send_once(struct wf_exchange *exchange, const char *
     struct wf_client *client = exchange->client;
     struct attempt attempt = {.exchange = exchange, .error = error};
     struct wf_http_request request = {
+        .transfers = client->transfers,
         .url = exchange->url,
         .is_head = exchange->is_head,
         .offset = exchange->offset,
@@ -75,7 +76,7 @@ static enum wf_http_outcome send_once(struct wf_exchange *exchange, const char *
     if (strcmp(origin, client->origin) == 0)
         request.credentials = client->credentials;
 
-    wf_traffic_await("waiting for %s", origin);
+    wf_traffic_set_status(client->traffic, "waiting for %s", origin);
     enum wf_http_outcome outcome = wf_http_send(&request, &exchange->reply, error);
     if (outcome == WF_HTTP_FAILED && error->code == EINTR && wf_now() > exchange->deadline)
         wf_error_set(error, "%s has stalled for %g s; -o timeout= sets that limit", origin,
@@ -106,7 +107,7 @@ static bool back_off(struct wf_exchange *exchange, uint64_t *pause, struct wf_er
     /* With some jitter, so that connections which failed together do not come back together. */
     uint64_t wait = wf_max(asked * WF_SECOND, *pause + wf_scramble(now) % (*pause / 2));
     *pause = wf_min(2 * *pause, LONGEST_PAUSE);
-    wf_traffic_await("%s; trying again", cause.text);
+    wf_traffic_set_status(exchange->client->traffic, "%s; trying again", cause.text);
     while (wf_now() < now + wf_min(wait, left)) {
         if (!wf_cancel_check(exchange->cancel, error))
             return false;

@@ -9,6 +9,8 @@
 
 /* What the requests of one store share. */
 struct wf_client {
+    struct wf_transfers *transfers;
+    struct wf_traffic *traffic;
     char origin[WF_ORIGIN_BYTES]; /* the only one that gets the credentials */
     struct wf_credentials credentials;
     const char *ca_file;
@@ -20,6 +22,7 @@ struct wf_client {
                     struct wf_error *error);
 
     atomic_bool was_reached; /* until then, a server that is not there is not waited for */
+    struct wf_plan *plan;    /* The prefetcher owns it, and guards it with its lock. */
 };
 
 /* The caller sets the first three groups, and leaves the rest zero. */

@@ -20,7 +20,7 @@ struct wf_site_entry {
     const char *copy;
     struct wf_remote_file *file;
     struct wf_site_entry *asked_before;
-    bool is_taken; /* by a thread that pins it */
+    bool is_in_batch; /* of files that are being pinned in parallel */
     struct wf_error *failure;
 };
 

@@ -21,10 +21,6 @@ struct wf_remote_file {
     time_t modified; /* 0 if the server does not say */
     atomic_bool has_changed;
 
-    /* Where its tensors lie, in the order of the file: see plan.h. */
-    struct wf_extent *extents;
-    size_t extent_count;
-
     pthread_mutex_t lock; /* of what follows */
     pthread_cond_t renewed;
     char version[WF_FIELD_BYTES]; /* the ETag, else the date; empty if there is neither */

@@ -144,7 +144,8 @@ enum wf_http_outcome wf_http_send(const struct wf_http_request *request,
     struct curl_slist *headers = list_headers(request);
     CURL *easy = wf_curl.easy_init();
     CURLcode code = headers && easy ? configure(easy, &transfer, headers) : CURLE_OUT_OF_MEMORY;
-    bool ok = code != CURLE_OK || wf_transfers_run(easy, request->cancel, &code, error);
+    bool ok = code != CURLE_OK ||
+              wf_transfers_run(request->transfers, easy, request->cancel, &code, error);
     wf_curl.easy_cleanup(easy);
     wf_curl.slist_free_all(headers);
 

@@ -14,6 +14,7 @@ struct wf_credentials {
 };
 
 struct wf_http_request {
+    struct wf_transfers *transfers;
     const char *url;
     bool is_head;
     uint64_t offset;

@@ -10,10 +10,10 @@
 
 wf_store_opener wf_hub_store_open;
 
-static bool is_set(struct wf_settings *settings, const char *variable)
+static bool is_set(struct wf_env *env, const char *variable)
 {
     static const char *const words[] = {"1", "on", "yes", "true"};
-    const char *value = wf_settings_variable(settings, variable);
+    const char *value = wf_env_variable(env, variable);
     for (size_t i = 0; i < WF_COUNT(words); i++)
         if (strcasecmp(value, words[i]) == 0)
             return true;
@@ -25,33 +25,32 @@ static bool is_commit(struct wf_str text)
     return text.bytes == COMMIT_DIGITS && strspn(text.data, "0123456789abcdef") == COMMIT_DIGITS;
 }
 
-static const char *in_home(struct wf_settings *settings, const char *variable, const char *name)
+static const char *in_home(struct wf_env *env, const char *variable, const char *name)
 {
-    const char *caches = wf_settings_path(settings, "XDG_CACHE_HOME", "~/.cache");
-    const char *home = wf_settings_path(settings, "HF_HOME",
-                                        wf_settings_printf(settings, "%s/huggingface", caches));
-    return wf_settings_path(settings, variable, wf_settings_printf(settings, "%s/%s", home, name));
+    const char *caches = wf_env_path(env, "XDG_CACHE_HOME", "~/.cache");
+    const char *home = wf_env_path(env, "HF_HOME", wf_env_printf(env, "%s/huggingface", caches));
+    return wf_env_path(env, variable, wf_env_printf(env, "%s/%s", home, name));
 }
 
 /* core/open/hub_cache.c draws the layout. */
-static const char *cache_folder(struct wf_settings *settings, const struct wf_hub_address *address)
+static const char *cache_folder(struct wf_env *env, const struct wf_hub_address *address)
 {
-    const char *cache = wf_settings_path(settings, "HF_HUB_CACHE",
-                                         in_home(settings, "HUGGINGFACE_HUB_CACHE", "hub"));
+    const char *cache =
+        wf_env_path(env, "HF_HUB_CACHE", in_home(env, "HUGGINGFACE_HUB_CACHE", "hub"));
     struct wf_str name = wf_str_of(address->repository);
     struct wf_str organization = wf_str_take_until(&name, '/');
-    return wf_settings_printf(settings, "%s/%s--%.*s--%s", cache, address->type,
-                              (int)organization.bytes, organization.data, name.data);
+    return wf_env_printf(env, "%s/%s--%.*s--%s", cache, address->type, (int)organization.bytes,
+                         organization.data, name.data);
 }
 
-static const char *find_token(struct wf_settings *settings)
+static const char *find_token(struct wf_env *env)
 {
-    if (is_set(settings, "HF_HUB_DISABLE_IMPLICIT_TOKEN"))
+    if (is_set(env, "HF_HUB_DISABLE_IMPLICIT_TOKEN"))
         return "";
-    const char *token = wf_settings_variable(settings, "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
+    const char *token = wf_env_variable(env, "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
     if (!*token)
-        token = wf_settings_file(settings, in_home(settings, "HF_TOKEN_PATH", "token"));
-    wf_settings_check_header(settings, token, "the Hugging Face token");
+        token = wf_env_file(env, in_home(env, "HF_TOKEN_PATH", "token"));
+    wf_env_check_header(env, token, "the Hugging Face token");
     return token;
 }
 
@@ -90,7 +89,7 @@ static bool take_listing(struct wf_site *site, const struct wf_json *listing, co
     const struct wf_json *files = wf_json_get(listing, "siblings");
     if (!is_commit(sha) || !wf_json_is_array(files))
         return wf_fail(error, "the hub's listing lacks its commit or its files; check HF_ENDPOINT");
-    *commit = wf_settings_copy(&site->settings, sha);
+    *commit = wf_env_copy(&site->env, sha);
     site->is_listed = true;
     WF_JSON_EACH(file, files) {
         uint64_t bytes;
@@ -130,88 +129,83 @@ static const char *revision_of(const struct wf_hub_address *address)
     return *address->revision ? address->revision : "main";
 }
 
-static const char *find_start(struct wf_settings *settings, struct wf_store *store,
-                              const char *root, const struct wf_hub_address *address)
+static const char *find_start(struct wf_env *env, struct wf_store *store, const char *root,
+                              const struct wf_hub_address *address)
 {
     const char *start =
-        wf_settings_printf(settings, "%s%s%s", root, *address->path ? "/" : "", address->path);
-    if (settings->failed)
+        wf_env_printf(env, "%s%s%s", root, *address->path ? "/" : "", address->path);
+    if (env->failed)
         return NULL;
-    return *address->quant ? wf_hub_find_quant(settings, store, start, address->quant) : start;
+    return *address->quant ? wf_hub_find_quant(env, store, start, address->quant) : start;
 }
 
 static bool configure(struct wf_site *site, const struct wf_hub_address *address,
                       struct wf_error *error)
 {
-    struct wf_settings *settings = &site->settings;
-    const char *endpoint = wf_settings_variable(settings, "HF_ENDPOINT");
-    endpoint = wf_settings_base_url(settings, *endpoint ? endpoint : "https://huggingface.co");
-    const char *token = find_token(settings);
+    struct wf_env *env = &site->env;
+    const char *endpoint = wf_env_variable(env, "HF_ENDPOINT");
+    endpoint = wf_env_base_url(env, *endpoint ? endpoint : "https://huggingface.co");
+    const char *token = find_token(env);
     site->is_private = *token;
     if (*token)
-        site->client.credentials.header =
-            wf_settings_printf(settings, "Authorization: Bearer %s", token);
+        site->client.credentials.header = wf_env_printf(env, "Authorization: Bearer %s", token);
     site->client.explain = explain;
 
-    const char *name =
-        strcmp(address->type, "models") == 0
-            ? address->repository
-            : wf_settings_printf(settings, "%s/%s", address->type, address->repository);
-    const char *revision = wf_settings_checked(
-        settings, wf_url_encode(&site->arena, wf_str_of(revision_of(address)), ""));
-    site->root = wf_settings_printf(settings, "hf://%s%s%s", name, *address->revision ? "@" : "",
-                                    *address->revision ? revision : "");
-    const char *listing =
-        wf_settings_printf(settings, "%s/api/%s/%s/revision/%s?blobs=true", endpoint, address->type,
-                           address->repository, revision);
+    const char *name = strcmp(address->type, "models") == 0
+                           ? address->repository
+                           : wf_env_printf(env, "%s/%s", address->type, address->repository);
+    const char *revision =
+        wf_env_checked(env, wf_url_encode(&site->arena, wf_str_of(revision_of(address)), ""));
+    site->root = wf_env_printf(env, "hf://%s%s%s", name, *address->revision ? "@" : "",
+                               *address->revision ? revision : "");
+    const char *listing = wf_env_printf(env, "%s/api/%s/%s/revision/%s?blobs=true", endpoint,
+                                        address->type, address->repository, revision);
     const char *commit;
     if (!wf_site_set_url(site, listing, error) || !fetch_listing(site, listing, &commit, error) ||
-        !(site->store.start = find_start(settings, &site->store, site->root, address)))
+        !(site->store.start = find_start(env, &site->store, site->root, address)))
         return wf_fail_in(error, "%s", site->root);
-    site->copies =
-        wf_settings_printf(settings, "%s/snapshots/%s", cache_folder(settings, address), commit);
-    return wf_site_set_url(
-        site, wf_settings_printf(settings, "%s/%s/resolve/%s", endpoint, name, commit), error);
+    site->copies = wf_env_printf(env, "%s/snapshots/%s", cache_folder(env, address), commit);
+    return wf_site_set_url(site, wf_env_printf(env, "%s/%s/resolve/%s", endpoint, name, commit),
+                           error);
 }
 
-static struct wf_store *open_offline(struct wf_settings *settings,
+static struct wf_store *open_offline(const struct wf_store_runtime *runtime, struct wf_env *env,
                                      const struct wf_hub_address *address)
 {
-    struct wf_error *error = settings->error;
-    const char *folder = cache_folder(settings, address);
+    struct wf_error *error = env->error;
+    const char *folder = cache_folder(env, address);
     const char *commit = revision_of(address);
     if (!is_commit(wf_str_of(commit)))
-        commit =
-            wf_settings_file(settings, wf_settings_printf(settings, "%s/refs/%s", folder, commit));
-    const char *snapshot = wf_settings_printf(settings, "%s/snapshots/%s", folder, commit);
-    struct wf_store *cache = settings->failed ? NULL : wf_local_store_open(snapshot, NULL, error);
+        commit = wf_env_file(env, wf_env_printf(env, "%s/refs/%s", folder, commit));
+    const char *snapshot = wf_env_printf(env, "%s/snapshots/%s", folder, commit);
+    struct wf_store *cache = env->failed ? NULL : wf_local_store_open(snapshot, NULL, error);
     enum wf_path_kind kind;
     const char *start = NULL;
     if (cache && cache->ops->stat(cache, snapshot, &kind, error)) {
         if (kind == WF_PATH_FOLDER && is_commit(wf_str_of(commit)))
-            start = find_start(settings, cache, snapshot, address);
+            start = find_start(env, cache, snapshot, address);
         else
             wf_error_set(error, "it is not in the local cache, and HF_HUB_OFFLINE is set");
     }
     wf_store_close(cache);
     if (!start)
         wf_error_prefix(error, "hf://%s@%s", address->repository, revision_of(address));
-    return start ? wf_local_store_open(start, NULL, error) : NULL;
+    return start ? wf_local_store_open(start, runtime, error) : NULL;
 }
 
-struct wf_store *wf_hub_store_open(const char *url, const struct wf_store_options *options,
+struct wf_store *wf_hub_store_open(const char *url, const struct wf_store_runtime *runtime,
                                    struct wf_error *error)
 {
     struct wf_arena scratch = {0};
-    struct wf_settings settings = {&scratch, .error = error};
+    struct wf_env env = {&scratch, .error = error};
     struct wf_hub_address address;
     struct wf_store *store = NULL;
-    if (!wf_hub_address_parse(&settings, url, &address)) {
+    if (!wf_hub_address_parse(&env, url, &address)) {
         wf_error_prefix(error, "%s", url);
-    } else if (is_set(&settings, "HF_HUB_OFFLINE")) {
-        store = open_offline(&settings, &address);
+    } else if (is_set(&env, "HF_HUB_OFFLINE")) {
+        store = open_offline(runtime, &env, &address);
     } else {
-        struct wf_site *site = wf_site_new(options, error);
+        struct wf_site *site = wf_site_new(runtime, error);
         store = site ? wf_site_finish(site, configure(site, &address, error)) : NULL;
     }
     wf_arena_free(&scratch);

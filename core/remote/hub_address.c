@@ -19,13 +19,13 @@ static bool take_name(struct wf_str *text)
 }
 
 /* It ends at a slash, but for those of refs/pr/N and refs/convert/NAME. */
-static const char *take_revision(struct wf_settings *settings, struct wf_str *rest)
+static const char *take_revision(struct wf_env *env, struct wf_str *rest)
 {
     const char *start = rest->data;
     (void)(wf_str_strip_prefix(rest, "refs/pr/") || wf_str_strip_prefix(rest, "refs/convert/"));
     struct wf_str last = wf_str_take_until(rest, '/');
     struct wf_str revision = {start, (size_t)(last.data - start) + last.bytes};
-    return wf_settings_checked(settings, wf_url_decode(settings->arena, revision, ""));
+    return wf_env_checked(env, wf_url_decode(env->arena, revision, ""));
 }
 
 static bool take_view(struct wf_str *rest)
@@ -34,8 +34,7 @@ static bool take_view(struct wf_str *rest)
            wf_str_strip_prefix(rest, "/resolve/") || wf_str_strip_prefix(rest, "/raw/");
 }
 
-bool wf_hub_address_parse(struct wf_settings *settings, const char *url,
-                          struct wf_hub_address *address)
+bool wf_hub_address_parse(struct wf_env *env, const char *url, struct wf_hub_address *address)
 {
     bool is_page = strncasecmp(url, "hf://", strlen("hf://")) != 0;
     struct wf_str rest = is_page ? wf_url_split(url).path : wf_str_of(url + strlen("hf:/"));
@@ -49,19 +48,18 @@ bool wf_hub_address_parse(struct wf_settings *settings, const char *url,
 
     const char *start = rest.data;
     bool ok = take_name(&rest) && wf_str_strip_prefix(&rest, "/") && take_name(&rest);
-    address->repository =
-        wf_settings_copy(settings, (struct wf_str){start, (size_t)(rest.data - start)});
+    address->repository = wf_env_copy(env, (struct wf_str){start, (size_t)(rest.data - start)});
 
     const char *colon = memrchr(rest.data, ':', rest.bytes);
     struct wf_str quant = {colon ? colon + 1 : "",
                            colon ? rest.bytes - (size_t)(colon + 1 - rest.data) : 0};
     if (quant.bytes > 0 && strspn(quant.data, NAME_CHARACTERS) >= quant.bytes &&
         *rest.data != '/') {
-        address->quant = wf_settings_copy(settings, quant);
+        address->quant = wf_env_copy(env, quant);
         rest.bytes -= quant.bytes + 1;
     }
     if (is_page ? take_view(&rest) : wf_str_strip_prefix(&rest, "@")) {
-        address->revision = take_revision(settings, &rest);
+        address->revision = take_revision(env, &rest);
         ok = ok && *address->revision && *address->revision != '.' &&
              !strstr(address->revision, "..");
     } else {
@@ -70,13 +68,12 @@ bool wf_hub_address_parse(struct wf_settings *settings, const char *url,
     }
     while (wf_str_strip_suffix(&rest, "/"))
         continue;
-    address->path = is_page
-                        ? wf_settings_checked(settings, wf_url_decode(settings->arena, rest, ""))
-                        : wf_settings_copy(settings, rest);
-    return !settings->failed &&
-           (ok || wf_fail(settings->error,
-                          "expected hf://ORG/NAME[@REV][/PATH or :QUANT], or the page of a "
-                          "repository or of a file in it"));
+    address->path =
+        is_page ? wf_env_checked(env, wf_url_decode(env->arena, rest, "")) : wf_env_copy(env, rest);
+    return !env->failed &&
+           (ok ||
+            wf_fail(env->error, "expected hf://ORG/NAME[@REV][/PATH or :QUANT], or the page of a "
+                                "repository or of a file in it"));
 }
 
 /* An underscore does not end a word, so Q4_K is not in Q4_K_M, nor F16 in BF16. */
@@ -104,7 +101,7 @@ static bool is_gguf_model(const char *name)
 }
 
 struct quant_search {
-    struct wf_settings *settings;
+    struct wf_env *env;
     struct wf_store *store;
     const char *quant;
     size_t root_bytes;
@@ -116,15 +113,15 @@ struct quant_search {
 static bool search_folder(struct quant_search *search, const char *folder, unsigned depth)
 {
     struct wf_store *store = search->store;
-    struct wf_error *error = search->settings->error;
+    struct wf_error *error = search->env->error;
     struct wf_buffer names = {0};
     bool ok =
         store->ops->list(store, folder, &names, error) && (!names.failed || wf_fail_memory(error));
     for (size_t at = 0; ok && at < names.bytes; at += strlen(names.data + at) + 1) {
         const char *name = names.data + at;
-        const char *path = wf_settings_printf(search->settings, "%s/%s", folder, name);
+        const char *path = wf_env_printf(search->env, "%s/%s", folder, name);
         enum wf_path_kind kind;
-        ok = !search->settings->failed && store->ops->stat(store, path, &kind, error);
+        ok = !search->env->failed && store->ops->stat(store, path, &kind, error);
         if (!ok || *name == '.')
             continue;
         if (kind == WF_PATH_FOLDER && depth < MAX_QUANT_DEPTH)
@@ -141,21 +138,20 @@ static bool search_folder(struct quant_search *search, const char *folder, unsig
     return ok;
 }
 
-const char *wf_hub_find_quant(struct wf_settings *settings, struct wf_store *store,
-                              const char *folder, const char *quant)
+const char *wf_hub_find_quant(struct wf_env *env, struct wf_store *store, const char *folder,
+                              const char *quant)
 {
-    struct quant_search search = {settings, store, quant, .root_bytes = strlen(folder)};
+    struct quant_search search = {env, store, quant, .root_bytes = strlen(folder)};
     if (!search_folder(&search, folder, 0))
         return NULL;
     if (search.matches.count == 1)
         return search.match;
     if (search.matches.count > 1)
-        wf_error_set(settings->error, "several files have the tag %s; name one of %s", quant,
+        wf_error_set(env->error, "several files have the tag %s; name one of %s", quant,
                      search.matches.text);
     else if (search.all.count > 0)
-        wf_error_set(settings->error, "no GGUF has the tag %s; choose among %s", quant,
-                     search.all.text);
+        wf_error_set(env->error, "no GGUF has the tag %s; choose among %s", quant, search.all.text);
     else
-        wf_error_set(settings->error, "there is no GGUF here; leave out :%s", quant);
+        wf_error_set(env->error, "there is no GGUF here; leave out :%s", quant);
     return NULL;
 }

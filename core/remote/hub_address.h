@@ -2,7 +2,7 @@
 #ifndef WF_HUB_ADDRESS_H
 #define WF_HUB_ADDRESS_H
 
-#include "core/remote/settings.h"
+#include "core/remote/environment.h"
 
 /* What is absent is empty. */
 struct wf_hub_address {
@@ -13,11 +13,10 @@ struct wf_hub_address {
     const char *quant;
 };
 
-bool wf_hub_address_parse(struct wf_settings *settings, const char *url,
-                          struct wf_hub_address *address);
+bool wf_hub_address_parse(struct wf_env *env, const char *url, struct wf_hub_address *address);
 
 /* The path of the GGUF below `folder` whose name has the word `quant`; else NULL. */
-const char *wf_hub_find_quant(struct wf_settings *settings, struct wf_store *store,
-                              const char *folder, const char *quant);
+const char *wf_hub_find_quant(struct wf_env *env, struct wf_store *store, const char *folder,
+                              const char *quant);
 
 #endif

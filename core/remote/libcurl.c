@@ -1,16 +1,14 @@
 #include "core/remote/libcurl.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #define LIBRARY "libcurl.so.4"
 
 struct wf_libcurl wf_curl;
 
-bool wf_libcurl_load(struct wf_error *error)
+static bool load(struct wf_error *error)
 {
-    static bool is_loaded;
-    if (is_loaded)
-        return true;
     void *library = dlopen(LIBRARY, RTLD_NOW);
     if (!library)
         return wf_fail(error, "a remote model needs libcurl; install it (%s)", dlerror());
@@ -26,6 +24,16 @@ bool wf_libcurl_load(struct wf_error *error)
             return wf_fail(error, LIBRARY " is too old: it lacks %s", functions[i].name);
         memcpy(functions[i].member, &function, sizeof function);
     }
-    is_loaded = wf_curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
-    return is_loaded || wf_fail(error, "libcurl cannot start");
+    return wf_curl.global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ||
+           wf_fail(error, "libcurl cannot start");
+}
+
+bool wf_libcurl_load(struct wf_error *error)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static bool is_loaded;
+    pthread_mutex_lock(&lock);
+    bool ok = is_loaded = is_loaded || load(error);
+    pthread_mutex_unlock(&lock);
+    return ok;
 }

@@ -23,7 +23,7 @@ extern struct wf_libcurl {
     WF_LIBCURL_FUNCTIONS(WF_LIBCURL_MEMBER)
 } wf_curl;
 
-/* Fills wf_curl, once. Call it before any thread uses that. */
+/* Fills wf_curl, once for the process. Any thread may call. The library is never unloaded. */
 bool wf_libcurl_load(struct wf_error *error);
 
 #endif

@@ -1,8 +1,8 @@
 #include "core/remote/reply.h"
 
 #include "core/json/json.h"
+#include "core/remote/environment.h"
 #include "core/remote/libcurl.h"
-#include "core/remote/settings.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -28,8 +28,8 @@ struct bucket {
 static const char *find_in(struct bucket *bucket, const char *ini, const char *prefix,
                            const char *key)
 {
-    struct wf_settings *settings = &bucket->site->settings;
-    const char *heading = wf_settings_printf(settings, "[%s%s]", prefix, bucket->profile);
+    struct wf_env *env = &bucket->site->env;
+    const char *heading = wf_env_printf(env, "[%s%s]", prefix, bucket->profile);
     bool is_inside = false;
     bool is_nested = false;
     for (struct wf_str rest = wf_str_of(ini); rest.bytes > 0;) {
@@ -42,7 +42,7 @@ static const char *find_in(struct bucket *bucket, const char *ini, const char *p
         is_nested = wf_str_ends_with(line, "=") && memchr(line.data, '=', line.bytes - 1) == NULL;
         struct wf_str name = wf_text_trim(wf_str_take_until(&line, '='));
         if (is_inside && name.bytes == strlen(key) && strncasecmp(name.data, key, name.bytes) == 0)
-            return wf_settings_copy(settings, wf_text_trim(line));
+            return wf_env_copy(env, wf_text_trim(line));
     }
     return "";
 }
@@ -64,30 +64,29 @@ static const char *or_from_files(struct bucket *bucket, const char *value, const
 
 static void read_files(struct bucket *bucket)
 {
-    struct wf_settings *settings = &bucket->site->settings;
-    const char *profile = wf_settings_variable(settings, "AWS_PROFILE", "AWS_DEFAULT_PROFILE");
+    struct wf_env *env = &bucket->site->env;
+    const char *profile = wf_env_variable(env, "AWS_PROFILE", "AWS_DEFAULT_PROFILE");
     bucket->profile = *profile ? profile : "default";
-    bucket->credentials_text = wf_settings_file(
-        settings, wf_settings_path(settings, "AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"));
-    bucket->config_text =
-        wf_settings_file(settings, wf_settings_path(settings, "AWS_CONFIG_FILE", "~/.aws/config"));
+    bucket->credentials_text =
+        wf_env_file(env, wf_env_path(env, "AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"));
+    bucket->config_text = wf_env_file(env, wf_env_path(env, "AWS_CONFIG_FILE", "~/.aws/config"));
 }
 
 static bool find_keys(struct bucket *bucket, struct wf_error *error)
 {
-    struct wf_settings *settings = &bucket->site->settings;
-    const char *id = wf_settings_variable(settings, "AWS_ACCESS_KEY_ID");
-    const char *secret = wf_settings_variable(settings, "AWS_SECRET_ACCESS_KEY");
-    const char *token = wf_settings_variable(settings, "AWS_SESSION_TOKEN");
+    struct wf_env *env = &bucket->site->env;
+    const char *id = wf_env_variable(env, "AWS_ACCESS_KEY_ID");
+    const char *secret = wf_env_variable(env, "AWS_SECRET_ACCESS_KEY");
+    const char *token = wf_env_variable(env, "AWS_SESSION_TOKEN");
     if (!*id && !*secret) {
         id = from_files(bucket, "aws_access_key_id");
         secret = from_files(bucket, "aws_secret_access_key");
         token = from_files(bucket, "aws_session_token");
     }
-    wf_settings_check_header(settings, id, "the AWS access key");
-    wf_settings_check_header(settings, token, "the AWS session token");
-    if (settings->failed || (!*id && !*secret))
-        return !settings->failed;
+    wf_env_check_header(env, id, "the AWS access key");
+    wf_env_check_header(env, token, "the AWS session token");
+    if (env->failed || (!*id && !*secret))
+        return !env->failed;
     if (!*id || !*secret)
         return wf_fail(error, "only one of the AWS access key and its secret is set; set both");
 
@@ -99,8 +98,7 @@ static bool find_keys(struct bucket *bucket, struct wf_error *error)
                        curl->version);
     bucket->site->is_private = true;
     bucket->site->client.credentials = (struct wf_credentials){
-        id, secret, *token ? wf_settings_printf(settings, "X-Amz-Security-Token: %s", token) : NULL,
-        NULL};
+        id, secret, *token ? wf_env_printf(env, "X-Amz-Security-Token: %s", token) : NULL, NULL};
     return true;
 }
 
@@ -112,23 +110,21 @@ static bool consists_of(const char *text, const char *characters)
 static bool set_region(const struct bucket *bucket, const char *region, struct wf_error *error)
 {
     struct wf_site *site = bucket->site;
-    struct wf_settings *settings = &site->settings;
+    struct wf_env *env = &site->env;
     if (!consists_of(region, BUCKET_CHARACTERS) || strchr(region, '.'))
         return wf_fail(error, "\"%.100s\" is not the name of a region", region);
     if (site->is_private)
-        site->client.credentials.signing = wf_settings_printf(settings, "aws:amz:%s:s3", region);
+        site->client.credentials.signing = wf_env_printf(env, "aws:amz:%s:s3", region);
 
     /* A name with a dot does not fit Amazon's certificate as a part of the host. */
     const char *domain = wf_str_starts_with(wf_str_of(region), "cn-") ? "com.cn" : "com";
     const char *url;
     if (*bucket->endpoint)
-        url = wf_settings_printf(settings, "%s/%s", bucket->endpoint, bucket->name);
+        url = wf_env_printf(env, "%s/%s", bucket->endpoint, bucket->name);
     else if (consists_of(bucket->name, REGION_CHARACTERS))
-        url = wf_settings_printf(settings, "https://%s.s3.%s.amazonaws.%s", bucket->name, region,
-                                 domain);
+        url = wf_env_printf(env, "https://%s.s3.%s.amazonaws.%s", bucket->name, region, domain);
     else
-        url = wf_settings_printf(settings, "https://s3.%s.amazonaws.%s/%s", region, domain,
-                                 bucket->name);
+        url = wf_env_printf(env, "https://s3.%s.amazonaws.%s/%s", region, domain, bucket->name);
     return wf_site_set_url(site, url, error);
 }
 
@@ -147,7 +143,7 @@ static bool follow_region(const struct bucket *bucket, const char *key, struct w
     struct wf_exchange exchange = {.client = &site->client, .stays_home = true, .bytes = 1};
     const char *encoded = wf_url_encode(&site->arena, wf_str_of(key), "/");
     (void)snprintf(exchange.url, sizeof exchange.url, "%s/%s", site->url,
-                   wf_settings_checked(&site->settings, encoded));
+                   wf_env_checked(&site->env, encoded));
     if (!wf_exchange_run(&exchange, error))
         return false;
 
@@ -182,24 +178,22 @@ static bool explain(const struct wf_client *client, const struct wf_http_reply *
 
 static bool configure(struct wf_site *site, const char *url, struct wf_error *error)
 {
-    struct wf_settings *settings = &site->settings;
+    struct wf_env *env = &site->env;
     struct wf_str key = wf_str_of(url + strlen("s3://"));
-    struct bucket bucket = {site, .name = wf_settings_copy(settings, wf_str_take_until(&key, '/'))};
+    struct bucket bucket = {site, .name = wf_env_copy(env, wf_str_take_until(&key, '/'))};
     if (!consists_of(bucket.name, BUCKET_CHARACTERS))
-        return !settings->failed && wf_fail(error, "expected s3://BUCKET/KEY, with no login in it");
-    site->root = wf_settings_printf(settings, "s3://%s", bucket.name);
+        return !env->failed && wf_fail(error, "expected s3://BUCKET/KEY, with no login in it");
+    site->root = wf_env_printf(env, "s3://%s", bucket.name);
     bool is_folder = wf_str_strip_suffix(&key, "/") || key.bytes == 0;
-    const char *name = wf_settings_copy(settings, key);
-    site->store.start = wf_settings_printf(settings, "%s%s%s", site->root, *name ? "/" : "", name);
+    const char *name = wf_env_copy(env, key);
+    site->store.start = wf_env_printf(env, "%s%s%s", site->root, *name ? "/" : "", name);
 
     read_files(&bucket);
-    const char *endpoint =
-        wf_settings_variable(settings, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
-    bucket.endpoint =
-        wf_settings_base_url(settings, or_from_files(&bucket, endpoint, "endpoint_url"));
-    const char *region = wf_settings_variable(settings, "AWS_REGION", "AWS_DEFAULT_REGION");
+    const char *endpoint = wf_env_variable(env, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+    bucket.endpoint = wf_env_base_url(env, or_from_files(&bucket, endpoint, "endpoint_url"));
+    const char *region = wf_env_variable(env, "AWS_REGION", "AWS_DEFAULT_REGION");
     region = or_from_files(&bucket, region, "region");
-    const char *ca_file = wf_settings_real_path(settings, "AWS_CA_BUNDLE");
+    const char *ca_file = wf_env_real_path(env, "AWS_CA_BUNDLE");
     if (ca_file) {
         site->client.ca_file = ca_file;
         site->client.ca_folder = NULL;
@@ -212,9 +206,9 @@ static bool configure(struct wf_site *site, const char *url, struct wf_error *er
            wf_fail_in(error, "%s", site->store.start);
 }
 
-struct wf_store *wf_s3_store_open(const char *url, const struct wf_store_options *options,
+struct wf_store *wf_s3_store_open(const char *url, const struct wf_store_runtime *runtime,
                                   struct wf_error *error)
 {
-    struct wf_site *site = wf_site_new(options, error);
+    struct wf_site *site = wf_site_new(runtime, error);
     return site ? wf_site_finish(site, configure(site, url, error)) : NULL;
 }

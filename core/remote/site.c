@@ -1,8 +1,8 @@
 #include "core/remote/site.h"
 
 #include "core/base/limits.h"
-#include "core/remote/blocks.h"
-#include "core/remote/libcurl.h"
+#include "core/remote/prefetch.h"
+#include "core/remote/remote.h"
 #include "core/remote/source.h"
 #include "core/remote/usual_names.h"
 
@@ -85,7 +85,7 @@ static bool needs_pin(const struct wf_site_entry *entry)
 }
 
 /* A failure is kept, so that no file is waited for twice. */
-static bool pin(struct wf_site_entry *entry, struct wf_error *error)
+static bool pin(struct wf_site *site, struct wf_site_entry *entry, struct wf_error *error)
 {
     if (entry->failure) {
         *error = *entry->failure;
@@ -93,7 +93,7 @@ static bool pin(struct wf_site_entry *entry, struct wf_error *error)
     }
     if (!needs_pin(entry))
         return true;
-    bool ok = wf_blocks_pin(entry->file, NULL, error);
+    bool ok = wf_prefetcher_pin(site->prefetcher, entry->file, error);
     if (ok || (error->code == ENOENT && entry->kind == WF_PATH_OTHER)) {
         entry->kind = ok ? WF_PATH_FILE : WF_PATH_MISSING;
         return true;
@@ -106,32 +106,41 @@ static bool pin(struct wf_site_entry *entry, struct wf_error *error)
     return false;
 }
 
-static bool pin_one_of(void *entries, size_t index)
+struct batch {
+    struct wf_site *site;
+    size_t count;
+    struct wf_site_entry *entries[];
+};
+
+static bool pin_in_batch(void *context, size_t index)
 {
-    struct wf_error kept_in_the_entry;
-    return pin(((struct wf_site_entry **)entries)[index], &kept_in_the_entry);
+    struct batch *batch = context;
+    struct wf_error ignored; /* The entry keeps it. */
+    return pin(batch->site, batch->entries[index], &ignored);
 }
 
 static bool expect_files(struct wf_store *store, const char *const *paths, size_t count)
 {
     struct wf_site *site = site_of(store);
-    struct wf_site_entry **wanted = calloc(count + 1, sizeof(struct wf_site_entry *));
-    size_t wanted_count = 0;
-    struct wf_error met_again_later;
-    bool ok = wanted != NULL;
+    struct batch *batch = calloc(1, sizeof *batch + count * sizeof(struct wf_site_entry *));
+    if (!batch)
+        return false;
+    batch->site = site;
+    struct wf_error ignored; /* It will occur again when the file is opened. */
+    bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         struct wf_site_entry *entry;
-        ok = find_entry(site, paths[i], &entry, &met_again_later) &&
-             (!entry || prepare(site, entry, paths[i], &met_again_later));
-        if (ok && entry && needs_pin(entry) && !entry->is_taken) {
-            entry->is_taken = true;
-            wanted[wanted_count++] = entry;
+        ok = find_entry(site, paths[i], &entry, &ignored) &&
+             (!entry || prepare(site, entry, paths[i], &ignored));
+        if (ok && entry && needs_pin(entry) && !entry->is_in_batch) {
+            entry->is_in_batch = true;
+            batch->entries[batch->count++] = entry;
         }
     }
-    ok = wf_parallel_for(wanted_count, store->connections, pin_one_of, wanted) && ok;
-    while (wanted_count > 0)
-        wanted[--wanted_count]->is_taken = false;
-    free(wanted);
+    ok = wf_parallel_for(batch->count, store->connections, pin_in_batch, batch) && ok;
+    for (size_t i = 0; i < batch->count; i++)
+        batch->entries[i]->is_in_batch = false;
+    free(batch);
     return ok;
 }
 
@@ -140,7 +149,7 @@ static bool ask_for(struct wf_site *site, const char *path, struct wf_site_entry
                     struct wf_error *error)
 {
     return (find_entry(site, path, entry, error) &&
-            (!*entry || (prepare(site, *entry, path, error) && pin(*entry, error)))) ||
+            (!*entry || (prepare(site, *entry, path, error) && pin(site, *entry, error)))) ||
            wf_fail_in(error, "%s", path);
 }
 
@@ -243,8 +252,9 @@ static struct wf_source *open_file(struct wf_store *store, const char *path, str
         error->code = is_folder ? EBADMSG : ENOENT;
         return NULL;
     }
-    struct wf_source *source = entry->copy ? wf_store_open_file(site->local, entry->copy, error)
-                                           : wf_remote_source_new(entry->file, path, error);
+    struct wf_source *source =
+        entry->copy ? wf_store_open_file(site->local, entry->copy, error)
+                    : wf_remote_source_new(site->prefetcher, entry->file, path, error);
     if (source && site->is_private) {
         source->access.owner = geteuid();
         source->access.read_bits = S_IRUSR;
@@ -266,9 +276,7 @@ static const char *find_caveat(const struct wf_store *store)
 static void close_site(struct wf_store *store)
 {
     struct wf_site *site = site_of(store);
-    wf_remote_rest();
-    wf_blocks_forget(&site->client);
-    wf_blocks_close();
+    wf_prefetcher_forget(site->prefetcher, &site->client);
     for (struct wf_site_entry *each = site->last_asked; each; each = each->asked_before) {
         wf_remote_file_destroy(each->file);
         free(each->failure);
@@ -288,32 +296,36 @@ static const struct wf_store_ops ops = {
     .close = close_site,
 };
 
-struct wf_site *wf_site_new(const struct wf_store_options *options, struct wf_error *error)
+struct wf_site *wf_site_new(const struct wf_store_runtime *runtime, struct wf_error *error)
 {
-    if (!wf_libcurl_load(error) || !wf_blocks_open(options, error))
+    struct wf_remote *remote = runtime->remote;
+    if (!wf_remote_start(remote, error))
         return NULL;
     struct wf_site *site = calloc(1, sizeof *site);
     if (!site) {
-        wf_blocks_close();
         wf_error_set_memory(error);
         return NULL;
     }
-    site->store = (struct wf_store){&ops, .connections = options->connections, .users = 1};
-    site->settings = (struct wf_settings){&site->arena, .error = error};
-    site->client.timeout = options->timeout;
-    site->client.ca_file = wf_settings_real_path(&site->settings, "CURL_CA_BUNDLE");
+    site->store = (struct wf_store){&ops, .connections = remote->connections, .users = 1};
+    site->env = (struct wf_env){&site->arena, .error = error};
+    site->runtime = runtime;
+    site->prefetcher = remote->prefetcher;
+    site->client.transfers = remote->transfers;
+    site->client.traffic = &remote->traffic;
+    site->client.timeout = remote->timeout;
+    site->client.ca_file = wf_env_real_path(&site->env, "CURL_CA_BUNDLE");
     if (!site->client.ca_file)
-        site->client.ca_file = wf_settings_real_path(&site->settings, "SSL_CERT_FILE");
+        site->client.ca_file = wf_env_real_path(&site->env, "SSL_CERT_FILE");
     if (!site->client.ca_file)
-        site->client.ca_folder = wf_settings_real_path(&site->settings, "SSL_CERT_DIR");
-    site->settings.failed |= !wf_entries_add(&site->entries, wf_str_of(""), WF_PATH_FOLDER, error);
+        site->client.ca_folder = wf_env_real_path(&site->env, "SSL_CERT_DIR");
+    site->env.failed |= !wf_entries_add(&site->entries, wf_str_of(""), WF_PATH_FOLDER, error);
     return site;
 }
 
 bool wf_site_set_url(struct wf_site *site, const char *url, struct wf_error *error)
 {
     site->url = url;
-    if (site->settings.failed)
+    if (site->env.failed)
         return false;
     /* What is not valid is not repeated, since we cannot tell which part of it is a secret. */
     return (strlen(url) < WF_URL_BYTES / 4 && wf_url_origin(url, site->client.origin)) ||
@@ -323,9 +335,9 @@ bool wf_site_set_url(struct wf_site *site, const char *url, struct wf_error *err
 
 struct wf_store *wf_site_finish(struct wf_site *site, bool ok)
 {
-    ok = ok && !site->settings.failed;
+    ok = ok && !site->env.failed;
     if (ok && site->copies)
-        ok = (site->local = wf_local_store_open(site->copies, NULL, site->settings.error));
+        ok = (site->local = wf_local_store_open(site->copies, site->runtime, site->env.error));
     if (ok)
         return &site->store;
     wf_store_close(&site->store);

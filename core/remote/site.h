@@ -9,14 +9,14 @@
 #define WF_SITE_H
 
 #include "core/remote/entries.h"
+#include "core/remote/environment.h"
 #include "core/remote/file.h"
-#include "core/remote/settings.h"
 
 struct wf_site {
     struct wf_store store;
     struct wf_client client;
     struct wf_arena arena;
-    struct wf_settings settings; /* with that arena, for the opener */
+    struct wf_env env; /* with that arena, for the opener */
 
     /* The opener sets these, and `store.start`. Neither `root` nor `url` ends with a slash. */
     const char *root;
@@ -28,13 +28,15 @@ struct wf_site {
     struct wf_entries entries; /* it adds what it knows of them */
 
     /* The rest is private. */
+    const struct wf_store_runtime *runtime;
+    struct wf_prefetcher *prefetcher;
     struct wf_site_entry *last_asked;
     size_t asked_count;
     struct wf_store *local; /* of the copies */
 };
 
 /* Loads libcurl. Whatever happens next, the opener ends with wf_site_finish. */
-struct wf_site *wf_site_new(const struct wf_store_options *options, struct wf_error *error);
+struct wf_site *wf_site_new(const struct wf_store_runtime *runtime, struct wf_error *error);
 
 /* Sets `url`, and with it the one origin that gets the credentials. */
 bool wf_site_set_url(struct wf_site *site, const char *url, struct wf_error *error);

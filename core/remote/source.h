@@ -1,20 +1,19 @@
-/* Remote files as sources, and what concerns all of them in a process. */
+/* Remote files as sources. */
 #ifndef WF_REMOTE_SOURCE_H
 #define WF_REMOTE_SOURCE_H
 
 #include "core/model/model.h"
+#include "core/remote/prefetch.h"
 
-struct wf_remote_file;
-
-/* Over a pinned file, which outlasts it. The path is copied. */
-struct wf_source *wf_remote_source_new(struct wf_remote_file *file, const char *path,
+/* The file is pinned, and outlives the source. The path is copied. */
+struct wf_source *wf_remote_source_new(struct wf_prefetcher *prefetcher,
+                                       struct wf_remote_file *file, const char *path,
                                        struct wf_error *error);
 
-/* Tells the remote files of a finished model where its tensors lie, and in which order they come.
+/*
+ * Tells the prefetcher where the tensors of a finished model lie, and in which order they come. If
+ * several models share remote files, the last call decides the order for those files.
  */
-bool wf_remote_plan(struct wf_model *model, struct wf_error *error);
-
-/* Stops fetching ahead, and ends all threads and connections. No read is under way. */
-void wf_remote_rest(void);
+bool wf_remote_plan(const struct wf_model *model, struct wf_error *error);
 
 #endif

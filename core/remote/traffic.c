@@ -1,31 +1,18 @@
 #include "core/remote/traffic.h"
 
-#include <pthread.h>
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct wf_traffic traffic;
-
-struct wf_traffic wf_traffic_now(void)
-{
-    pthread_mutex_lock(&lock);
-    struct wf_traffic copy = traffic;
-    pthread_mutex_unlock(&lock);
-    return copy;
-}
-
-void wf_traffic_add(size_t bytes)
-{
-    pthread_mutex_lock(&lock);
-    traffic.bytes += bytes;
-    pthread_mutex_unlock(&lock);
-}
-
-void wf_traffic_await(const char *format, ...)
+void wf_traffic_set_status(struct wf_traffic *traffic, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    pthread_mutex_lock(&lock);
-    wf_message_format(traffic.awaited, format, arguments);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&traffic->lock);
+    wf_message_format(traffic->status, format, arguments);
+    pthread_mutex_unlock(&traffic->lock);
     va_end(arguments);
+}
+
+void wf_traffic_get_status(struct wf_traffic *traffic, char status[WF_MESSAGE_BYTES])
+{
+    pthread_mutex_lock(&traffic->lock);
+    memcpy(status, traffic->status, WF_MESSAGE_BYTES);
+    pthread_mutex_unlock(&traffic->lock);
 }

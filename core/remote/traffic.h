@@ -1,17 +1,18 @@
-/* How this process's requests are going, for a line of progress. Any thread may call. */
+/* What a context's requests have done so far, for a progress line. Any thread may call. */
 #ifndef WF_TRAFFIC_H
 #define WF_TRAFFIC_H
 
-#include "core/base/error.h"
+#include "core/base/thread.h"
+
+#include <stdatomic.h>
 
 struct wf_traffic {
-    uint64_t bytes;                 /* of all bodies so far */
-    char awaited[WF_MESSAGE_BYTES]; /* by the latest request; empty before the first */
+    _Atomic uint64_t bytes;        /* of all replies' bodies */
+    pthread_mutex_t lock;          /* guards `status` */
+    char status[WF_MESSAGE_BYTES]; /* what the latest request waits for; empty before the first */
 };
 
-struct wf_traffic wf_traffic_now(void);
-
-void wf_traffic_add(size_t bytes);
-void wf_traffic_await(const char *format, ...) WF_PRINTF(1, 2);
+void wf_traffic_set_status(struct wf_traffic *traffic, const char *format, ...) WF_PRINTF(2, 3);
+void wf_traffic_get_status(struct wf_traffic *traffic, char status[WF_MESSAGE_BYTES]);
 
 #endif

@@ -1,6 +1,7 @@
 #include "core/remote/transfers.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <sys/queue.h>
 
 struct transfer {
@@ -14,132 +15,151 @@ struct transfer {
     LIST_ENTRY(transfer) in_list;
 };
 
-LIST_HEAD(transfer_list, transfer);
+struct wf_transfers {
+    pthread_mutex_t lock;
+    pthread_cond_t has_room;
+    pthread_t thread;
+    CURLM *multi; /* NULL unless the thread runs */
+    LIST_HEAD(, transfer) submitted;
+    LIST_HEAD(, transfer) running; /* Only the thread uses this list, so it needs no lock. */
+    unsigned count;                /* of both lists */
+    unsigned connections;
+    bool is_stopping;
+};
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t has_room = PTHREAD_COND_INITIALIZER;
-static pthread_t thread;
-static CURLM *multi; /* NULL unless the thread runs */
-static struct transfer_list submitted;
-static unsigned busy;
-static unsigned limit = 1;
-static bool is_stopping;
-
-static void finish(struct transfer *transfer, CURLcode result)
+static void finish(struct wf_transfers *transfers, struct transfer *transfer, CURLcode result)
 {
-    wf_curl.multi_remove_handle(multi, transfer->easy);
+    wf_curl.multi_remove_handle(transfers->multi, transfer->easy);
     LIST_REMOVE(transfer, in_list);
-    pthread_mutex_lock(&lock);
+    pthread_mutex_lock(&transfers->lock);
     transfer->result = result;
     transfer->is_done = true;
     pthread_cond_signal(&transfer->done);
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&transfers->lock);
 }
 
-/* False once the thread is to end. */
-static bool start_submitted(struct transfer_list *running)
+/* Returns false once the thread is to end. */
+static bool start_submitted(struct wf_transfers *transfers)
 {
     for (;;) {
-        pthread_mutex_lock(&lock);
-        bool goes_on = !is_stopping;
-        struct transfer *transfer = LIST_FIRST(&submitted);
+        pthread_mutex_lock(&transfers->lock);
+        bool is_stopping = transfers->is_stopping;
+        struct transfer *transfer = LIST_FIRST(&transfers->submitted);
         if (transfer)
             LIST_REMOVE(transfer, in_list);
-        pthread_mutex_unlock(&lock);
+        pthread_mutex_unlock(&transfers->lock);
         if (!transfer)
-            return goes_on;
-        LIST_INSERT_HEAD(running, transfer, in_list);
-        if (wf_curl.multi_add_handle(multi, transfer->easy) != CURLM_OK)
-            finish(transfer, CURLE_OUT_OF_MEMORY);
+            return !is_stopping;
+        LIST_INSERT_HEAD(&transfers->running, transfer, in_list);
+        if (wf_curl.multi_add_handle(transfers->multi, transfer->easy) != CURLM_OK)
+            finish(transfers, transfer, CURLE_OUT_OF_MEMORY);
     }
 }
 
-static void finish_ended(const struct transfer_list *running)
+static void finish_ended(struct wf_transfers *transfers)
 {
     int left;
-    for (const CURLMsg *message; (message = wf_curl.multi_info_read(multi, &left));) {
-        struct transfer *transfer = LIST_FIRST(running);
+    for (const CURLMsg *message; (message = wf_curl.multi_info_read(transfers->multi, &left));) {
+        struct transfer *transfer = LIST_FIRST(&transfers->running);
         while (transfer && transfer->easy != message->easy_handle)
             transfer = LIST_NEXT(transfer, in_list);
         if (transfer)
-            finish(transfer, message->data.result);
+            finish(transfers, transfer, message->data.result);
     }
-    for (struct transfer *transfer = LIST_FIRST(running), *next; transfer; transfer = next) {
-        next = LIST_NEXT(transfer, in_list);
-        transfer->is_cancelled = !wf_cancel_check(transfer->cancel, transfer->error);
-        if (transfer->is_cancelled)
-            finish(transfer, CURLE_ABORTED_BY_CALLBACK);
+    for (struct transfer *each = LIST_FIRST(&transfers->running), *next; each; each = next) {
+        next = LIST_NEXT(each, in_list);
+        each->is_cancelled = !wf_cancel_check(each->cancel, each->error);
+        if (each->is_cancelled)
+            finish(transfers, each, CURLE_ABORTED_BY_CALLBACK);
     }
 }
 
+/* All writes to sockets happen here, where signals are blocked, so the process gets no SIGPIPE. */
 static void *drive(void *argument)
 {
-    struct transfer_list running = {0};
-    while (start_submitted(&running)) {
-        int count;
-        wf_curl.multi_perform(multi,
-                              &count); /* if it fails, the transfers run into their timeout */
-        finish_ended(&running);
-        int milliseconds = LIST_EMPTY(&running) ? INT_MAX : (int)(WF_TICK / WF_MILLISECOND);
-        if (wf_curl.multi_poll(multi, NULL, 0, milliseconds, NULL) != CURLM_OK)
+    struct wf_transfers *transfers = argument;
+    while (start_submitted(transfers)) {
+        /* If this call fails, the transfers run into their timeout. */
+        wf_curl.multi_perform(transfers->multi, &(int){0});
+        finish_ended(transfers);
+        int timeout = LIST_EMPTY(&transfers->running) ? INT_MAX : (int)(WF_TICK / WF_MILLISECOND);
+        if (wf_curl.multi_poll(transfers->multi, NULL, 0, timeout, NULL) != CURLM_OK)
             wf_pause();
     }
-    return argument;
+    wf_curl.multi_cleanup(transfers->multi);
+    return NULL;
 }
 
-/* With the lock held. */
-static bool start_thread(struct wf_error *error)
+/* The caller holds the lock. */
+static bool start_thread(struct wf_transfers *transfers, struct wf_error *error)
 {
-    multi = wf_curl.multi_init();
-    if (!multi)
+    transfers->multi = wf_curl.multi_init();
+    if (!transfers->multi)
         return wf_fail_memory(error);
-    wf_curl.multi_setopt(multi, CURLMOPT_MAXCONNECTS, (long)limit);
-    if (wf_thread_start(&thread, drive, NULL, error))
+    wf_curl.multi_setopt(transfers->multi, CURLMOPT_MAXCONNECTS, (long)transfers->connections);
+    if (wf_thread_start(&transfers->thread, drive, transfers, error))
         return true;
-    wf_curl.multi_cleanup(multi);
-    multi = NULL;
+    wf_curl.multi_cleanup(transfers->multi);
+    transfers->multi = NULL;
     return false;
 }
 
-bool wf_transfers_run(CURL *easy, const struct wf_cancel *cancel, CURLcode *result,
-                      struct wf_error *error)
+bool wf_transfers_run(struct wf_transfers *transfers, CURL *easy, const struct wf_cancel *cancel,
+                      CURLcode *result, struct wf_error *error)
 {
     struct transfer transfer = {easy, cancel, error, .done = PTHREAD_COND_INITIALIZER};
     bool ok = true;
-    pthread_mutex_lock(&lock);
-    while (ok && busy >= limit)
-        ok = wf_cancel_wait(cancel, &has_room, &lock, error);
-    ok = ok && (multi || start_thread(error));
+    pthread_mutex_lock(&transfers->lock);
+    while (ok && transfers->count >= transfers->connections)
+        ok = wf_cancel_wait(cancel, &transfers->has_room, &transfers->lock, error);
+    ok = ok && (transfers->multi || start_thread(transfers, error));
     if (ok) {
-        busy++;
-        LIST_INSERT_HEAD(&submitted, &transfer, in_list);
-        wf_curl.multi_wakeup(multi);
+        transfers->count++;
+        LIST_INSERT_HEAD(&transfers->submitted, &transfer, in_list);
+        wf_curl.multi_wakeup(transfers->multi);
         while (!transfer.is_done)
-            pthread_cond_wait(&transfer.done, &lock);
-        busy--;
-        pthread_cond_signal(&has_room);
+            pthread_cond_wait(&transfer.done, &transfers->lock);
+        transfers->count--;
+        pthread_cond_signal(&transfers->has_room);
     }
-    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&transfers->lock);
     pthread_cond_destroy(&transfer.done);
     *result = transfer.result;
     return ok && !transfer.is_cancelled; /* NOLINT(clang-analyzer-core.StackAddressEscape) */
 }
 
-void wf_transfers_set_limit(unsigned connections)
+struct wf_transfers *wf_transfers_new(unsigned connections, struct wf_error *error)
 {
-    limit = connections;
+    struct wf_transfers *transfers = calloc(1, sizeof *transfers);
+    if (!transfers) {
+        wf_error_set_memory(error);
+        return NULL;
+    }
+    transfers->connections = connections;
+    pthread_mutex_init(&transfers->lock, NULL);
+    pthread_cond_init(&transfers->has_room, NULL);
+    return transfers;
 }
 
-void wf_transfers_stop(void)
+void wf_transfers_stop(struct wf_transfers *transfers)
 {
-    if (!multi)
+    if (!transfers->multi)
         return;
-    pthread_mutex_lock(&lock);
-    is_stopping = true;
-    wf_curl.multi_wakeup(multi);
-    pthread_mutex_unlock(&lock);
-    pthread_join(thread, NULL);
-    wf_curl.multi_cleanup(multi);
-    multi = NULL;
-    is_stopping = false;
+    pthread_mutex_lock(&transfers->lock);
+    transfers->is_stopping = true;
+    wf_curl.multi_wakeup(transfers->multi);
+    pthread_mutex_unlock(&transfers->lock);
+    pthread_join(transfers->thread, NULL);
+    transfers->multi = NULL;
+    transfers->is_stopping = false;
+}
+
+void wf_transfers_free(struct wf_transfers *transfers)
+{
+    if (!transfers)
+        return;
+    wf_transfers_stop(transfers);
+    pthread_cond_destroy(&transfers->has_room);
+    pthread_mutex_destroy(&transfers->lock);
+    free(transfers);
 }

@@ -1,6 +1,7 @@
 /*
- * All of a process's transfers run on one thread and one multi handle of libcurl. They then share
- * its connections and its parsed certificates, which would cost each connection 45 ms and 0.7 MB.
+ * All transfers of a context run on one thread, through one multi handle of libcurl. That way they
+ * share connections, and the parsed certificates, which would cost each connection 45 ms and 0.7
+ * MB.
  */
 #ifndef WF_TRANSFERS_H
 #define WF_TRANSFERS_H
@@ -8,17 +9,22 @@
 #include "core/base/thread.h"
 #include "core/remote/libcurl.h"
 
+struct wf_transfers;
+
+/* At most `connections` transfers run at once, and further ones wait. */
+struct wf_transfers *wf_transfers_new(unsigned connections, struct wf_error *error);
+
+/* Closes all connections and ends the thread. No transfer is under way; the next restarts it. */
+void wf_transfers_stop(struct wf_transfers *transfers);
+
+/* Takes NULL. */
+void wf_transfers_free(struct wf_transfers *transfers);
+
 /*
- * Waits until the handle is done, and gives its result. Its callbacks and `cancel` are called on
- * that one thread meanwhile. Fails if it is cancelled, or cannot start.
+ * Runs an easy handle to its end, and gives its result. The handle's callbacks and `cancel` are
+ * called on the transfer thread. It fails only if the transfer is cancelled or cannot start.
  */
-bool wf_transfers_run(CURL *easy, const struct wf_cancel *cancel, CURLcode *result,
-                      struct wf_error *error);
-
-/* Further transfers wait while so many are under way. */
-void wf_transfers_set_limit(unsigned connections);
-
-/* Closes all connections and ends the thread. No transfer is under way. */
-void wf_transfers_stop(void);
+bool wf_transfers_run(struct wf_transfers *transfers, CURL *easy, const struct wf_cancel *cancel,
+                      CURLcode *result, struct wf_error *error);
 
 #endif

@@ -126,7 +126,7 @@ bool wf_output_file(const struct wf_opened *opened, const char *path)
         wf_log("%s: is a directory; `weightfs ls` lists it", path);
         return false;
     }
-    wf_progress_begin("reading", false);
+    wf_progress_begin(&opened->context->remote.traffic, "reading", false);
     bool ok = copy_file(opened, file.node);
     wf_progress_end();
     return ok;

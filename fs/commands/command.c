@@ -26,7 +26,7 @@ bool wf_opened_load(struct wf_opened *opened, const char *path, const struct wf_
     *opened = (struct wf_opened){.context = context};
     if (!context)
         return wf_log_error(&error);
-    wf_progress_begin("opening", false);
+    wf_progress_begin(&context->remote.traffic, "opening", false);
     struct wf_model *stored = wf_model_open(context, path, &options->open, &error);
     opened->model = wf_apply_derivations(context, stored, &options->open, &error);
     wf_progress_end();

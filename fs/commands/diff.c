@@ -198,7 +198,7 @@ static bool compare_tensors(struct run *run, struct wf_error *error)
 static bool compare(struct run *run, struct wf_error *error)
 {
     run->group.pool = run->context->pool;
-    wf_progress_begin("comparing", true);
+    wf_progress_begin(&run->context->remote.traffic, "comparing", true);
     bool ok = compare_tensors(run, error);
     wf_progress_end();
     for (size_t i = 0; i < WINDOW; i++)
@@ -241,7 +241,7 @@ int wf_command_diff(const struct wf_options *options)
         wf_log_error(&error);
         return EXIT_TROUBLE;
     }
-    wf_progress_begin("opening", false);
+    wf_progress_begin(&run.context->remote.traffic, "opening", false);
     bool ok = open_models(&run, &error);
     wf_progress_end();
     ok = (ok && pair_tensors(&run, &error) && compare(&run, &error)) || wf_log_error(&error);

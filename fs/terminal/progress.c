@@ -1,7 +1,5 @@
 #include "fs/terminal/progress.h"
 
-#include "core/base/thread.h"
-#include "core/remote/traffic.h"
 #include "fs/terminal/log.h"
 
 #include <stdio.h>
@@ -17,6 +15,7 @@ static pthread_t thread;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t ended = PTHREAD_COND_INITIALIZER;
 static struct progress {
+    struct wf_traffic *traffic;
     const char *verb; /* NULL unless the thread runs */
     bool at_once;
     uint64_t began;
@@ -25,18 +24,20 @@ static struct progress {
 
 static void draw(void)
 {
-    struct wf_traffic traffic = wf_traffic_now();
+    char status[WF_MESSAGE_BYTES];
+    wf_traffic_get_status(progress.traffic, status);
     uint64_t elapsed = wf_now() - progress.began;
-    bool is_remote = *traffic.awaited;
+    bool is_remote = *status;
     if (!progress.at_once && (!is_remote || elapsed < SHOW_AFTER))
         return;
 
     char fetched[48] = "";
     if (is_remote)
-        (void)snprintf(fetched, sizeof fetched, "  %.1f MB fetched", (double)traffic.bytes / 1e6);
+        (void)snprintf(fetched, sizeof fetched, "  %.1f MB fetched",
+                       (double)progress.traffic->bytes / 1e6);
     double share = progress.share;
     if (share < 0) {
-        wf_log_status("%s:%s, %s", progress.verb, fetched + is_remote, traffic.awaited);
+        wf_log_status("%s:%s, %s", progress.verb, fetched + is_remote, status);
         return;
     }
     char bar[BAR_WIDTH + 1] = "";
@@ -61,11 +62,11 @@ static void *keep_drawing(void *argument)
     return argument;
 }
 
-void wf_progress_begin(const char *verb, bool at_once)
+void wf_progress_begin(struct wf_traffic *traffic, const char *verb, bool at_once)
 {
     if (!isatty(STDERR_FILENO))
         return;
-    progress = (struct progress){verb, at_once, wf_now(), at_once ? 0 : -1};
+    progress = (struct progress){traffic, verb, at_once, wf_now(), at_once ? 0 : -1};
     draw();
     struct wf_error only_unseen;
     if (!wf_thread_start(&thread, keep_drawing, NULL, &only_unseen))

@@ -2,10 +2,10 @@
 #ifndef WF_PROGRESS_H
 #define WF_PROGRESS_H
 
-#include <stdbool.h>
+#include "core/remote/traffic.h"
 
 /* With `at_once` false, it shows only once a remote model has kept the user waiting. */
-void wf_progress_begin(const char *verb, bool at_once);
+void wf_progress_begin(struct wf_traffic *traffic, const char *verb, bool at_once);
 
 /* How much is done, from 0 to 1. Until this is called, the line says what is awaited. */
 void wf_progress_set(double share);

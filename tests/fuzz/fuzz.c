@@ -7,7 +7,6 @@
 #include "core/formats/formats.h"
 #include "core/open/derivations.h"
 #include "core/open/open.h"
-#include "core/remote/blocks.h"
 #include "tests/fuzz/replies.h"
 #include "tests/fuzz/walk.h"
 
@@ -204,8 +203,6 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
         exit(2);
     }
     set_environment();
-    /* Held open, or each remote input would spend its time on fresh memory for blocks. */
-    REQUIRE(wf_blocks_open(&shared_context()->stores, &(struct wf_error){0}));
     return 0;
 }
 

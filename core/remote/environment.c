@@ -1,0 +1,122 @@
+#include "core/remote/environment.h"
+
+#include "core/json/json.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MAX_FILE_BYTES WF_MIB
+
+struct wf_str wf_text_trim(struct wf_str text)
+{
+    while (text.bytes > 0 && isspace((unsigned char)text.data[0]))
+        text = (struct wf_str){text.data + 1, text.bytes - 1};
+    while (text.bytes > 0 && isspace((unsigned char)text.data[text.bytes - 1]))
+        text.bytes--;
+    return text;
+}
+
+const char *wf_env_checked(struct wf_env *env, const char *text)
+{
+    if (!text && !env->failed)
+        env->failed = !wf_fail_memory(env->error);
+    return text ? text : "";
+}
+
+const char *wf_env_copy(struct wf_env *env, struct wf_str text)
+{
+    return wf_env_checked(env, wf_arena_copy(env->arena, text.data, text.bytes));
+}
+
+const char *wf_env_first_variable(struct wf_env *env, const char *const *names)
+{
+    for (; *names; names++) {
+        const char *value = getenv(*names);
+        struct wf_str trimmed = wf_text_trim(wf_str_of(value ? value : ""));
+        if (trimmed.bytes > 0)
+            return wf_env_copy(env, trimmed);
+    }
+    return "";
+}
+
+const char *wf_env_path(struct wf_env *env, const char *variable, const char *fallback)
+{
+    const char *path = wf_env_variable(env, variable);
+    path = *path ? path : fallback;
+    if (!wf_str_starts_with(wf_str_of(path), "~/"))
+        return path;
+    /* systemd gives a mount no HOME. */
+    const char *home = wf_env_variable(env, "HOME");
+    struct passwd entry;
+    struct passwd *user = NULL;
+    char strings[16 * WF_KIB];
+    if (!*home)
+        getpwuid_r(geteuid(), &entry, strings, sizeof strings, &user);
+    return wf_env_printf(env, "%s%s", user ? user->pw_dir : home, path + 1);
+}
+
+const char *wf_env_real_path(struct wf_env *env, const char *variable)
+{
+    const char *path = wf_env_path(env, variable, "");
+    if (!*path)
+        return NULL;
+    char real[PATH_MAX];
+    struct wf_error left_for_its_use;
+    struct wf_store *local = wf_local_store_open(path, NULL, &left_for_its_use);
+    bool is_found = local && local->ops->resolve(path, real, &left_for_its_use);
+    wf_store_close(local);
+    return is_found ? wf_env_copy(env, wf_str_of(real)) : path;
+}
+
+const char *wf_env_base_url(struct wf_env *env, const char *url)
+{
+    if (strpbrk(url, "@?#") && !env->failed)
+        env->failed = !wf_fail(env->error, "an endpoint may have no login or query");
+    struct wf_str base = wf_str_of(url);
+    while (wf_str_strip_suffix(&base, "/"))
+        continue;
+    return wf_env_copy(env, base);
+}
+
+static const char *read_text(struct wf_env *env, const struct wf_source *file)
+{
+    if (file->bytes > MAX_FILE_BYTES) {
+        wf_error_set(env->error, "%s: over the limit of %zu bytes", file->path, MAX_FILE_BYTES);
+        return NULL;
+    }
+    size_t bytes = (size_t)file->bytes;
+    char *text = wf_arena_alloc(env->arena, bytes + 1, 1);
+    if (!text)
+        return wf_env_checked(env, NULL);
+    if (wf_source_read(file, 0, bytes, text, NULL, env->error))
+        return wf_env_copy(env, wf_text_trim(wf_json_skip_lead(wf_str_of(text))));
+    wf_error_prefix(env->error, "%s", file->path);
+    return NULL;
+}
+
+const char *wf_env_file(struct wf_env *env, const char *path)
+{
+    if (env->failed)
+        return "";
+    struct wf_store *local = wf_local_store_open(path, NULL, env->error);
+    struct wf_source *file = local ? wf_store_open_file(local, path, env->error) : NULL;
+    int code = file ? 0 : env->error->code;
+    /* People set such a path to /dev/null to do without the file. */
+    bool is_absent = code == ENOENT || code == ENOTDIR || code == EBADMSG;
+    const char *text = file ? read_text(env, file) : NULL;
+    wf_source_close(file);
+    wf_store_close(local);
+    env->failed |= !text && !is_absent;
+    return text ? text : "";
+}
+
+void wf_env_check_header(struct wf_env *env, const char *value, const char *what)
+{
+    for (; *value && !env->failed; value++)
+        if (!isgraph((unsigned char)*value))
+            env->failed = !wf_fail(env->error,
+                                   "%s holds a space, a line break or another odd character", what);
+}
