@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 from bench.quantized_models import BANDED, write_model
+from support.counts import counted_mount
 from support.gguf_files import Tensor, write_gguf
 from support.proc import read_calls
-from support.program import DEADLINE_SECONDS, cat, mounted, preloading, run
+from support.program import DEADLINE_SECONDS, cat, run
 from support.safetensors_files import write_json, write_shards, write_weights
 from support.torch_files import floats
 from support.tree import assert_same_bits
@@ -31,15 +32,12 @@ def write_many(folder, count):
 def checks_for_every_tensor(folder, count):
     """How often files were examined, and how much of that the sweeps can account for."""
     write_many(folder / "model", count)
-    counter = folder / "counter"
-    counter.write_bytes(bytes(8))
-    program = preloading("count_stats", STAT_COUNTER=counter)
-    with mounted(folder / "model", folder / "root", program=program) as daemon:
+    with counted_mount(folder / "model", folder) as (daemon, counts):
         start = time.monotonic()
         for i in range(count):
             assert (daemon.root / f"tensors/w.{i}/raw").read_bytes() == (floats(4) + i).tobytes()
         sweeps = 1 + (time.monotonic() - start) / ((count - FREE_FILES) * SWEEP_SECONDS)
-    return int(np.fromfile(counter, np.uint64)[0]), sweeps * count
+    return int(counts["stats"]), sweeps * count
 
 
 def test_checks_grow_in_step_with_the_shards(fuse, tmp_path):
