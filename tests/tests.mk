@@ -11,6 +11,8 @@ FUSE318 = $(abspath $(TOOLS)/fuse318)
 $(filter-out $(KERNEL_TESTS:%=$(BUILD)/%),$(UNIT_TESTS)): %: %.o $(LIBRARY)
 	$(LINK) -o $@ $(filter %.o,$^) $(LIBRARY) $(WF_LDLIBS) $(shell $(PKG_CONFIG) --libs cmocka)
 
+$(BUILD)/tests/fs/mount/test_jobs: $(BUILD)/fs/mount/jobs.o $(BUILD)/fs/terminal/log.o
+
 # All that the tests run. Other fragments add to it.
 test-programs: $(PROGRAM) $(UNIT_TESTS)
 

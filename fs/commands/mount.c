@@ -19,7 +19,7 @@
 
 #define WITHOUT_FUSE "`weightfs ls` and `weightfs cat` work without it"
 
-/* It lasts as long as the process, since libfuse frees all of one only by unmounting its path. */
+/* The session is never freed, because libfuse would unmount its path. This keeps it reachable. */
 static struct fuse_session *session;
 
 WF_PRINTF(2, 0)
@@ -40,7 +40,7 @@ static bool check_device(struct wf_error *error)
     return wf_fail(error, "cannot mount: no permission to use /dev/fuse; " WITHOUT_FUSE);
 }
 
-/* MODEL as others may see it: a URL has no login and no query. */
+/* Returns MODEL as other users may see it, which is without a URL's login and query. */
 static const char *public_name(const struct wf_options *options)
 {
     static char name[WF_URL_BYTES];
@@ -64,6 +64,7 @@ static bool new_session(const struct wf_options *options, struct wf_daemon *daem
     if (wf_mount_options_build(options, public_name(options), &arguments, error)) {
         fuse_set_log_func(log_for_libfuse);
         session = fuse_session_new(&arguments, &wf_operations, sizeof wf_operations, daemon);
+        daemon->session = session;
         if (!session)
             wf_error_set(error, "cannot start a FUSE session");
     }
@@ -78,21 +79,21 @@ static bool announce(const struct wf_mountpoint *mountpoint, struct wf_error *er
     return true;
 }
 
-static bool serve(const struct wf_options *options, struct wf_daemon *daemon,
+static bool serve(const struct wf_options *options, struct wf_workers *workers,
                   struct wf_mountpoint *mountpoint, struct wf_error *error)
 {
     bool foreground = options->flags & WF_FLAG_FOREGROUND;
     wf_direct_mmap_attach(session);
     if (!wf_unmount_prepare(mountpoint, error))
         return false;
-    wf_guard_entrust(mountpoint);
-    if (!wf_workers_greet(session, error) || !announce(mountpoint, error))
+    wf_guard_send_device(mountpoint);
+    if (!wf_workers_handshake(session, error) || !announce(mountpoint, error))
         return false;
     if (chdir("/") != 0)
         return wf_fail_errno(error, errno, "cannot leave the current folder");
     return (foreground || wf_background_begin(error)) &&
-           wf_workers_start(session, daemon, options->context.threads, error) &&
-           (foreground || wf_background_finish(error)) && wf_workers_wait(error);
+           wf_workers_start(workers, options->context.threads, error) &&
+           (foreground || wf_background_finish(error)) && wf_workers_serve(workers, error);
 }
 
 static bool mount_session(const struct wf_options *options, const struct wf_mountpoint *mountpoint,
@@ -110,11 +111,11 @@ static void unmount_session(struct wf_mountpoint *mountpoint)
     /* Once the kernel has ended the session, our device number may be another mount's. */
     struct pollfd device = {.fd = fuse_session_fd(session)};
     bool has_ended = poll(&device, 1, 0) == 1;
-    enum wf_standing standing = has_ended ? WF_MOUNT_GONE : wf_unmount_find(mountpoint);
+    enum wf_mount_state state = has_ended ? WF_MOUNT_GONE : wf_unmount_find(mountpoint);
     close(device.fd);
-    if (standing == WF_MOUNT_FREE)
+    if (state == WF_MOUNT_ON_TOP)
         wf_unmount(mountpoint);
-    else if (standing == WF_MOUNT_COVERED)
+    else if (state == WF_MOUNT_COVERED)
         wf_log("%s: another mount covers this one, so it is left behind; clear it afterwards with "
                "fusermount3 -u",
                mountpoint->path);
@@ -135,8 +136,8 @@ static void exit_at_once(int signal_number)
     _exit(exit_status);
 }
 
-/* Tidying up waits for every read of the model, and loses nothing if it is cut short. */
-static void bound_tidying(int status)
+/* Cleaning up waits for every read of the model, which may be stalled, and is safe to cut short. */
+static void exit_within_a_second(int status)
 {
     exit_status = status;
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = exit_at_once}, NULL);
@@ -152,26 +153,27 @@ int wf_command_mount(const struct wf_options *options)
     }
     struct wf_daemon daemon = {opened.model, &opened.context->decoder, opened.tree,
                                .page_cache = options->page_cache};
+    struct wf_workers workers = {.daemon = &daemon};
     struct wf_mountpoint mountpoint = {0};
     struct wf_error error;
     daemon.max_read = wf_mount_options_max_read(options);
 
     wf_context_stop_threads(opened.context);
     watch_files(opened.model);
-    wf_workers_hold_signals();
+    wf_workers_block_signals();
     bool is_mounted = check_device(&error) && prepare_mountpoint(options, &mountpoint, &error) &&
                       new_session(options, &daemon, &error) &&
                       mount_session(options, &mountpoint, &error);
-    bool ok = (is_mounted && serve(options, &daemon, &mountpoint, &error)) || wf_log_error(&error);
+    bool ok = (is_mounted && serve(options, &workers, &mountpoint, &error)) || wf_log_error(&error);
     if (is_mounted) {
-        wf_workers_stop();
+        wf_workers_stop(&workers);
         unmount_session(&mountpoint);
     }
     wf_mountpoint_release(&mountpoint);
 
     int status = ok ? WF_EXIT_OK : WF_EXIT_FAILURE;
-    bound_tidying(status);
-    wf_workers_join();
+    exit_within_a_second(status);
+    wf_workers_free(&workers);
     wf_opened_close(&opened);
     alarm(0);
     return status;

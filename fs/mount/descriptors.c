@@ -18,7 +18,7 @@ static void visit_all(void (*visit)(int fd))
     closedir(folder);
 }
 
-/* All of our own have the flag, and none that has it survives an exec. */
+/* Our own descriptors all have FD_CLOEXEC, and an inherited one cannot have it. */
 static void close_if_inherited(int fd)
 {
     if (!(fcntl(fd, F_GETFD) & FD_CLOEXEC))

@@ -16,8 +16,8 @@ bool wf_direct_mmap_request(struct fuse_conn_info *connection)
 #elif FUSE_VERSION >= FUSE_MAKE_VERSION(3, 14)
 
 /*
- * These versions of libfuse do not know the flag, but let us do their I/O. So we look for it in
- * the kernel's first request, and set it in the reply. The offsets are those of the kernel's ABI.
+ * These versions of libfuse do not know the flag, but they let us hook their I/O. We look for it in
+ * the kernel's FUSE_INIT, and set it in the reply. The offsets are those of the kernel's ABI.
  */
 #include "core/base/base.h"
 
@@ -30,17 +30,18 @@ bool wf_direct_mmap_request(struct fuse_conn_info *connection)
 #define FLAG_INIT_EXT (UINT32_C(1) << 30) /* says that flags2 is valid */
 #define FLAG2_ALLOW_MMAP (UINT32_C(1) << 4)
 
-/* Written before any worker starts. */
-static bool greeted;
-static bool offered;
+/* The handshake writes these, before any worker starts. */
+static bool is_initialized;
+static bool is_offered;
 
-static ssize_t read_request(int fd, void *buffer, size_t room, void *context)
+/* Only the handshake reads through libfuse, so this gets FUSE_INIT alone. */
+static ssize_t read_init(int fd, void *buffer, size_t room, void *context)
 {
     (void)context;
     ssize_t bytes = read(fd, buffer, room);
-    if (!greeted && bytes >= REQUEST_FLAGS2_OFFSET + 4)
-        offered = (wf_load_u32((char *)buffer + REQUEST_FLAGS_OFFSET) & FLAG_INIT_EXT) &&
-                  (wf_load_u32((char *)buffer + REQUEST_FLAGS2_OFFSET) & FLAG2_ALLOW_MMAP);
+    if (bytes >= REQUEST_FLAGS2_OFFSET + 4)
+        is_offered = (wf_load_u32((char *)buffer + REQUEST_FLAGS_OFFSET) & FLAG_INIT_EXT) &&
+                     (wf_load_u32((char *)buffer + REQUEST_FLAGS2_OFFSET) & FLAG2_ALLOW_MMAP);
     return bytes;
 }
 
@@ -53,9 +54,9 @@ static void set_flag(char *field, uint32_t flag)
 static ssize_t write_reply(int fd, struct iovec *parts, int count, void *context)
 {
     (void)context;
-    if (!greeted) {
-        greeted = true;
-        if (offered && count == 2 && parts[1].iov_len >= REPLY_FLAGS2_OFFSET + 4) {
+    if (!is_initialized) {
+        is_initialized = true;
+        if (is_offered && count == 2 && parts[1].iov_len >= REPLY_FLAGS2_OFFSET + 4) {
             set_flag((char *)parts[1].iov_base + REPLY_FLAGS_OFFSET, FLAG_INIT_EXT);
             set_flag((char *)parts[1].iov_base + REPLY_FLAGS2_OFFSET, FLAG2_ALLOW_MMAP);
         }
@@ -65,15 +66,15 @@ static ssize_t write_reply(int fd, struct iovec *parts, int count, void *context
 
 void wf_direct_mmap_attach(struct fuse_session *session)
 {
-    static const struct fuse_custom_io hooks = {.read = read_request, .writev = write_reply};
-    /* If this fails, nothing is ever seen to be offered. */
+    static const struct fuse_custom_io hooks = {.read = read_init, .writev = write_reply};
+    /* If this fails, the flag goes unseen and the mount uses the page cache. */
     (void)fuse_session_custom_io(session, &hooks, fuse_session_fd(session));
 }
 
 bool wf_direct_mmap_request(struct fuse_conn_info *connection)
 {
     (void)connection;
-    return offered;
+    return is_offered;
 }
 
 #else

@@ -8,7 +8,7 @@
 #include <fuse_lowlevel.h>
 #include <stdbool.h>
 
-/* Call it between mounting and the first request. For one session in a process. */
+/* Call it between mounting and the first request. A process can do this only once. */
 void wf_direct_mmap_attach(struct fuse_session *session);
 
 /* Call it in the init callback. Returns whether such mappings will work. */

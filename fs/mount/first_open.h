@@ -1,21 +1,28 @@
 /*
- * A small file's content goes into the page cache along with the reply to its first open. That
- * saves the request for it, which is a third of what `grep -r` or `diff -r` asks.
+ * A small file's content is stored in the page cache when the file is first opened. That saves the
+ * read request, which is a third of the requests of `grep -r` or `diff -r`.
  */
 #ifndef WF_FIRST_OPEN_H
 #define WF_FIRST_OPEN_H
 
-#include "fs/mount/daemon.h"
+#include "core/base/thread.h"
 
-/* If memory is short, no open counts as a first one. A process serves one session. */
-void wf_first_open_start(struct fuse_session *session, const struct wf_tree *tree);
-void wf_first_open_stop(void);
+#include <fuse_lowlevel.h>
+#include <stdatomic.h>
 
-/* A hint: whether wf_first_open_reply would use the content of a file of that size. */
-bool wf_first_open_wants(struct wf_node node, uint64_t bytes);
+struct wf_first_opens {
+    struct fuse_session *session;
+    atomic_uchar *was_opened; /* a bit for each inode, from calloc; with NULL, nothing is stored */
+    pthread_mutex_t lock;
+};
 
-/* Answers every open. `content` is all of the file, or else empty. */
-void wf_first_open_reply(fuse_req_t request, struct wf_node node, const struct fuse_file_info *file,
-                         const struct iovec *content);
+void wf_first_open_init(struct wf_first_opens *opens, struct fuse_session *session,
+                        uint64_t last_inode);
+
+/* Whether the content of a file of this size would be stored now. Another open may come first. */
+bool wf_first_open_wants(const struct wf_first_opens *opens, uint64_t inode, uint64_t bytes);
+
+/* Call it before every reply to an open. `content` is the whole file, or else empty. */
+void wf_first_open_note(struct wf_first_opens *opens, uint64_t inode, const struct iovec *content);
 
 #endif

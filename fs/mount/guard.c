@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The writing end of a pipe to the guard. It carries the device number, and closes when we end. */
-static int lifeline = -1;
+/* The guard reads the device number from this pipe, and sees it close when the daemon ends. */
+static int to_guard = -1;
 
 static _Noreturn void guard(struct wf_mountpoint mountpoint, int from_daemon)
 {
@@ -20,7 +20,7 @@ static _Noreturn void guard(struct wf_mountpoint mountpoint, int from_daemon)
     for (ssize_t got; (got = read(from_daemon, &mountpoint.device, sizeof mountpoint.device)) != 0;)
         if (got < 0 && errno != EINTR)
             _exit(EXIT_FAILURE);
-    if (wf_unmount_find(&mountpoint) == WF_MOUNT_FREE && wf_mountpoint_is_dead(mountpoint.path)) {
+    if (wf_unmount_find(&mountpoint) == WF_MOUNT_ON_TOP && wf_mountpoint_is_dead(mountpoint.path)) {
         wf_unmount(&mountpoint);
         wf_mountpoint_release(&mountpoint);
     }
@@ -42,12 +42,12 @@ bool wf_guard_start(const struct wf_mountpoint *mountpoint, struct wf_error *err
     if (child > 0)
         waitpid(child, &status, 0);
     close(ends[0]);
-    lifeline = ends[1];
+    to_guard = ends[1];
     return (child > 0 && status == 0) || wf_fail(error, "-o auto_unmount: cannot start a process");
 }
 
-void wf_guard_entrust(const struct wf_mountpoint *mountpoint)
+void wf_guard_send_device(const struct wf_mountpoint *mountpoint)
 {
-    if (lifeline >= 0 && write(lifeline, &mountpoint->device, sizeof mountpoint->device) < 0)
-        lifeline = -1; /* the guard was killed, and the mount goes on without it */
+    if (to_guard >= 0 && write(to_guard, &mountpoint->device, sizeof mountpoint->device) < 0)
+        to_guard = -1; /* The guard was killed, and the mount continues without it. */
 }

@@ -1,370 +1,292 @@
 #include "fs/mount/jobs.h"
 
-#include "fs/mount/first_open.h"
-#include "fs/mount/reader_signals.h"
-#include "fs/mount/reply.h"
-#include "fs/mount/turns.h"
+#include "fs/terminal/log.h"
 
 #include <stdlib.h>
-#include <sys/queue.h>
 
-/* Past this many stalled jobs, further ones stay in the queue. Each holds a thread and a reply. */
-#define MOST_STALLED 256
+/* A signal cancels no job that is younger than this, because most reads end sooner anyway. */
+#define GRACE_TICKS 4
 
-/* A read that is about to end anyway is better finished than failed, whatever signal came. */
-#define GRACE (4 * WF_TICK)
+/* If each worker ends fewer jobs than this in a tick, a listing would wait noticeably for one. */
+#define MIN_JOBS_PER_TICK 4
 
-/* Workers that end fewer jobs than this each in a tick would keep a listing waiting. */
-#define BRISK_JOBS 4
-
-enum state {
-    QUEUED,
-    RUNNING,
-    ASIDE, /* running, but not counted: it is stalled, or awaits a pass */
-};
-
-struct task {
-    struct wf_job job;
-    struct wf_cancel cancel;
-    uint64_t unique;
-    uint64_t began;
-    atomic_bool is_cancelled;
-
-    enum state state;
-    bool is_answered;
-    unsigned holders; /* the queue or its thread, and at times the watcher */
-    TAILQ_ENTRY(task) in_all;
-    TAILQ_ENTRY(task) in_queue;
-};
-
-static struct {
-    pthread_mutex_t lock; /* guards this struct, and the second half of each task */
-    pthread_cond_t news;  /* for the watcher */
-
+struct wf_jobs {
+    struct wf_jobs_options options;
     pthread_t watcher;
-    TAILQ_HEAD(, task) all;
-    TAILQ_HEAD(, task) queue;
-    unsigned at_once;
-    unsigned running;
-    unsigned stalled;
-    uint64_t ended;
-    bool is_watching; /* so it wakes at each tick by itself */
-    bool has_interrupts;
-
-    bool stopping;
-
     atomic_uint busy_workers;
     atomic_uint threads;
     atomic_uint replying;
-} jobs = {
-    .lock = PTHREAD_MUTEX_INITIALIZER,
-    .news = PTHREAD_COND_INITIALIZER,
 
-    .all = TAILQ_HEAD_INITIALIZER(jobs.all),
-    .queue = TAILQ_HEAD_INITIALIZER(jobs.queue),
+    pthread_mutex_t lock; /* guards the fields below, and the queue's fields in each job */
+    pthread_cond_t wake_watcher;
+    TAILQ_HEAD(, wf_job) all, waiting;
+    unsigned running;
+    unsigned stalled;
+    uint64_t ended;
+    bool is_ticking; /* the watcher will wake by itself */
+    bool has_interrupts;
+    bool is_stopping;
 };
 
-/* libfuse does not tell a callback the number, so the worker leaves it here for wf_job_submit. */
-static _Thread_local uint64_t expected_unique;
-
-void wf_jobs_expect(uint64_t unique)
+static void release(struct wf_job *job)
 {
-    expected_unique = unique;
+    if (--job->references > 0)
+        return;
+    TAILQ_REMOVE(&job->jobs->all, job, in_all);
+    free(job);
 }
 
-static void release(struct task *task)
+/* Answers in place of the job's own thread. A reply this short never blocks. */
+static void cancel(struct wf_job *job, int code)
 {
-    if (--task->holders > 0)
+    if (job->is_answered)
         return;
-    TAILQ_REMOVE(&jobs.all, task, in_all);
-    free(task);
-}
-
-/* Answers in the place of its thread. A reply of a few bytes never waits. */
-static void cancel(struct task *task, int code)
-{
-    if (task->is_answered)
-        return;
-    task->is_answered = true;
-    task->is_cancelled = true;
-    fuse_reply_err(task->job.request, code);
-    if (task->state == QUEUED) {
-        TAILQ_REMOVE(&jobs.queue, task, in_queue);
-        task->holders--; /* the caller holds it too */
+    job->is_answered = true;
+    job->is_cancelled = true;
+    job->jobs->options.reply_error(job, code);
+    if (job->state == WF_JOB_WAITING) {
+        TAILQ_REMOVE(&job->jobs->waiting, job, in_waiting);
+        job->references--; /* The caller holds another reference. */
     }
 }
 
-/* A failed page would turn a signal that the reader handles into SIGBUS. */
-static bool is_unwanted(const struct task *task, pid_t reader)
+/* Cancels the job if its reader has abandoned it. Returns whether the reader got any signal. */
+static bool check_signals(struct wf_job *job)
 {
-    enum wf_reader_fate fate = wf_reader_fate(reader);
-    return fate == WF_READER_DIES || (fate == WF_READER_ASKED_TO_END && !task->job.fills_pages);
-}
-
-/* Cancels the task if its reader is to end. Returns whether the reader got any signal at all. */
-static bool heed_signals(struct task *task)
-{
-    if (task->is_answered || !fuse_req_interrupted(task->job.request))
+    struct wf_jobs *jobs = job->jobs;
+    if (job->is_answered || !jobs->options.is_interrupted(job))
         return false;
-    if (!task->job.awaits_pass && wf_now() - task->began < GRACE)
+    if (!job->awaits_pass && wf_now() - job->submitted_at < GRACE_TICKS * jobs->options.tick)
         return true;
-    pid_t reader = fuse_req_ctx(task->job.request)->pid;
-    pthread_mutex_unlock(&jobs.lock);
-    bool unwanted = is_unwanted(task, reader);
-    pthread_mutex_lock(&jobs.lock);
-    if (unwanted)
-        cancel(task, EINTR);
+    pthread_mutex_unlock(&jobs->lock);
+    bool is_abandoned = jobs->options.is_abandoned(job);
+    pthread_mutex_lock(&jobs->lock);
+    if (is_abandoned)
+        cancel(job, EINTR);
     return true;
 }
 
-/* Whether it falls to this thread to answer. If so, it lowers `replying` when it has. */
-static bool claim(struct wf_job *job)
+bool wf_job_begin_reply(struct wf_job *job)
 {
-    struct task *task = (struct task *)job;
-    pthread_mutex_lock(&jobs.lock);
-    /* Python looks for signals only after EINTR, and would go on through a whole table. */
+    if (!job->jobs)
+        return true;
+    pthread_mutex_lock(&job->jobs->lock);
+    /* Python handles Ctrl-C only after EINTR. If reads succeeded, it would finish a whole table. */
     if (job->awaits_pass)
-        heed_signals(task);
-    bool is_ours = !task->is_answered;
-    task->is_answered = true;
-    jobs.replying += is_ours;
-    pthread_mutex_unlock(&jobs.lock);
-    return is_ours;
+        check_signals(job);
+    bool may_reply = !job->is_answered;
+    job->is_answered = true;
+    job->jobs->replying += may_reply;
+    pthread_mutex_unlock(&job->jobs->lock);
+    return may_reply;
 }
 
-void wf_job_reply_data(struct wf_job *job, const struct iovec *parts, int count)
+void wf_job_end_reply(struct wf_job *job)
 {
-    if (!claim(job))
-        return;
-    wf_reply_data(job->request, ((struct task *)job)->unique, parts, count);
-    jobs.replying--;
+    if (job->jobs)
+        job->jobs->replying--;
 }
 
-void wf_job_reply_open(struct wf_job *job, const struct iovec *content)
+/* Returns the job that has waited longest, if one more may run. */
+static struct wf_job *take_next(struct wf_jobs *jobs)
 {
-    if (!claim(job))
-        return;
-    wf_first_open_reply(job->request, job->node, &job->file, content);
-    jobs.replying--;
-}
-
-void wf_job_reply_attributes(struct wf_job *job, const struct fuse_entry_param *entry)
-{
-    if (!claim(job))
-        return;
-    fuse_reply_attr(job->request, &entry->attr, entry->attr_timeout);
-    jobs.replying--;
-}
-
-void wf_job_fail(struct wf_job *job, const struct wf_error *error)
-{
-    if (!claim(job))
-        return;
-    wf_daemon_fail(job->request, error);
-    jobs.replying--;
-}
-
-/* The oldest in the queue, if one more may run. */
-static struct task *take_next(void)
-{
-    struct task *task = jobs.running < jobs.at_once ? TAILQ_FIRST(&jobs.queue) : NULL;
-    if (task) {
-        TAILQ_REMOVE(&jobs.queue, task, in_queue);
-        task->state = RUNNING;
-        jobs.running++;
+    struct wf_job *job = jobs->running < jobs->options.at_once ? TAILQ_FIRST(&jobs->waiting) : NULL;
+    if (job) {
+        TAILQ_REMOVE(&jobs->waiting, job, in_waiting);
+        job->state = WF_JOB_RUNNING;
+        jobs->running++;
     }
-    return task;
+    return job;
 }
 
-static void end(struct task *task)
+static void end(struct wf_jobs *jobs, struct wf_job *job)
 {
-    jobs.running -= task->state == RUNNING;
-    jobs.stalled -= task->state == ASIDE && !task->job.awaits_pass;
-    jobs.ended += task->state == RUNNING;
-    task->state = ASIDE;
-    release(task);
+    jobs->running -= job->state == WF_JOB_RUNNING;
+    jobs->ended += job->state == WF_JOB_RUNNING;
+    jobs->stalled -= job->state == WF_JOB_STALLED;
+    job->state = WF_JOB_UNCOUNTED;
+    release(job);
 }
 
-/* Runs the task and then those in the queue, with the lock released for each. */
-static void run_from(struct task *task)
+/* Runs the job and then the waiting ones, and releases the lock while each runs. */
+static void run_from(struct wf_jobs *jobs, struct wf_job *job)
 {
-    for (; task; task = take_next()) {
-        pthread_mutex_unlock(&jobs.lock);
-        task->job.run(&task->job);
-        pthread_mutex_lock(&jobs.lock);
-        end(task);
+    for (; job; job = take_next(jobs)) {
+        pthread_mutex_unlock(&jobs->lock);
+        job->run(job);
+        pthread_mutex_lock(&jobs->lock);
+        end(jobs, job);
     }
 }
 
-static void *run_thread(void *task)
+static void *run_thread(void *job)
 {
-    pthread_mutex_lock(&jobs.lock);
-    run_from(task);
-    pthread_mutex_unlock(&jobs.lock);
-    wf_reply_end_thread();
-    jobs.threads--;
+    struct wf_jobs *jobs = ((struct wf_job *)job)->jobs;
+    pthread_mutex_lock(&jobs->lock);
+    run_from(jobs, job);
+    pthread_mutex_unlock(&jobs->lock);
+    jobs->threads--;
     return NULL;
 }
 
-static void start_thread(struct task *task)
+static void start_thread(struct wf_jobs *jobs, struct wf_job *job)
 {
     struct wf_error error;
-    jobs.threads++;
-    if (wf_thread_start(NULL, run_thread, task, &error))
-        return;
-    jobs.threads--;
-    task->is_answered = true;
-    wf_daemon_fail(task->job.request, &error);
-    end(task);
-}
-
-static bool is_cancelled(void *task)
-{
-    return ((struct task *)task)->is_cancelled;
-}
-
-static void schedule(struct task *task)
-{
-    jobs.has_interrupts |= fuse_req_interrupted(task->job.request);
-    if (!jobs.is_watching)
-        pthread_cond_signal(&jobs.news);
-    if (task->job.awaits_pass) {
-        task->state = ASIDE;
-        start_thread(task);
+    if (wf_thread_start(NULL, run_thread, job, &error)) {
+        jobs->threads++; /* The thread cannot end yet, because we hold the lock. */
         return;
     }
-    TAILQ_INSERT_TAIL(&jobs.queue, task, in_queue);
-    task = take_next();
-    if (task && jobs.busy_workers < jobs.at_once) {
-        jobs.busy_workers++;
-        run_from(task);
-        jobs.busy_workers--;
-    } else if (task) {
-        start_thread(task);
+    wf_log_error(&error);
+    cancel(job, EIO);
+    end(jobs, job);
+}
+
+static void enqueue(struct wf_jobs *jobs, struct wf_job *job)
+{
+    job->state = WF_JOB_WAITING;
+    TAILQ_INSERT_TAIL(&jobs->waiting, job, in_waiting);
+    job = take_next(jobs);
+    if (job && jobs->busy_workers < jobs->options.at_once) {
+        jobs->busy_workers++;
+        run_from(jobs, job);
+        jobs->busy_workers--;
+    } else if (job) {
+        start_thread(jobs, job);
     }
 }
 
-void wf_job_submit(const struct wf_job *job)
+void wf_jobs_submit(struct wf_jobs *jobs, struct wf_job *job)
 {
-    struct task *task = malloc(sizeof *task);
-    if (!task) {
-        struct wf_error error;
-        wf_error_set_memory(&error);
-        wf_daemon_fail(job->request, &error);
-        return;
-    }
-    *task = (struct task){*job, {is_cancelled, task}, expected_unique, wf_now(), .holders = 1};
-    task->job.decoder = *job->daemon->decoder;
-    task->job.decoder.cancel = &task->cancel;
-
-    pthread_mutex_lock(&jobs.lock);
-    TAILQ_INSERT_TAIL(&jobs.all, task, in_all);
-    if (jobs.stopping) {
-        fuse_reply_err(job->request, ENOTCONN);
-        release(task);
+    *job = (struct wf_job){job->run,        job->awaits_pass,         .state = WF_JOB_UNCOUNTED,
+                           .references = 1, .submitted_at = wf_now(), .jobs = jobs};
+    pthread_mutex_lock(&jobs->lock);
+    TAILQ_INSERT_TAIL(&jobs->all, job, in_all);
+    jobs->has_interrupts |= jobs->options.is_interrupted(job);
+    if (!jobs->is_ticking)
+        pthread_cond_signal(&jobs->wake_watcher);
+    if (jobs->is_stopping) {
+        cancel(job, ENOTCONN);
+        release(job);
+    } else if (job->awaits_pass) {
+        start_thread(jobs, job);
     } else {
-        schedule(task);
+        enqueue(jobs, job);
     }
-    pthread_mutex_unlock(&jobs.lock);
+    pthread_mutex_unlock(&jobs->lock);
 }
 
-void wf_jobs_notice_interrupt(void)
+void wf_jobs_notice_interrupt(struct wf_jobs *jobs)
 {
-    pthread_mutex_lock(&jobs.lock);
-    jobs.has_interrupts = true;
-    pthread_mutex_unlock(&jobs.lock);
+    pthread_mutex_lock(&jobs->lock);
+    jobs->has_interrupts = true;
+    pthread_mutex_unlock(&jobs->lock);
 }
 
-/* `visit` may release the lock, or cancel the task. Returns whether any visit returned true. */
-static bool visit_all(bool (*visit)(struct task *task))
+/* `visit` may release the lock, or cancel the job. Returns whether any visit returned true. */
+static bool visit_all(struct wf_jobs *jobs, bool (*visit)(struct wf_job *job))
 {
     bool any = false;
-    for (struct task *task = TAILQ_FIRST(&jobs.all), *next; task; task = next) {
-        task->holders++;
-        any |= visit(task);
-        next = TAILQ_NEXT(task, in_all);
-        release(task);
+    for (struct wf_job *job = TAILQ_FIRST(&jobs->all), *next; job; job = next) {
+        job->references++;
+        any |= visit(job);
+        next = TAILQ_NEXT(job, in_all);
+        release(job);
     }
     return any;
 }
 
-static bool set_aside(struct task *task)
+static bool mark_stalled(struct wf_job *job)
 {
-    if (task->state != RUNNING || jobs.stalled == MOST_STALLED)
+    if (job->state != WF_JOB_RUNNING || job->jobs->stalled == WF_MAX_STALLED_JOBS)
         return false;
-    task->state = ASIDE;
-    jobs.running--;
-    jobs.stalled++;
+    job->state = WF_JOB_STALLED;
+    job->jobs->running--;
+    job->jobs->stalled++;
     return true;
 }
 
-/* `ended` is how many jobs did since the last tick. */
-static void tick(uint64_t ended)
+/* `ended` is the number of jobs that have ended since the last tick. */
+static void tick(struct wf_jobs *jobs, uint64_t ended)
 {
-    if (jobs.busy_workers < jobs.at_once)
-        wf_turns_want_spare(false);
-    else if (ended < BRISK_JOBS * jobs.at_once)
-        wf_turns_want_spare(true);
-    if (ended == 0 && !TAILQ_EMPTY(&jobs.queue))
-        visit_all(set_aside);
-    for (struct task *task; (task = take_next());)
-        start_thread(task);
+    const struct wf_jobs_options *options = &jobs->options;
+    if (jobs->busy_workers < options->at_once)
+        options->want_spare(options->context, false);
+    else if (ended < MIN_JOBS_PER_TICK * options->at_once)
+        options->want_spare(options->context, true);
+    if (ended == 0 && !TAILQ_EMPTY(&jobs->waiting))
+        visit_all(jobs, mark_stalled);
+    for (struct wf_job *job; (job = take_next(jobs));)
+        start_thread(jobs, job);
 
     /* The kernel reports only the first signal, so after Ctrl-Z we keep looking for a Ctrl-C. */
-    if (jobs.has_interrupts) {
-        jobs.has_interrupts = false;
-        if (visit_all(heed_signals))
-            jobs.has_interrupts = true;
+    if (jobs->has_interrupts) {
+        jobs->has_interrupts = false;
+        if (visit_all(jobs, check_signals))
+            jobs->has_interrupts = true;
     }
 }
 
+/* The watcher ticks while there are jobs, and otherwise sleeps until one is submitted. */
 static void *watch(void *argument)
 {
-    pthread_mutex_lock(&jobs.lock);
-    while (!jobs.stopping) {
-        uint64_t ended_before = jobs.ended;
-        jobs.is_watching = true;
-        wf_wait_until(&jobs.news, &jobs.lock, wf_now() + WF_TICK);
-        tick(jobs.ended - ended_before);
-        jobs.is_watching = jobs.ended > ended_before || !TAILQ_EMPTY(&jobs.all);
-        if (!jobs.is_watching && !jobs.stopping)
-            pthread_cond_wait(&jobs.news, &jobs.lock);
+    struct wf_jobs *jobs = argument;
+    pthread_mutex_lock(&jobs->lock);
+    while (!jobs->is_stopping) {
+        uint64_t ended_before = jobs->ended;
+        jobs->is_ticking = true;
+        wf_wait_until(&jobs->wake_watcher, &jobs->lock, wf_now() + jobs->options.tick);
+        tick(jobs, jobs->ended - ended_before);
+        jobs->is_ticking = jobs->ended > ended_before || !TAILQ_EMPTY(&jobs->all);
+        if (!jobs->is_ticking && !jobs->is_stopping)
+            pthread_cond_wait(&jobs->wake_watcher, &jobs->lock);
     }
-    pthread_mutex_unlock(&jobs.lock);
-    return argument;
+    pthread_mutex_unlock(&jobs->lock);
+    return NULL;
 }
 
-bool wf_jobs_start(unsigned at_once, struct wf_error *error)
+struct wf_jobs *wf_jobs_new(const struct wf_jobs_options *options, struct wf_error *error)
 {
-    jobs.at_once = at_once;
-    return wf_thread_start(&jobs.watcher, watch, NULL, error);
+    struct wf_jobs *jobs = malloc(sizeof *jobs);
+    if (!jobs) {
+        wf_error_set_memory(error);
+        return NULL;
+    }
+    *jobs = (struct wf_jobs){*options, .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .wake_watcher = PTHREAD_COND_INITIALIZER};
+    TAILQ_INIT(&jobs->all);
+    TAILQ_INIT(&jobs->waiting);
+    if (wf_thread_start(&jobs->watcher, watch, jobs, error))
+        return jobs;
+    free(jobs);
+    return NULL;
 }
 
-static bool fail_for_stop(struct task *task)
+static bool cancel_for_stop(struct wf_job *job)
 {
-    cancel(task, ENOTCONN);
+    cancel(job, ENOTCONN);
     return true;
 }
 
-void wf_jobs_stop(void)
+void wf_jobs_stop(struct wf_jobs *jobs)
 {
-    pthread_mutex_lock(&jobs.lock);
-    jobs.stopping = true;
-    visit_all(fail_for_stop);
-    pthread_cond_signal(&jobs.news);
-    pthread_mutex_unlock(&jobs.lock);
-    pthread_join(jobs.watcher, NULL);
-    while (jobs.replying > 0)
+    pthread_mutex_lock(&jobs->lock);
+    jobs->is_stopping = true;
+    visit_all(jobs, cancel_for_stop);
+    pthread_cond_signal(&jobs->wake_watcher);
+    pthread_mutex_unlock(&jobs->lock);
+    pthread_join(jobs->watcher, NULL);
+    while (jobs->replying > 0)
         wf_pause();
 }
 
-unsigned wf_jobs_busy_workers(void)
+unsigned wf_jobs_busy_workers(const struct wf_jobs *jobs)
 {
-    return jobs.busy_workers;
+    return jobs->busy_workers;
 }
 
-void wf_jobs_join(void)
+void wf_jobs_free(struct wf_jobs *jobs)
 {
-    while (jobs.threads > 0)
+    while (jobs && jobs->threads > 0)
         wf_pause();
+    free(jobs);
 }

@@ -10,7 +10,7 @@
 #define AUTO_UNMOUNT "auto_unmount"
 #define MAX_READ "max_read="
 
-/* What fstab lines carry for mount(8) and systemd, and what means nothing on a read-only tree. */
+/* These options are meant for mount(8) and systemd, or have no meaning on a read-only tree. */
 static const char *const dropped_patterns[] = {
     "defaults", "auto",    "noauto",    "user",    "user=*",     "users",   "nouser",
     "owner",    "noowner", "group",     "nogroup", "nofail",     "_netdev", "comment=*",
@@ -37,13 +37,14 @@ static void ignore_message(enum fuse_log_level level, const char *format, va_lis
     (void)level, (void)format, (void)arguments;
 }
 
-/* Each version of libfuse has its own list, so ask it, with a session that is never mounted. */
+/* Each version of libfuse knows other options, so we try this one on a session that never mounts.
+ */
 static bool libfuse_knows(const char *option)
 {
     static const struct fuse_lowlevel_ops no_operations;
     char *words[] = {"weightfs", "-o", NULL};
     if (!add_option(&words[2], option))
-        return true; /* not its fault, and never a reason to drop it */
+        return true; /* Lack of memory is no reason to drop an option. */
     struct fuse_args arguments = FUSE_ARGS_INIT(WF_COUNT(words), words);
 
     fuse_set_log_func(ignore_message);
@@ -67,7 +68,7 @@ static const char *next_option(const struct wf_options *options, const char *pre
 bool wf_mount_options_check(const struct wf_options *options, struct wf_error *error)
 {
     for (const char *option = NULL; (option = next_option(options, option));) {
-        /* Ignored, it would stack a second mount on the first. */
+        /* Ignoring this option would stack a second mount on the first. */
         if (strcmp(option, "remount") == 0)
             return wf_fail(error, "-o remount: a mount cannot change; unmount, and mount again");
         if (!options->sloppy && !is_dropped(option) && !libfuse_knows(option))
@@ -93,7 +94,7 @@ unsigned wf_mount_options_max_read(const struct wf_options *options)
     return bytes;
 }
 
-/* What mount and df show: an absolute path. A link keeps its name, as its target may be a hash. */
+/* mount and df show this absolute path. A link keeps its name, because its target may be a hash. */
 static bool add_source_name(char **list, const char *path)
 {
     char folder[PATH_MAX], real[PATH_MAX], option[2 * PATH_MAX];
@@ -130,7 +131,7 @@ bool wf_mount_options_build(const struct wf_options *options, const char *model_
         if (ok && may_admit_others(option))
             ok = fuse_opt_add_opt(&list, "default_permissions") == 0;
     }
-    /* Last, because the last one wins. */
+    /* These come last, so that they override the user's options. */
     ok = ok && fuse_opt_add_opt(&list, "ro,nosuid,nodev") == 0 &&
          fuse_opt_add_arg(arguments, "weightfs") == 0 && fuse_opt_add_arg(arguments, "-o") == 0 &&
          fuse_opt_add_arg(arguments, list) == 0;

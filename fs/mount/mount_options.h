@@ -9,10 +9,10 @@ struct fuse_args;
 /* Fails for an option that neither we, mount(8) nor libfuse know. Needs no /dev/fuse. */
 bool wf_mount_options_check(const struct wf_options *options, struct wf_error *error);
 
-/* Whether the mount needs fs/mount/guard.h. */
+/* Whether -o auto_unmount is given. */
 bool wf_mount_options_auto_unmount(const struct wf_options *options);
 
-/* 0 if it is not given. */
+/* The value of -o max_read, or 0. */
 unsigned wf_mount_options_max_read(const struct wf_options *options);
 
 /* Makes the arguments of fuse_session_new. The caller frees them, whatever the result. */

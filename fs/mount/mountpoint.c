@@ -7,7 +7,6 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
-
 #include <sys/statfs.h>
 #include <unistd.h>
 

@@ -20,10 +20,10 @@ bool wf_mountpoint_use(struct wf_mountpoint *mountpoint, const char *path, struc
 bool wf_mountpoint_make(struct wf_mountpoint *mountpoint, const char *model_path,
                         struct wf_error *error);
 
-/* Whether a mount is there whose daemon has gone. */
+/* Whether the path is a mount whose daemon has ended. */
 bool wf_mountpoint_is_dead(const char *path);
 
-/* Removes a folder that was made, if that is still at the path. Takes a zeroed mountpoint. */
+/* Removes the folder if wf_mountpoint_make made it and it is still there. Takes a zeroed struct. */
 void wf_mountpoint_release(const struct wf_mountpoint *mountpoint);
 
 #endif

@@ -1,14 +1,13 @@
 #include "fs/mount/operations.h"
 
 #include "fs/mount/direct_mmap.h"
-#include "fs/mount/jobs.h"
 #include "fs/mount/reads.h"
-#include "fs/mount/reply.h"
+#include "fs/mount/request.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 
-/* The tree never changes, so the kernel may keep names and attributes: this many seconds. */
+/* The tree never changes, so the kernel may keep names and attributes for this many seconds. */
 #define FOREVER 1e9
 
 #define PAGE_BYTES 4096
@@ -21,7 +20,7 @@ static struct wf_daemon *daemon_of(fuse_req_t request)
     return fuse_req_userdata(request);
 }
 
-/* Answers the request if there is no such inode. */
+/* If there is no such inode, this fails the request and returns false. */
 static bool resolve(fuse_req_t request, fuse_ino_t inode, struct wf_node *node)
 {
     if (wf_tree_node(daemon_of(request)->tree, inode, node))
@@ -30,7 +29,7 @@ static bool resolve(fuse_req_t request, fuse_ino_t inode, struct wf_node *node)
     return false;
 }
 
-/* The same for a directory that is to be looked into. */
+/* Resolves a directory and prepares it for a lookup or a listing, or fails the request. */
 static bool enter(fuse_req_t request, fuse_ino_t inode, struct wf_node *directory)
 {
     struct wf_error error;
@@ -38,12 +37,12 @@ static bool enter(fuse_req_t request, fuse_ino_t inode, struct wf_node *director
         return false;
     if (wf_tree_enter(daemon_of(request)->tree, *directory, &error))
         return true;
-    wf_daemon_fail(request, &error);
+    wf_reply_error(request, &error);
     return false;
 }
 
-/* All the attributes but the size, which alone can be costly. */
-static struct stat identify(const struct wf_daemon *daemon, struct wf_node node)
+/* The size is left out, because it is the only attribute that can be costly. */
+static struct stat attributes_of(const struct wf_daemon *daemon, struct wf_node node)
 {
     const struct wf_access *access = &daemon->model->access;
     bool is_directory = wf_node_is_directory(node);
@@ -61,7 +60,7 @@ static struct stat identify(const struct wf_daemon *daemon, struct wf_node node)
     };
 }
 
-static void complete(struct fuse_entry_param *entry, uint64_t bytes)
+static void add_size(struct fuse_entry_param *entry, uint64_t bytes)
 {
     entry->ino = entry->attr.st_ino;
     entry->attr_timeout = entry->entry_timeout = FOREVER;
@@ -76,8 +75,8 @@ static bool describe(const struct wf_daemon *daemon, struct wf_node node,
     uint64_t bytes;
     if (!wf_tree_size(daemon->tree, node, &bytes, error))
         return false;
-    *entry = (struct fuse_entry_param){.attr = identify(daemon, node)};
-    complete(entry, bytes);
+    *entry = (struct fuse_entry_param){.attr = attributes_of(daemon, node)};
+    add_size(entry, bytes);
     return true;
 }
 
@@ -88,13 +87,13 @@ static void on_init(void *context, struct fuse_conn_info *connection)
         daemon->page_cache = true;
     daemon->skips_opendir = connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
 
-    /* Each page that a reader waits for takes one of these. With none left, keys would wait too. */
+    /* Each page that a reader waits for takes a slot. With none left, reads of keys would wait. */
     connection->max_background = UINT16_MAX;
 
     /* libfuse derives the size of reads from this too. */
-    connection->max_write = wf_reply_largest_bytes();
+    connection->max_write = wf_reply_max_bytes();
 
-    /* libfuse insists that we repeat it. */
+    /* libfuse requires this to equal the mount option. */
     connection->max_read = daemon->max_read;
 #ifdef FUSE_CAP_OVER_IO_URING
     /* Its threads would start here, and be lost when the daemon forks. */
@@ -103,8 +102,6 @@ static void on_init(void *context, struct fuse_conn_info *connection)
 
     /* Attributes come with every listing, and are never stale. */
     connection->want &= ~(unsigned)(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA);
-    /* The workers look into each request, so it must come in memory. */
-    connection->want &= ~(unsigned)FUSE_CAP_SPLICE_READ;
 }
 
 static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
@@ -119,11 +116,12 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
     struct wf_error error;
     bool is_found = wf_tree_lookup(daemon->tree, node, name, &node);
     if (is_found && wf_tree_size_waits(daemon->tree, node)) {
-        /* A lookup may hold its directory's lock. With no attr_timeout, a getattr will follow. */
-        entry.attr = identify(daemon, node);
+        /* A lookup may hold its directory's lock, so the size waits for the getattr that follows.
+         */
+        entry.attr = attributes_of(daemon, node);
         entry.ino = entry.attr.st_ino;
     } else if (is_found && !describe(daemon, node, &entry, &error)) {
-        wf_daemon_fail(request, &error);
+        wf_reply_error(request, &error);
         return;
     }
     fuse_reply_entry(request, &entry);
@@ -131,29 +129,22 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 
 static void run_getattr(struct wf_job *job)
 {
+    struct wf_request *request = (struct wf_request *)job;
     struct fuse_entry_param entry;
     struct wf_error error;
-    if (describe(job->daemon, job->node, &entry, &error))
-        wf_job_reply_attributes(job, &entry);
+    if (describe(request->daemon, request->node, &entry, &error))
+        wf_request_reply_attributes(request, &entry);
     else
-        wf_job_fail(job, &error);
+        wf_request_fail(request, &error);
 }
 
 static void on_getattr(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
 {
     (void)file;
     struct wf_node node;
-    if (!resolve(request, inode, &node))
-        return;
-
-    struct fuse_entry_param entry;
-    struct wf_error error;
-    if (wf_tree_size_waits(daemon_of(request)->tree, node))
-        wf_job_submit(&(struct wf_job){request, daemon_of(request), run_getattr, .node = node});
-    else if (describe(daemon_of(request), node, &entry, &error))
-        fuse_reply_attr(request, &entry.attr, FOREVER);
-    else
-        wf_daemon_fail(request, &error);
+    if (resolve(request, inode, &node))
+        wf_request_serve(&(struct wf_request){{.run = run_getattr}, request, .node = node},
+                         wf_tree_size_waits(daemon_of(request)->tree, node));
 }
 
 static void on_opendir(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
@@ -184,21 +175,20 @@ static bool next_entry(const struct wf_tree *tree, struct wf_node directory, uin
     return found;
 }
 
-/* Returns the room that the entry takes. If that is more than there is, it was not added. */
+/* Returns the entry's size. If that exceeds `room`, the entry was not added. */
 static size_t add_entry(fuse_req_t request, const struct wf_entry *entry, uint64_t next_offset,
                         bool with_attributes, char *out, size_t room)
 {
     const struct wf_daemon *daemon = daemon_of(request);
-    struct fuse_entry_param described = {.attr = identify(daemon, entry->node)};
+    struct fuse_entry_param described = {.attr = attributes_of(daemon, entry->node)};
     if (!with_attributes)
         return fuse_add_direntry(request, out, room, entry->name, &described.attr,
                                  (off_t)next_offset);
 
-    /* Otherwise `ino` stays 0: the kernel lists the name, and asks again for anyone who wants more.
-     */
+    /* Without a size `ino` stays 0, so the kernel lists the name and looks it up when needed. */
     uint64_t bytes;
     if (wf_tree_size_if_cheap(daemon->tree, entry->node, &bytes))
-        complete(&described, bytes);
+        add_size(&described, bytes);
     return fuse_add_direntry_plus(request, out, room, entry->name, &described, (off_t)next_offset);
 }
 

@@ -1,4 +1,4 @@
-/* The FUSE callbacks. A session's user data is a struct wf_daemon. */
+/* The FUSE callbacks. The session's user data must be a struct wf_daemon. */
 #ifndef WF_OPERATIONS_H
 #define WF_OPERATIONS_H
 

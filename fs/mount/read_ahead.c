@@ -1,35 +1,32 @@
 #include "fs/mount/read_ahead.h"
 
 #include "core/base/limits.h"
-#include "fs/mount/reply.h"
-#include "fs/mount/turns.h"
 
 /*
- * The size of a large request (see reply.h), so that each of those, and not the short one that
- * completes a read of 1 MiB, is followed by decoding one chunk.
+ * The kernel splits a read of 1 MiB into a request of this size (see reply.h) and a short one. With
+ * chunks of the same size, the decoding of a chunk always follows the large request.
  */
 #define CHUNK_BYTES (1008 * WF_KIB)
 #define AHEAD_BYTES (2 * CHUNK_BYTES)
-#define LEAST_CACHE_BYTES (2 * AHEAD_BYTES)
-#define LEAST_RUN_BYTES (256 * WF_KIB)
+#define MIN_CACHE_BYTES (2 * AHEAD_BYTES)
+#define MIN_RUN_BYTES (256 * WF_KIB)
 
-/* A worker that is alone (see turns.h) decodes only as much as it can while its reader wakes up. */
-#define SOLO_CHUNK_BYTES (64 * WF_KIB)
+/* In polling mode the only worker decodes just as much as it can while its reader wakes up. */
+#define POLLING_CHUNK_BYTES (64 * WF_KIB)
 
-/* How seldom a reader whose chunks were evicted unread tries again, in chunks. */
+/* If a reader's chunks were evicted before it used them, read-ahead retries every so many chunks.
+ */
 #define RETRY_INTERVAL 8
 
-/* A chunk's key is the kind in its tree, and the item above this many bits of chunk number. */
+/* A chunk's index in the cache has its number in this many bits, and the node's item above them. */
 #define CHUNK_NUMBER_BITS 42
 _Static_assert(WF_MAX_TENSORS <= UINT64_MAX >> CHUNK_NUMBER_BITS, "an item fits a key");
 
 /*
- * Where recent reads ended. A slot holds the high bits of a hash of that place, and in the low ones
- * the length of the run. It is only a hint, so collisions and races do no harm.
+ * The daemon's `runs` is a hash table of the places where recent reads ended. A slot has the hash
+ * in its high bits, and the run's length in its low ones. Collisions and races only lose a hint.
  */
-#define RUN_SLOT_BITS 8
 #define RUN_LENGTH_MASK UINT64_C(0xffffff)
-static _Atomic uint64_t runs[1 << RUN_SLOT_BITS];
 
 static uint64_t hash_place(struct wf_node file, uint64_t offset)
 {
@@ -38,62 +35,63 @@ static uint64_t hash_place(struct wf_node file, uint64_t offset)
 }
 
 /* Returns the length of the run that ended at `start`. */
-static uint64_t extend_run(struct wf_node file, uint64_t start, uint64_t end)
+static uint64_t extend_run(_Atomic uint64_t *runs, struct wf_node file, uint64_t start,
+                           uint64_t end)
 {
     uint64_t before = hash_place(file, start);
     uint64_t after = hash_place(file, end);
-    uint64_t run = atomic_exchange(&runs[before >> (64 - RUN_SLOT_BITS)], 0) ^ before;
+    uint64_t run = atomic_exchange(&runs[before >> (64 - WF_RUN_SLOT_BITS)], 0) ^ before;
     if (run > RUN_LENGTH_MASK)
         run = 0;
-    runs[after >> (64 - RUN_SLOT_BITS)] = after | wf_min(run + (end - start), RUN_LENGTH_MASK);
+    runs[after >> (64 - WF_RUN_SLOT_BITS)] = after | wf_min(run + (end - start), RUN_LENGTH_MASK);
     return run;
 }
 
-bool wf_read_ahead_notice(struct wf_sequential_read *read, struct wf_job *job)
+bool wf_read_ahead_detect(struct wf_sequential_read *read, struct wf_request *request)
 {
-    const struct wf_daemon *daemon = job->daemon;
-    struct wf_node file = job->node;
-    uint64_t offset = job->offset;
-    /* For pages the kernel reads ahead itself, and doing it twice costs a mapping a seventh. */
-    if (wf_node_cost(file) != WF_COST_BULK || job->fills_pages || daemon->decoder->threads < 2 ||
-        wf_cache_budget(daemon->decoder->cache) < LEAST_CACHE_BYTES)
+    struct wf_daemon *daemon = request->daemon;
+    struct wf_node file = request->node;
+    uint64_t offset = request->offset;
+    /* The kernel reads pages ahead itself, and doing it twice makes a mapping a seventh slower. */
+    if (wf_node_cost(file) != WF_COST_BULK || request->fills_pages ||
+        daemon->decoder->threads < 2 || wf_cache_budget(daemon->decoder->cache) < MIN_CACHE_BYTES)
         return false;
 
-    struct wf_error left_for_the_read;
-    *read = (struct wf_sequential_read){.job = job, .start = offset};
-    if (!wf_tree_size(daemon->tree, file, &read->file_bytes, &left_for_the_read) ||
+    struct wf_error ignored; /* The ordinary read will report it. */
+    *read = (struct wf_sequential_read){.request = request, .start = offset};
+    if (!wf_tree_size(daemon->tree, file, &read->file_bytes, &ignored) ||
         offset >= read->file_bytes)
         return false;
-    read->end = wf_min(offset + job->bytes, read->file_bytes);
-    read->chunk_bytes = wf_turns_is_solo() ? SOLO_CHUNK_BYTES : CHUNK_BYTES;
+    read->end = wf_min(offset + request->bytes, read->file_bytes);
+    read->chunk_bytes = daemon->listeners.is_polling ? POLLING_CHUNK_BYTES : CHUNK_BYTES;
     if ((read->end + AHEAD_BYTES) / read->chunk_bytes >> CHUNK_NUMBER_BITS)
         return false;
-    read->run_bytes = extend_run(file, read->start, read->end);
-    /* Whoever begins a file with a large read will most likely go on. */
-    return (offset == 0 ? read->end : read->run_bytes) >= LEAST_RUN_BYTES;
+    read->run_bytes = extend_run(daemon->runs, file, read->start, read->end);
+    /* A reader that begins a file with a large read will most likely continue. */
+    return (offset == 0 ? read->end : read->run_bytes) >= MIN_RUN_BYTES;
 }
 
 static const void *owner_of(const struct wf_sequential_read *read)
 {
-    const char *kind = wf_tree_owner(read->job->daemon->tree, read->job->node);
-    return kind + (read->chunk_bytes == SOLO_CHUNK_BYTES); /* another key for the other size */
+    const char *kind = wf_tree_owner(read->request->daemon->tree, read->request->node);
+    return kind + (read->chunk_bytes == POLLING_CHUNK_BYTES); /* Each size needs its own key. */
 }
 
 static uint64_t chunk_index(const struct wf_sequential_read *read, uint64_t offset)
 {
-    return (uint64_t)read->job->node.item << CHUNK_NUMBER_BITS | offset / read->chunk_bytes;
+    return (uint64_t)read->request->node.item << CHUNK_NUMBER_BITS | offset / read->chunk_bytes;
 }
 
-bool wf_read_ahead_answer(const struct wf_sequential_read *read)
+bool wf_read_ahead_reply(const struct wf_sequential_read *read)
 {
-    struct wf_cache *cache = read->job->decoder.cache;
+    struct wf_cache *cache = read->request->decoder.cache;
     const char *chunks[WF_MAX_REPLY_PARTS];
     struct iovec parts[WF_MAX_REPLY_PARTS];
     int count = 0;
     uint64_t offset = read->start;
     for (; offset < read->end && count < WF_MAX_REPLY_PARTS; offset += parts[count++].iov_len) {
         chunks[count] = wf_cache_find(cache, owner_of(read), chunk_index(read, offset),
-                                      read->job->decoder.cancel);
+                                      read->request->decoder.cancel);
         if (!chunks[count])
             break;
         size_t skip = (size_t)(offset % read->chunk_bytes);
@@ -101,17 +99,16 @@ bool wf_read_ahead_answer(const struct wf_sequential_read *read)
         parts[count].iov_len = (size_t)wf_min(read->chunk_bytes - skip, read->end - offset);
     }
 
-    struct wf_error left_for_the_read;
-    bool covered =
-        offset == read->end &&
-        wf_tree_check_unchanged(read->job->daemon->tree, read->job->node, &left_for_the_read);
-    if (covered)
-        wf_job_reply_data(read->job, parts, count);
+    struct wf_error ignored; /* The ordinary read will report it. */
+    bool is_hit = offset == read->end && wf_tree_check_unchanged(read->request->daemon->tree,
+                                                                 read->request->node, &ignored);
+    if (is_hit)
+        wf_request_reply_data(read->request, parts, count);
 
     bool ends_chunk = offset % read->chunk_bytes == 0 || offset == read->file_bytes;
     for (int i = 0; i < count; i++)
         (i + 1 < count || ends_chunk ? wf_cache_put_spent : wf_cache_put)(cache, chunks[i]);
-    return covered;
+    return is_hit;
 }
 
 struct chunk_source {
@@ -122,24 +119,25 @@ struct chunk_source {
 static bool fill_chunk(const struct wf_chunk_request *request, void *data, struct wf_error *error)
 {
     const struct chunk_source *source = request->context;
-    struct wf_read range = {source->offset, request->bytes, data, &source->read->job->decoder};
-    return wf_tree_read(source->read->job->daemon->tree, source->read->job->node, &range, error);
+    struct wf_read range = {source->offset, request->bytes, data, &source->read->request->decoder};
+    return wf_tree_read(source->read->request->daemon->tree, source->read->request->node, &range,
+                        error);
 }
 
-void wf_read_ahead_continue(const struct wf_sequential_read *read, bool was_covered)
+void wf_read_ahead_continue(const struct wf_sequential_read *read, bool was_hit)
 {
     uint64_t chunk_number = read->end / read->chunk_bytes;
     bool enters_chunk = read->start == 0 || read->start / read->chunk_bytes != chunk_number;
-    bool is_crowded_out = !was_covered && read->run_bytes > 2 * AHEAD_BYTES;
+    bool was_evicted = !was_hit && read->run_bytes > 2 * AHEAD_BYTES;
     if (!enters_chunk || read->end == read->file_bytes ||
-        (is_crowded_out && chunk_number % RETRY_INTERVAL != 0))
+        (was_evicted && chunk_number % RETRY_INTERVAL != 0))
         return;
 
-    uint64_t ahead = read->chunk_bytes == CHUNK_BYTES ? AHEAD_BYTES : SOLO_CHUNK_BYTES;
+    uint64_t ahead = read->chunk_bytes == CHUNK_BYTES ? AHEAD_BYTES : POLLING_CHUNK_BYTES;
     uint64_t stop = wf_min(read->end + ahead, read->file_bytes);
     for (struct chunk_source source = {read, chunk_number * read->chunk_bytes};
          source.offset < stop; source.offset += read->chunk_bytes) {
-        /* The last chunk too is of the full size, so that it can take a spent one's memory. */
+        /* The last chunk has the full size too, so that it can reuse the memory of a spent one. */
         struct wf_chunk_request request = {
             .owner = owner_of(read),
             .index = chunk_index(read, source.offset),
@@ -147,6 +145,6 @@ void wf_read_ahead_continue(const struct wf_sequential_read *read, bool was_cove
             .fill = fill_chunk,
             .context = &source,
         };
-        wf_cache_prefetch(read->job->decoder.cache, &request);
+        wf_cache_prefetch(read->request->decoder.cache, &request);
     }
 }

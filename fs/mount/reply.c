@@ -1,126 +1,118 @@
 #include "fs/mount/reply.h"
 
-#include "core/base/base.h"
+#include "core/base/thread.h"
 
 #include <fcntl.h>
 #include <linux/fuse.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* The usual fs.pipe-max-size. Large pipes count against a quota for each user, so we take few. */
+/* This is the usual value of fs.pipe-max-size. */
 #define PIPE_BYTES WF_MIB
-#define PIPES 2
 
-/* Below this, the second system call costs more than it saves. */
-#define LEAST_SPLICED_BYTES (256 * WF_KIB)
+/* For a smaller reply, the second system call costs more than it saves. */
+#define MIN_SPLICED_BYTES (256 * WF_KIB)
 
-/* A process serves one session. */
-static int device;
-static struct channel {
-    atomic_bool taken;
-    bool is_open;
-    bool is_enlarged;
-    int ends[2];
-} channels[PIPES];
+#define BUFFER_ALIGNMENT (4 * WF_KIB)
 
-#define ROOM_ALIGNMENT (4 * WF_KIB)
+/* Holds any reply and its alignment. Being mapped, it costs no memory until it is used. */
+#define BUFFER_BYTES (PIPE_BYTES + BUFFER_ALIGNMENT)
 
-/* Kept between reads, so that its pages stay warm. Mapped, so that it costs nothing until used. */
-static _Thread_local struct {
-    char *data;
-    size_t bytes;
-} room;
+static pthread_key_t buffer_key;
 
-void wf_reply_end_thread(void)
+static void unmap_buffer(void *buffer)
 {
-    if (room.bytes > 0)
-        munmap(room.data, room.bytes);
-    room.bytes = 0;
+    munmap(buffer, BUFFER_BYTES);
 }
 
-char *wf_reply_room(uint64_t offset, size_t bytes)
+static void make_buffer_key(void)
 {
-    size_t needed = (size_t)wf_max(bytes, WF_MIB) + ROOM_ALIGNMENT;
-    if (room.bytes < needed) {
-        wf_reply_end_thread();
-        room.data = mmap(NULL, needed, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (room.data == MAP_FAILED)
+    pthread_key_create(&buffer_key, unmap_buffer);
+}
+
+char *wf_reply_buffer(uint64_t offset, size_t bytes)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_buffer_key);
+    char *buffer = pthread_getspecific(buffer_key);
+    if (!buffer) {
+        buffer =
+            mmap(NULL, BUFFER_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (buffer == MAP_FAILED || pthread_setspecific(buffer_key, buffer) != 0)
             return NULL;
-        room.bytes = needed;
     }
-    return room.data + offset % ROOM_ALIGNMENT;
+    return bytes <= PIPE_BYTES ? buffer + offset % BUFFER_ALIGNMENT : NULL;
 }
 
-unsigned wf_reply_largest_bytes(void)
+unsigned wf_reply_max_bytes(void)
 {
     /* The header takes a page of the pipe, and each part may straddle one more. */
     return (unsigned)(PIPE_BYTES - (2 + WF_MAX_REPLY_PARTS) * (size_t)getpagesize());
 }
 
-static void open_channel(struct channel *channel)
+static void open_pipe(struct wf_reply_pipe *pipe)
 {
-    channel->is_open = pipe2(channel->ends, O_CLOEXEC | O_NONBLOCK) == 0;
-    channel->is_enlarged = false;
+    pipe->is_open = pipe2(pipe->ends, O_CLOEXEC | O_NONBLOCK) == 0;
+    pipe->is_enlarged = false;
 }
 
-static void close_channel(struct channel *channel)
+static void close_pipe(struct wf_reply_pipe *pipe)
 {
-    if (channel->is_open) {
-        close(channel->ends[0]);
-        close(channel->ends[1]);
+    if (pipe->is_open) {
+        close(pipe->ends[0]);
+        close(pipe->ends[1]);
     }
-    channel->is_open = false;
+    pipe->is_open = false;
 }
 
-void wf_reply_start(struct fuse_session *session)
+void wf_reply_open_pipes(struct wf_reply_pipes *pipes, int device)
 {
-    device = fuse_session_fd(session);
-    for (size_t i = 0; i < PIPES; i++)
-        open_channel(&channels[i]);
+    pipes->device = device;
+    for (size_t i = 0; i < WF_COUNT(pipes->each); i++)
+        open_pipe(&pipes->each[i]);
 }
 
-void wf_reply_stop(void)
+void wf_reply_close_pipes(struct wf_reply_pipes *pipes)
 {
-    for (size_t i = 0; i < PIPES; i++)
-        close_channel(&channels[i]);
+    for (size_t i = 0; i < WF_COUNT(pipes->each); i++)
+        close_pipe(&pipes->each[i]);
 }
 
-static bool splice_through(struct channel *channel, uint64_t unique, const struct iovec *parts,
-                           int count, size_t data_bytes)
+/* `message` is the header and then the data, `bytes` in all. */
+static bool splice_through(struct wf_reply_pipe *pipe, int device, const struct iovec *message,
+                           size_t count, size_t bytes)
 {
-    if (channel->is_open && !channel->is_enlarged)
-        channel->is_enlarged = fcntl(channel->ends[0], F_SETPIPE_SZ, (int)PIPE_BYTES) >= 0;
-    if (!channel->is_open || !channel->is_enlarged)
+    if (pipe->is_open && !pipe->is_enlarged)
+        pipe->is_enlarged = fcntl(pipe->ends[0], F_SETPIPE_SZ, (int)PIPE_BYTES) >= 0;
+    if (!pipe->is_open || !pipe->is_enlarged)
         return false;
-
-    size_t bytes = sizeof(struct fuse_out_header) + data_bytes;
-    struct fuse_out_header header = {.len = (uint32_t)bytes, .unique = unique};
-    struct iovec message[1 + WF_MAX_REPLY_PARTS] = {{&header, sizeof header}};
-    memcpy(message + 1, parts, (size_t)count * sizeof *parts);
-    if (vmsplice(channel->ends[1], message, (size_t)count + 1, SPLICE_F_NONBLOCK) ==
-            (ssize_t)bytes &&
-        splice(channel->ends[0], NULL, device, NULL, bytes, 0) == (ssize_t)bytes)
+    if (vmsplice(pipe->ends[1], message, count, SPLICE_F_NONBLOCK) == (ssize_t)bytes &&
+        splice(pipe->ends[0], NULL, device, NULL, bytes, 0) == (ssize_t)bytes)
         return true;
 
-    /* What is left in the pipe must not precede the next reply. */
-    close_channel(channel);
-    open_channel(channel);
+    /* A new pipe keeps the rest of this reply from preceding the next one. */
+    close_pipe(pipe);
+    open_pipe(pipe);
     return false;
 }
 
-void wf_reply_data(fuse_req_t request, uint64_t unique, const struct iovec *parts, int count)
+void wf_reply_data(struct wf_reply_pipes *pipes, fuse_req_t request, uint64_t unique,
+                   const struct iovec *parts, int count)
 {
-    size_t bytes = 0;
-    for (int i = 0; i < count; i++)
-        bytes += parts[i].iov_len;
+    struct fuse_out_header header = {.len = sizeof header, .unique = unique};
+    struct iovec message[1 + WF_MAX_REPLY_PARTS] = {{&header, sizeof header}};
+    for (int i = 0; i < count; i++) {
+        message[1 + i] = parts[i];
+        header.len += (uint32_t)parts[i].iov_len;
+    }
 
     bool sent = false;
-    for (size_t i = 0; i < PIPES && bytes >= LEAST_SPLICED_BYTES; i++) {
-        if (atomic_exchange(&channels[i].taken, true))
+    for (size_t i = 0; i < WF_COUNT(pipes->each) && header.len >= MIN_SPLICED_BYTES; i++) {
+        struct wf_reply_pipe *pipe = &pipes->each[i];
+        if (atomic_exchange(&pipe->is_taken, true))
             continue;
-        sent = splice_through(&channels[i], unique, parts, count, bytes);
-        channels[i].taken = false;
+        sent = splice_through(pipe, pipes->device, message, (size_t)count + 1, header.len);
+        pipe->is_taken = false;
         break;
     }
     if (sent)

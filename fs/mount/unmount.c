@@ -28,8 +28,7 @@ bool wf_unmount_prepare(struct wf_mountpoint *mountpoint, struct wf_error *error
            wf_fail_errno(error, errno, "%s: cannot be examined", mountpoint->path);
 }
 
-/* A line of mountinfo: "ID PARENT MAJOR:MINOR ROOT PATH ...", with \ooo for a space and the like.
- */
+/* A line of mountinfo is "ID PARENT MAJOR:MINOR ROOT PATH ...", with octal escapes in the path. */
 struct entry {
     unsigned long id;
     unsigned long parent;
@@ -41,60 +40,61 @@ static bool read_entry(FILE *table, char **line, size_t *room, struct entry *ent
 {
     if (getline(line, room, table) < 0)
         return false;
-    char *rest = *line;
-    entry->id = strtoul(rest, &rest, 10);
-    entry->parent = strtoul(rest, &rest, 10);
-    unsigned major_number = (unsigned)strtoul(rest, &rest, 10);
-    entry->device = makedev(major_number, (unsigned)strtoul(rest + 1, &rest, 10));
-    rest += 1 + strcspn(rest + 1, " ") + 1;
+    char *cursor = *line;
+    entry->id = strtoul(cursor, &cursor, 10);
+    entry->parent = strtoul(cursor, &cursor, 10);
+    unsigned major_number = (unsigned)strtoul(cursor, &cursor, 10);
+    entry->device = makedev(major_number, (unsigned)strtoul(cursor + 1, &cursor, 10));
+    cursor += 1 + strcspn(cursor + 1, " ") + 1;
 
     size_t bytes = 0;
-    for (; *rest != ' ' && bytes + 1 < sizeof entry->path; rest += *rest == '\\' ? 4 : 1)
+    for (; *cursor != ' ' && bytes + 1 < sizeof entry->path; cursor += *cursor == '\\' ? 4 : 1)
         entry->path[bytes++] =
-            (char)(*rest == '\\' ? (rest[1] & 7) << 6 | (rest[2] & 7) << 3 | (rest[3] & 7) : *rest);
+            (char)(*cursor == '\\' ? (cursor[1] & 7) << 6 | (cursor[2] & 7) << 3 | (cursor[3] & 7)
+                                   : *cursor);
     entry->path[bytes] = '\0';
     return true;
 }
 
-/* Bind mounts of ours have the same number, and come later in the table. */
-static enum wf_standing find_in_table(FILE *table, struct wf_mountpoint *mountpoint)
+/* The first match is ours: bind mounts of it have the same number, but come later in the table. */
+static enum wf_mount_state find_in_table(FILE *table, struct wf_mountpoint *mountpoint)
 {
     char *line = NULL;
     size_t room = 0;
     struct entry entry;
-    enum wf_standing standing = WF_MOUNT_GONE;
-    while (standing == WF_MOUNT_GONE && read_entry(table, &line, &room, &entry))
+    enum wf_mount_state state = WF_MOUNT_GONE;
+    while (state == WF_MOUNT_GONE && read_entry(table, &line, &room, &entry))
         if (entry.device == mountpoint->device)
-            standing = WF_MOUNT_FREE;
-    if (standing == WF_MOUNT_FREE) {
+            state = WF_MOUNT_ON_TOP;
+    if (state == WF_MOUNT_ON_TOP) {
         unsigned long id = entry.id;
         memcpy(mountpoint->path, entry.path, strlen(entry.path) + 1);
         rewind(table);
         while (read_entry(table, &line, &room, &entry))
             if (entry.parent == id)
-                standing = WF_MOUNT_COVERED;
+                state = WF_MOUNT_COVERED;
     }
     free(line);
-    return standing;
+    return state;
 }
 
-enum wf_standing wf_unmount_find(struct wf_mountpoint *mountpoint)
+enum wf_mount_state wf_unmount_find(struct wf_mountpoint *mountpoint)
 {
     FILE *table = fopen("/proc/self/mountinfo", "re");
-    enum wf_standing standing = table ? find_in_table(table, mountpoint) : WF_MOUNT_FREE;
+    enum wf_mount_state state = table ? find_in_table(table, mountpoint) : WF_MOUNT_ON_TOP;
     if (table)
         (void)fclose(table);
     dev_t device;
-    bool is_on_top = standing == WF_MOUNT_FREE && find_device(mountpoint->path, &device) &&
+    bool is_on_top = state == WF_MOUNT_ON_TOP && find_device(mountpoint->path, &device) &&
                      device == mountpoint->device;
-    return standing == WF_MOUNT_FREE && !is_on_top ? WF_MOUNT_COVERED : standing;
+    return state == WF_MOUNT_ON_TOP && !is_on_top ? WF_MOUNT_COVERED : state;
 }
 
 void wf_unmount(const struct wf_mountpoint *mountpoint)
 {
     if (umount2(mountpoint->path, MNT_DETACH | UMOUNT_NOFOLLOW) == 0 || errno != EPERM)
         return;
-    /* Closing a file on a stalled FUSE mount waits for it, so the helper must not do that first. */
+    /* Closing a file on a stalled FUSE mount blocks, so the exec must not close our descriptors. */
     wf_descriptors_keep_on_exec();
     char *words[] = {"fusermount3", "-uqz", "--", (char *)mountpoint->path, NULL};
     pid_t helper;

@@ -1,42 +1,26 @@
 #include "fs/mount/workers.h"
 
-#include "fs/mount/first_open.h"
-#include "fs/mount/jobs.h"
-#include "fs/mount/reply.h"
-#include "fs/mount/turns.h"
+#include "fs/mount/request.h"
 
-#include <fcntl.h>
 #include <linux/fuse.h>
-#include <pthread.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-/* One for each core, and a spare (see turns.h). The upper bound limits the memory in replies. */
-#define LEAST_DEFAULT_WORKERS 2
-#define MOST_DEFAULT_WORKERS 16
+/* The default is a worker for each core. The upper bound limits the memory of reply buffers. */
+#define MIN_DEFAULT_WORKERS 2
+#define MAX_DEFAULT_WORKERS 16
 
-/* Its only effect is to make a worker's read of the device return. */
-#define NUDGE_SIGNAL SIGUSR1
+/* The only effect of this signal is to make a worker's read of the device return. */
+#define WAKE_SIGNAL SIGUSR1
 
 /* A larger read gains more from a second worker, which decodes ahead, than from polling. */
-#define MOST_SMALL_BYTES (64 * WF_KIB)
+#define MAX_SMALL_BYTES (64 * WF_KIB)
 
-#define OPCODE_STATX 52 /* which older kernel headers lack */
+/* The kernel insists on room for the largest write, which is wf_reply_max_bytes, and its header. */
+#define REQUEST_BYTES WF_MIB
 
-/* A process serves one session. */
-static struct {
-    struct fuse_session *session;
-    pthread_t *threads;
-    unsigned count;
-    bool has_jobs;
-    sem_t ready;
-    sem_t go;
-    atomic_bool stopping;
-    atomic_uint running;
-    atomic_int failure; /* an errno */
-} workers;
+#define OPCODE_STATX 52 /* older kernel headers lack it */
 
 static sigset_t stop_signals(void)
 {
@@ -55,17 +39,29 @@ static void do_nothing(int signal_number)
     (void)signal_number;
 }
 
-void wf_workers_hold_signals(void)
+void wf_workers_block_signals(void)
 {
     sigset_t signals = stop_signals();
     pthread_sigmask(SIG_SETMASK, &signals, NULL);
-    sigaction(NUDGE_SIGNAL, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    sigaction(WAKE_SIGNAL, &(struct sigaction){.sa_handler = do_nothing}, NULL);
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
 }
 
+bool wf_workers_handshake(struct fuse_session *session, struct wf_error *error)
+{
+    struct fuse_buf buffer = {0};
+    int result = fuse_session_receive_buf(session, &buffer);
+    if (result > 0)
+        fuse_session_process_buf(session, &buffer);
+    free(buffer.mem);
+    if (result <= 0 || fuse_session_exited(session))
+        return wf_fail(error, "the kernel and libfuse could not agree on a session");
+    return true;
+}
+
 /*
- * A libfuse 3.18 that was built without statx drops that request, whatever our callbacks, and the
- * caller hangs. On ENOSYS the kernel uses getattr from then on.
+ * A libfuse 3.18 that was built without statx drops that request, whatever our callbacks are, and
+ * the caller hangs. After ENOSYS the kernel uses getattr instead.
  */
 static bool decline_statx(struct fuse_session *session, const struct fuse_in_header *request)
 {
@@ -75,140 +71,112 @@ static bool decline_statx(struct fuse_session *session, const struct fuse_in_hea
     return write(fuse_session_fd(session), &reply, sizeof reply) >= 0;
 }
 
-static bool is_small(const struct fuse_in_header *request)
+static void process(struct wf_daemon *daemon, struct fuse_in_header *request, size_t bytes)
 {
-    return request->opcode != FUSE_READ ||
-           ((const struct fuse_read_in *)(request + 1))->size <= MOST_SMALL_BYTES;
-}
-
-/* Returns the request's size, 0 once unmounted, or a negative errno. */
-static int serve_one(struct fuse_session *session, struct fuse_buf *buffer)
-{
-    int result = fuse_session_receive_buf(session, buffer);
-    if (result <= 0)
-        return result;
-    const struct fuse_in_header *request = buffer->mem; /* init turns off spliced requests */
     bool is_interrupt = request->opcode == FUSE_INTERRUPT;
-    wf_turns_note_request(is_small(request), (pid_t)request->pid);
-    wf_jobs_expect(request->unique);
-    if (!decline_statx(session, request))
-        fuse_session_process_buf(session, buffer);
+    bool is_small = request->opcode != FUSE_READ ||
+                    ((const struct fuse_read_in *)(request + 1))->size <= MAX_SMALL_BYTES;
+    wf_listeners_note_request(&daemon->listeners, is_small, (pid_t)request->pid);
+    wf_request_set_unique(request->unique);
+    if (!decline_statx(daemon->session, request))
+        fuse_session_process_buf(daemon->session, &(struct fuse_buf){bytes, .mem = request});
     if (is_interrupt)
-        wf_jobs_notice_interrupt();
-    return result;
+        wf_jobs_notice_interrupt(daemon->jobs);
 }
 
-bool wf_workers_greet(struct fuse_session *session, struct wf_error *error)
+/* The worker reads the device itself, because libfuse would allocate its buffer only then. */
+static void serve_one(struct wf_workers *workers, struct fuse_in_header *request)
 {
-    struct fuse_buf buffer = {0};
-    int result = serve_one(session, &buffer);
-    free(buffer.mem);
-    if (result <= 0 || fuse_session_exited(session))
-        return wf_fail(error, "the kernel and libfuse could not agree on a session");
-    return true;
-}
-
-/* libfuse allocates its buffer in the first read, which here returns at once. */
-static void prepare(struct fuse_buf *buffer)
-{
-    sigset_t nudge;
-    sigemptyset(&nudge);
-    sigaddset(&nudge, NUDGE_SIGNAL);
-    pthread_sigmask(SIG_UNBLOCK, &nudge, NULL);
-    if (!wf_reply_room(0, 0) || serve_one(workers.session, buffer) == -ENOMEM)
-        workers.failure = ENOMEM;
-    sem_post(&workers.ready);
-    while (sem_wait(&workers.go) != 0)
-        continue;
+    ssize_t bytes = read(fuse_session_fd(workers->daemon->session), request, REQUEST_BYTES);
+    if (bytes >= (ssize_t)sizeof *request) {
+        process(workers->daemon, request, (size_t)bytes);
+        return;
+    }
+    /* ENOENT means that the request was interrupted, and ENODEV that the tree is unmounted. */
+    int code = bytes < 0 ? errno : EIO;
+    if (code == EINTR || code == EAGAIN || code == ENOMEM || code == ENOENT)
+        return;
+    if (code != ENODEV)
+        workers->failure = code;
+    if (!atomic_exchange(&workers->is_stopping, true))
+        kill(getpid(), SIGTERM);
 }
 
 static void *work(void *argument)
 {
-    struct fuse_buf buffer = {0};
-    prepare(&buffer);
-    for (wf_turns_wait(); !workers.stopping; wf_turns_wait()) {
-        int result = serve_one(workers.session, &buffer);
-        if (result > 0 || result == -EINTR || result == -EAGAIN || result == -ENOMEM)
-            continue;
-        if (result < 0)
-            workers.failure = -result;
-        if (!atomic_exchange(&workers.stopping, true))
-            kill(getpid(), SIGTERM);
-    }
-    free(buffer.mem);
-    wf_reply_end_thread();
-    workers.running--;
-    return argument;
+    struct wf_workers *workers = argument;
+    struct wf_listeners *listeners = &workers->daemon->listeners;
+    sigset_t wake;
+    sigemptyset(&wake);
+    sigaddset(&wake, WAKE_SIGNAL);
+    pthread_sigmask(SIG_UNBLOCK, &wake, NULL);
+
+    struct fuse_in_header *request = malloc(REQUEST_BYTES);
+    if (!request || !wf_reply_buffer(0, 0))
+        workers->failure = ENOMEM;
+    sem_post(&workers->ready);
+    for (wf_listeners_wait(listeners); !workers->is_stopping; wf_listeners_wait(listeners))
+        serve_one(workers, request);
+    free(request);
+    workers->running--;
+    return NULL;
 }
 
-static bool start_threads(unsigned count, struct wf_error *error)
+bool wf_workers_start(struct wf_workers *workers, unsigned threads, struct wf_error *error)
 {
-    int device = fuse_session_fd(workers.session);
-    int flags = fcntl(device, F_GETFL);
-    sem_init(&workers.ready, 0, 0);
-    sem_init(&workers.go, 0, 0);
-    fcntl(device, F_SETFL, flags | O_NONBLOCK);
-    while (workers.count < count &&
-           wf_thread_start(&workers.threads[workers.count], work, NULL, error)) {
-        workers.count++;
-        workers.running++;
-    }
-    for (unsigned i = 0; i < workers.count; i++)
-        while (sem_wait(&workers.ready) != 0)
-            continue;
-    fcntl(device, F_SETFL, flags);
-
-    bool ok = workers.count == count && (workers.failure == 0 || wf_fail_memory(error));
-    workers.stopping = !ok;
-    for (unsigned i = 0; i < workers.count; i++)
-        sem_post(&workers.go);
-    return ok;
-}
-
-bool wf_workers_start(struct fuse_session *session, const struct wf_daemon *daemon,
-                      unsigned threads, struct wf_error *error)
-{
+    struct wf_daemon *daemon = workers->daemon;
     if (threads == 0)
-        threads = (unsigned)wf_min(wf_max(daemon->decoder->threads, LEAST_DEFAULT_WORKERS),
-                                   MOST_DEFAULT_WORKERS);
-    workers.session = session;
-    workers.threads = calloc(threads + 1, sizeof *workers.threads);
-    if (!workers.threads)
+        threads = (unsigned)wf_min(wf_max(daemon->decoder->threads, MIN_DEFAULT_WORKERS),
+                                   MAX_DEFAULT_WORKERS);
+    workers->threads = calloc(threads + 1, sizeof *workers->threads);
+    if (!workers->threads)
         return wf_fail_memory(error);
-    wf_first_open_start(session, daemon->tree);
-    wf_reply_start(session);
-    wf_turns_start(fuse_session_fd(session), threads);
-    workers.has_jobs = wf_jobs_start(threads, error);
-    return workers.has_jobs && start_threads(threads + 1, error);
+    wf_listeners_init(&daemon->listeners, fuse_session_fd(daemon->session), threads);
+    if (!wf_request_start_queue(daemon, threads, error))
+        return false;
+    wf_first_open_init(&daemon->first_opens, daemon->session, wf_tree_last_inode(daemon->tree));
+    wf_reply_open_pipes(&daemon->pipes, fuse_session_fd(daemon->session));
+
+    sem_init(&workers->ready, 0, 0);
+    for (; workers->count < threads + 1; workers->count++, workers->running++)
+        if (!wf_thread_start(&workers->threads[workers->count], work, workers, error))
+            return false;
+    for (unsigned i = 0; i < workers->count; i++)
+        while (sem_wait(&workers->ready) != 0)
+            continue;
+    return workers->failure == 0 || wf_fail_memory(error);
 }
 
-bool wf_workers_wait(struct wf_error *error)
+bool wf_workers_serve(struct wf_workers *workers, struct wf_error *error)
 {
+    wf_listeners_open(&workers->daemon->listeners);
     sigset_t signals = stop_signals();
     sigwait(&signals, &(int){0});
-    return workers.failure == 0 || wf_fail_errno(error, workers.failure, "cannot read /dev/fuse");
+    return workers->failure == 0 || wf_fail_errno(error, workers->failure, "cannot read /dev/fuse");
 }
 
-void wf_workers_stop(void)
+void wf_workers_stop(struct wf_workers *workers)
 {
-    workers.stopping = true;
-    wf_turns_stop();
-    if (workers.has_jobs)
-        wf_jobs_stop();
-    /* A nudge is lost if it comes just before the read, so repeat it. */
-    while (workers.running > wf_jobs_busy_workers()) {
-        for (unsigned i = 0; i < workers.count; i++)
-            pthread_kill(workers.threads[i], NUDGE_SIGNAL);
+    struct wf_daemon *daemon = workers->daemon;
+    if (!daemon->jobs)
+        return;
+    workers->is_stopping = true;
+    wf_listeners_stop(&daemon->listeners);
+    wf_jobs_stop(daemon->jobs);
+    /* The signal is lost if it comes just before the read, so it is repeated. */
+    while (workers->running > wf_jobs_busy_workers(daemon->jobs)) {
+        for (unsigned i = 0; i < workers->count; i++)
+            pthread_kill(workers->threads[i], WAKE_SIGNAL);
         wf_pause();
     }
-    wf_reply_stop();
+    wf_reply_close_pipes(&daemon->pipes);
 }
 
-void wf_workers_join(void)
+void wf_workers_free(struct wf_workers *workers)
 {
-    for (unsigned i = 0; i < workers.count; i++)
-        pthread_join(workers.threads[i], NULL);
-    free(workers.threads);
-    wf_jobs_join();
-    wf_first_open_stop();
+    for (unsigned i = 0; i < workers->count; i++)
+        pthread_join(workers->threads[i], NULL);
+    free(workers->threads);
+    wf_jobs_free(workers->daemon->jobs);
+    free(workers->daemon->first_opens.was_opened);
 }

@@ -4,23 +4,35 @@
 
 #include "fs/mount/daemon.h"
 
-/* Call it before mounting: from here on SIGINT, SIGTERM and SIGHUP wait for wf_workers_wait. */
-void wf_workers_hold_signals(void);
+#include <semaphore.h>
 
-/* Answers the kernel's first request on this thread, so that the process may still fork. */
-bool wf_workers_greet(struct fuse_session *session, struct wf_error *error);
+struct wf_workers {
+    struct wf_daemon *daemon; /* the caller sets this, and zeroes the other fields */
+    pthread_t *threads;
+    unsigned count;
+    sem_t ready;
+    atomic_bool is_stopping;
+    atomic_uint running;
+    atomic_int failure; /* an errno */
+};
 
-/* When it succeeds, each worker has what it needs to answer. `threads` may be 0. */
-bool wf_workers_start(struct fuse_session *session, const struct wf_daemon *daemon,
-                      unsigned threads, struct wf_error *error);
+/* Call it before mounting. It blocks SIGINT, SIGTERM and SIGHUP, for wf_workers_serve to take. */
+void wf_workers_block_signals(void);
 
-/* Returns when the tree is unmounted or one of those signals comes. */
-bool wf_workers_wait(struct wf_error *error);
+/* Answers the kernel's FUSE_INIT on this thread, so that the process can still fork afterwards. */
+bool wf_workers_handshake(struct fuse_session *session, struct wf_error *error);
 
-/* Afterwards nothing uses the device, though threads may be left in reads of a stalled disk. */
-void wf_workers_stop(void);
+/* Starts the workers and gives each its memory, but serves nothing yet. 0 threads is the default.
+ */
+bool wf_workers_start(struct wf_workers *workers, unsigned threads, struct wf_error *error);
 
-/* Waits for those. */
-void wf_workers_join(void);
+/* Serves requests until the tree is unmounted or one of the blocked signals arrives. */
+bool wf_workers_serve(struct wf_workers *workers, struct wf_error *error);
+
+/* Afterwards no thread uses the device, though some may be stuck in reads of a stalled disk. */
+void wf_workers_stop(struct wf_workers *workers);
+
+/* Waits for all threads. This and wf_workers_stop also take workers that never started. */
+void wf_workers_free(struct wf_workers *workers);
 
 #endif

@@ -13,7 +13,7 @@ bool wf_log_error(const struct wf_error *error);
 void wf_log_status(const char *format, ...) WF_PRINTF(1, 2);
 void wf_log_erase_status(void);
 
-/* Call it before any thread starts. */
+/* Call it while no other thread may log. */
 void wf_log_to_syslog(void);
 
 #endif

@@ -159,8 +159,6 @@ def test_fault_in_the_daemon_fails_one_request(fuse, tmp_path, monkeypatch):
         with mounted(
             model, tmp_path / "mount", "threads=1", (PROGRAMS / "weightfs", "-f")
         ) as daemon:
-            for _ in range(3):  # each of the two workers may answer once before all have started
-                os.statvfs(daemon.root)
             countdown[0] = fault
             failures = []
             for path, content in expected.items():
