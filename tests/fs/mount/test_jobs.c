@@ -1,6 +1,6 @@
 /*
  * The daemon's job queue, with no FUSE. A probe is a job that blocks until the test lets it go, as
- * a read of a stalled disk does. Tests wait for states, and never judge how long anything takes.
+ * a read of a stalled disk does. Tests wait for states, so a slow machine cannot fail them.
  */
 #include "fs/mount/jobs.h"
 
@@ -284,13 +284,15 @@ static void a_stuck_job_survives_harmless_signals_but_not_a_later_fatal_one(void
     assert_true(probe->saw_cancel);
 }
 
-static void a_signal_from_before_the_submission_is_noticed(void **state)
+static void an_early_signal_cancels_a_job_only_after_a_few_ticks(void **state)
 {
     (void)state;
-    struct probe *probe = start_queue(1, WF_MILLISECOND);
-    probe->is_interrupted = probe->is_abandoned = true;
+    struct probe *probe = start_queue(1, WF_TICK);
+    probe->is_interrupted = probe->is_abandoned = true; /* wf_jobs_notice_interrupt came too soon */
+    uint64_t start = wf_now();
     occupy_worker(probe);
     WAIT_UNTIL(probe->answer == EINTR);
+    assert_true(wf_now() - start > 3 * WF_TICK);
 }
 
 static void a_quick_job_ignores_a_signal_unless_it_awaits_a_pass(void **state)
@@ -354,7 +356,7 @@ int main(void)
         TEST(the_number_of_stalled_jobs_is_limited),
         TEST(an_abandoned_job_that_waits_never_runs),
         TEST(a_stuck_job_survives_harmless_signals_but_not_a_later_fatal_one),
-        TEST(a_signal_from_before_the_submission_is_noticed),
+        TEST(an_early_signal_cancels_a_job_only_after_a_few_ticks),
         TEST(a_quick_job_ignores_a_signal_unless_it_awaits_a_pass),
         TEST(stopping_fails_running_waiting_and_later_jobs),
         TEST(stopping_waits_for_a_reply_that_is_being_sent),
