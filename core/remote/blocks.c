@@ -391,7 +391,7 @@ static void cancel_fetches(struct wf_blocks *blocks, const struct wf_client *cli
         is_running = false;
         for (struct run *run = LIST_FIRST(&blocks->runs); run; run = LIST_NEXT(run, in_list))
             if (belongs_to(run->file, client))
-                is_running = run->is_cancelled = true;
+                run->is_cancelled = is_running = true;
         if (is_running)
             pthread_cond_wait(&blocks->has_news, &blocks->lock);
     }

@@ -115,8 +115,10 @@ static void *work(void *argument)
     if (!request || !wf_reply_buffer(0, 0))
         workers->failure = ENOMEM;
     sem_post(&workers->ready);
-    for (wf_listeners_wait(listeners); !workers->is_stopping; wf_listeners_wait(listeners))
+    for (wf_listeners_wait(listeners); request && !workers->is_stopping;) {
         serve_one(workers, request);
+        wf_listeners_wait(listeners);
+    }
     free(request);
     workers->running--;
     return NULL;

@@ -288,7 +288,8 @@ static void an_early_signal_cancels_a_job_only_after_a_few_ticks(void **state)
 {
     (void)state;
     struct probe *probe = start_queue(1, WF_TICK);
-    probe->is_interrupted = probe->is_abandoned = true; /* wf_jobs_notice_interrupt came too soon */
+    probe->is_interrupted = true;
+    probe->is_abandoned = true; /* wf_jobs_notice_interrupt came too soon */
     uint64_t start = wf_now();
     occupy_worker(probe);
     WAIT_UNTIL(probe->answer == EINTR);
@@ -328,7 +329,8 @@ static void stopping_waits_for_a_reply_that_is_being_sent(void **state)
 {
     (void)state;
     struct probe *probes = start_queue(2, NEVER);
-    probes[0].may_end = probes[0].holds_reply = true;
+    probes[0].may_end = true;
+    probes[0].holds_reply = true;
     occupy_worker(&probes[0]);
     occupy_worker(&probes[1]);
     WAIT_UNTIL(probes[0].answer == REPLIED);
