@@ -7,7 +7,7 @@ TOOLS ?= .tools
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 # libcurl is not among them, since it is loaded at its first use.
-LIBRARIES := fuse3 libcjson libxxhash zlib
+LIBRARIES := fuse3 libcjson libxxhash libpcre2-8 zlib
 
 # Set these empty to leave hardening to a distribution's own flags. Fortified calls need an
 # optimizer, and would hide accesses from the sanitizers.

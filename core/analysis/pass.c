@@ -80,11 +80,10 @@ static bool visit_step(struct wf_pass *pass, struct step step, struct wf_error *
 {
     _Alignas(64) float scratch[2][WF_PIECE_ELEMENTS];
     double units = (double)pass->plan.units;
-    struct wf_stretch stretch = {.from = (double)step.first / units,
-                                 .to = (double)step.end / units};
+    struct wf_scan scan = {.from = (double)step.first / units, .to = (double)step.end / units};
     struct wf_decoder decoder = *pass->pool->decoder;
     decoder.cancel = &(struct wf_cancel){is_stopped, pass};
-    decoder.stretch = pass->step_bytes > 0 ? &stretch : NULL;
+    decoder.scan = pass->step_bytes > 0 ? &scan : NULL;
 
     bool ok = true;
     struct wf_piece piece = {&decoder, .first = step.first, .scratch = {scratch[0], scratch[1]}};
@@ -94,7 +93,7 @@ static bool visit_step(struct wf_pass *pass, struct step step, struct wf_error *
         piece.count = (size_t)wf_min(end - piece.first, pass->plan.piece_units);
         ok = pass->plan.visit(pass, &piece, error);
     }
-    wf_stretch_end(&stretch, decoder.cache);
+    wf_scan_end(&scan, decoder.cache);
     return ok;
 }
 
@@ -248,9 +247,9 @@ void *wf_pass_new(const struct wf_pass_plan *plan)
 static void size_steps(struct wf_pass *pass, const struct wf_cache *cache)
 {
     const struct wf_pass_plan *plan = &pass->plan;
-    struct wf_stretch_plan stretch = wf_stretch_plan(
+    struct wf_scan_plan scan = wf_scan_plan(
         cache, (const struct wf_tensor *[]){plan->tensor, plan->other}, plan->reads_raw);
-    uint64_t units = (uint64_t)(stretch.share * (double)plan->units);
+    uint64_t units = (uint64_t)(scan.share * (double)plan->units);
     pass->step_units = STEP_PIECES * plan->piece_units;
     if (units < wf_min(plan->piece_units, plan->units) || units == 0)
         return;
@@ -259,7 +258,7 @@ static void size_steps(struct wf_pass *pass, const struct wf_cache *cache)
         units = wf_round_up(pass->lane_units / wf_divide_up(pass->lane_units, units),
                             plan->piece_units);
     pass->step_units = units;
-    pass->step_bytes = stretch.bytes;
+    pass->step_bytes = scan.bytes;
 }
 
 bool wf_pass_start(struct wf_pass_group *group, struct wf_pass *pass, struct wf_error *error)

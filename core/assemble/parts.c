@@ -2,15 +2,26 @@
 
 #include "core/base/map.h"
 
-bool wf_parts_add(struct wf_model *model, struct wf_model *next, struct wf_error *error)
+bool wf_parts_add(struct wf_model *model, struct wf_model *part, uint64_t *largest,
+                  struct wf_error *error)
 {
-    model->format = next->format;
-    model->version = next->version;
-    model->big_endian = next->big_endian;
-    model->last_name_wins |= next->last_name_wins;
-    if (next->architecture.bytes > 0)
-        model->architecture = next->architecture;
-    return wf_model_adopt(model, next, error);
+    uint64_t elements = 0;
+    for (uint32_t i = 0; i < part->tensor_count; i++)
+        elements += part->tensors[i]->elements;
+    if (!model->format || elements > *largest ||
+        (elements == *largest && strcmp(part->format, model->format) < 0)) {
+        *largest = elements;
+        model->format = part->format;
+        model->version = part->version;
+        model->big_endian = part->big_endian;
+        model->naming = part->naming;
+    }
+    if (model->graph || part->graph) /* each graph tells the names of its own tensors */
+        model->naming = WF_NAMING_ONNX;
+    if (model->architecture.bytes == 0)
+        model->architecture = part->architecture;
+    model->last_name_wins |= part->last_name_wins;
+    return wf_model_adopt(model, part, error);
 }
 
 /* Bytes that are equal for keys of equal name and value. NULL when memory runs out. */

@@ -1,6 +1,7 @@
 #include "core/base/cache.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/queue.h>
@@ -10,6 +11,7 @@
 #define DATA_ALIGNMENT 64
 #define HUGE_PAGE_BYTES (2 * WF_MIB)
 #define LEAST_DISCARDED_BYTES (256 * WF_KIB)
+#define OWNER_OF_LOANS 0
 
 enum state {
     FILLING,
@@ -18,7 +20,7 @@ enum state {
 };
 
 struct chunk {
-    const void *owner;
+    uint64_t owner;
     uint64_t index;
     size_t footprint; /* of this struct with its data */
     enum state state;
@@ -39,6 +41,12 @@ struct wf_cache {
     TAILQ_HEAD(, chunk) idle; /* ready chunks that no one borrows, spent and oldest first */
     LIST_HEAD(bucket, chunk) buckets[1 << BUCKET_BITS];
 };
+
+uint64_t wf_cache_new_owner(void)
+{
+    static _Atomic uint64_t last = OWNER_OF_LOANS;
+    return ++last;
+}
 
 struct wf_cache *wf_cache_new(size_t budget_bytes, struct wf_error *error)
 {
@@ -72,9 +80,9 @@ size_t wf_cache_budget(const struct wf_cache *cache)
     return cache->budget;
 }
 
-static struct bucket *bucket_of(struct wf_cache *cache, const void *owner, uint64_t index)
+static struct bucket *bucket_of(struct wf_cache *cache, uint64_t owner, uint64_t index)
 {
-    uint64_t hash = wf_scramble(wf_scramble((uintptr_t)owner) + index);
+    uint64_t hash = wf_scramble(wf_scramble(owner) + index);
     return &cache->buckets[hash >> (64 - BUCKET_BITS)];
 }
 
@@ -106,7 +114,7 @@ static void release(struct wf_cache *cache, struct chunk *chunk)
     cache->idle_bytes += chunk->footprint;
 }
 
-static struct chunk *look_up(struct wf_cache *cache, const void *owner, uint64_t index)
+static struct chunk *look_up(struct wf_cache *cache, uint64_t owner, uint64_t index)
 {
     struct chunk *chunk = LIST_FIRST(bucket_of(cache, owner, index));
     while (chunk && (chunk->owner != owner || chunk->index != index))
@@ -114,8 +122,8 @@ static struct chunk *look_up(struct wf_cache *cache, const void *owner, uint64_t
     return chunk;
 }
 
-/* Waits for a fill that is under way. Another thread's failure is not ours, so look again. */
-static struct chunk *borrow(struct wf_cache *cache, const void *owner, uint64_t index,
+/* Waits for a fill that is under way. If that fill fails, this caller tries for itself. */
+static struct chunk *borrow(struct wf_cache *cache, uint64_t owner, uint64_t index,
                             const struct wf_cancel *cancel, bool *cancelled, struct wf_error *error)
 {
     for (struct chunk *chunk; !*cancelled && (chunk = look_up(cache, owner, index));) {
@@ -130,7 +138,8 @@ static struct chunk *borrow(struct wf_cache *cache, const void *owner, uint64_t 
     return NULL;
 }
 
-/* The heap of the thread that made a chunk would keep its pages, on top of the budget. */
+/* Returns the pages too: malloc would keep them in the allocating thread's heap, past the budget.
+ */
 static void discard(struct chunk *chunk)
 {
     size_t page = (size_t)getpagesize();
@@ -250,7 +259,7 @@ const void *wf_cache_get(struct wf_cache *cache, const struct wf_chunk_request *
     return NULL;
 }
 
-const void *wf_cache_find(struct wf_cache *cache, const void *owner, uint64_t index,
+const void *wf_cache_find(struct wf_cache *cache, uint64_t owner, uint64_t index,
                           const struct wf_cancel *cancel)
 {
     struct wf_error ignored;
@@ -263,15 +272,16 @@ const void *wf_cache_find(struct wf_cache *cache, const void *owner, uint64_t in
 void *wf_cache_lend(struct wf_cache *cache, size_t bytes)
 {
     pthread_mutex_lock(&cache->lock);
-    struct chunk *chunk = create(
-        cache, &(struct wf_chunk_request){.owner = cache, .index = cache->loans++, .bytes = bytes});
+    struct chunk *chunk =
+        create(cache, &(struct wf_chunk_request){
+                          .owner = OWNER_OF_LOANS, .index = cache->loans++, .bytes = bytes});
     if (chunk && chunk->state == FILLING)
         chunk->state = READY;
     pthread_mutex_unlock(&cache->lock);
     return chunk ? chunk->data : NULL;
 }
 
-bool wf_cache_is_filling(struct wf_cache *cache, const void *owner, uint64_t index)
+bool wf_cache_is_filling(struct wf_cache *cache, uint64_t owner, uint64_t index)
 {
     pthread_mutex_lock(&cache->lock);
     const struct chunk *chunk = look_up(cache, owner, index);

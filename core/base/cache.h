@@ -10,20 +10,26 @@
 struct wf_cache;
 
 struct wf_chunk_request {
-    /* The key. `owner` is any address that stands for the data, and outlives the cache's use. */
-    const void *owner;
+    /* The key: an owner from wf_cache_new_owner, and which of its chunks this is. */
+    uint64_t owner;
     uint64_t index;
     size_t bytes; /* the same whenever the key is */
 
     /* Runs with no lock held, so it may borrow other chunks. `data` is aligned to 64 bytes. */
     bool (*fill)(const struct wf_chunk_request *request, void *data, struct wf_error *error);
     const void *context;
-    const struct wf_cancel *cancel; /* of a wait for another thread's fill */
+    const struct wf_cancel *cancel; /* ends a wait for another thread's fill */
 };
+
+/*
+ * Returns a number that no other call in this process returns. An address would not do as a key:
+ * after a model is closed, the next one may get the same addresses, and so the first one's chunks.
+ */
+uint64_t wf_cache_new_owner(void);
 
 struct wf_cache *wf_cache_new(size_t budget_bytes, struct wf_error *error);
 
-/* Takes NULL. No chunk is still borrowed. */
+/* Takes NULL. Every chunk must have been given back. */
 void wf_cache_free(struct wf_cache *cache);
 
 size_t wf_cache_budget(const struct wf_cache *cache);
@@ -36,16 +42,16 @@ const void *wf_cache_get(struct wf_cache *cache, const struct wf_chunk_request *
                          struct wf_error *error);
 
 /* Borrows a chunk only if it is there or being filled. Else, or if cancelled, returns NULL. */
-const void *wf_cache_find(struct wf_cache *cache, const void *owner, uint64_t index,
+const void *wf_cache_find(struct wf_cache *cache, uint64_t owner, uint64_t index,
                           const struct wf_cancel *cancel);
 
-/* Borrows memory within the budget, which no one else can find. NULL when memory runs out. */
+/* Borrows private scratch memory that counts against the budget. NULL when memory runs out. */
 void *wf_cache_lend(struct wf_cache *cache, size_t bytes);
 
 /* A hint: whether borrowing the chunk now would mean waiting for another thread. */
-bool wf_cache_is_filling(struct wf_cache *cache, const void *owner, uint64_t index);
+bool wf_cache_is_filling(struct wf_cache *cache, uint64_t owner, uint64_t index);
 
-/* Gives back what was borrowed. */
+/* Gives back a chunk that was borrowed. */
 void wf_cache_put(struct wf_cache *cache, const void *data);
 
 /*

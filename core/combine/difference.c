@@ -4,49 +4,17 @@
 #include "core/model/derived.h"
 #include "core/ops/computed.h"
 
-/* Few enough that both sides are still in the processor's cache when they are subtracted. */
-#define STAGE_ELEMENTS 32768
-
-/* A loop of a fixed length is one that compilers vectorize at -O2. */
-#define RUN_ELEMENTS 16
-
-static void subtract(float *restrict values, const float *restrict base, size_t count)
-{
-    size_t done = 0;
-    for (; done + RUN_ELEMENTS <= count; done += RUN_ELEMENTS)
-        for (size_t i = 0; i < RUN_ELEMENTS; i++)
-            values[done + i] -= base[done + i];
-    for (; done < count; done++)
-        values[done] -= base[done];
-}
-
-static bool read_f32(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
-                     uint64_t first, size_t count, float *out, struct wf_error *error)
-{
-    _Alignas(64) float base[STAGE_ELEMENTS];
-    for (size_t done = 0, taken; done < count; done += taken) {
-        taken = (size_t)wf_min(count - done, STAGE_ELEMENTS);
-        if (!wf_input_read_f32(decoder, tensor->inputs[0], first + done, taken, out + done,
-                               error) ||
-            !wf_input_read_f32(decoder, tensor->inputs[1], first + done, taken, base, error))
-            return false;
-        subtract(out + done, base, taken);
-    }
-    return true;
-}
-
-/* The rows that both have are the first elements of each, so it has the shape of the shorter. */
+/* If one side has more rows, the difference has those of the shorter: they come first in both. */
 static bool add_difference(struct wf_model *model, struct wf_pair pair, struct wf_error *error)
 {
-    static const struct wf_layout layout = {.read_raw = wf_computed_read_raw, .read_f32 = read_f32};
     const struct wf_tensor *inputs[] = {pair.a, pair.b};
     const struct wf_tensor *shorter = inputs[pair.a->rank > 0 && *pair.b->shape < *pair.a->shape];
-    struct wf_tensor *tensor =
-        wf_model_add_tensor(model, pair.a->name.unique, shorter->shape, shorter->rank, error);
+    struct wf_tensor *tensor = wf_weighted_sum(model, shorter, inputs, (float[]){1, -1}, 2, error);
     if (!tensor)
         return false;
+    tensor->name.stored = pair.a->name.unique;
     tensor->origin = pair.a;
-    return wf_computed_init(model, tensor, &layout, inputs, WF_COUNT(inputs), error);
+    return wf_model_list_tensor(model, tensor, error);
 }
 
 enum outcome {
@@ -54,7 +22,7 @@ enum outcome {
     ONLY_IN_BASE,
     OTHER_SHAPE,
     NO_F32,
-    COMMON_ROWS, /* from here on, there is a difference to show */
+    COMMON_ROWS, /* only this one and the next give a tensor */
     WHOLE,
 };
 
@@ -91,7 +59,7 @@ static bool fill(struct wf_model *model, const struct wf_pairing *pairing, struc
         if (names[outcome].count > 0)
             wf_model_warn(model, pairing->sides[outcome == ONLY_IN_BASE].model->sources[0]->path,
                           "%s: %s", warnings[outcome], names[outcome].text);
-    model->unmapped = "the model is a difference";
+    model->warnings.why_no_conversion = "the model is a difference";
     return true;
 }
 
@@ -102,13 +70,8 @@ struct wf_model *wf_difference(const struct wf_model *model, const struct wf_mod
     struct wf_model *difference = wf_pairing_find(&pairing, model, base, as_stored, error)
                                       ? wf_model_derive(pairing.sides[0].model, error)
                                       : NULL;
-    if (difference && wf_model_borrow(difference, pairing.sides[1].model, error) &&
-        fill(difference, &pairing, error) && wf_model_finish(difference, error)) {
-        for (unsigned s = 0; s < 2; s++) {
-            wf_model_own(difference, pairing.sides[s].renamed);
-            pairing.sides[s].renamed = NULL;
-        }
-    } else {
+    if (difference && !(wf_model_add_input(difference, pairing.sides[1].model, error) &&
+                        fill(difference, &pairing, error) && wf_model_finish(difference, error))) {
         wf_model_close(difference);
         difference = NULL;
     }

@@ -5,18 +5,19 @@
 
 #include <stdlib.h>
 
-/* In dots. It bounds the lookups for each name. */
+/* A prefix has at most this many dots, which bounds the lookups for each name. */
 #define MAX_PREFIX_DEPTH 8
 
 /*
- * What training code and multimodal models put around a model. Any prefix may be left off one side;
- * these, off both.
+ * What training code and multimodal models put around a model. Any prefix may be dropped from the
+ * names of one side, but only these from both sides at once.
  */
 static const char *const wrappers[] = {
     "state_dict.", "module.", "model.", "_orig_mod.", "transformer.", "model.language_model.",
 };
 
-struct way {
+/* One candidate for how to read the names of both models, and how many tensors it pairs. */
+struct scheme {
     struct wf_side sides[2];
     size_t matches;
 };
@@ -43,20 +44,21 @@ static bool index_side(const struct wf_side *side, struct wf_map *by_key)
     return true;
 }
 
-/* Counts the way's matches, and lists its pairs in `pairing` unless that is NULL. */
-static bool match(struct way *way, struct wf_pairing *pairing)
+/* Counts the scheme's matches, and lists its pairs in `pairing` unless that is NULL. */
+static bool match(struct scheme *scheme, struct wf_pairing *pairing)
 {
     struct wf_map by_key[2] = {{0}};
-    bool ok = index_side(&way->sides[0], &by_key[0]) && index_side(&way->sides[1], &by_key[1]);
-    way->matches = 0;
+    bool ok =
+        index_side(&scheme->sides[0], &by_key[0]) && index_side(&scheme->sides[1], &by_key[1]);
+    scheme->matches = 0;
     for (unsigned s = 0; ok && s < (pairing ? 2 : 1); s++) {
-        const struct wf_side *side = &way->sides[s];
+        const struct wf_side *side = &scheme->sides[s];
         for (uint32_t i = 0; i < side->model->tensor_count; i++) {
             const struct wf_tensor *tensor = side->model->tensors[i];
             struct wf_str key = key_of(side, tensor);
             const struct wf_tensor *partner =
                 wf_map_get(&by_key[s], key) == tensor ? wf_map_get(&by_key[!s], key) : NULL;
-            way->matches += s == 0 && partner;
+            scheme->matches += s == 0 && partner;
             if (pairing && !tensor->part_of && (s == 0 || !partner))
                 pairing->pairs[pairing->count++] =
                     s == 0 ? (struct wf_pair){tensor, partner} : (struct wf_pair){NULL, tensor};
@@ -67,12 +69,12 @@ static bool match(struct way *way, struct wf_pairing *pairing)
     return ok;
 }
 
-static bool consider(struct way way, struct way *best)
+static bool consider(struct scheme scheme, struct scheme *best)
 {
-    if (!match(&way, NULL))
+    if (!match(&scheme, NULL))
         return false;
-    if (way.matches > best->matches)
-        *best = way;
+    if (scheme.matches > best->matches)
+        *best = scheme;
     return true;
 }
 
@@ -109,12 +111,12 @@ static bool vote(struct votes *votes, struct wf_str prefix)
 }
 
 /* Each name of side `s` votes for the prefixes without which the other side has it. */
-static bool consider_any_prefix(struct way way, unsigned s, struct way *best)
+static bool consider_any_prefix(struct scheme scheme, unsigned s, struct scheme *best)
 {
-    const struct wf_model *model = way.sides[s].model;
+    const struct wf_model *model = scheme.sides[s].model;
     struct wf_map others = {0};
     struct votes votes = {0};
-    bool ok = index_side(&way.sides[!s], &others);
+    bool ok = index_side(&scheme.sides[!s], &others);
     for (uint32_t i = 0; ok && i < model->tensor_count; i++) {
         const char *name = model->tensors[i]->name.shown;
         const char *rest = name;
@@ -125,8 +127,8 @@ static bool consider_any_prefix(struct way way, unsigned s, struct way *best)
     wf_map_free(&others);
     wf_map_free(&votes.by_prefix);
     wf_arena_free(&votes.counts);
-    way.sides[s].prefix = votes.winner;
-    return ok && (votes.most == 0 || consider(way, best));
+    scheme.sides[s].prefix = votes.winner;
+    return ok && (votes.most == 0 || consider(scheme, best));
 }
 
 static bool uses_prefix(const struct wf_model *model, const char *prefix)
@@ -137,16 +139,16 @@ static bool uses_prefix(const struct wf_model *model, const char *prefix)
     return false;
 }
 
-static bool consider_prefixes(struct way way, struct way *best)
+static bool consider_prefixes(struct scheme scheme, struct scheme *best)
 {
-    bool ok = consider_any_prefix(way, 0, best) && consider_any_prefix(way, 1, best);
+    bool ok = consider_any_prefix(scheme, 0, best) && consider_any_prefix(scheme, 1, best);
     for (size_t i = 0; ok && i < WF_COUNT(wrappers); i++) {
-        if (!uses_prefix(way.sides[0].model, wrappers[i]))
+        if (!uses_prefix(scheme.sides[0].model, wrappers[i]))
             continue;
-        way.sides[0].prefix = wf_str_of(wrappers[i]);
+        scheme.sides[0].prefix = wf_str_of(wrappers[i]);
         for (size_t j = 0; ok && j < WF_COUNT(wrappers); j++) {
-            way.sides[1].prefix = wf_str_of(wrappers[j]);
-            ok = !uses_prefix(way.sides[1].model, wrappers[j]) || consider(way, best);
+            scheme.sides[1].prefix = wf_str_of(wrappers[j]);
+            ok = !uses_prefix(scheme.sides[1].model, wrappers[j]) || consider(scheme, best);
         }
     }
     return ok;
@@ -155,14 +157,14 @@ static bool consider_prefixes(struct way way, struct way *best)
 /* An ONNX export keeps the names of some tensors, and renaming may leave a prefix in the way. */
 static bool may_pair_more(const struct wf_model *model)
 {
-    return model->is_renamed || strcmp(model->format, "onnx") == 0;
+    return model->naming == WF_NAMING_HF || model->naming == WF_NAMING_ONNX;
 }
 
-/* Of ways that pair equally many, the one that is considered first wins. */
-static bool search(struct wf_pairing *pairing, struct way *best, struct wf_error *error)
+/* Of schemes that pair equally many, the one that is considered first wins. */
+static bool search(struct wf_pairing *pairing, struct scheme *best, struct wf_error *error)
 {
-    struct way stored = *best;
-    struct way renamed = stored;
+    struct scheme stored = *best;
+    struct scheme renamed = stored;
     for (unsigned s = 0; s < 2; s++) {
         if (!wf_names_differ(stored.sides[s].model))
             continue;
@@ -191,7 +193,7 @@ bool wf_pairing_find(struct wf_pairing *pairing, const struct wf_model *a, const
                      bool as_stored, struct wf_error *error)
 {
     *pairing = (struct wf_pairing){0};
-    struct way best = {.sides = {{.model = a}, {.model = b}}};
+    struct scheme best = {.sides = {{.model = a}, {.model = b}}};
     if (!match(&best, NULL))
         return wf_fail_memory(error);
     bool is_settled = as_stored || (best.matches > 0 && !may_pair_more(a) && !may_pair_more(b));

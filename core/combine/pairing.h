@@ -1,4 +1,4 @@
-/* Which tensor of one model stands for which of another. See docs/diff.md. */
+/* Which tensor of one model corresponds to which of another. See docs/diff.md. */
 #ifndef WF_PAIRING_H
 #define WF_PAIRING_H
 

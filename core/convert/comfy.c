@@ -19,25 +19,26 @@ static bool read_shape(const struct wf_value *value, uint64_t elements, uint64_t
     return product == elements;
 }
 
-bool wf_comfy_carry(struct wf_model *model, const struct wf_tensor *tensor, struct wf_error *error)
+bool wf_comfy_inherit(struct wf_model *model, const struct wf_tensor *tensor,
+                      struct wf_error *error)
 {
-    struct wf_tensor *carried = wf_model_carry(model, tensor, error);
-    if (!carried)
+    struct wf_tensor *listed = wf_model_inherit(model, tensor, error);
+    if (!listed)
         return false;
     char key[sizeof KEY_PREFIX + WF_NAME_MAX_BYTES];
     (void)snprintf(key, sizeof key, KEY_PREFIX "%s", tensor->name.shown);
     uint32_t index;
-    if (!wf_model_find_key(model, key, &index))
+    if (!wf_model_find_key(model->base, key, &index))
         return true;
 
-    const struct wf_value *value = &model->keys[index]->value;
+    const struct wf_value *value = &model->base->keys[index]->value;
     uint64_t shape[WF_MAX_RANK];
     if (!read_shape(value, tensor->elements, shape)) {
         wf_model_warn(model, model->sources[0]->path,
                       "key %s is not a shape for the elements of that tensor", key);
         return true;
     }
-    carried->rank = (uint32_t)value->array.count;
-    carried->shape = wf_arena_copy(&model->arena, shape, carried->rank * sizeof *shape);
-    return carried->shape || wf_fail_memory(error);
+    listed->rank = (uint32_t)value->array.count;
+    listed->shape = wf_arena_copy(&model->arena, shape, listed->rank * sizeof *shape);
+    return listed->shape || wf_fail_memory(error);
 }

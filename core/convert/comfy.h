@@ -4,7 +4,8 @@
 
 #include "core/model/model.h"
 
-/* wf_model_carry, with that shape if there is one. */
-bool wf_comfy_carry(struct wf_model *model, const struct wf_tensor *tensor, struct wf_error *error);
+/* wf_model_inherit, with that shape if there is one. */
+bool wf_comfy_inherit(struct wf_model *model, const struct wf_tensor *tensor,
+                      struct wf_error *error);
 
 #endif

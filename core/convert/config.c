@@ -23,16 +23,16 @@ struct config {
 static bool evaluate_list(struct config *config, const char *formula, struct wf_result *list)
 {
     struct wf_scope scope = config->scope;
-    uint64_t layers[WF_MAX_NUMBERS];
-    if (!wf_formula_counts(&scope, "num_hidden_layers", layers, &(uint32_t){0}, config->error))
+    struct wf_numbers layers;
+    if (!wf_formula_counts(&scope, "num_hidden_layers", &layers, config->error))
         return false;
-    if (layers[0] > scope.model->tensor_count)
+    if (layers.values[0] > scope.model->tensor_count)
         return wf_fail(config->error, "the model has fewer tensors than layers");
 
     struct wf_buffer elements = {0};
     struct wf_result element;
     bool is_assumed = false;
-    for (scope.layer = 0; scope.layer < layers[0]; scope.layer++) {
+    for (scope.layer = 0; scope.layer < layers.values[0]; scope.layer++) {
         if (!wf_formula_evaluate(&scope, formula, &element, config->error)) {
             wf_buffer_free(&elements);
             return false;

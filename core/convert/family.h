@@ -1,41 +1,50 @@
 /*
- * What llama.cpp's converter does to one kind of model, as rows that undo it. families/ has the
- * table, and formula.h the language of the strings that stand for values.
+ * A family describes how llama.cpp stores one architecture. Its rules lead from GGUF's tensors to
+ * Hugging Face's, and each step of a rule has an inverse, so that they also lead back. families/
+ * has the table, and formula.h the language of the strings in it.
  */
 #ifndef WF_FAMILY_H
 #define WF_FAMILY_H
 
 #include "core/base/base.h"
 
-/* "Rows" run along a weight's last axis but one. Those of a bias or a vector are its values. */
-enum wf_step_kind {
-    WF_NO_OPERATION,
-    WF_JOIN,            /* N: of all the rule's inputs, an Nth of the rows of each in turn */
+/*
+ * What a step does, and what its numbers are. The rows of a weight are along its last axis but one.
+ * The rows of a bias or a vector are its values.
+ */
+enum wf_transform {
+    WF_NO_STEP,
+    WF_JOIN,            /* N: takes an Nth of the rows of each of the rule's inputs in turn */
+    WF_SPLIT,           /* the number of rows for each of the rule's outputs */
+    WF_UNSTACK,         /* gives one output for each expert */
     WF_REGROUP,         /* A, B, C, D: rows in the order [A][B][C][D] go to [A][C][B][D] */
     WF_REGROUP_COLUMNS, /* the same for the last axis */
-    WF_TRANSPOSE,       /* the last two axes of a weight */
+    WF_TRANSPOSE,       /* exchanges the last two axes of a weight */
     WF_RESHAPE,         /* the extents; none for a scalar */
     WF_SUBTRACT_ONE,
     WF_LOG_OF_NEGATIVE,
-    /* These two give several tensors, so they come last. */
-    WF_SPLIT,   /* the number of rows for each of the rule's outputs */
-    WF_UNSTACK, /* one for each expert */
 };
 
-struct wf_step {
-    enum wf_step_kind operation;
-    const char *numbers; /* formulas between commas; one may be *, for what is left */
+/* Both strings are formulas between commas. A * is for whatever the others leave over. */
+struct wf_rule_step {
+    enum wf_transform transform;
+    const char *numbers;
+    /*
+     * What the inverse needs to know. For WF_JOIN, the rows of each input, or NULL if they are
+     * equal. For WF_RESHAPE, the extents in GGUF, or NULL if the converter leaves them as they are.
+     */
+    const char *stored;
 };
 
-#define WF_MAX_STEPS 2
+#define WF_MAX_RULE_STEPS 2
 
 /*
- * Names are those within a layer, and several have spaces between them. Unless `from` has .weight
- * or .bias, the rule is for both, and that ending carries over.
+ * Names are those within a layer, and several have spaces between them. Unless `from` ends in
+ * .weight or .bias, the rule is for both, and the output gets the ending of the input.
  *
  *   /name   is outside the layers
- *   @name   in `to`: a further rule takes it from there
- *   _name   is only such a station, and no tensor of a GGUF
+ *   @name   in `to`: another rule has this name as its input
+ *   _name   exists only between two rules, and in no GGUF
  *   #       the number of an expert
  *   %       in `to`: the number of the layer
  *   enc.    and dec.: what precedes "blk." in T5
@@ -43,8 +52,8 @@ struct wf_step {
 struct wf_rule {
     const char *from;
     const char *to; /* "" for a tensor that only llama.cpp has */
-    struct wf_step steps[WF_MAX_STEPS];
-    const char *when; /* NULL, or a formula that tells the layers that it is for */
+    struct wf_rule_step steps[WF_MAX_RULE_STEPS];
+    const char *when; /* NULL, or a formula that is true in the layers where the rule applies */
 };
 
 /*
@@ -52,7 +61,7 @@ struct wf_rule {
  *
  *   a.b     member b of the object a
  *   a[]     a list with a value for each layer
- *   _a      only for other formulas
+ *   _a      is not written, but other formulas may use it
  */
 struct wf_config_field {
     const char *name;
@@ -69,9 +78,9 @@ struct wf_family {
     const struct wf_rule *rules[WF_MAX_LISTS];
     const struct wf_config_field *fields[WF_MAX_LISTS];
     /* These may be NULL. */
-    const char *when;         /* a formula, where one architecture has several families */
+    const char *when;         /* a formula that chooses among the families of one architecture */
     const char *layers;       /* what precedes a layer's number, if not "model.layers." */
-    const char *extra_layers; /* the same for those that predict further tokens, counted anew */
+    const char *extra_layers; /* the same for multi-token prediction layers, numbered from 0 */
 };
 
 /* Every family in turn, then NULL. */

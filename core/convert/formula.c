@@ -29,7 +29,7 @@ static const char *formula_of(const struct wf_family *family, struct wf_str name
 static struct wf_result find_field(const struct parser *parser, struct wf_str name)
 {
     const struct wf_scope *scope = parser->scope;
-    if (strcmp(scope->model->format, "gguf") != 0) {
+    if (!wf_model_is_gguf(scope->model)) {
         struct wf_result stated = wf_scope_number(scope, wf_str_of("config.text_config"), name);
         if (wf_result_is_lacking(stated))
             stated = wf_scope_number(scope, wf_str_of("config"), name);
@@ -245,12 +245,12 @@ bool wf_formula_holds(const struct wf_scope *scope, const char *formula)
 }
 
 bool wf_formula_counts(const struct wf_scope *scope, const char *formulas,
-                       uint64_t numbers[WF_MAX_NUMBERS], uint32_t *count, struct wf_error *error)
+                       struct wf_numbers *numbers, struct wf_error *error)
 {
     struct parser parser = {scope, formulas, error};
-    for (*count = 0; formulas && (*count == 0 || take(&parser, ",")); ++*count) {
-        assert(*count < WF_MAX_NUMBERS);
-        numbers[*count] = 0;
+    *numbers = (struct wf_numbers){0};
+    for (; formulas && (numbers->count == 0 || take(&parser, ",")); numbers->count++) {
+        assert(numbers->count < WF_MAX_NUMBERS);
         if (take(&parser, "*"))
             continue;
         struct wf_result result = take_formula(&parser);
@@ -259,7 +259,7 @@ bool wf_formula_counts(const struct wf_scope *scope, const char *formulas,
             result.type = WF_RESULT_MISSING;
         if (!check(result, error))
             return false;
-        numbers[*count] = (uint64_t)result.number;
+        numbers->values[numbers->count] = (uint64_t)result.number;
     }
     return true;
 }

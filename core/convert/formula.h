@@ -36,8 +36,13 @@ bool wf_formula_holds(const struct wf_scope *scope, const char *formula);
 
 #define WF_MAX_NUMBERS 4
 
+struct wf_numbers {
+    uint64_t values[WF_MAX_NUMBERS];
+    uint32_t count;
+};
+
 /* Formulas between commas, each of which must give a count of 1 or more. A * gives 0. */
 bool wf_formula_counts(const struct wf_scope *scope, const char *formulas,
-                       uint64_t numbers[WF_MAX_NUMBERS], uint32_t *count, struct wf_error *error);
+                       struct wf_numbers *numbers, struct wf_error *error);
 
 #endif

@@ -42,11 +42,3 @@ uint32_t wf_gguf_name_take_expert(struct wf_str *stem)
         stem->bytes = (size_t)(dot - stem->data);
     return expert;
 }
-
-bool wf_take_prefix(struct wf_str *word, const char *prefix)
-{
-    bool found = wf_str_starts_with(*word, prefix);
-    if (found)
-        *word = (struct wf_str){word->data + strlen(prefix), word->bytes - strlen(prefix)};
-    return found;
-}

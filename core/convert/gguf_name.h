@@ -15,7 +15,4 @@ uint32_t wf_gguf_name_take_layer(struct wf_str *name, const char **stack);
 /* The same for ".N" at its end, which tells the expert in files from before they were stacked. */
 uint32_t wf_gguf_name_take_expert(struct wf_str *stem);
 
-/* If `word` starts with `prefix`, takes that off and returns true. */
-bool wf_take_prefix(struct wf_str *word, const char *prefix);
-
 #endif

@@ -1,54 +1,60 @@
 #include "core/convert/names.h"
 
-#include "core/convert/gguf.h"
-#include "core/convert/naming.h"
-
-static bool rename_gguf(struct wf_model *model, struct wf_error *error)
-{
-    return wf_rename_gguf(model, NULL, error);
-}
-
-static const struct wf_naming wf_naming_gguf = {"gguf", rename_gguf};
-
-extern const struct wf_naming wf_naming_onnx;
-
-static const struct wf_naming *const namings[] = {
-    &wf_naming_gguf,
-    &wf_naming_onnx,
-};
-
-static const struct wf_naming *naming_of(const struct wf_model *model)
-{
-    for (size_t i = 0; i < WF_COUNT(namings); i++)
-        if (strcmp(model->format, namings[i]->format) == 0)
-            return namings[i];
-    return NULL;
-}
+#include "core/convert/directions.h"
 
 bool wf_names_differ(const struct wf_model *model)
 {
-    return !model->is_renamed && naming_of(model);
+    return model->naming == WF_NAMING_GGUF || model->naming == WF_NAMING_ONNX;
 }
 
-static struct wf_model *finish(struct wf_model *renamed, bool ok, struct wf_error *error)
+struct wf_model *wf_names_hf_like(const struct wf_model *model, const struct wf_model *like,
+                                  struct wf_error *error)
 {
-    if (ok && wf_model_finish(renamed, error)) {
-        renamed->is_renamed = true;
+    if (!wf_names_differ(model))
+        return wf_model_retain(model);
+    struct wf_model *renamed = wf_model_derive(model, error);
+    if (!renamed)
+        return NULL;
+    renamed->naming = WF_NAMING_HF;
+    if ((model->naming == WF_NAMING_GGUF ? wf_rename_gguf(renamed, like, error)
+                                         : wf_rename_onnx(renamed, error)) &&
+        wf_model_finish(renamed, error))
         return renamed;
-    }
     wf_model_close(renamed);
     return NULL;
 }
 
 struct wf_model *wf_names_hf(const struct wf_model *model, struct wf_error *error)
 {
-    struct wf_model *renamed = wf_model_derive(model, error);
-    return finish(renamed, renamed && naming_of(model)->rename(renamed, error), error);
+    return wf_names_hf_like(model, NULL, error);
 }
 
-struct wf_model *wf_names_hf_like(const struct wf_model *model, const struct wf_model *like,
-                                  struct wf_error *error)
+bool wf_names_restore(struct wf_model *model, const struct wf_model *renamed,
+                      const struct wf_tensor *const *changed, const struct wf_tensor **stored,
+                      struct wf_error *error)
 {
-    struct wf_model *renamed = wf_model_derive(model, error);
-    return finish(renamed, renamed && wf_rename_gguf(renamed, like, error), error);
+    const struct wf_model *base = renamed->base;
+    if (!(base->naming == WF_NAMING_GGUF ? wf_restore_gguf
+                                         : wf_restore_onnx)(model, renamed, changed, stored, error))
+        return false;
+    for (uint32_t i = 0; i < renamed->tensor_count; i++) {
+        const struct wf_tensor *tensor = renamed->tensors[i];
+        const struct wf_tensor **place = &stored[tensor->origin->sequence];
+        if (changed[tensor->sequence] && !*place) { /* renaming left it as it is stored */
+            if (!wf_str_equal(tensor->name.stored, tensor->origin->name.unique))
+                return wf_fail(error, "tensor %s has no stored form", tensor->name.shown);
+            *place = changed[tensor->sequence];
+        }
+    }
+    /* Older converters wrote some tensors with other shapes than the rules give. */
+    for (uint32_t i = 0; i < base->tensor_count; i++) {
+        const struct wf_tensor *tensor = base->tensors[i];
+        const struct wf_tensor **place = &stored[tensor->sequence];
+        if (*place && (*place)->elements != tensor->elements)
+            return wf_fail(error, "tensor %s would change its size", tensor->name.shown);
+        if (*place &&
+            !(*place = wf_model_new_view(model, *place, tensor->shape, tensor->rank, error)))
+            return false;
+    }
+    return true;
 }

@@ -2,17 +2,16 @@
 #ifndef WF_NAMES_H
 #define WF_NAMES_H
 
-#include "core/convert/trace.h"
 #include "core/model/derived.h"
 #include "core/ops/read.h"
 
-/* Whether the model has a format with names of its own, and still goes by them. */
+/* Whether the model has a format with names of its own, and still uses them. */
 bool wf_names_differ(const struct wf_model *model);
 
 /*
- * For such a model: a finished one that is derived from it. It reads no tensor data. Each tensor's
- * `origin` is the one that it came from. What is not known stays as stored, with a warning, and
- * then the model's `unmapped` says why.
+ * Returns a finished model that is derived from this one, or another reference to this one if its
+ * names do not differ. It reads no tensor data. A tensor with no known name stays as stored, with a
+ * warning, and that rules out conversions of the whole model.
  */
 struct wf_model *wf_names_hf(const struct wf_model *model, struct wf_error *error);
 
@@ -23,6 +22,15 @@ struct wf_model *wf_names_hf(const struct wf_model *model, struct wf_error *erro
  */
 struct wf_model *wf_names_hf_like(const struct wf_model *model, const struct wf_model *like,
                                   struct wf_error *error);
+
+/*
+ * The inverse of wf_names_hf, which made `renamed`. `changed` has the new values of its tensors, by
+ * `sequence`, with NULL for the unchanged. This fills `stored` in the same way for the tensors of
+ * its base, with unlisted tensors of `model`.
+ */
+bool wf_names_restore(struct wf_model *model, const struct wf_model *renamed,
+                      const struct wf_tensor *const *changed, const struct wf_tensor **stored,
+                      struct wf_error *error);
 
 /*
  * Appends config.json for a GGUF under any names, with a `dtype` such as "bfloat16", and to

@@ -1,8 +1,7 @@
 #include "core/convert/scales.h"
 
-#include "core/convert/trace.h"
 #include "core/model/derived.h"
-#include "core/ops/rows.h"
+#include "core/ops/boxes.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,34 +30,23 @@ static const struct wf_tensor *find_scale(const struct wf_model *base,
                : NULL;
 }
 
-/* Whether one value of `scale`, which has one for each expert, is for all of `weight`. */
-static bool find_value(const struct wf_tensor *weight, const struct wf_tensor *scale,
-                       uint64_t *value)
-{
-    const struct wf_tensor *stored = weight->origin;
-    if (!scale->has_f32 || scale->elements == 0 || weight->elements == 0 ||
-        stored->elements % scale->elements != 0)
-        return false;
-    uint64_t share = stored->elements / scale->elements;
-    uint64_t first = 0;
-    uint64_t last = weight->elements - 1;
-    if (wf_names_trace(weight, &first) != stored || wf_names_trace(weight, &last) != stored)
-        return false;
-    *value = first / share;
-    return *value == last / share;
-}
-
-static bool add_scale(struct wf_model *model, const struct wf_tensor *weight,
+static bool add_scale(struct wf_model *model, struct wf_scalable scalable,
                       const struct ending *ending, bool *is_placed, struct wf_error *error)
 {
+    const struct wf_tensor *weight = scalable.weight;
+    const struct wf_tensor *stack = weight->origin;
     struct wf_str module = weight->name.stored;
-    const struct wf_tensor *stored = find_scale(model->base, weight->origin, ending->stored);
-    struct wf_pick pick = {.run = 1, .axes = {{1, 0}, {1, 0}, {1, 0}}};
-    if (!stored || wf_str_equal(module, weight->origin->name.unique) ||
-        !wf_str_strip_suffix(&module, ".weight") || !find_value(weight, stored, &pick.first))
+    const struct wf_tensor *stored = find_scale(model->base, stack, ending->stored);
+    if (!stored || !stored->has_f32 || wf_str_equal(module, stack->name.unique) ||
+        !wf_str_strip_suffix(&module, ".weight"))
+        return true;
+    bool is_by_expert = stack->rank == 3 && stored->elements == stack->shape[0] &&
+                        scalable.expert < stored->elements;
+    if (!is_by_expert && stored->elements != 1)
         return true;
 
-    struct wf_tensor *scale = wf_rows_pick(model, stored, pick, stored->shape, 0, error);
+    struct wf_tensor *scale =
+        wf_slice(model, stored, 1, is_by_expert ? scalable.expert : 0, 1, stored->shape, 0, error);
     if (!scale)
         return false;
     const char *name =
@@ -72,17 +60,19 @@ static bool add_scale(struct wf_model *model, const struct wf_tensor *weight,
     return wf_model_list_tensor(model, scale, error);
 }
 
-bool wf_rename_scales(struct wf_model *model, struct wf_error *error)
+bool wf_rename_scales(struct wf_model *model, const struct wf_buffer *weights,
+                      struct wf_error *error)
 {
     const struct wf_model *base = model->base;
     bool *is_placed = calloc(base->tensor_count + 1, sizeof *is_placed);
-    bool ok = is_placed || wf_fail_memory(error);
-    for (uint32_t i = 0, weights = model->tensor_count; ok && i < weights; i++)
+    bool ok = (is_placed && !weights->failed) || wf_fail_memory(error);
+    const struct wf_scalable *scalable = (const void *)weights->data;
+    for (size_t i = 0; ok && i < weights->bytes / sizeof *scalable; i++)
         for (size_t j = 0; ok && j < WF_COUNT(endings); j++)
-            ok = add_scale(model, model->tensors[i], &endings[j], is_placed, error);
+            ok = add_scale(model, scalable[i], &endings[j], is_placed, error);
     for (uint32_t i = 0; ok && i < base->tensor_count; i++)
         if (wf_is_scale(base->tensors[i]) && !is_placed[i])
-            ok = wf_model_carry(model, base->tensors[i], error);
+            ok = wf_model_inherit(model, base->tensors[i], error);
     free(is_placed);
     return ok;
 }

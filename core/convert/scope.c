@@ -45,9 +45,9 @@ struct tensors {
 
 static struct tensors find_in_layer(const struct wf_scope *scope, struct wf_str name)
 {
-    const char *stack = wf_take_prefix(&name, "enc.")   ? "enc."
-                        : wf_take_prefix(&name, "dec.") ? "dec."
-                                                        : "";
+    const char *stack = wf_str_strip_prefix(&name, "enc.")   ? "enc."
+                        : wf_str_strip_prefix(&name, "dec.") ? "dec."
+                                                             : "";
     char whole[MAX_NAME_BYTES];
     (void)snprintf(whole, sizeof whole, "%sblk.%u.%.*s", stack, scope->layer, (int)name.bytes,
                    name.data);
@@ -65,7 +65,7 @@ static struct tensors find_anywhere(const struct wf_model *model, struct wf_str 
         struct wf_str wanted = name;
         const char *stack;
         uint32_t layer = wf_gguf_name_take_layer(&rest, &stack);
-        if (!wf_take_prefix(&wanted, stack) || !wf_str_equal(rest, wanted))
+        if (!wf_str_strip_prefix(&wanted, stack) || !wf_str_equal(rest, wanted))
             continue;
         if (found.count == 0)
             found.first = model->tensors[i];

@@ -1,54 +1,74 @@
 #include "core/model/derived.h"
 
+static bool copy_keys(struct wf_model *model, const struct wf_model *base, struct wf_error *error)
+{
+    for (uint32_t i = 0; i < base->key_count; i++)
+        if (!wf_model_add_key(model, (struct wf_str){0}, (struct wf_value){0}, error))
+            return false;
+    for (uint32_t i = 0; i < base->key_count; i++)
+        *model->keys[base->keys[i]->sequence] = *base->keys[i];
+    return true;
+}
+
 struct wf_model *wf_model_derive(const struct wf_model *base, struct wf_error *error)
 {
     struct wf_model *model = wf_model_new(error);
     if (!model)
         return NULL;
-    *model = (struct wf_model){
-        .format = base->format,
-        .version = base->version,
-        .big_endian = base->big_endian,
-        .architecture = base->architecture,
-        .keys = base->keys,
-        .key_count = base->key_count,
-        .base = base,
-        .is_renamed = base->is_renamed,
-        .is_untied = base->is_untied,
-        .unmapped = base->unmapped,
-    };
-    if (wf_model_borrow(model, base, error))
+    model->format = base->format;
+    model->version = base->version;
+    model->big_endian = base->big_endian;
+    model->naming = base->naming;
+    model->architecture = base->architecture;
+    model->config = base->config;
+    model->side_files = base->side_files;
+    model->base = base;
+    if (wf_model_add_input(model, base, error) && copy_keys(model, base, error))
         return model;
     wf_model_close(model);
     return NULL;
 }
 
-bool wf_model_borrow(struct wf_model *model, const struct wf_model *other, struct wf_error *error)
+bool wf_model_hold(struct wf_model *model, const struct wf_model *input, struct wf_error *error)
 {
-    wf_access_add(&model->access, &other->access);
-    wf_model_copy_warnings(model, other);
-    for (uint32_t i = 0; i < other->source_count; i++)
-        if (!wf_model_add_source(model, other->sources[i], error))
-            return false;
-    return true;
+    struct wf_model **slot = wf_buffer_extend(&model->held, sizeof *slot);
+    if (slot)
+        *slot = wf_model_retain(input);
+    return slot || wf_fail_memory(error);
 }
 
-void wf_model_own(struct wf_model *model, struct wf_model *input)
+bool wf_model_add_input(struct wf_model *model, const struct wf_model *input,
+                        struct wf_error *error)
 {
-    while (model->owned)
-        model = model->owned;
-    model->owned = input;
+    bool ok = wf_model_hold(model, input, error);
+    wf_access_add(&model->access, &input->access);
+    wf_warnings_append(&model->warnings, &input->warnings);
+    for (uint32_t i = 0; ok && i < input->source_count; i++)
+        ok = wf_model_add_source(model, input->sources[i], error);
+    return ok;
 }
 
-struct wf_tensor *wf_model_carry(struct wf_model *model, const struct wf_tensor *tensor,
-                                 struct wf_error *error)
+struct wf_tensor *wf_model_list_as(struct wf_model *model, const struct wf_tensor *values,
+                                   struct wf_str name, const struct wf_tensor *origin,
+                                   struct wf_error *error)
 {
-    struct wf_tensor *view = wf_model_new_view(model, tensor, tensor->shape, tensor->rank, error);
+    struct wf_tensor *view = wf_model_new_view(model, values, values->shape, values->rank, error);
     if (!view || !wf_model_list_tensor(model, view, error))
         return NULL;
-    view->name.stored = tensor->name.unique;
-    view->origin = tensor;
+    view->name.stored = name;
+    view->origin = origin;
     return view;
+}
+
+bool wf_model_warn_unconverted(struct wf_model *model, const struct wf_error *why,
+                               struct wf_error *error)
+{
+    if (why->code == ENOMEM)
+        return wf_fail_memory(error);
+    wf_model_warn(model, model->sources[0]->path, "%s", why->text);
+    if (!model->warnings.why_no_conversion)
+        wf_model_forbid_conversion(model, wf_model_printf(model, error, "%s", why->text));
+    return model->warnings.why_no_conversion != NULL;
 }
 
 const struct wf_model *wf_model_as_stored(const struct wf_model *model)

@@ -5,23 +5,37 @@
 #include "core/model/model.h"
 
 /*
- * A model with the files, keys, warnings and description of `base`, which must outlive it, and no
- * tensors yet. List tensors that have those of `base` as inputs, then call wf_model_finish.
+ * A model with the files, side files and warnings of `base`, its own copy of the keys, and no
+ * tensors yet. It holds a reference to `base`. List its tensors, then call wf_model_finish.
  *
- * Give each its `origin`. Finishing then makes the successor of a piece a part of the successor of
- * its weight, and drops it if there is none.
+ * Give each tensor its `origin`. If that is a piece of a quantized weight, finishing makes the new
+ * tensor a piece of what was made from that weight, or drops it if the weight is gone.
  */
 struct wf_model *wf_model_derive(const struct wf_model *base, struct wf_error *error);
 
-/* Adds the files and warnings of a further finished model whose tensors will be inputs. */
-bool wf_model_borrow(struct wf_model *model, const struct wf_model *other, struct wf_error *error);
+/* Holds a reference to a finished model whose tensors will be inputs. */
+bool wf_model_hold(struct wf_model *model, const struct wf_model *input, struct wf_error *error);
 
-/* From now on, closing `model` closes `input` too. */
-void wf_model_own(struct wf_model *model, struct wf_model *input);
+/* The same, and adds that model's files and warnings. */
+bool wf_model_add_input(struct wf_model *model, const struct wf_model *input,
+                        struct wf_error *error);
 
-/* Lists a view of a tensor of the base, with the same name and shape, and that origin. */
-struct wf_tensor *wf_model_carry(struct wf_model *model, const struct wf_tensor *tensor,
-                                 struct wf_error *error);
+/* Lists `values` under a borrowed name, as what has become of the base's tensor `origin`. */
+struct wf_tensor *wf_model_list_as(struct wf_model *model, const struct wf_tensor *values,
+                                   struct wf_str name, const struct wf_tensor *origin,
+                                   struct wf_error *error);
+
+/* Lists a tensor of the base unchanged. */
+static inline struct wf_tensor *
+wf_model_inherit(struct wf_model *model, const struct wf_tensor *tensor, struct wf_error *error)
+{
+    return wf_model_list_as(model, tensor, tensor->name.unique, tensor, error);
+}
+
+/* Warns that a tensor keeps its stored name, and so rules out conversions. Fails if `why` is
+ * ENOMEM. */
+bool wf_model_warn_unconverted(struct wf_model *model, const struct wf_error *why,
+                               struct wf_error *error);
 
 /* The end of the chain of bases, and of origins: what was opened. */
 const struct wf_model *wf_model_as_stored(const struct wf_model *model);

@@ -88,7 +88,7 @@ static bool add_suffix(struct wf_model *model, const struct wf_map *stored, stru
     return name->unique.data && name->shown;
 }
 
-static bool tell_apart(struct wf_model *model, struct list in_file_order)
+static bool make_unique(struct wf_model *model, struct list in_file_order)
 {
     struct wf_map stored = {0};
     struct wf_map copies_of = {0};
@@ -129,6 +129,8 @@ static bool finish_list(struct wf_model *model, struct list list)
         return true;
     for (uint32_t i = 0; i < list.count; i++) {
         struct wf_name *name = name_at(list, i);
+        if (name->shown) /* a key of the base, whose name is settled */
+            continue;
         struct wf_escaped escaped = wf_name_escape(name->stored);
         name->unique = name->stored;
         name->shown = wf_arena_copy(&model->arena, escaped.text, strlen(escaped.text));
@@ -144,7 +146,7 @@ static bool finish_list(struct wf_model *model, struct list list)
 
     bool ok = true;
     if (sort(list)) {
-        ok = tell_apart(model, in_file_order);
+        ok = make_unique(model, in_file_order);
         if (ok)
             sort(list);
     }
@@ -167,7 +169,7 @@ static bool check_totals(const struct wf_model *model, struct wf_error *error)
     return true;
 }
 
-/* For a derived model, as derived.h describes. */
+/* Keeps each piece of a quantized weight with that weight, or drops it with it: see derived.h. */
 static bool link_pieces(struct wf_model *model)
 {
     const struct wf_tensor **successors = calloc(model->base->tensor_count + 1, sizeof *successors);
@@ -200,14 +202,14 @@ static bool finish_keys(struct wf_model *model)
 
 bool wf_model_finish(struct wf_model *model, struct wf_error *error)
 {
-    if (!(model->base ? link_pieces(model) : finish_keys(model)))
+    if ((model->base && !link_pieces(model)) || !finish_keys(model))
         return wf_fail_memory(error);
     for (uint32_t i = 0; i < model->tensor_count; i++)
         model->tensors[i]->sequence = i;
 
     if (!check_totals(model, error))
         return false;
-    if (!finish_list(model, tensor_list(model)) || model->warnings.failed)
+    if (!finish_list(model, tensor_list(model)) || model->warnings.lines.failed)
         return wf_fail_memory(error);
     return true;
 }

@@ -1,38 +1,62 @@
 /* Building a model. finish.c finishes it. */
 #include "core/model/model.h"
 
+#include "core/base/cache.h"
 #include "core/base/limits.h"
 #include "core/model/graph.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* A hostile header can hold millions of oddities. */
-#define MAX_WARNING_BYTES (4 * WF_MIB)
+void *wf_check_memory(void *pointer, struct wf_error *error)
+{
+    if (!pointer)
+        wf_error_set_memory(error);
+    return pointer;
+}
+
+void *wf_model_alloc(struct wf_model *model, uint64_t count, size_t item_bytes,
+                     struct wf_error *error)
+{
+    return wf_check_memory(wf_arena_alloc(&model->arena, count, item_bytes), error);
+}
+
+void *wf_model_copy(struct wf_model *model, const void *data, size_t bytes, struct wf_error *error)
+{
+    return wf_check_memory(wf_arena_copy(&model->arena, data, bytes), error);
+}
 
 struct wf_model *wf_model_new(struct wf_error *error)
 {
-    struct wf_model *model = calloc(1, sizeof *model);
-    if (!model)
-        wf_error_set_memory(error);
-    return model;
+    struct wf_model *model = wf_check_memory(calloc(1, sizeof *model), error);
+    return model ? wf_model_retain(model) : NULL;
+}
+
+struct wf_model *wf_model_retain(const struct wf_model *model)
+{
+    struct wf_model *counted = (struct wf_model *)model;
+    counted->references++;
+    return counted;
 }
 
 void wf_model_close(struct wf_model *model)
 {
-    if (!model)
+    if (!model || --model->references > 0)
         return;
     if (!model->base) {
         for (uint32_t i = 0; i < model->source_count; i++)
             wf_source_close(model->sources[i]);
-        free(model->keys);
+        for (const struct wf_side_file *file = model->side_files; file; file = file->next)
+            wf_source_close(file->source);
     }
-    for (const struct wf_side_file *file = model->side_files; file; file = file->next)
-        wf_source_close(file->source);
-    wf_model_close(model->owned);
+    struct wf_model **held = (void *)model->held.data;
+    for (size_t i = 0; i < model->held.bytes / sizeof *held; i++)
+        wf_model_close(held[i]);
     free(model->sources);
+    free(model->keys);
     free(model->tensors);
-    wf_buffer_free(&model->warnings);
+    wf_buffer_free(&model->held);
+    wf_buffer_free(&model->warnings.lines);
     wf_arena_free(&model->arena);
     free(model);
 }
@@ -81,6 +105,15 @@ bool wf_model_add_key(struct wf_model *model, struct wf_str name, struct wf_valu
     return list_key(model, key, error);
 }
 
+void wf_model_remove_keys(struct wf_model *model, const char *prefix)
+{
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < model->key_count; i++)
+        if (!wf_str_starts_with(model->keys[i]->name.stored, prefix))
+            model->keys[kept++] = model->keys[i];
+    model->key_count = kept;
+}
+
 const struct wf_value *wf_model_value(const struct wf_model *model, const char *name)
 {
     for (uint32_t i = 0; i < model->key_count; i++)
@@ -112,16 +145,15 @@ struct wf_tensor *wf_model_new_tensor(struct wf_model *model, struct wf_str name
     uint64_t elements;
     if (!count_elements(name, shape, rank, &elements, error))
         return NULL;
-    struct wf_tensor *tensor = wf_arena_alloc(&model->arena, 1, sizeof *tensor);
-    const uint64_t *own_shape = wf_arena_copy(&model->arena, shape, rank * sizeof *shape);
-    if (!tensor || !own_shape) {
-        wf_error_set_memory(error);
+    struct wf_tensor *tensor = wf_model_alloc(model, 1, sizeof *tensor, error);
+    const uint64_t *own_shape = wf_model_copy(model, shape, rank * sizeof *shape, error);
+    if (!tensor || !own_shape)
         return NULL;
-    }
     tensor->name.stored = name;
     tensor->rank = rank;
     tensor->shape = own_shape;
     tensor->elements = elements;
+    tensor->cache_owner = wf_cache_new_owner();
     return tensor;
 }
 
@@ -175,41 +207,17 @@ struct wf_tensor *wf_model_new_view(struct wf_model *model, const struct wf_tens
     return view;
 }
 
-static void add_warnings(struct wf_model *model, struct wf_str lines)
-{
-    struct wf_buffer *warnings = &model->warnings;
-    if (warnings->bytes >= MAX_WARNING_BYTES || lines.bytes == 0)
-        return;
-    size_t room = MAX_WARNING_BYTES - warnings->bytes;
-    if (lines.bytes < room) {
-        wf_buffer_add(warnings, lines.data, lines.bytes);
-        return;
-    }
-    const char *end = memchr(lines.data + room - 1, '\n', lines.bytes - room + 1);
-    wf_buffer_add(warnings, lines.data, (size_t)(end - lines.data));
-    wf_buffer_add_text(warnings, "\ntoo many warnings; any further ones are left out\n");
-}
-
-void wf_model_copy_warnings(struct wf_model *model, const struct wf_model *other)
-{
-    add_warnings(model, (struct wf_str){other->warnings.data, other->warnings.bytes});
-    model->warnings.failed |= other->warnings.failed;
-    model->incomplete |= other->incomplete;
-}
-
 bool wf_model_adopt(struct wf_model *model, struct wf_model *other, struct wf_error *error)
 {
     wf_arena_adopt(&model->arena, &other->arena);
-    if (other->unmapped)
-        model->unmapped = other->unmapped;
     wf_access_add(&model->access, &other->access);
-    wf_model_copy_warnings(model, other);
-    if (other->graph) { /* only the model that all others end up in has several */
+    wf_warnings_append(&model->warnings, &other->warnings);
+    if (other->graph) { /* `other` has one graph at most */
         other->graph->next = model->graph;
         model->graph = other->graph;
     }
 
-    if (model->tensor_count == 0) { /* as for a model of one file, which then costs no copy */
+    if (model->tensor_count == 0) { /* so a model of one file costs no copy */
         free(model->tensors);
         model->tensors = other->tensors;
         model->tensor_count = other->tensor_count;
@@ -229,47 +237,30 @@ bool wf_model_adopt(struct wf_model *model, struct wf_model *other, struct wf_er
     return ok;
 }
 
-WF_PRINTF(2, 3) static void format_safely(char text[WF_MESSAGE_BYTES], const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    wf_message_format(text, format, arguments);
-    va_end(arguments);
-}
-
-WF_PRINTF(3, 0)
-static void add_warning(struct wf_model *model, const char *path, const char *format,
-                        va_list arguments)
-{
-    if (model->warnings.bytes >= MAX_WARNING_BYTES)
-        return;
-
-    char line[2 * WF_MESSAGE_BYTES + sizeof ": "];
-    format_safely(line, "%s", path);
-    char *text = stpcpy(line + strlen(line), ": ");
-    wf_message_format(text, format, arguments);
-    stpcpy(text + strlen(text), "\n");
-    add_warnings(model, wf_str_of(line));
-}
-
 void wf_model_warn(struct wf_model *model, const char *path, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    add_warning(model, path, format, arguments);
+    wf_warnings_add(&model->warnings, path, format, arguments);
     va_end(arguments);
 }
 
-void wf_model_pass_over(struct wf_model *model, const char *path, const char *format, ...)
+void wf_model_warn_incomplete(struct wf_model *model, const char *path, const char *format, ...)
 {
-    model->incomplete = true;
+    model->warnings.is_incomplete = true;
     va_list arguments;
     va_start(arguments, format);
-    add_warning(model, path, format, arguments);
+    wf_warnings_add(&model->warnings, path, format, arguments);
     va_end(arguments);
 }
 
-/* Returns where the last run ends that the tensor needs. Tensors are ours until it is finished. */
+void wf_model_forbid_conversion(struct wf_model *model, const char *why)
+{
+    wf_warnings_append(&model->warnings, &(struct wf_warnings){.why_no_conversion = why});
+}
+
+/* Returns the end of the last bytes that the tensor needs. The model is unfinished, so not const.
+ */
 static uint64_t mark_if_cut(struct wf_tensor *tensor, uint64_t file_bytes)
 {
     uint64_t end = 0;

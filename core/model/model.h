@@ -1,16 +1,16 @@
 /*
- * A model: its files, keys, tensors and warnings. A format fills one from one file, derivations
- * make it into another, and core/open/ hands it out finished. From then on it is immutable, and
- * threads may share it.
+ * A model: its files, keys, tensors and warnings. It is built by one thread, and then finished.
+ * From then on it is immutable and threads may share it. It is counted: whoever holds a reference
+ * closes it once, and a derived model holds references to those that it reads.
  */
 #ifndef WF_MODEL_H
 #define WF_MODEL_H
 
 #include "core/base/arena.h"
-
 #include "core/model/side_file.h"
 #include "core/model/tensor.h"
 #include "core/model/value.h"
+#include "core/model/warnings.h"
 
 struct wf_key {
     struct wf_name name;
@@ -18,12 +18,21 @@ struct wf_key {
     struct wf_value value;
 };
 
+/* Whose names, shapes and row order the tensors have. */
+enum wf_naming {
+    WF_NAMING_CHECKPOINT, /* those of the code that saved it */
+    WF_NAMING_GGUF,
+    WF_NAMING_ONNX,
+    WF_NAMING_HF, /* converted from one of those two to Hugging Face's */
+};
+
 struct wf_model {
     const char *format; /* "gguf", "safetensors" and so on */
     uint32_t version;   /* 0 where the format has none */
     bool big_endian;
+    bool last_name_wins; /* which of two tensors or keys with one name keeps it */
+    enum wf_naming naming;
     struct wf_str architecture; /* empty where unknown */
-    bool last_name_wins;        /* which of two equal names keeps it */
 
     /* Keys and tensors are in the order of their addition; once finished, in natural order. */
     struct wf_source **sources;
@@ -33,30 +42,44 @@ struct wf_model {
     uint32_t key_count;
     uint32_t tensor_count;
 
-    struct wf_graph *graph; /* NULL but for ONNX: see graph.h */
-
-    struct wf_buffer warnings; /* whole lines */
-    bool incomplete;           /* a warning says that tensor data within a file was passed over */
+    struct wf_graph *graph;          /* NULL but for ONNX: see graph.h */
+    const struct wf_json *config;    /* a checkpoint's config.json, or NULL */
+    struct wf_side_file *side_files; /* the files of its tokenizer and processor */
+    struct wf_warnings warnings;
     struct wf_access access;
 
-    /* Of one checkpoint in its folder, and not passed on to derived models. */
-    const struct wf_json *config;    /* config.json, or NULL */
-    struct wf_side_file *side_files; /* those of its tokenizer and processor */
+    /* See derived.h. The files of a derived model belong to the models that it holds. */
+    const struct wf_model *base; /* the first of those; NULL if the model is not derived */
+    struct wf_buffer held;       /* pointers to models */
+    atomic_uint references;
 
-    /* See derived.h. A model with a base borrows its keys and all its files. */
-    const struct wf_model *base;
-    struct wf_model *owned; /* closed with this one */
-    bool is_renamed;        /* to Hugging Face's names */
-    bool is_untied;         /* an adapter gave it an output layer apart from the embeddings */
-    const char *unmapped;   /* NULL, or why that left some tensor as it is stored */
-
-    struct wf_arena arena; /* owns all that the fields above point into, such as names */
+    struct wf_arena arena; /* owns all else that the fields above point into, such as names */
 };
 
+/* The caller holds its one reference. */
 struct wf_model *wf_model_new(struct wf_error *error);
 
-/* Takes NULL and half-built models. */
+/* Returns a further reference to the model. */
+struct wf_model *wf_model_retain(const struct wf_model *model);
+
+/* Drops a reference, and frees the model with the last. Takes NULL and half-built models. */
 void wf_model_close(struct wf_model *model);
+
+static inline bool wf_model_is_gguf(const struct wf_model *model)
+{
+    return strcmp(model->format, "gguf") == 0;
+}
+
+/* wf_arena_alloc, wf_arena_copy and wf_arena_printf in the model's arena, which report a failure.
+ */
+void *wf_model_alloc(struct wf_model *model, uint64_t count, size_t item_bytes,
+                     struct wf_error *error);
+void *wf_model_copy(struct wf_model *model, const void *data, size_t bytes, struct wf_error *error);
+#define wf_model_printf(model, error, ...)                                                         \
+    ((char *)wf_check_memory(wf_arena_printf(&(model)->arena, __VA_ARGS__), error))
+
+/* Returns `pointer`, and sets the error if that is NULL. */
+void *wf_check_memory(void *pointer, struct wf_error *error);
 
 /* For a file that holds keys or tensors. The model closes it, also if this fails. */
 bool wf_model_add_source(struct wf_model *model, struct wf_source *source, struct wf_error *error);
@@ -71,6 +94,9 @@ bool wf_model_adopt(struct wf_model *model, struct wf_model *other, struct wf_er
 bool wf_model_add_key(struct wf_model *model, struct wf_str name, struct wf_value value,
                       struct wf_error *error);
 
+/* Removes the keys whose stored names start with `prefix`. The model is not finished. */
+void wf_model_remove_keys(struct wf_model *model, const char *prefix);
+
 /*
  * Returns a tensor with its name (borrowed), shape (copied) and element count set, for the caller
  * to fill in. It does not move. Fails where the rank or size passes a limit. The model owns the
@@ -81,7 +107,7 @@ struct wf_tensor *wf_model_new_tensor(struct wf_model *model, struct wf_str name
 
 bool wf_model_list_tensor(struct wf_model *model, struct wf_tensor *tensor, struct wf_error *error);
 
-/* Both of those. */
+/* wf_model_new_tensor, and then wf_model_list_tensor. */
 struct wf_tensor *wf_model_add_tensor(struct wf_model *model, struct wf_str name,
                                       const uint64_t *shape, uint32_t rank, struct wf_error *error);
 
@@ -97,18 +123,16 @@ struct wf_tensor *wf_model_new_view(struct wf_model *model, const struct wf_tens
 /* The value of the first key of that stored name, or NULL. It walks all the keys. */
 const struct wf_value *wf_model_value(const struct wf_model *model, const char *name);
 
-/* Adds the line "PATH: TEXT". Pass names through WF_ESCAPED. Finishing reports lost warnings. */
+/* Adds the warning "PATH: TEXT". Pass names through WF_ESCAPED. */
 void wf_model_warn(struct wf_model *model, const char *path, const char *format, ...)
     WF_PRINTF(3, 4);
 
-/*
- * The same, to say that tensor data within that file was passed over. It marks the model as
- * incomplete, so `weightfs diff` never calls it equal to another. Not for what is left out by rule.
- */
-void wf_model_pass_over(struct wf_model *model, const char *path, const char *format, ...)
+/* The same, for tensor data that a file holds and the model does not show. See `is_incomplete`. */
+void wf_model_warn_incomplete(struct wf_model *model, const char *path, const char *format, ...)
     WF_PRINTF(3, 4);
 
-void wf_model_copy_warnings(struct wf_model *model, const struct wf_model *other);
+/* Rules out conversions of the whole model. The reason is borrowed, and the first one counts. */
+void wf_model_forbid_conversion(struct wf_model *model, const char *why);
 
 /*
  * For a model of one file. Marks the tensors that end past its end as unreadable, warns with the
@@ -116,7 +140,7 @@ void wf_model_copy_warnings(struct wf_model *model, const struct wf_model *other
  */
 bool wf_model_mark_cut(struct wf_model *model, struct wf_error *error);
 
-/* Escapes the names, tells equal ones apart, and sorts. The model has at least one source. */
+/* Escapes the names, makes them unique, and sorts by them. The model has at least one source. */
 bool wf_model_finish(struct wf_model *model, struct wf_error *error);
 
 /* In a finished model, by escaped name. */

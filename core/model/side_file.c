@@ -1,5 +1,43 @@
 #include "core/model/side_file.h"
 
+static const struct wf_side_file_kind kinds[] = {
+    {"adapter_config.json", WF_SIDE_MEMBERS, .key = "adapter_config."},
+    {"added_tokens.json", .in_hf_folder = true},
+    {"chat_template.jinja", WF_SIDE_TEXT, "chat_template", true},
+    {"chat_template.json", .in_hf_folder = true},
+    {WF_HF_CONFIG, WF_SIDE_CONFIG, "config.", true},
+    {"generation_config.json", WF_SIDE_MEMBERS, "generation_config.", true},
+    {"hf_quant_config.json", .reading = WF_SIDE_QUANTIZATION},
+    {"merges.txt", .in_hf_folder = true},
+    {WF_HF_WEIGHTS, .in_hf_folder = true},
+    {"normalizer.json", .in_hf_folder = true},
+    {"params.json", WF_SIDE_MEMBERS, .key = "params."},
+    {"preprocessor_config.json", .in_hf_folder = true},
+    {"processor_config.json", .in_hf_folder = true},
+    {"quant_config.json", .reading = WF_SIDE_QUANTIZATION},
+    {"quantize_config.json", .reading = WF_SIDE_QUANTIZATION},
+    {"sentencepiece.bpe.model", .in_hf_folder = true},
+    {"source.spm", .in_hf_folder = true},
+    {"special_tokens_map.json", .in_hf_folder = true},
+    {"spiece.model", .in_hf_folder = true},
+    {"spm.model", .in_hf_folder = true},
+    {"target.spm", .in_hf_folder = true},
+    {"tekken.json", .in_hf_folder = true},
+    {WF_HF_TOKENIZER, .in_hf_folder = true},
+    {"tokenizer.model", .in_hf_folder = true},
+    {WF_HF_TOKENIZER_CONFIG, WF_SIDE_MEMBERS, "tokenizer_config.", true},
+    {"video_preprocessor_config.json", .in_hf_folder = true},
+    {"vocab.json", .in_hf_folder = true},
+    {"vocab.txt", .in_hf_folder = true},
+};
+
+_Static_assert(WF_COUNT(kinds) <= WF_MAX_SIDE_FILE_KINDS, "arrays are indexed by kind");
+
+const struct wf_side_file_kind *wf_side_file_kind_at(size_t index)
+{
+    return index < WF_COUNT(kinds) ? &kinds[index] : NULL;
+}
+
 struct wf_source *wf_side_file_find(const struct wf_side_file *list, const char *name)
 {
     while (list && strcmp(list->name, name) != 0)

@@ -1,9 +1,34 @@
-/* Files beside a checkpoint that are kept open, to be read only if someone asks for them. */
+/* Side files: the config, tokenizer and other files that lie beside the weights of a checkpoint. */
 #ifndef WF_SIDE_FILE_H
 #define WF_SIDE_FILE_H
 
 #include "core/io/source.h"
 
+#define WF_HF_CONFIG "config.json"
+#define WF_HF_WEIGHTS "model.safetensors"
+#define WF_HF_TOKENIZER "tokenizer.json"
+#define WF_HF_TOKENIZER_CONFIG "tokenizer_config.json"
+
+/* What is done with a side file of a certain name. */
+struct wf_side_file_kind {
+    const char *name;
+    enum {
+        WF_SIDE_UNREAD,  /* nothing is read when the model is opened */
+        WF_SIDE_CONFIG,  /* each value, however deep it lies, becomes a key */
+        WF_SIDE_MEMBERS, /* each member becomes a key, and an object stays whole */
+        WF_SIDE_TEXT,    /* the text becomes one key */
+        WF_SIDE_QUANTIZATION,
+    } reading;
+    const char *key;   /* that key's name, or what the names of those keys begin with */
+    bool in_hf_folder; /* transformers looks for it */
+};
+
+#define WF_MAX_SIDE_FILE_KINDS 32
+
+/* Each kind in the natural order of the names, and then NULL. */
+const struct wf_side_file_kind *wf_side_file_kind_at(size_t index);
+
+/* A side file that is kept open, to be read only if someone asks for it. */
 struct wf_side_file {
     const char *name;
     struct wf_source *source; /* NULL if it could not be opened */

@@ -1,4 +1,4 @@
-/* A tensor: where its bytes come from, and how they become numbers. See core/ops/read.h. */
+/* A tensor: where its bytes come from, and how they become numbers. core/ops/read.h reads it. */
 #ifndef WF_TENSOR_H
 #define WF_TENSOR_H
 
@@ -13,33 +13,34 @@ struct wf_tensor {
     uint64_t elements;
 
     const char *dtype_name; /* safe to print */
-    /* How the blocks of `raw` decode. NULL for an unknown type, and where a layout decodes. */
+    /* How the blocks of `raw` decode. NULL if the type is unknown, or if `op` does the decoding. */
     const struct wf_dtype *dtype;
     uint32_t ggml_type; /* the stored id, if `in_gguf` */
     bool in_gguf;
     bool big_endian;
     bool has_f32;
     bool unreadable; /* its bytes, or those of an input, lie past the end of a file */
-    bool oversized;  /* it reads, but no pass goes through it: see expansion.h */
+    bool oversized;  /* it can be read, but is too large for statistics: see expansion.h */
     uint64_t raw_bytes;
 
-    /* Where its first stored byte lies. NULL if it is computed, or a derivation reordered it. */
+    /* Where its first stored byte lies. `source` is NULL if it is computed or reordered. */
     struct wf_source *source;
     uint64_t offset;
 
     /*
-     * A tensor without inputs is one run of its source. Any other is made from its inputs, which
-     * may be made from others in turn: by its layout, or with none as the first input's bytes.
+     * A tensor without inputs is one run of bytes in its source. Any other is the result of `op`
+     * on its inputs. If `op` is NULL, it is its one input under another name or shape.
      */
     const struct wf_tensor *const *inputs;
     size_t input_count;
-    const struct wf_layout *layout;
-    const void *layout_data;
+    const struct wf_op *op;
+    const void *op_data;
+    uint64_t cache_owner; /* the key of its chunks in a cache, and of those of its op */
 
-    /* For a stored piece of a quantized weight: that weight. */
+    /* If this is a stored piece of a quantized weight, such as its scales: that weight. */
     const struct wf_tensor *part_of;
 
-    /* In a derived model: the tensor of the base that it stands for; the first, if several. */
+    /* In a derived model: the tensor of the base that this was made from; the first, if several. */
     const struct wf_tensor *origin;
 };
 

@@ -3,10 +3,10 @@
  * modular one, a third item says where the component is loaded from, and the others may be null.
  */
 #include "core/base/map.h"
-#include "core/open/config.h"
 #include "core/open/folder.h"
 #include "core/open/layouts.h"
 #include "core/open/load.h"
+#include "core/open/side_files.h"
 
 /* An unused component is [null, null]. */
 static bool is_component(const struct wf_json *member)
@@ -71,10 +71,10 @@ bool wf_diffusers_load(struct wf_search *search, const char *folder, const char 
     if (!index || !wf_config_apply(search, index, ""))
         return false;
 
-    size_t warned_bytes = model->warnings.bytes;
+    size_t warned_bytes = model->warnings.lines.bytes;
     bool ok = load_components(search, folder, path, index, false);
     if (ok && model->source_count == 0) { /* a pipeline that was exported whole, as to ONNX */
-        model->warnings.bytes = warned_bytes;
+        model->warnings.lines.bytes = warned_bytes;
         ok = load_components(search, folder, path, index, true);
     }
     if (ok && model->source_count == 0)

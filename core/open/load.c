@@ -2,11 +2,10 @@
 
 #include "core/assemble/parts.h"
 #include "core/assemble/quant/quant.h"
-#include "core/formats/pytorch/affine.h"
-#include "core/open/config.h"
-#include "core/open/hf_files.h"
+#include "core/formats/pytorch/blocked.h"
 #include "core/open/onnx.h"
 #include "core/open/shards.h"
+#include "core/open/side_files.h"
 #include "core/open/split.h"
 
 struct load {
@@ -15,7 +14,7 @@ struct load {
     const char *prefix;
     struct wf_model *model; /* of this set alone */
     bool is_checkpoint;
-    const struct wf_json *config; /* if it counts */
+    const struct wf_json *config; /* NULL unless it is this model's */
     const char *side_folder;      /* NULL unless the files in it count as this model's */
 };
 
@@ -31,27 +30,11 @@ static bool visit_shard(struct wf_model *shard, const struct wf_format *format, 
                                  : wf_fail(error, "a shard must be a safetensors or PyTorch file");
 }
 
-/* So that a remote store asks for them together. */
-static void expect_side_files(const struct load *load)
-{
-    static const char *const settings[] = {WF_HF_CONFIG,
-                                           "quantize_config.json",
-                                           "quant_config.json",
-                                           "hf_quant_config.json",
-                                           "params.json",
-                                           "adapter_config.json",
-                                           "tokenizer_config.json",
-                                           "generation_config.json",
-                                           "chat_template.jinja",
-                                           NULL};
-    if (!load->search->options->single)
-        wf_search_expect(load->search, load->set->folder, settings);
-}
-
 static bool assemble(struct load *load)
 {
     struct wf_search *search = load->search;
-    expect_side_files(load);
+    if (!search->options->single)
+        wf_side_files_expect(search, load->set->folder, false);
     struct wf_model *notes = wf_model_new(search->error);
     if (!notes)
         return false;
@@ -68,7 +51,8 @@ static bool assemble(struct load *load)
               (wf_quant_assemble(load->model, &checkpoint, &is_quantized, search->error) ||
                wf_fail_in(search->error, "%s", load->set->paths[0]));
 
-    /* A config beside a lone file may well be another model's, and then it leaves no trace. */
+    /* A config beside a lone file may be another model's. It counts only if it explains the
+     * weights. */
     if (!ok || (load->set->is_lone && !is_quantized)) {
         wf_model_close(notes);
         return ok;
@@ -91,15 +75,15 @@ static bool assemble_gguf(struct load *load)
            wf_fail_in(search->error, "%s", load->set->paths[0]);
 }
 
-static bool derive(struct load *load)
+static bool load_and_assemble(struct load *load)
 {
     struct wf_search *search = load->search;
     const struct wf_file_set *set = load->set;
     if (!wf_shards_load(search, set, load->model, visit_shard, load))
         return false;
-    bool is_gguf = strcmp(load->model->format, "gguf") == 0;
+    bool is_gguf = wf_model_is_gguf(load->model);
     if (search->options->stored)
-        wf_affine_undo(load->model);
+        wf_blocked_undo(load->model);
     bool may_be_split = is_gguf && !search->options->single;
     return (!may_be_split || wf_split_join(search, set->paths[0], &load->model)) &&
            (!load->model->graph || wf_onnx_complete(search, set, load->prefix, load->model)) &&
@@ -108,24 +92,24 @@ static bool derive(struct load *load)
            (!is_gguf || assemble_gguf(load)) && (!load->is_checkpoint || assemble(load));
 }
 
-/* The components of a pipeline make no folder for transformers. */
+/* A pipeline has no views/hf.*, so the side files of its components are not kept. */
 static bool keep_folder(const struct load *load)
 {
     if (!load->side_folder || *load->prefix)
         return true;
     load->search->model->config = load->config;
-    return wf_hf_files_open(load->search, load->side_folder);
+    return wf_side_files_keep(load->search, load->side_folder);
 }
 
 bool wf_file_set_load(struct wf_search *search, const struct wf_file_set *set, const char *prefix)
 {
     struct load load = {
         .search = search, .set = set, .prefix = prefix, .model = wf_model_new(search->error)};
-    if (!load.model || !derive(&load)) {
+    if (!load.model || !load_and_assemble(&load)) {
         wf_model_close(load.model);
         return false;
     }
-    return wf_parts_add(search->model, load.model, search->error) &&
+    return wf_parts_add(search->model, load.model, &search->largest_part, search->error) &&
            wf_config_apply(search, load.config, prefix) &&
-           wf_config_add_side_files(search, load.side_folder, prefix) && keep_folder(&load);
+           wf_side_files_add_keys(search, load.side_folder, prefix) && keep_folder(&load);
 }

@@ -110,9 +110,14 @@ static bool describe(const struct tree *tree)
     uint64_t version;
     model->version = parse_natural(summary_of(tree, "version"), &version) ? (uint32_t)version : 0;
     model->big_endian = wf_str_is(summary_of(tree, "byte_order"), "big");
-    model->incomplete = wf_str_is(summary_of(tree, "incomplete"), "yes");
-    model->is_renamed = wf_str_is(summary_of(tree, "names"), "hf");
-    model->unmapped = "the model is a mount point, whose own views may have them";
+    model->warnings.is_incomplete = wf_str_is(summary_of(tree, "incomplete"), "yes");
+    if (wf_str_is(summary_of(tree, "names"), "hf"))
+        model->naming = WF_NAMING_HF;
+    else if (wf_str_is(summary_of(tree, "format"), "gguf"))
+        model->naming = WF_NAMING_GGUF;
+    else if (wf_str_is(summary_of(tree, "format"), "onnx"))
+        model->naming = WF_NAMING_ONNX;
+    wf_model_forbid_conversion(model, "the model is a mount point, whose own views may have them");
     model->architecture = unescape(tree, summary_of(tree, "architecture"));
     model->format = keep_word(tree, summary_of(tree, "format"));
     return model->architecture.data && model->format;
@@ -275,14 +280,14 @@ static bool read_f32(const struct wf_decoder *decoder, const struct wf_tensor *t
 static bool leave_decoding_to_mount(const struct tree *tree, struct wf_tensor *tensor,
                                     const char *f32_path)
 {
-    static const struct wf_layout layout = {.read_f32 = read_f32};
+    static const struct wf_op op = {.read_f32 = read_f32};
     struct wf_tensor *runs =
         wf_search_checked(tree->search, wf_arena_alloc(&tree->model->arena, 2, sizeof *runs));
     if (!runs)
         return false;
     runs[0] = runs[1] = *tensor;
     runs[1].raw_bytes = tensor->elements * sizeof(float);
-    tensor->layout = &layout;
+    tensor->op = &op;
     return open_run(tree, f32_path, &runs[1]) &&
            wf_model_set_inputs(tree->model, tensor, (const struct wf_tensor *[]){runs, runs + 1}, 2,
                                tree->search->error);

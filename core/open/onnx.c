@@ -87,9 +87,9 @@ static void leave_out_external(struct wf_model *model)
         }
     }
     if (names.count > 0)
-        wf_model_pass_over(model, model->sources[0]->path,
-                           "with -o single, tensors in external data are passed over: %s",
-                           names.text);
+        wf_model_warn_incomplete(model, model->sources[0]->path,
+                                 "with -o single, tensors in external data are passed over: %s",
+                                 names.text);
 }
 
 bool wf_onnx_complete(struct wf_search *search, const struct wf_file_set *set, const char *prefix,

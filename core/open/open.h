@@ -8,7 +8,7 @@
 
 /*
  * Reads headers only. Returns NULL with an error that names the file and the cause. The options
- * that make another model of this one are for derivations.h.
+ * that make another model of this one are for steps.h.
  */
 struct wf_model *wf_model_open(struct wf_context *context, const char *path,
                                const struct wf_open_options *options, struct wf_error *error);

@@ -2,7 +2,7 @@
 #ifndef WF_OPEN_OPTIONS_H
 #define WF_OPEN_OPTIONS_H
 
-#include "core/combine/lora/lora.h"
+#include "core/base/buffer.h"
 
 enum wf_names {
     WF_NAMES_DEFAULT, /* as stored, but two models may be paired by any names */
@@ -10,17 +10,37 @@ enum wf_names {
     WF_NAMES_HF,
 };
 
+/* A change to the model. steps.c has the order in which the kinds apply. */
+struct wf_step {
+    enum wf_step_kind {
+        WF_STEP_LORA,
+        WF_STEP_MINUS,
+    } kind;
+    const char *value; /* the path of an adapter or of a model */
+    double weight;
+};
+
 struct wf_open_options {
     bool single;     /* only the named file: no sibling parts, no config */
     bool stored;     /* leave the pieces of quantized checkpoints unassembled */
     bool as_adapter; /* adapter_model.* has its config, even if it is named alone */
     enum wf_names names;
-    struct wf_lora_option {
-        const char *path;
-        double scale;
-    } loras[WF_MAX_ADAPTERS];
-    size_t lora_count;
-    const char *minus; /* the path of a model to subtract, or NULL */
+    struct wf_buffer steps; /* of struct wf_step, in the order that the user gave */
 };
+
+/* The step of that kind which follows `previous`, or with NULL the first. NULL past the last. */
+static inline struct wf_step *wf_step_next(const struct wf_open_options *options,
+                                           enum wf_step_kind kind, const struct wf_step *previous)
+{
+    struct wf_step *steps = (void *)options->steps.data;
+    size_t count = options->steps.bytes / sizeof *steps;
+    for (size_t i = previous ? (size_t)(previous - steps) + 1 : 0; i < count; i++)
+        if (steps[i].kind == kind)
+            return &steps[i];
+    return NULL;
+}
+
+#define WF_EACH_STEP(step, options, kind)                                                          \
+    for (struct wf_step * (step) = NULL; ((step) = wf_step_next(options, kind, step));)
 
 #endif

@@ -10,6 +10,7 @@ struct wf_search {
     struct wf_store *store;
     const struct wf_open_options *options;
     struct wf_model *model;  /* into which all that is found is merged */
+    uint64_t largest_part;   /* see wf_parts_add */
     struct wf_arena scratch; /* freed once the model is open */
     struct wf_error *error;
     struct wf_error store_error; /* see wf_search_stat; its code is 0 until then */

@@ -19,6 +19,7 @@ struct loader {
     struct wf_search *search;
     const struct wf_file_set *set;
     struct wf_model *model;
+    uint64_t largest;         /* see wf_parts_add */
     struct shard *loaded;     /* NULL, or for each shard what was loaded ahead of its turn */
     struct wf_map sources;    /* by path */
     struct wf_map placements; /* by tensor name */
@@ -67,7 +68,8 @@ static bool load_shard(struct loader *loader, size_t index, wf_shard_visitor *vi
         return wf_fail_in(error, "%s", path);
     }
     struct wf_source *source = shard->sources[0];
-    return (wf_parts_add(loader->model, shard, error) || wf_fail_in(error, "%s", path)) &&
+    return (wf_parts_add(loader->model, shard, &loader->largest, error) ||
+            wf_fail_in(error, "%s", path)) &&
            (wf_map_put(&loader->sources, wf_str_of(path), source) || wf_fail_memory(error));
 }
 

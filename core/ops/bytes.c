@@ -6,9 +6,15 @@
 #define CHUNK_ELEMENTS (8 * WF_KIB)
 #define CHUNK_BYTES (CHUNK_ELEMENTS * sizeof(float))
 
+struct decoding {
+    const struct wf_decoder *decoder;
+    const struct wf_tensor *tensor;
+};
+
 static bool decode_chunk(const struct wf_chunk_request *request, void *data, struct wf_error *error)
 {
-    return wf_tensor_read_f32(request->context, request->owner, request->index * CHUNK_ELEMENTS,
+    const struct decoding *decoding = request->context;
+    return wf_tensor_read_f32(decoding->decoder, decoding->tensor, request->index * CHUNK_ELEMENTS,
                               request->bytes / sizeof(float), data, error);
 }
 
@@ -18,11 +24,11 @@ static bool copy_from_chunk(const struct wf_decoder *decoder, const struct wf_te
 {
     uint64_t start = offset - offset % CHUNK_BYTES;
     struct wf_chunk_request request = {
-        .owner = tensor,
+        .owner = tensor->cache_owner,
         .index = start / CHUNK_BYTES,
         .bytes = (size_t)wf_min(CHUNK_BYTES, tensor->elements * sizeof(float) - start),
         .fill = decode_chunk,
-        .context = decoder,
+        .context = &(struct decoding){decoder, tensor},
         .cancel = decoder->cancel,
     };
     const char *chunk = wf_cache_get(decoder->cache, &request, error);

@@ -1,30 +1,46 @@
-/* Tensors whose values are worked out from those of others. They are F32, and `raw` is `f32`. */
+/* Ops that compute new values. Their results are F32, so that `raw` and `f32` are the same bytes.
+ */
 #ifndef WF_COMPUTED_H
 #define WF_COMPUTED_H
 
 #include "core/model/model.h"
 #include "core/ops/read.h"
 
-/* The `read_raw` of their layouts. */
+/* The `read_raw` of every such op. */
 bool wf_computed_read_raw(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                           uint64_t offset, size_t bytes, void *out, struct wf_error *error);
 
-/* Makes one of a tensor from wf_model_new_tensor. Its inputs have `has_f32`. */
-bool wf_computed_init(struct wf_model *model, struct wf_tensor *tensor,
-                      const struct wf_layout *layout, const struct wf_tensor *const *inputs,
-                      size_t count, struct wf_error *error);
-
-/* An unlisted one with the name and shape of its first input, and a copy of its layout's data. */
-struct wf_tensor *wf_computed_new(struct wf_model *model, const struct wf_layout *layout,
-                                  const void *data, size_t bytes,
+/*
+ * For their constructors: an unlisted tensor with the name and shape of `like`, and a copy of the
+ * op's data. The inputs have `has_f32`.
+ */
+struct wf_tensor *wf_computed_new(struct wf_model *model, const struct wf_tensor *like,
+                                  const struct wf_op *op, const void *data, size_t bytes,
                                   const struct wf_tensor *const *inputs, size_t count,
                                   struct wf_error *error);
 
-/* Changes `count` values in place. */
-typedef void wf_value_map(float *values, size_t count);
+enum wf_function {
+    WF_IDENTITY, /* a cast to F32 */
+    WF_X_PLUS_1,
+    WF_X_MINUS_1,
+    WF_MINUS_EXP_X,
+    WF_LOG_MINUS_X,
+};
 
-/* An unlisted tensor with the name, shape and values of `input`, after `map` unless it is NULL. */
-struct wf_tensor *wf_computed_map(struct wf_model *model, const struct wf_tensor *input,
-                                  wf_value_map *map, struct wf_error *error);
+/* An unlisted tensor like `input`, with the function applied to each value. */
+struct wf_tensor *wf_map_values(struct wf_model *model, const struct wf_tensor *input,
+                                enum wf_function function, struct wf_error *error);
+
+/* `input` itself if it has one plain number for each element, and otherwise its cast to F32. */
+const struct wf_tensor *wf_as_plain(struct wf_model *model, const struct wf_tensor *input,
+                                    struct wf_error *error);
+
+/*
+ * An unlisted tensor like `like`: the sum of weights[i] * inputs[i], added in that order, with each
+ * step rounded to f32. An input may be longer than the result, and then its start is used.
+ */
+struct wf_tensor *wf_weighted_sum(struct wf_model *model, const struct wf_tensor *like,
+                                  const struct wf_tensor *const *inputs, const float *weights,
+                                  size_t count, struct wf_error *error);
 
 #endif

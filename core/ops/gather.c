@@ -1,6 +1,7 @@
 /*
- * A row-major range is a few boxes. A box is halved until the runs of the file
- * that hold it fit a stage; they are read there, and their items copied to their places.
+ * A row-major range of an array is a few rectangular boxes. Each box is halved until the runs of
+ * the file that hold it fit a staging buffer. They are read into that, and their items are then
+ * copied to their places.
  */
 #include "core/ops/gather.h"
 
@@ -81,7 +82,7 @@ static bool lay_out_stage(struct box *box, struct run run)
     return bytes <= WF_GATHER_STAGE_BYTES;
 }
 
-/* Shortens long runs, and else keeps together the runs that are neighbours in the output. */
+/* If the runs are long, halving shortens them. Otherwise it splits the output's slowest axis. */
 static struct side *side_to_halve(struct box *box, struct run run)
 {
     struct side *best = NULL;
@@ -135,7 +136,7 @@ static void copy_line(struct side side, size_t item_bytes, const char *stage, ch
         copy_items(side, item_bytes, stage, out);
 }
 
-/* Lines that are neighbours on the stage go in squares; what those leave over, item by item. */
+/* A transposition is copied in squares with vector instructions, and its edges item by item. */
 static void copy_plane(struct side line, struct side lines, size_t item_bytes, const char *stage,
                        char *out)
 {
@@ -251,9 +252,9 @@ static void expect_box(const struct box *box, uint32_t rank, uint64_t offset)
 bool wf_gather(const struct wf_decoder *decoder, const struct wf_strided *array, uint64_t first,
                size_t count, void *out, struct wf_error *error)
 {
-    /* The input is read all over, whatever stretch of the output is wanted. */
+    /* The input is read all over, whatever part of the output is wanted. */
     struct wf_decoder scattered = *decoder;
-    scattered.stretch = NULL;
+    scattered.scan = NULL;
     struct box box = {.decoder = &scattered,
                       .array = array,
                       .stage = wf_cache_lend(decoder->cache, WF_GATHER_STAGE_BYTES)};

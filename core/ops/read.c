@@ -3,7 +3,7 @@
 /* Stored bytes are read in pieces that are still in the processor's cache when decoded. */
 #define STAGE_BYTES (64 * WF_KIB)
 
-/* The last files to be checked. A tensor's inputs mostly lie in one, or two with an adapter. */
+/* The files that were checked last. A tensor's inputs mostly lie in one, or two with an adapter. */
 struct checked {
     const struct wf_source *sources[2];
 };
@@ -30,7 +30,7 @@ bool wf_tensor_check(const struct wf_tensor *tensor, struct wf_error *error)
     return check_sources(tensor, &(struct checked){0}, error);
 }
 
-/* A change to a file spoils a read that worked, and explains one that did not. */
+/* If a file has changed, a read that worked is void, and one that failed gets its true cause. */
 static bool check_after(const struct wf_tensor *tensor, bool ok, struct wf_error *error)
 {
     return wf_tensor_check(tensor, error) && ok;
@@ -42,8 +42,8 @@ static bool check_tables(const struct wf_decoder *decoder, const struct wf_tenso
     for (size_t i = 0; i < tensor->input_count; i++)
         if (!check_tables(decoder, tensor->inputs[i], error))
             return false;
-    const struct wf_layout *layout = tensor->layout;
-    return !layout || !layout->check_f32 || layout->check_f32(decoder, tensor, error);
+    const struct wf_op *op = tensor->op;
+    return !op || !op->check_f32 || op->check_f32(decoder, tensor, error);
 }
 
 bool wf_tensor_check_f32(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
@@ -56,8 +56,8 @@ bool wf_input_read_raw(const struct wf_decoder *decoder, const struct wf_tensor 
                        uint64_t offset, size_t bytes, void *out, struct wf_error *error)
 {
     for (; input->input_count > 0; input = input->inputs[0])
-        if (input->layout && input->layout->read_raw)
-            return input->layout->read_raw(decoder, input, offset, bytes, out, error);
+        if (input->op && input->op->read_raw)
+            return input->op->read_raw(decoder, input, offset, bytes, out, error);
     return wf_source_read(input->source, input->offset + offset, bytes, out, decoder->cancel,
                           error) ||
            wf_fail_in(error, "%s: tensor %s", input->source->path, WF_ESCAPED(input->name.stored));
@@ -74,7 +74,7 @@ bool wf_tensor_read_raw(const struct wf_decoder *decoder, const struct wf_tensor
 void wf_input_expect(const struct wf_tensor *input, uint64_t offset, uint64_t bytes)
 {
     for (; input->input_count > 0; input = input->inputs[0])
-        if (input->layout && input->layout->read_raw)
+        if (input->op && input->op->read_raw)
             return;
     if (!input->unreadable)
         wf_source_expect(input->source, input->offset + offset, bytes);
@@ -84,8 +84,8 @@ void wf_tensor_expect(const struct wf_tensor *tensor, bool raw)
 {
     if (tensor->input_count == 0)
         wf_input_expect(tensor, 0, tensor->raw_bytes);
-    bool is_first_alone = raw && !(tensor->layout && tensor->layout->read_raw);
-    /* Scales and the like follow the codes, and are needed from the start. */
+    bool is_first_alone = raw && !(tensor->op && tensor->op->read_raw);
+    /* The last inputs go first: they are scales and the like, which the very first read needs. */
     for (size_t i = is_first_alone ? wf_min(tensor->input_count, 1) : tensor->input_count; i-- > 0;)
         if (tensor->inputs[i]->elements <= tensor->elements) /* else only a part of it is read */
             wf_tensor_expect(tensor->inputs[i], is_first_alone);
@@ -151,10 +151,10 @@ static bool decode_blocks(const struct wf_decoder *decoder, const struct wf_tens
 bool wf_input_read_f32(const struct wf_decoder *decoder, const struct wf_tensor *input,
                        uint64_t first, size_t count, float *out, struct wf_error *error)
 {
-    while (!input->layout && !input->dtype) /* a view of a tensor that a layout decodes */
+    while (!input->op && !input->dtype) /* a reshaped or renamed input */
         input = input->inputs[0];
-    if (input->layout && input->layout->read_f32)
-        return input->layout->read_f32(decoder, input, first, count, out, error);
+    if (input->op && input->op->read_f32)
+        return input->op->read_f32(decoder, input, first, count, out, error);
     return decode_blocks(decoder, input, first, count, out, error);
 }
 

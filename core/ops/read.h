@@ -1,4 +1,4 @@
-/* The two questions that every view asks of a tensor: these stored bytes, these elements as f32. */
+/* The two ways to read a tensor: a range of its stored bytes, or a range of its elements as f32. */
 #ifndef WF_READ_H
 #define WF_READ_H
 
@@ -6,30 +6,37 @@
 #include "core/dtypes/dtype.h"
 #include "core/model/tensor.h"
 
-/* What reads work with. It may serve several models. A thread copies it to set the last two. */
+/* What a read needs besides its tensor. A thread copies it to set its own `cancel` and `scan`. */
 struct wf_decoder {
     enum wf_simd simd;
     struct wf_cache *cache; /* never NULL; its budget may be 0 */
     unsigned threads;       /* for passes over whole tensors; at least 1 */
     const struct wf_cancel *cancel;
-    struct wf_stretch *stretch; /* NULL, or what this thread is about to read: see strided.h */
+    struct wf_scan *scan; /* NULL, or a hint of what this thread will read: see strided.h */
 };
 
 /*
- * How a tensor is made from its inputs. Ranges are within the tensor and not empty, and any number
- * of threads may call at once. What is costly to gather belongs in the decoder's cache.
+ * An operation: how a tensor is made from its inputs. Each kind has one constructor. Ranges are
+ * within the tensor and not empty, and any number of threads may call at once. What is costly to
+ * gather belongs in the decoder's cache.
  */
-struct wf_layout {
+struct wf_op {
     /* NULL if `raw` is that of the first input. */
     bool (*read_raw)(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                      uint64_t offset, size_t bytes, void *out, struct wf_error *error);
     /* NULL if the tensor's dtype decodes `raw`. */
     bool (*read_f32)(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                      uint64_t first, size_t count, float *out, struct wf_error *error);
-    /* Fails if small stored tables, which the header does not show, rule out f32. May be NULL. */
+    /* Fails if a small stored table that `read_f32` needs is damaged. May be NULL. */
     bool (*check_f32)(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                       struct wf_error *error);
 };
+
+/* The cache index of an op's own chunk. The lower indexes are for the tensor's decoded values. */
+static inline uint64_t wf_op_chunk(uint64_t index)
+{
+    return UINT64_C(1) << 63 | index;
+}
 
 /* Fails with the reason if the tensor is known to be unreadable, or a file of it has changed. */
 bool wf_tensor_check(const struct wf_tensor *tensor, struct wf_error *error);
@@ -46,7 +53,7 @@ bool wf_tensor_read_raw(const struct wf_decoder *decoder, const struct wf_tensor
 bool wf_tensor_read_f32(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                         uint64_t first, size_t count, float *out, struct wf_error *error);
 
-/* The same two for a layout's inputs. They leave wf_tensor_check to the read that began it all. */
+/* The same two, for an op to read its inputs. The outermost read calls wf_tensor_check for all. */
 bool wf_input_read_raw(const struct wf_decoder *decoder, const struct wf_tensor *input,
                        uint64_t offset, size_t bytes, void *out, struct wf_error *error);
 bool wf_input_read_f32(const struct wf_decoder *decoder, const struct wf_tensor *input,

@@ -6,6 +6,7 @@
 #include "core/ops/strided.h"
 
 #include "core/base/limits.h"
+#include "core/ops/computed.h"
 
 #include <math.h>
 
@@ -24,7 +25,7 @@
  */
 #define MARKS_IN_BAND 32
 
-/* A stretch is rounded out by this much, since a weight reads whole rows of codes and scales. */
+/* A scan's range is widened by this much, since a weight reads whole rows of codes and scales. */
 #define MARGIN_BYTES (64 * WF_KIB)
 
 uint32_t wf_axes_simplify(struct wf_axis *axes, uint32_t rank)
@@ -43,7 +44,7 @@ uint32_t wf_axes_simplify(struct wf_axis *axes, uint32_t rank)
     return kept;
 }
 
-/* How much output it takes to use the neighbours that an item has in the file. */
+/* How much output must be gathered at once for the reads of the file to be long ones. */
 static uint64_t efficient_bytes(const struct wf_strided *array)
 {
     uint64_t wanted = 0;
@@ -94,48 +95,48 @@ static bool gather_bytes(const struct wf_decoder *decoder, const struct wf_strid
 }
 
 struct bands {
-    const struct wf_strided *array;
+    const struct wf_tensor *tensor;
     const struct wf_decoder *decoder;
-    uint64_t total_bytes;
     size_t bytes; /* of each but the last */
 };
 
 static bool fill_band(const struct wf_chunk_request *request, void *data, struct wf_error *error)
 {
     const struct bands *bands = request->context;
-    return gather_bytes(bands->decoder, bands->array, request->index * bands->bytes, request->bytes,
-                        data, error);
+    return gather_bytes(bands->decoder, bands->tensor->op_data,
+                        (request->index - wf_op_chunk(0)) * bands->bytes, request->bytes, data,
+                        error);
 }
 
 static struct wf_chunk_request request_band(const struct bands *bands, uint64_t index)
 {
     return (struct wf_chunk_request){
-        .owner = bands->array,
-        .index = index,
-        .bytes = (size_t)wf_min(bands->bytes, bands->total_bytes - index * bands->bytes),
+        .owner = bands->tensor->cache_owner,
+        .index = wf_op_chunk(index),
+        .bytes = (size_t)wf_min(bands->bytes, bands->tensor->raw_bytes - index * bands->bytes),
         .fill = fill_band,
         .context = bands,
         .cancel = bands->decoder->cancel,
     };
 }
 
-/* A reader in order is done with the band before the last, whose memory is mapped and warm. */
+/* A sequential reader is done with the band two before `index`, so its memory can be reused. */
 static void retire_earlier_band(const struct bands *bands, uint64_t index)
 {
-    const void *band = index >= 2 ? wf_cache_find(bands->decoder->cache, bands->array, index - 2,
-                                                  bands->decoder->cancel)
+    const void *band = index >= 2 ? wf_cache_find(bands->decoder->cache, bands->tensor->cache_owner,
+                                                  wf_op_chunk(index - 2), bands->decoder->cancel)
                                   : NULL;
     if (band)
         wf_cache_put_spent(bands->decoder->cache, band);
 }
 
-/* Better than waiting for the thread that gathers band `index`, and over as soon. */
+/* While another thread gathers band `index`, this one gathers the next instead of waiting. */
 static void gather_next_band(const struct bands *bands, uint64_t index)
 {
-    if ((index + 1) * bands->bytes >= bands->total_bytes)
+    if ((index + 1) * bands->bytes >= bands->tensor->raw_bytes)
         return;
     struct wf_chunk_request next = request_band(bands, index + 1);
-    retire_earlier_band(bands, next.index);
+    retire_earlier_band(bands, index + 1);
     wf_cache_prefetch(bands->decoder->cache, &next);
 }
 
@@ -144,18 +145,19 @@ static bool read_band(const struct bands *bands, uint64_t offset, size_t bytes, 
                       struct wf_error *error)
 {
     size_t skip = (size_t)(offset % bands->bytes);
-    struct wf_chunk_request request = request_band(bands, offset / bands->bytes);
+    uint64_t index = offset / bands->bytes;
+    struct wf_chunk_request request = request_band(bands, index);
     if (wf_cache_is_filling(bands->decoder->cache, request.owner, request.index))
-        gather_next_band(bands, request.index);
+        gather_next_band(bands, index);
     const char *band =
         wf_cache_find(bands->decoder->cache, request.owner, request.index, request.cancel);
     if (!band) {
         uint64_t spacing = wf_divide_up(request.bytes, MARKS_IN_BAND);
         bool touches_mark = wf_round_up(skip, spacing) < skip + bytes;
         if (!touches_mark || bytes == request.bytes)
-            return gather_bytes(bands->decoder, bands->array, offset, bytes, out, error);
+            return gather_bytes(bands->decoder, bands->tensor->op_data, offset, bytes, out, error);
         if (skip == 0)
-            retire_earlier_band(bands, request.index);
+            retire_earlier_band(bands, index);
         band = wf_cache_get(bands->decoder->cache, &request, error);
         if (!band)
             return false;
@@ -165,12 +167,11 @@ static bool read_band(const struct bands *bands, uint64_t offset, size_t bytes, 
     return true;
 }
 
-/* The bytes of a tensor that a stretch covers. */
+/* The bytes of a tensor that a scan covers. */
 struct span {
     uint64_t start;
     uint64_t end;
-    size_t
-        room; /* the same for stretches of one length, so that each takes the last one's memory */
+    size_t room; /* equal for scans of one length, so that each reuses the last one's memory */
 };
 
 static size_t room_for(double share, const struct wf_tensor *tensor)
@@ -179,53 +180,53 @@ static size_t room_for(double share, const struct wf_tensor *tensor)
     return (size_t)wf_min(wf_round_up(bytes + 2 * MARGIN_BYTES, MARGIN_BYTES), tensor->raw_bytes);
 }
 
-static struct span span_of(const struct wf_stretch *stretch, const struct wf_tensor *tensor)
+static struct span span_of(const struct wf_scan *scan, const struct wf_tensor *tensor)
 {
-    uint64_t start = (uint64_t)(stretch->from * (double)tensor->raw_bytes);
+    uint64_t start = (uint64_t)(scan->from * (double)tensor->raw_bytes);
     start -= wf_min(start, MARGIN_BYTES);
     start -= start % MAX_ITEM_BYTES;
-    size_t room = room_for(stretch->to - stretch->from, tensor);
+    size_t room = room_for(scan->to - scan->from, tensor);
     return (struct span){start, wf_min(start + room, tensor->raw_bytes), room};
 }
 
-/* Gathers the span at its first use. The stretch has room for one more band. */
+/* Gathers the span at its first use. The scan has room for one more band. */
 static const char *hold_span(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                              struct span span, struct wf_error *error)
 {
-    struct wf_stretch *stretch = decoder->stretch;
-    for (size_t i = 0; i < stretch->band_count; i++)
-        if (stretch->bands[i].tensor == tensor)
-            return stretch->bands[i].data;
+    struct wf_scan *scan = decoder->scan;
+    for (size_t i = 0; i < scan->band_count; i++)
+        if (scan->bands[i].tensor == tensor)
+            return scan->bands[i].data;
 
     char *data = wf_cache_lend(decoder->cache, span.room);
     if (!data) {
         wf_error_set_memory(error);
         return NULL;
     }
-    if (!gather_bytes(decoder, tensor->layout_data, span.start, (size_t)(span.end - span.start),
-                      data, error)) {
+    if (!gather_bytes(decoder, tensor->op_data, span.start, (size_t)(span.end - span.start), data,
+                      error)) {
         wf_cache_put_spent(decoder->cache, data);
         return NULL;
     }
-    stretch->bands[stretch->band_count].tensor = tensor;
-    return stretch->bands[stretch->band_count++].data = data;
+    scan->bands[scan->band_count].tensor = tensor;
+    return scan->bands[scan->band_count++].data = data;
 }
 
-void wf_stretch_end(struct wf_stretch *stretch, struct wf_cache *cache)
+void wf_scan_end(struct wf_scan *scan, struct wf_cache *cache)
 {
-    while (stretch->band_count > 0)
-        wf_cache_put_spent(cache, stretch->bands[--stretch->band_count].data);
+    while (scan->band_count > 0)
+        wf_cache_put_spent(cache, scan->bands[--scan->band_count].data);
 }
 
 static bool read_raw(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                      uint64_t offset, size_t bytes, void *out, struct wf_error *error)
 {
-    const struct wf_strided *array = tensor->layout_data;
+    const struct wf_strided *array = tensor->op_data;
     if (bytes >= wf_min(efficient_bytes(array), most_band_bytes(decoder->cache)))
         return gather_bytes(decoder, array, offset, bytes, out, error);
 
-    bool may_hold = decoder->stretch && decoder->stretch->band_count < WF_MAX_STRETCH_BANDS;
-    struct span span = may_hold ? span_of(decoder->stretch, tensor) : (struct span){0};
+    bool may_hold = decoder->scan && decoder->scan->band_count < WF_MAX_SCAN_BANDS;
+    struct span span = may_hold ? span_of(decoder->scan, tensor) : (struct span){0};
     if (may_hold && offset >= span.start && offset + bytes <= span.end) {
         const char *held = hold_span(decoder, tensor, span, error);
         if (held)
@@ -233,7 +234,7 @@ static bool read_raw(const struct wf_decoder *decoder, const struct wf_tensor *t
         return held != NULL;
     }
 
-    struct bands bands = {array, decoder, tensor->raw_bytes, band_bytes(decoder->cache, array)};
+    struct bands bands = {tensor, decoder, band_bytes(decoder->cache, array)};
     for (size_t done = 0, taken; done < bytes; done += taken) {
         taken = (size_t)wf_min(bytes - done, bands.bytes - (offset + done) % bands.bytes);
         if (!read_band(&bands, offset + done, taken, (char *)out + done, error))
@@ -242,7 +243,8 @@ static bool read_raw(const struct wf_decoder *decoder, const struct wf_tensor *t
     return true;
 }
 
-static const struct wf_layout layout = {.read_raw = read_raw};
+static const struct wf_op op = {.read_raw = read_raw};
+const struct wf_op wf_op_transpose = {.read_raw = read_raw};
 
 struct wf_tensor *wf_strided_new(struct wf_model *model, struct wf_strided array,
                                  const uint64_t *shape, uint32_t rank, struct wf_error *error)
@@ -261,41 +263,64 @@ struct wf_tensor *wf_strided_new(struct wf_model *model, struct wf_strided array
     if (wf_strided_is_run(&array))
         return tensor;
 
-    array.axes = wf_arena_copy(&model->arena, axes, array.rank * sizeof *axes);
-    tensor->layout = &layout;
-    tensor->layout_data = wf_arena_copy(&model->arena, &array, sizeof array);
-    if (array.axes && tensor->layout_data)
-        return tensor;
-    wf_error_set_memory(error);
-    return NULL;
+    array.axes = wf_model_copy(model, axes, array.rank * sizeof *axes, error);
+    tensor->op = &op;
+    tensor->op_data = wf_model_copy(model, &array, sizeof array, error);
+    return array.axes && tensor->op_data ? tensor : NULL;
+}
+
+struct wf_tensor *wf_transpose(struct wf_model *model, const struct wf_tensor *input,
+                               struct wf_error *error)
+{
+    uint64_t shape[WF_MAX_RANK];
+    uint64_t rows = input->shape[input->rank - 2];
+    uint64_t columns = input->shape[input->rank - 1];
+    memcpy(shape, input->shape, input->rank * sizeof *shape);
+    shape[input->rank - 2] = columns;
+    shape[input->rank - 1] = rows;
+    input = wf_as_plain(model, input, error);
+    if (!input || input->elements == 0)
+        return input ? wf_model_new_view(model, input, shape, input->rank, error) : NULL;
+
+    uint32_t item = input->dtype->block_bytes;
+    const struct wf_axis axes[] = {{input->elements / rows / columns, rows * columns * item},
+                                   {columns, item},
+                                   {rows, columns * item}};
+    struct wf_tensor *tensor = wf_strided_new(
+        model, (struct wf_strided){input, item, WF_COUNT(axes), axes}, shape, input->rank, error);
+    if (tensor && tensor->op) { /* a single row or column needs no reordering */
+        tensor->op = &wf_op_transpose;
+        tensor->source = NULL;
+    }
+    return tensor;
 }
 
 struct strided_inputs {
-    const struct wf_tensor *tensors[WF_MAX_STRETCH_BANDS];
+    const struct wf_tensor *tensors[WF_MAX_SCAN_BANDS];
     size_t count;
 };
 
 static void find_strided(const struct wf_tensor *tensor, bool raw, struct strided_inputs *found)
 {
-    if (!tensor || found->count == WF_MAX_STRETCH_BANDS)
+    if (!tensor || found->count == WF_MAX_SCAN_BANDS)
         return;
-    if (tensor->layout == &layout) {
+    if (tensor->op == &op || tensor->op == &wf_op_transpose) {
         found->tensors[found->count++] = tensor;
         return;
     }
-    bool is_first_alone = raw && !(tensor->layout && tensor->layout->read_raw);
+    bool is_first_alone = raw && !(tensor->op && tensor->op->read_raw);
     for (size_t i = 0; i < tensor->input_count && (i == 0 || !is_first_alone); i++)
         find_strided(tensor->inputs[i], is_first_alone, found);
 }
 
-struct wf_stretch_plan wf_stretch_plan(const struct wf_cache *cache,
-                                       const struct wf_tensor *const tensors[2], bool raw)
+struct wf_scan_plan wf_scan_plan(const struct wf_cache *cache,
+                                 const struct wf_tensor *const tensors[2], bool raw)
 {
     struct strided_inputs found = {0};
     find_strided(tensors[0], raw, &found);
     find_strided(tensors[1], raw, &found);
     if (found.count == 0)
-        return (struct wf_stretch_plan){0};
+        return (struct wf_scan_plan){0};
 
     const struct wf_tensor *largest = found.tensors[0];
     double total_bytes = 0;
@@ -304,10 +329,10 @@ struct wf_stretch_plan wf_stretch_plan(const struct wf_cache *cache,
         if (found.tensors[i]->raw_bytes > largest->raw_bytes)
             largest = found.tensors[i];
     }
-    /* A band of the largest, but so that the cache has room for two threads and their stages. */
-    double band = (double)band_bytes(cache, largest->layout_data) / (double)largest->raw_bytes;
+    /* A scan covers one band of the largest tensor, or less so that two scans fit the cache. */
+    double band = (double)band_bytes(cache, largest->op_data) / (double)largest->raw_bytes;
     double most = 0.48 * (double)wf_cache_budget(cache) / total_bytes;
-    struct wf_stretch_plan plan = {fmin(fmin(band, most), 1), WF_GATHER_STAGE_BYTES};
+    struct wf_scan_plan plan = {fmin(fmin(band, most), 1), WF_GATHER_STAGE_BYTES};
     for (size_t i = 0; i < found.count; i++)
         plan.bytes += room_for(plan.share, found.tensors[i]);
     return plan;

@@ -1,4 +1,4 @@
-/* The layout of a transposed, sliced or broadcast tensor. */
+/* The op of a tensor whose items lie at regular steps: a transposed, sliced or broadcast one. */
 #ifndef WF_STRIDED_H
 #define WF_STRIDED_H
 
@@ -18,32 +18,37 @@ static inline bool wf_strided_is_run(const struct wf_strided *array)
 struct wf_tensor *wf_strided_new(struct wf_model *model, struct wf_strided array,
                                  const uint64_t *shape, uint32_t rank, struct wf_error *error);
 
-/* What it takes to go through some tensors side by side, from start to end, without waste. */
-struct wf_stretch_plan {
-    double share; /* of each tensor, in one stretch; 0 if they need no stretches */
-    size_t bytes; /* of the cache, for as long as a stretch lasts */
+/* An unlisted tensor with the last two axes exchanged. It is F32 if the input is quantized. */
+struct wf_tensor *wf_transpose(struct wf_model *model, const struct wf_tensor *input,
+                               struct wf_error *error);
+extern const struct wf_op wf_op_transpose;
+
+/* How a pass should cut its tensors into scans, so that no item is gathered twice. */
+struct wf_scan_plan {
+    double share; /* the fraction of each tensor in one scan; 0 if none of them is strided */
+    size_t bytes; /* of the cache, for as long as a scan lasts */
 };
 
-/* NULL may stand for a tensor. With `raw`, only their stored bytes are to be read. */
-struct wf_stretch_plan wf_stretch_plan(const struct wf_cache *cache,
-                                       const struct wf_tensor *const tensors[2], bool raw);
+/* Either tensor may be NULL. With `raw`, only their stored bytes are to be read. */
+struct wf_scan_plan wf_scan_plan(const struct wf_cache *cache,
+                                 const struct wf_tensor *const tensors[2], bool raw);
 
-#define WF_MAX_STRETCH_BANDS 16
+#define WF_MAX_SCAN_BANDS 16
 
 /*
- * A thread's word that it will read its tensors from the share `from` of their length up to `to`.
- * Each strided tensor behind them then gathers that much of itself at once, for this thread alone.
+ * A prefetch hint: this thread will read the fraction [from, to) of each of its tensors.
+ * Each strided input of them then gathers that much of itself at once, for this thread alone.
  */
-struct wf_stretch {
+struct wf_scan {
     double from;
     double to;
     size_t band_count; /* 0 at first */
     struct {
         const struct wf_tensor *tensor;
         const char *data;
-    } bands[WF_MAX_STRETCH_BANDS];
+    } bands[WF_MAX_SCAN_BANDS];
 };
 
-void wf_stretch_end(struct wf_stretch *stretch, struct wf_cache *cache);
+void wf_scan_end(struct wf_scan *scan, struct wf_cache *cache);
 
 #endif

@@ -1,6 +1,6 @@
 #include "fs/commands/command.h"
 
-#include "core/open/derivations.h"
+#include "core/open/steps.h"
 #include "fs/terminal/log.h"
 #include "fs/terminal/progress.h"
 
@@ -28,7 +28,7 @@ bool wf_opened_load(struct wf_opened *opened, const char *path, const struct wf_
         return wf_log_error(&error);
     wf_progress_begin(&context->remote.traffic, "opening", false);
     struct wf_model *stored = wf_model_open(context, path, &options->open, &error);
-    opened->model = wf_apply_derivations(context, stored, &options->open, &error);
+    opened->model = wf_steps_apply(context, stored, &options->open, &error);
     wf_progress_end();
     if (opened->model)
         opened->tree = wf_tree_open(context, opened->model, &error);

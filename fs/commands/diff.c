@@ -1,6 +1,7 @@
 #include "fs/commands/diff.h"
 
-#include "core/open/derivations.h"
+#include "core/combine/lora/lora.h"
+#include "core/open/steps.h"
 #include "fs/commands/command.h"
 #include "fs/terminal/log.h"
 #include "fs/terminal/output.h"
@@ -37,16 +38,17 @@ static bool is_for_scripts(const struct run *run)
     return run->options->flags & WF_FLAG_TSV;
 }
 
-/* Puts A plus the adapter in its place. That model then owns A. */
+/* Replaces B, which is an adapter, by A with that adapter merged in. */
 static bool merge_b_into_a(struct run *run, struct wf_error *error)
 {
     struct wf_open_options options = run->options->open;
-    if (options.lora_count > 0)
+    if (wf_step_next(&options, WF_STEP_LORA, NULL))
         return wf_fail(error, "B is an adapter, so --lora has no model to be merged into");
-    options.loras[options.lora_count++] = (struct wf_lora_option){run->options->operands[1], 1};
+    struct wf_step step = {WF_STEP_LORA, run->options->operands[1], 1};
+    options.steps = (struct wf_buffer){(char *)&step, .bytes = sizeof step};
     run->diff.b_is_adapter = true;
     wf_model_close(run->models[1]);
-    run->models[1] = wf_apply_derivations(run->context, run->models[0], &options, error);
+    run->models[1] = wf_steps_apply(run->context, wf_model_retain(run->models[0]), &options, error);
     return run->models[1] != NULL;
 }
 
@@ -55,7 +57,7 @@ static bool open_models(struct run *run, struct wf_error *error)
 {
     const struct wf_open_options *options = &run->options->open;
     struct wf_open_options for_a = *options;
-    for_a.lora_count = 0;
+    for_a.steps.bytes = 0;
     struct wf_model **models = run->models;
     for (unsigned s = 0; s < 2; s++) {
         models[s] = wf_model_open(run->context, run->options->operands[s], options, error);
@@ -63,12 +65,12 @@ static bool open_models(struct run *run, struct wf_error *error)
             return false;
     }
     bool b_is_adapter = wf_lora_is_adapter(models[1]) && !wf_lora_is_adapter(models[0]);
-    models[0] = wf_apply_derivations(run->context, models[0], &for_a, error);
+    models[0] = wf_steps_apply(run->context, models[0], &for_a, error);
     if (!models[0])
         return false;
     if (b_is_adapter)
         return merge_b_into_a(run, error);
-    models[1] = wf_apply_derivations(run->context, models[1], options, error);
+    models[1] = wf_steps_apply(run->context, models[1], options, error);
     return models[1] != NULL;
 }
 
@@ -87,8 +89,8 @@ static bool pair_tensors(struct run *run, struct wf_error *error)
         return false;
     for (unsigned s = diff->b_is_adapter; s < 2; s++) { /* A plus B has the warnings of both */
         const struct wf_model *model = diff->pairing.sides[s].model;
-        wf_log_warnings((struct wf_str){model->warnings.data, model->warnings.bytes});
-        run->is_incomplete |= model->incomplete;
+        wf_log_warnings((struct wf_str){model->warnings.lines.data, model->warnings.lines.bytes});
+        run->is_incomplete |= model->warnings.is_incomplete;
     }
     diff->findings = calloc(diff->pairing.count + 1, sizeof *diff->findings);
     if (!diff->findings)
@@ -250,7 +252,7 @@ int wf_command_diff(const struct wf_options *options)
     free(run.diff.findings);
     wf_pairing_free(&run.diff.pairing);
     wf_model_close(run.models[1]);
-    wf_model_close(run.diff.b_is_adapter ? NULL : run.models[0]);
+    wf_model_close(run.models[0]);
     wf_context_free(run.context);
     return status;
 }

@@ -174,17 +174,17 @@ static void print_pair(struct wf_buffer *out, struct wf_key_pair pair)
         print_where(out, values);
 }
 
-/* Where a key comes from: one of these side files or, past the last, the model's own format. */
-static const char *const side_files[] = {"config.", "generation_config.", "tokenizer_config.",
-                                         "adapter_config.", "params."};
-#define FORMAT WF_COUNT(side_files)
+/* A key comes from a kind of side file, by its index, or else from the model's own format. */
+#define FORMAT WF_MAX_SIDE_FILE_KINDS
 
 static size_t provenance_of(const struct wf_key *key)
 {
-    size_t i = 0;
-    while (i < FORMAT && !wf_str_starts_with(key->name.stored, side_files[i]))
-        i++;
-    return i;
+    const struct wf_side_file_kind *kind;
+    for (size_t i = 0; (kind = wf_side_file_kind_at(i)); i++)
+        if (kind->key && kind->reading != WF_SIDE_TEXT &&
+            wf_str_starts_with(key->name.stored, kind->key))
+            return i;
+    return FORMAT;
 }
 
 /* Keys that the other model could not have, as it lacks their file or has another format. */
@@ -238,7 +238,7 @@ static void print_foreign(struct wf_buffer *out, const struct foreign_keys *fore
             else
                 wf_buffer_printf(out, "%s %c:", lead, "AB"[s]);
             wf_buffer_printf(out, i < FORMAT ? " %zu %s*" : " %zu of %s", foreign->counts[s][i],
-                             i < FORMAT ? side_files[i] : models[s]->format);
+                             i < FORMAT ? wf_side_file_kind_at(i)->key : models[s]->format);
             has_begun = true;
             lead = ". Only in";
         }

@@ -27,7 +27,8 @@ static const struct {
 static void print_pairing(struct wf_buffer *out, const struct wf_diff *diff)
 {
     const struct wf_side *sides = diff->pairing.sides;
-    bool is_renamed = sides[0].model->is_renamed || sides[1].model->is_renamed;
+    bool is_renamed =
+        sides[0].model->naming == WF_NAMING_HF || sides[1].model->naming == WF_NAMING_HF;
     if (diff->b_is_adapter) {
         wf_buffer_add_text(out, "B is an adapter, so A is compared with A plus B.\n\n");
         return;

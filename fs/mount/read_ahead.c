@@ -19,8 +19,8 @@
 #define RETRY_INTERVAL 8
 
 /* A chunk's index in the cache has its number in this many bits, and the node's item above them. */
-#define CHUNK_NUMBER_BITS 42
-_Static_assert(WF_MAX_TENSORS <= UINT64_MAX >> CHUNK_NUMBER_BITS, "an item fits a key");
+#define CHUNK_NUMBER_BITS 41
+_Static_assert(WF_MAX_TENSORS <= UINT64_MAX >> (CHUNK_NUMBER_BITS + 1), "an item fits a key");
 
 /*
  * The daemon's `runs` is a hash table of the places where recent reads ended. A slot has the hash
@@ -71,15 +71,16 @@ bool wf_read_ahead_detect(struct wf_sequential_read *read, struct wf_request *re
     return (offset == 0 ? read->end : read->run_bytes) >= MIN_RUN_BYTES;
 }
 
-static const void *owner_of(const struct wf_sequential_read *read)
+static uint64_t owner_of(const struct wf_sequential_read *read)
 {
-    const char *kind = wf_tree_owner(read->request->daemon->tree, read->request->node);
-    return kind + (read->chunk_bytes == POLLING_CHUNK_BYTES); /* Each size needs its own key. */
+    return wf_tree_cache_owner(read->request->daemon->tree, read->request->node);
 }
 
 static uint64_t chunk_index(const struct wf_sequential_read *read, uint64_t offset)
 {
-    return (uint64_t)read->request->node.item << CHUNK_NUMBER_BITS | offset / read->chunk_bytes;
+    uint64_t index =
+        (uint64_t)read->request->node.item << CHUNK_NUMBER_BITS | offset / read->chunk_bytes;
+    return 2 * index + (read->chunk_bytes == CHUNK_BYTES); /* each size has keys of its own */
 }
 
 bool wf_read_ahead_reply(const struct wf_sequential_read *read)

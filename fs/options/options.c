@@ -1,5 +1,7 @@
 #include "fs/options/options.h"
 
+#include "core/combine/lora/lora.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -79,32 +81,45 @@ static bool set_names(struct wf_options *options, const char *value, struct wf_e
            wf_fail(error, "expected hf or stored");
 }
 
+static bool add_step(struct wf_options *options, enum wf_step_kind kind, const char *value,
+                     struct wf_error *error)
+{
+    struct wf_step step = {kind, value, 1};
+    wf_buffer_add(&options->open.steps, &step, sizeof step);
+    return !options->open.steps.failed || wf_fail_memory(error);
+}
+
 static bool set_lora(struct wf_options *options, const char *path, struct wf_error *error)
 {
-    if (options->open.lora_count == WF_MAX_ADAPTERS)
+    unsigned count = 0;
+    WF_EACH_STEP(step, &options->open, WF_STEP_LORA)
+        count++;
+    if (count == WF_MAX_ADAPTERS)
         return wf_fail(error, "more adapters than the limit of %d", WF_MAX_ADAPTERS);
-    options->open.loras[options->open.lora_count++] = (struct wf_lora_option){path, 1};
-    return *path || wf_fail(error, "expected an adapter");
+    return *path ? add_step(options, WF_STEP_LORA, path, error)
+                 : wf_fail(error, "expected an adapter");
 }
 
 static bool set_lora_scale(struct wf_options *options, const char *value, struct wf_error *error)
 {
-    if (options->open.lora_count == 0)
+    struct wf_step *last = NULL;
+    WF_EACH_STEP(step, &options->open, WF_STEP_LORA)
+        last = step;
+    if (!last)
         return wf_fail(error, "it must follow the adapter that it is for");
     char *end;
-    double scale = strtod(value, &end);
-    options->open.loras[options->open.lora_count - 1].scale = scale;
-    return (end > value && !*end && isfinite(scale)) ||
+    last->weight = strtod(value, &end);
+    return (end > value && !*end && isfinite(last->weight)) ||
            wf_fail(error, "expected a number, such as 0.5");
 }
 
 static bool set_minus(struct wf_options *options, const char *path, struct wf_error *error)
 {
-    if (options->open.minus)
+    if (wf_step_next(&options->open, WF_STEP_MINUS, NULL))
         return wf_fail(error, "only one model can be subtracted");
     options->flags |= WF_FLAG_MINUS;
-    options->open.minus = path;
-    return *path || wf_fail(error, "expected the model to subtract");
+    return *path ? add_step(options, WF_STEP_MINUS, path, error)
+                 : wf_fail(error, "expected the model to subtract");
 }
 
 /* An option either has a value, which `set` takes, or turns on the bool at `field`. */
@@ -217,6 +232,7 @@ struct wf_options wf_options_default(void)
 
 void wf_options_free(struct wf_options *options)
 {
+    wf_buffer_free(&options->open.steps);
     wf_buffer_free(&options->fuse_options);
     wf_arena_free(&options->paths);
 }

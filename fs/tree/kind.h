@@ -11,7 +11,7 @@ enum wf_each {
     WF_ONE,         /* one in its directory, about the same item as that */
     WF_EACH_KEY,    /* one for each key; the only child of its directory */
     WF_EACH_TENSOR, /* the same for tensors */
-    WF_EACH_NAME,   /* the same for the kind's `names` */
+    WF_EACH_NAME,   /* the same for the names that `name_at` gives */
 };
 
 /* What a kind keeps between reads, in each tree. Kinds that name the same one share it. */
@@ -27,7 +27,7 @@ struct wf_state {
 struct wf_kind {
     const char *name; /* for WF_EACH_*, what follows the item's name */
     enum wf_each each;
-    const char *const *names; /* in natural order, and ended by NULL */
+    const char *(*name_at)(uint32_t index); /* in natural order, and then NULL */
     const struct wf_state *state;
     unsigned variant;                           /* tells apart kinds that share their code */
     bool (*exists)(const struct wf_file *file); /* NULL: always */

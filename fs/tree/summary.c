@@ -70,7 +70,7 @@ struct data {
     uint64_t bytes;
     uint64_t elements;
     const struct wf_dtype *dtype;
-    const struct wf_layout *layout; /* as in torch, a transposed view is a parameter of its own */
+    const struct wf_op *op; /* as in torch, a transposed view is a parameter of its own */
 };
 
 static struct data data_of(const struct wf_tensor *stored)
@@ -79,7 +79,7 @@ static struct data data_of(const struct wf_tensor *stored)
     while (run->input_count > 0)
         run = run->inputs[0];
     return (struct data){run->source,      run->offset,   run->raw_bytes,
-                         stored->elements, stored->dtype, stored->layout};
+                         stored->elements, stored->dtype, stored->op};
 }
 
 /* Few tensors are tied, so a count of those in each bucket spares most of them the map. */
@@ -184,9 +184,9 @@ static bool render_summary(const struct wf_file *file, struct wf_place *place,
     wf_buffer_printf(out, "\nfiles: %u\nkeys: %u\ntensors: %u\n", model->source_count,
                      model->key_count, model->tensor_count);
     print_totals(out, model, file->state);
-    if (model->is_renamed)
+    if (model->naming == WF_NAMING_HF)
         wf_buffer_add_text(out, "names: hf\n");
-    if (model->incomplete)
+    if (model->warnings.is_incomplete)
         wf_buffer_add_text(out, "incomplete: yes\n");
     print_dtypes(out, model);
     return false;

@@ -2,8 +2,8 @@
 
 #include "core/base/escape.h"
 #include "core/convert/tokenizer/vocabulary.h"
+#include "core/json/json.h"
 #include "core/model/derived.h"
-#include "core/open/hf_files.h"
 
 #include <stdlib.h>
 
@@ -56,7 +56,7 @@ bool wf_tokens_may_label(const struct wf_tensor *tensor)
 
 static struct wf_source *tokenizer_file(const struct wf_model *model)
 {
-    return wf_side_file_find(wf_model_as_stored(model)->side_files, WF_HF_TOKENIZER);
+    return wf_side_file_find(model->side_files, WF_HF_TOKENIZER);
 }
 
 bool wf_tokens_need_file(const struct wf_model *model)

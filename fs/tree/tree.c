@@ -30,6 +30,7 @@ struct wf_tree {
         uint32_t item_count;
         void *state;
         bool owns_state;
+        uint64_t cache_owner;
     } kinds[MAX_KINDS];
     unsigned kind_count;
 };
@@ -69,7 +70,7 @@ static uint32_t count_items(const struct wf_tree *tree, const struct wf_kind *ki
     if (kind->each != WF_EACH_NAME)
         return kind->each == WF_EACH_KEY ? tree->model->key_count : tree->model->tensor_count;
     uint32_t count = 0;
-    while (kind->names[count])
+    while (kind->name_at(count))
         count++;
     return count;
 }
@@ -82,7 +83,8 @@ static bool add_kind(struct wf_tree *tree, const struct wf_kind *kind, unsigned 
     bool inherits = kind->each == WF_ONE && number > 0;
     tree->kinds[number] = (struct numbered_kind){
         kind, parent, .items = inherits ? tree->kinds[parent].items : kind->each,
-        .item_count = inherits ? tree->kinds[parent].item_count : count_items(tree, kind)};
+        .item_count = inherits ? tree->kinds[parent].item_count : count_items(tree, kind),
+        .cache_owner = wf_cache_new_owner()};
     bool ok = !kind->state || open_state(tree, &tree->kinds[number], error);
     for (size_t i = 0; ok && kind->children && kind->children[i]; i++)
         ok = add_kind(tree, kind->children[i], number, error);
@@ -97,7 +99,8 @@ static bool fill_tree(struct wf_tree *tree, struct wf_pool *pool, struct wf_erro
     common->passes.pool = pool;
     if (!(common->texts = wf_texts_new()))
         return wf_fail_memory(error);
-    wf_buffer_add(&common->warnings, tree->model->warnings.data, tree->model->warnings.bytes);
+    wf_buffer_add(&common->warnings, tree->model->warnings.lines.data,
+                  tree->model->warnings.lines.bytes);
     return add_kind(tree, &wf_kind_root, 0, error) &&
            (!common->warnings.failed || wf_fail_memory(error));
 }
@@ -196,9 +199,9 @@ bool wf_tree_node(const struct wf_tree *tree, uint64_t inode, struct wf_node *no
     return exists(tree, *node);
 }
 
-const void *wf_tree_owner(const struct wf_tree *tree, struct wf_node node)
+uint64_t wf_tree_cache_owner(const struct wf_tree *tree, struct wf_node node)
 {
-    return &tree->kinds[kind_number(tree, node.kind)];
+    return tree->kinds[kind_number(tree, node.kind)].cache_owner;
 }
 
 struct wf_node wf_tree_parent(const struct wf_tree *tree, struct wf_node node)
@@ -223,9 +226,9 @@ static bool find_item(const struct wf_tree *tree, const struct wf_kind *kind, co
                       uint32_t *item)
 {
     if (kind->each == WF_EACH_NAME) {
-        for (*item = 0; kind->names[*item] && strcmp(kind->names[*item], name) != 0;)
+        for (*item = 0; kind->name_at(*item) && strcmp(kind->name_at(*item), name) != 0;)
             ++*item;
-        return kind->names[*item] != NULL;
+        return kind->name_at(*item) != NULL;
     }
     char shown[NAME_MAX + 1];
     struct wf_str stem = wf_str_of(name);
@@ -270,7 +273,7 @@ static const char *item_name(const struct wf_tree *tree, struct wf_node node)
     if (node.kind->each == WF_ONE)
         return "";
     if (node.kind->each == WF_EACH_NAME)
-        return node.kind->names[node.item];
+        return node.kind->name_at(node.item);
     return node.kind->each == WF_EACH_KEY ? tree->model->keys[node.item]->name.shown
                                           : tree->model->tensors[node.item]->name.shown;
 }

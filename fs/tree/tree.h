@@ -45,8 +45,8 @@ uint64_t wf_tree_inode(const struct wf_tree *tree, struct wf_node node);
 uint64_t wf_tree_last_inode(const struct wf_tree *tree); /* none is higher */
 bool wf_tree_node(const struct wf_tree *tree, uint64_t inode, struct wf_node *node);
 
-/* An address that stands for this kind of file in this tree, as the owner of chunks in a cache. */
-const void *wf_tree_owner(const struct wf_tree *tree, struct wf_node node);
+/* The owner, in a cache, of the chunks of all files of this kind in this tree. */
+uint64_t wf_tree_cache_owner(const struct wf_tree *tree, struct wf_node node);
 
 /* The root is its own parent. */
 struct wf_node wf_tree_parent(const struct wf_tree *tree, struct wf_node node);

@@ -150,7 +150,8 @@ int main(int argc, char **argv)
     if (argc == 3 && strcmp(argv[2], "hf") == 0)
         options.names = WF_NAMES_HF;
     else if (argc == 3)
-        options.loras[options.lora_count++] = (struct wf_lora_option){argv[2], 1};
+        wf_buffer_add(&options.steps, &(struct wf_step){WF_STEP_LORA, argv[2], 1},
+                      sizeof(struct wf_step));
     else if (argc != 2)
         return EXIT_FAILURE;
     struct run clean = {0};

@@ -5,8 +5,8 @@
 #include "core/combine/lora/lora.h"
 #include "core/convert/names.h"
 #include "core/formats/formats.h"
-#include "core/open/derivations.h"
 #include "core/open/open.h"
+#include "core/open/steps.h"
 #include "tests/fuzz/replies.h"
 #include "tests/fuzz/walk.h"
 
@@ -40,9 +40,9 @@ static void open_and_walk(const char *path, bool single)
 {
     struct wf_error error;
     struct wf_open_options options = {.single = single};
-    struct wf_model *model = wf_apply_derivations(
-        shared_context(), wf_model_open(shared_context(), path, &options, &error), &options,
-        &error);
+    struct wf_model *model =
+        wf_steps_apply(shared_context(), wf_model_open(shared_context(), path, &options, &error),
+                       &options, &error);
     if (model)
         walk_model(model);
     else

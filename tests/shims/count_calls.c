@@ -13,7 +13,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum counter { STATS, SPLICES, YIELDS, COUNTERS };
+enum counter {
+    STATS,
+    SPLICES,
+    YIELDS,
+    COUNTERS
+};
 
 static _Atomic uint64_t *counts;
 

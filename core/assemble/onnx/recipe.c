@@ -1,7 +1,7 @@
 #include "core/assemble/onnx/recipe.h"
 
-#include "core/assemble/quant/weight.h"
 #include "core/base/limits.h"
+#include "core/ops/affine.h"
 #include "core/ops/strided.h"
 
 #include <inttypes.h>
@@ -36,7 +36,7 @@ struct draft {
     const struct wf_tensor *codes;
     struct wf_error *error;
 
-    struct wf_weight weight;
+    struct wf_affine weight;
     uint64_t shape[WF_MAX_RANK];
     uint32_t rank;
     const char *dtype_name; /* NULL if memory ran out */
@@ -118,7 +118,7 @@ static bool has_blocked_shape(const struct draft *draft, const struct wf_tensor 
 static bool group_along_axis(struct draft *draft)
 {
     const struct wf_onnx_recipe *recipe = draft->recipe;
-    struct wf_weight *weight = &draft->weight;
+    struct wf_affine *weight = &draft->weight;
     int64_t axis = recipe->axis < 0 ? recipe->axis + draft->rank : recipe->axis;
     if (axis < 0 || axis >= draft->rank || recipe->block < 0)
         return wf_fail(draft->error, "its axis or block size is out of range");
@@ -128,13 +128,13 @@ static bool group_along_axis(struct draft *draft)
     uint64_t inner = draft->codes->elements / outer / extent;
 
     if (block == 0)
-        *weight = (struct wf_weight){
+        *weight = (struct wf_affine){
             .extents = {1, outer, extent * inner}, .group_rows = outer, .group_columns = inner};
     else if (inner == 1)
-        *weight = (struct wf_weight){
+        *weight = (struct wf_affine){
             .extents = {1, outer, extent}, .group_rows = 1, .group_columns = block};
     else
-        *weight = (struct wf_weight){
+        *weight = (struct wf_affine){
             .extents = {outer, extent, inner}, .group_rows = block, .group_columns = 1};
     return block == 0 || recipe->scales->elements == 1 ||
            has_blocked_shape(draft, recipe->scales, (uint32_t)axis) ||
@@ -145,13 +145,13 @@ static bool group_along_axis(struct draft *draft)
 static bool apply_factor(struct draft *draft)
 {
     struct wf_plane *scales = &draft->weight.scales;
-    struct wf_weight product = {.extents = wf_weight_groups(&draft->weight),
+    struct wf_affine product = {.extents = wf_affine_groups(&draft->weight),
                                 .group_rows = UINT64_MAX,
                                 .group_columns = UINT64_MAX,
                                 .codes = *scales};
-    if (!take_plain(draft, draft->recipe->factor, wf_weight_groups(&product), &product.scales))
+    if (!take_plain(draft, draft->recipe->factor, wf_affine_groups(&product), &product.scales))
         return false;
-    scales->tensor = wf_weight_new(draft->model, product, scales->tensor, scales->tensor->shape, 3,
+    scales->tensor = wf_affine_new(draft->model, product, scales->tensor, scales->tensor->shape, 3,
                                    draft->error);
     return scales->tensor != NULL;
 }
@@ -159,15 +159,15 @@ static bool apply_factor(struct draft *draft)
 static bool describe_unpacked(struct draft *draft)
 {
     const struct wf_onnx_recipe *recipe = draft->recipe;
-    struct wf_weight *weight = &draft->weight;
+    struct wf_affine *weight = &draft->weight;
     uint64_t elements = draft->codes->elements;
     draft->dtype_name = wf_arena_printf(&draft->model->arena, "ONNX_%s", draft->codes->dtype_name);
     if (recipe->scales->elements == 1 && (!recipe->zeros || recipe->zeros->elements == 1))
-        *weight = (struct wf_weight){
+        *weight = (struct wf_affine){
             .extents = {1, 1, elements}, .group_rows = 1, .group_columns = elements};
     else if (!group_along_axis(draft))
         return false;
-    struct wf_extents groups = wf_weight_groups(weight);
+    struct wf_extents groups = wf_affine_groups(weight);
     return take_plain(draft, draft->codes, weight->extents, &weight->codes) &&
            take_plain(draft, recipe->scales, groups, &weight->scales) &&
            (!recipe->zeros || take_plain(draft, recipe->zeros, groups, &weight->zeros)) &&
@@ -194,7 +194,7 @@ static bool group_rows(struct draft *draft)
     if (!wf_multiply(rows, columns, &elements) || elements == 0 || elements > WF_MAX_ELEMENTS ||
         recipe->block <= 0 || recipe->block > INT32_MAX)
         return wf_fail(draft->error, "its shape or block size is out of range");
-    draft->weight = (struct wf_weight){
+    draft->weight = (struct wf_affine){
         .extents = {1, rows, columns}, .group_rows = 1, .group_columns = (uint64_t)recipe->block};
     return true;
 }
@@ -202,10 +202,10 @@ static bool group_rows(struct draft *draft)
 static bool describe_n_bits(struct draft *draft)
 {
     const struct wf_onnx_recipe *recipe = draft->recipe;
-    struct wf_weight *weight = &draft->weight;
+    struct wf_affine *weight = &draft->weight;
     if (!group_rows(draft))
         return false;
-    struct wf_extents groups = wf_weight_groups(weight);
+    struct wf_extents groups = wf_affine_groups(weight);
     uint64_t bits = (uint64_t)recipe->bits;
     uint64_t row_codes = recipe->packing == WF_PACKING_ROWS
                              ? weight->extents.columns
@@ -225,7 +225,7 @@ static bool describe_n_bits(struct draft *draft)
 
 static bool describe_bnb(struct draft *draft)
 {
-    struct wf_weight *weight = &draft->weight;
+    struct wf_affine *weight = &draft->weight;
     if (!group_rows(draft))
         return false;
     uint64_t elements = weight->extents.rows * weight->extents.columns;
@@ -236,7 +236,7 @@ static bool describe_bnb(struct draft *draft)
     weight->codes.format.order = WF_ORDER_HIGH_FIRST;
     weight->codes.format.levels = draft->recipe->is_nf4 ? nf4_levels : fp4_levels;
     draft->dtype_name = draft->recipe->is_nf4 ? "ONNX_BNB_NF4" : "ONNX_BNB_FP4";
-    return take_plain(draft, draft->recipe->scales, wf_weight_groups(weight), &weight->scales);
+    return take_plain(draft, draft->recipe->scales, wf_affine_groups(weight), &weight->scales);
 }
 
 static bool describe(struct draft *draft)
@@ -261,7 +261,7 @@ struct wf_tensor *wf_onnx_recipe_apply(struct wf_model *model, const struct wf_o
     if (!describe(&draft))
         return NULL;
     struct wf_tensor *weight =
-        wf_weight_new(model, draft.weight, codes, draft.shape, draft.rank, error);
+        wf_affine_new(model, draft.weight, codes, draft.shape, draft.rank, error);
     if (weight)
         weight->dtype_name = draft.dtype_name;
     return weight;

@@ -118,7 +118,7 @@ static bool place_weight(struct assembly *assembly, struct wf_module *module,
 
 static bool present(struct assembly *assembly, struct wf_module *module, struct wf_error *error)
 {
-    struct wf_tensor *weight = wf_weight_new(module->model, module->weight, module->pieces[0],
+    struct wf_tensor *weight = wf_affine_new(module->model, module->weight, module->pieces[0],
                                              module->shape, module->rank, error);
     if (!weight || !place_weight(assembly, module, weight, error))
         return false;
@@ -205,7 +205,7 @@ static void report(struct assembly *assembly)
     bool stored = assembly->checkpoint->stored;
     bool none_fits = assembly->recognized == 0 && settings->method.bytes > 0;
     if (none_fits || doubts->refused.count > 0 || (stored && assembly->recognized > 0))
-        notes->unmapped = "some quantized weights are shown as stored";
+        wf_model_forbid_conversion(notes, "some quantized weights are shown as stored");
     if (stored)
         return;
 

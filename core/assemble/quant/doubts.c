@@ -160,7 +160,7 @@ void wf_doubts_report(const struct wf_doubts *doubts)
     }
     if (doubts->unknown_list.count == 0)
         return;
-    notes->unmapped = "some settings of its quantization are not understood";
+    wf_model_forbid_conversion(notes, "some settings of its quantization are not understood");
     wf_model_warn(
         notes, wf_doubts_path(doubts),
         "settings of the quantization are not understood, so the values are perhaps not the "

@@ -132,7 +132,7 @@ static void warn(const struct wf_doubts *doubts, const struct wf_name_list *name
 {
     if (names->count == 0)
         return;
-    doubts->model->unmapped = "weightfs cannot vouch for its weights";
+    wf_model_forbid_conversion(doubts->model, "weightfs cannot vouch for its weights");
     wf_model_warn(doubts->model, wf_doubts_path(doubts), "%s, so %s: %s", trouble, consequence,
                   names->text);
 }

@@ -127,26 +127,26 @@ bool wf_module_set_shape_like(struct wf_module *module, const struct wf_tensor *
 
 void wf_module_set_one_group(struct wf_module *module)
 {
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     weight->extents.rows *= weight->extents.matrices;
     weight->extents.matrices = 1;
     weight->group_rows = weight->group_columns = UINT64_MAX;
 }
 
-bool wf_module_nest(struct wf_module *module, struct wf_weight inner, struct wf_plane *plane,
+bool wf_module_nest(struct wf_module *module, struct wf_affine inner, struct wf_plane *plane,
                     struct wf_error *error)
 {
     const uint64_t shape[] = {inner.extents.matrices, inner.extents.rows, inner.extents.columns};
     *plane =
-        wf_plane_plain(wf_weight_new(module->model, inner, inner.codes.tensor, shape, 3, error));
+        wf_plane_plain(wf_affine_new(module->model, inner, inner.codes.tensor, shape, 3, error));
     return plane->tensor != NULL;
 }
 
 bool wf_module_rescale(struct wf_module *module, struct wf_plane factors, bool divides,
                        struct wf_error *error)
 {
-    struct wf_weight scales = {
-        .extents = wf_weight_groups(&module->weight),
+    struct wf_affine scales = {
+        .extents = wf_affine_groups(&module->weight),
         .group_rows = UINT64_MAX,
         .group_columns = UINT64_MAX,
         .codes = module->weight.scales,
@@ -159,7 +159,7 @@ bool wf_module_rescale(struct wf_module *module, struct wf_plane factors, bool d
 bool wf_module_multiply(struct wf_module *module, const struct wf_tensor *factors,
                         struct wf_error *error)
 {
-    struct wf_weight product = {
+    struct wf_affine product = {
         .extents = module->weight.extents,
         .group_rows = factors->elements == module->weight.extents.matrices ? UINT64_MAX : 1,
         .group_columns = UINT64_MAX,

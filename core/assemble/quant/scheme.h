@@ -3,8 +3,8 @@
 #define WF_QUANT_SCHEME_H
 
 #include "core/assemble/quant/doubts.h"
-#include "core/assemble/quant/weight.h"
 #include "core/base/limits.h"
+#include "core/ops/affine.h"
 
 #define WF_MAX_PIECES 8
 
@@ -30,7 +30,7 @@ struct wf_module {
     const char *name_suffix; /* ".weight", unless the scheme changes it */
     uint64_t shape[WF_MAX_RANK];
     uint32_t rank;
-    struct wf_weight weight;
+    struct wf_affine weight;
 };
 
 struct wf_scheme {
@@ -109,7 +109,7 @@ bool wf_module_set_shape_like(struct wf_module *module, const struct wf_tensor *
 void wf_module_set_one_group(struct wf_module *module);
 
 /* Turns `inner` into a plane of its values. */
-bool wf_module_nest(struct wf_module *module, struct wf_weight inner, struct wf_plane *plane,
+bool wf_module_nest(struct wf_module *module, struct wf_affine inner, struct wf_plane *plane,
                     struct wf_error *error);
 
 /* Multiplies or divides the weight's scales by `factors`, which has a number for each matrix. */

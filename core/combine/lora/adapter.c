@@ -1,8 +1,8 @@
 #include "core/combine/lora/adapter.h"
 
+#include "core/combine/lora/low_rank.h"
 #include "core/combine/lora/settings.h"
 #include "core/combine/lora/spelling.h"
-#include "core/combine/lora/sum.h"
 #include "core/ops/read.h"
 
 #include <inttypes.h>
@@ -11,7 +11,7 @@
 static bool is_gguf_adapter(const struct wf_model *model)
 {
     const struct wf_value *type = wf_model_value(model, "general.type");
-    return strcmp(model->format, "gguf") == 0 && type && type->type == WF_STRING &&
+    return wf_model_is_gguf(model) && type && type->type == WF_STRING &&
            wf_str_is(type->string, "adapter");
 }
 
@@ -177,7 +177,7 @@ bool wf_adapter_open(struct wf_adapter *adapter, const struct wf_model *model,
     *adapter = (struct wf_adapter){.model = model, .is_gguf = is_gguf_adapter(model)};
     if (!wf_settings_check(adapter, error))
         return false;
-    if (model->incomplete)
+    if (model->warnings.is_incomplete)
         return wf_fail(error, "some of its tensors cannot be read; see its warnings");
 
     bool takes_whole = adapter->is_gguf || wf_settings_are_in_config(model);

@@ -1,12 +1,17 @@
 #include "core/combine/lora/dora.h"
 
 #include "core/dtypes/sums.h"
+#include "core/ops/figures.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 /* A row's squares are added in pieces of this size, however it is read. */
 #define PIECE_ELEMENTS 16384
+
+/* Up to this many of a row are read at once. An earlier DoRA beneath this one then gets whole rows.
+ */
+#define READ_ELEMENTS (64 * PIECE_ELEMENTS)
 #define MAGNITUDES_AT_ONCE 256
 
 static float factor_of(float magnitude, double squares)
@@ -14,28 +19,46 @@ static float factor_of(float magnitude, double squares)
     return magnitude / (float)sqrt(squares);
 }
 
-/* Which of two NaNs a product keeps is up to the compiler. */
+/* The compiler chooses which of two NaNs a product keeps, so every NaN becomes the same one. */
 static float times(float value, float factor)
 {
     float product = value * factor;
     return isnan(product) ? NAN : product;
 }
 
-/* `row` has the values from the element `start` on, or is NULL if they are still to be read. */
-static bool square_row(const struct wf_decoder *decoder, const struct wf_tensor *base,
-                       uint64_t start, uint64_t columns, const float *row, double *squares,
-                       struct wf_error *error)
+static double add_squares(enum wf_simd simd, double squares, const float *values, size_t count)
 {
-    float piece[PIECE_ELEMENTS];
-    *squares = 0;
-    for (uint64_t done = 0; done < columns; done += PIECE_ELEMENTS) {
-        size_t count = (size_t)wf_min(columns - done, PIECE_ELEMENTS);
-        const float *values = row ? row + done : piece;
-        if (!row && !wf_input_read_f32(decoder, base, start + done, count, piece, error))
-            return false;
-        *squares += wf_sum_pairs(decoder->simd, values, values, count).a_squares;
+    for (size_t done = 0; done < count; done += PIECE_ELEMENTS) {
+        size_t taken = (size_t)wf_min(count - done, PIECE_ELEMENTS);
+        squares += wf_sum_pairs(simd, values + done, values + done, taken).a_squares;
     }
-    return true;
+    return squares;
+}
+
+/* The figure of a row is the sum of its squares. The hint is its values, or NULL. */
+static bool square_row(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
+                       uint64_t row, const void *hint, void *figure, struct wf_error *error)
+{
+    uint64_t columns = tensor->elements / tensor->inputs[1]->elements;
+    double *squares = figure;
+    *squares = add_squares(decoder->simd, 0, hint, hint ? (size_t)columns : 0);
+    if (hint)
+        return true;
+    float *values = malloc((size_t)wf_min(columns, READ_ELEMENTS) * sizeof *values);
+    bool ok = values || wf_fail_memory(error);
+    for (uint64_t done = 0; ok && done < columns; done += READ_ELEMENTS) {
+        size_t count = (size_t)wf_min(columns - done, READ_ELEMENTS);
+        ok = wf_input_read_f32(decoder, tensor->inputs[0], row * columns + done, count, values,
+                               error);
+        *squares = add_squares(decoder->simd, *squares, values, ok ? count : 0);
+    }
+    free(values);
+    return ok;
+}
+
+static struct wf_figures *figures_of(const struct wf_tensor *tensor)
+{
+    return *(struct wf_figures *const *)tensor->op_data;
 }
 
 static bool read_by_row(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
@@ -52,13 +75,12 @@ static bool read_by_row(const struct wf_decoder *decoder, const struct wf_tensor
         uint64_t row = first / columns;
         taken = (size_t)wf_min(count, columns - first % columns);
         size_t wanted = (size_t)wf_min(magnitude->elements - row, MAGNITUDES_AT_ONCE);
-        double squares;
-        if ((i % MAGNITUDES_AT_ONCE == 0 &&
-             !wf_input_read_f32(decoder, magnitude, row, wanted, magnitudes, error)) ||
-            !square_row(decoder, base, row * columns, columns, taken == columns ? out : NULL,
-                        &squares, error))
+        const double *squares = wf_figure_get(decoder, tensor, figures_of(tensor), row,
+                                              taken == columns ? out : NULL, error);
+        if (!squares || (i % MAGNITUDES_AT_ONCE == 0 &&
+                         !wf_input_read_f32(decoder, magnitude, row, wanted, magnitudes, error)))
             return false;
-        float factor = factor_of(magnitudes[i % MAGNITUDES_AT_ONCE], squares);
+        float factor = factor_of(magnitudes[i % MAGNITUDES_AT_ONCE], *squares);
         for (size_t j = 0; j < taken; j++)
             out[j] = times(out[j], factor);
     }
@@ -81,13 +103,14 @@ static bool square_columns(const struct wf_decoder *decoder, const struct wf_ten
     return true;
 }
 
-/* The factors of the columns take a pass over the whole tensor, so the cache keeps them. */
-static bool fill_factors(const struct wf_chunk_request *request, void *data, struct wf_error *error)
+/* The factors of all columns are one figure, since they take a pass over the whole tensor. */
+static bool find_factors(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
+                         uint64_t index, const void *hint, void *figure, struct wf_error *error)
 {
-    const struct wf_decoder *decoder = request->context;
-    const struct wf_tensor *const *inputs = request->owner;
+    (void)index, (void)hint;
+    const struct wf_tensor *const *inputs = tensor->inputs;
     size_t columns = (size_t)inputs[1]->elements;
-    float *factors = data;
+    float *factors = figure;
     double *squares = calloc(columns, sizeof *squares);
     bool ok = squares ? wf_input_read_f32(decoder, inputs[1], 0, columns, factors, error) &&
                             square_columns(decoder, inputs[0], columns, squares, error)
@@ -102,20 +125,12 @@ static bool read_by_column(const struct wf_decoder *decoder, const struct wf_ten
                            uint64_t first, size_t count, float *out, struct wf_error *error)
 {
     size_t columns = (size_t)tensor->inputs[1]->elements;
-    struct wf_chunk_request request = {.owner = tensor->inputs,
-                                       .bytes = columns * sizeof(float),
-                                       .fill = fill_factors,
-                                       .context = decoder,
-                                       .cancel = decoder->cancel};
-    const float *factors = wf_input_read_f32(decoder, tensor->inputs[0], first, count, out, error)
-                               ? wf_cache_get(decoder->cache, &request, error)
-                               : NULL;
-    if (!factors)
+    const float *factors = wf_figure_get(decoder, tensor, figures_of(tensor), 0, NULL, error);
+    if (!factors || !wf_input_read_f32(decoder, tensor->inputs[0], first, count, out, error))
         return false;
     size_t column = (size_t)(first % columns);
     for (size_t i = 0; i < count; i++, column = column + 1 < columns ? column + 1 : 0)
         out[i] = times(out[i], factors[column]);
-    wf_cache_put(decoder->cache, factors);
     return true;
 }
 
@@ -123,10 +138,16 @@ struct wf_tensor *wf_dora_new(struct wf_model *model, const struct wf_tensor *ba
                               const struct wf_tensor *magnitude, bool by_column,
                               struct wf_error *error)
 {
-    static const struct wf_layout layouts[] = {
+    static const struct wf_op ops[] = {
         {.read_raw = wf_computed_read_raw, .read_f32 = read_by_row},
         {.read_raw = wf_computed_read_raw, .read_f32 = read_by_column},
     };
     const struct wf_tensor *inputs[] = {base, magnitude};
-    return wf_computed_new(model, &layouts[by_column], NULL, 0, inputs, WF_COUNT(inputs), error);
+    uint64_t count = magnitude->elements;
+    struct wf_figures *figures =
+        by_column ? wf_figures_new(model, 1, (size_t)count * sizeof(float), find_factors, error)
+                  : wf_figures_new(model, count, sizeof(double), square_row, error);
+    return figures ? wf_computed_new(model, base, &ops[by_column], &figures, sizeof figures, inputs,
+                                     WF_COUNT(inputs), error)
+                   : NULL;
 }

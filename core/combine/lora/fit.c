@@ -2,7 +2,7 @@
 
 #include "core/base/limits.h"
 #include "core/combine/lora/dora.h"
-#include "core/combine/lora/sum.h"
+#include "core/combine/lora/low_rank.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -20,7 +20,7 @@ static struct shape shape_of(const struct wf_tensor *tensor)
     return shape;
 }
 
-/* So that a 1 x 1 convolution is a matrix, as it is in some checkpoints of the same model. */
+/* Checkpoints of one model differ in whether a 1 x 1 convolution is stored as a matrix. */
 static struct shape without_ones(const struct shape *shape)
 {
     struct shape rest = {0};
@@ -75,13 +75,14 @@ const struct wf_tensor *wf_fit_addend(struct wf_model *model, const struct wf_te
                                       struct wf_error *error)
 {
     return check_values(base, error) && wf_fit_shape(base, addend, error)
-               ? wf_sum_tensor(model, base, addend, scale, error)
+               ? wf_weighted_sum(model, base, (const struct wf_tensor *[]){base, addend},
+                                 (float[]){1, scale}, 2, error)
                : NULL;
 }
 
 /*
  * transformers' Conv1D keeps its matrix as [in, out]. PEFT goes by each module's class, and saves
- * as fan_in_fan_out only what the last one was, so the flag counts where the classes are not known.
+ * as fan_in_fan_out only what the last one was, so that flag counts only for other models.
  */
 static bool is_conv1d(const struct wf_model *base, const struct wf_change *change)
 {
@@ -121,7 +122,7 @@ static bool find_scale(const struct wf_change *change, double weight, float *sca
     return isfinite(*scale) || wf_fail(error, "the scale of %s is too large", change->module);
 }
 
-/* PEFT has one for each output. kohya's may be for each input, as [1, in]. */
+/* PEFT has a magnitude for each output. kohya's files may have one for each input, as [1, in]. */
 static bool check_magnitude(const struct wf_change *change, struct wf_error *error)
 {
     const struct wf_tensor *magnitude = change->tensors[WF_ROLE_MAGNITUDE];
@@ -153,7 +154,7 @@ const struct wf_tensor *wf_fit_change(struct wf_model *model, const struct wf_ad
     if (!check_values(base, error) || !check_shape(base, shape, base->rank > 1, error) ||
         (magnitude && !check_magnitude(change, error)))
         return NULL;
-    const struct wf_tensor *sum = wf_sum_product(model, base, &product, error);
+    const struct wf_tensor *sum = wf_low_rank_new(model, base, base, &product, error);
     return sum && magnitude ? wf_dora_new(model, sum, magnitude, is_transposed, error) : sum;
 }
 
@@ -164,10 +165,10 @@ struct wf_tensor *wf_fit_alone(struct wf_model *model, const struct wf_adapter *
     struct shape shape;
     struct wf_low_rank product = product_of(adapter, change, change->is_embedding, &shape);
     struct wf_str name = wf_str_of(change->target);
-    name.data = wf_arena_copy(&model->arena, name.data, name.bytes);
-    if (!(name.data ? find_scale(change, weight, &product.scale, error) : wf_fail_memory(error)))
+    name.data = wf_model_copy(model, name.data, name.bytes, error);
+    if (!name.data || !find_scale(change, weight, &product.scale, error))
         return NULL;
-    const struct wf_tensor *zeros =
-        wf_sum_zeros(model, name, shape.extents, shape.rank, product.rows.tensor, error);
-    return zeros ? wf_sum_product(model, zeros, &product, error) : NULL;
+    const struct wf_tensor *like =
+        wf_model_new_tensor(model, name, shape.extents, shape.rank, error);
+    return like ? wf_low_rank_new(model, like, NULL, &product, error) : NULL;
 }

@@ -6,8 +6,8 @@
 
 #include "core/combine/lora/adapter.h"
 #include "core/combine/lora/fit.h"
-#include "core/combine/lora/restore.h"
 #include "core/combine/lora/spelling.h"
+#include "core/convert/edit_config.h"
 #include "core/convert/names.h"
 
 #include <stdlib.h>
@@ -18,16 +18,11 @@ struct merge {
     struct wf_model *model;
     const struct wf_model *named; /* the base, under the names in use */
     struct wf_targets targets;
-    /* By `sequence` in `named`: what the tensor has become, or NULL; the last adapter to ask. */
+    /* By `sequence` in `named`: the tensor's new values, and the last adapter that changed it. */
     const struct wf_tensor **changed;
     const struct wf_adapter **changer;
     const struct wf_tensor *head; /* a saved output layer, where the base ties its own */
 };
-
-static bool is_gguf(const struct wf_model *model)
-{
-    return strcmp(model->format, "gguf") == 0;
-}
 
 static const char *path_of(const struct wf_adapter *adapter)
 {
@@ -38,12 +33,12 @@ static const struct wf_tensor *find_target(struct merge *merge, const struct wf_
                                            const char *name, struct wf_error *error)
 {
     const struct wf_tensor *target = wf_targets_find(&merge->targets, name, error);
-    if (!target && merge->named->unmapped)
-        wf_error_prefix(error, "%s", merge->named->unmapped);
+    if (!target && merge->named->warnings.why_no_conversion)
+        wf_error_prefix(error, "%s", merge->named->warnings.why_no_conversion);
     if (!target)
         return NULL;
     if (merge->changer[target->sequence] == adapter) {
-        wf_error_set(error, "%s is not its only name for %s", name, target->name.shown);
+        wf_error_set(error, "it names one tensor twice: %s is also %s", name, target->name.shown);
         return NULL;
     }
     merge->changer[target->sequence] = adapter;
@@ -53,16 +48,6 @@ static const struct wf_tensor *find_target(struct merge *merge, const struct wf_
 static const struct wf_tensor *so_far(const struct merge *merge, const struct wf_tensor *target)
 {
     return merge->changed[target->sequence] ? merge->changed[target->sequence] : target;
-}
-
-/* Whether renaming did more than move the values of a tensor, as for Gemma's norms. */
-static bool is_recomputed(const struct wf_tensor *renamed)
-{
-    for (const struct wf_tensor *step = renamed->inputs[0]; !step->name.shown;
-         step = step->inputs[0])
-        if (step->layout && step->layout->read_f32)
-            return true;
-    return false;
 }
 
 /* As in PEFT, a whole tensor is loaded in the place of the base's, and is not weighted. */
@@ -77,11 +62,6 @@ static const struct wf_tensor *replace(struct merge *merge, const struct wf_adap
         return NULL;
     if (!whole || (is_changed && !trained))
         return so_far(merge, target);
-    if (merge->named != merge->model->base && is_recomputed(target)) {
-        wf_error_set(error, "the base stores %s in another form; add --names hf to replace it",
-                     target->name.shown);
-        return NULL;
-    }
     if (trained && (is_changed || scale != 1))
         wf_model_warn(merge->model, path_of(adapter), "tensor %s is replaced whole, %s",
                       target->name.shown,
@@ -151,23 +131,24 @@ static bool list_products(struct wf_model *products, const struct wf_adapter *ad
     return wf_model_finish(products, error);
 }
 
-/* Takes NULL, for a failure. */
-static struct wf_model *keep(struct merge *merge, struct wf_model *model)
+/* Hands the caller's reference over to the merged model. Takes NULL, for a failure. */
+static struct wf_model *keep(struct merge *merge, struct wf_model *model, struct wf_error *error)
 {
-    if (model)
-        wf_model_own(merge->model, model);
-    return model;
+    bool is_held = model && wf_model_hold(merge->model, model, error);
+    wf_model_close(model);
+    return is_held ? model : NULL;
 }
 
 static bool add_renamed_products(struct merge *merge, const struct wf_adapter *adapter,
                                  double scale, struct wf_error *error)
 {
-    struct wf_model *products = keep(merge, wf_model_derive(adapter->model, error));
+    struct wf_model *products = keep(merge, wf_model_derive(adapter->model, error), error);
     if (!products || !list_products(products, adapter, scale, error))
         return false;
-    const struct wf_model *renamed = keep(merge, wf_names_hf_like(products, merge->named, error));
-    if (!renamed || renamed->unmapped)
-        return renamed && wf_fail(error, "%s", renamed->unmapped);
+    const struct wf_model *renamed =
+        keep(merge, wf_names_hf_like(products, merge->named, error), error);
+    if (!renamed || renamed->warnings.why_no_conversion)
+        return renamed && wf_fail(error, "%s", renamed->warnings.why_no_conversion);
 
     for (uint32_t i = 0; i < renamed->tensor_count; i++) {
         const struct wf_tensor *product = renamed->tensors[i];
@@ -184,11 +165,11 @@ static bool add_renamed_products(struct merge *merge, const struct wf_adapter *a
 static bool check_gguf_architecture(const struct wf_model *base, const struct wf_model *adapter,
                                     struct wf_error *error)
 {
-    /* Its square matrices would fit, and be wrong. */
+    /* Its square matrices would pass the check of shapes, and give wrong weights. */
     if (wf_str_is(adapter->architecture, "gpt2"))
         return wf_fail(error, "llama.cpp's converter leaves the products of a gpt2 adapter "
                               "transposed; use the PEFT folder");
-    return !is_gguf(base) || adapter->architecture.bytes == 0 ||
+    return !wf_model_is_gguf(base) || adapter->architecture.bytes == 0 ||
            wf_str_equal(base->architecture, adapter->architecture) ||
            wf_fail(error, "it is for the architecture %s, and the base is %s",
                    WF_ESCAPED(adapter->architecture), WF_ESCAPED(base->architecture));
@@ -198,9 +179,9 @@ static bool merge_adapter(struct merge *merge, const struct wf_adapter *adapter,
                           struct wf_error *error)
 {
     const struct wf_model *named = merge->named;
-    if (!wf_model_borrow(merge->model, adapter->model, error))
+    if (!wf_model_add_input(merge->model, adapter->model, error))
         return false;
-    bool needs_renaming = adapter->is_gguf && (!is_gguf(named) || named->is_renamed);
+    bool needs_renaming = adapter->is_gguf && named->naming != WF_NAMING_GGUF;
     bool ok = (!adapter->is_gguf || check_gguf_architecture(named, adapter->model, error)) &&
               (needs_renaming ? add_renamed_products : apply_changes)(merge, adapter, scale, error);
     return ok || wf_fail_in(error, "%s does not fit %s", path_of(adapter), named->sources[0]->path);
@@ -222,12 +203,8 @@ static bool list_tensors(struct wf_model *model, const struct wf_tensor *const *
         const struct wf_tensor *origin = in_order[i];
         if (origin->part_of && changed[origin->part_of->sequence])
             continue;
-        struct wf_tensor *tensor = wf_model_carry(model, changed[i] ? changed[i] : origin, error);
-        ok = tensor != NULL;
-        if (ok) {
-            tensor->name.stored = origin->name.unique;
-            tensor->origin = origin;
-        }
+        ok = wf_model_list_as(model, changed[i] ? changed[i] : origin, origin->name.unique, origin,
+                              error);
     }
     free(in_order);
     return ok;
@@ -235,22 +212,19 @@ static bool list_tensors(struct wf_model *model, const struct wf_tensor *const *
 
 static bool list_head(struct wf_model *model, const struct wf_tensor *head, struct wf_error *error)
 {
-    struct wf_tensor *tensor = wf_model_carry(model, head, error);
-    if (!tensor)
-        return false;
-    tensor->name.stored = wf_str_of(is_gguf(model) && !model->is_renamed ? "output.weight" : HEAD);
-    tensor->origin = NULL;
-    model->is_untied = true;
-    return true;
+    const char *name = model->naming == WF_NAMING_GGUF ? "output.weight" : HEAD;
+    return wf_model_list_as(model, head, wf_str_of(name), NULL, error) &&
+           wf_config_set(model, "tie_word_embeddings", "false", error);
 }
 
 static bool list_as_stored(struct merge *merge, struct wf_error *error)
 {
     const struct wf_model *base = merge->model->base;
     const struct wf_tensor **stored = calloc(base->tensor_count + 1, sizeof *stored);
-    bool ok = stored ? wf_restore(merge->model, merge->named, merge->changed, stored, error) &&
-                           list_tensors(merge->model, stored, error)
-                     : wf_fail_memory(error);
+    bool ok = stored
+                  ? wf_names_restore(merge->model, merge->named, merge->changed, stored, error) &&
+                        list_tensors(merge->model, stored, error)
+                  : wf_fail_memory(error);
     free(stored);
     return ok;
 }
@@ -265,8 +239,8 @@ static bool merge_all(struct merge *merge, struct wf_adapter *adapters, const st
             return wf_fail_in(error, "%s", path_of(&adapters[i]));
         all_are_gguf &= adapters[i].is_gguf;
     }
-    bool renames = wf_names_differ(base) && !(is_gguf(base) && all_are_gguf);
-    merge->named = renames ? keep(merge, wf_names_hf(base, error)) : base;
+    bool renames = wf_names_differ(base) && !(base->naming == WF_NAMING_GGUF && all_are_gguf);
+    merge->named = renames ? keep(merge, wf_names_hf(base, error), error) : base;
     if (!merge->named || !wf_targets_open(&merge->targets, merge->named, error))
         return false;
     merge->changed = calloc(merge->named->tensor_count + 1, sizeof *merge->changed);

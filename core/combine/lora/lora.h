@@ -7,7 +7,7 @@
 #define WF_MAX_ADAPTERS 16
 
 struct wf_lora {
-    const struct wf_model *adapter;
+    struct wf_model *adapter;
     double scale; /* 1 merges it as it was trained */
 };
 
@@ -15,8 +15,8 @@ struct wf_lora {
 bool wf_lora_is_adapter(const struct wf_model *model);
 
 /*
- * A finished model with the names of `base`, and the adapters merged in, in turn. All of them must
- * outlive it. `count` is at most WF_MAX_ADAPTERS. Fails with the cause if one is no adapter, does
+ * A finished model with the names of `base`, and the adapters merged in, in turn.
+ * `count` is at most WF_MAX_ADAPTERS. Fails with the cause if one is no adapter, does
  * not fit or is not a plain sum. Of tensor data it reads only the alphas of kohya's files.
  */
 struct wf_model *wf_lora_merge(const struct wf_model *base, const struct wf_lora *loras,

@@ -1,6 +1,6 @@
 #include "core/combine/lora/settings.h"
 
-#include "core/combine/lora/pattern.h"
+#include "core/base/regex.h"
 #include "core/combine/lora/spelling.h"
 #include "core/json/keys.h"
 
@@ -9,11 +9,11 @@
 #define CONFIG "adapter_config."
 #define DEFAULT_ALPHA 8 /* PEFT's */
 
-/* Each setting and pattern is tried on each module. */
+/* Each setting is tried on each module. */
 #define MAX_SETTINGS 1000
-#define MAX_PATTERN_COST UINT64_C(200000000) /* in plain matches */
-#define REGEX_COST 100
-#define COMPILING_COST 1000 /* in matches of the regex */
+#define MAX_PATTERN_BYTES 1024
+#define PATH_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.^"
+#define PATTERN_COST 2000 /* of compiling one, in steps of matching */
 
 struct setting {
     struct wf_str component; /* "unet." in diffusers' files; else empty */
@@ -243,46 +243,72 @@ static const char *module_in(const struct wf_change *change, struct wf_str compo
     return is_inside ? change->module + component.bytes : NULL;
 }
 
-static bool apply_pattern(struct wf_adapter *adapter, struct wf_str component,
-                          const struct wf_json *patterns, const struct wf_pattern *pattern,
-                          struct wf_error *error)
+/* PEFT matches a pattern against all of a module's name, or all that follows one of its dots. */
+static struct wf_regex *compile_pattern(struct wf_adapter *adapter, struct wf_str pattern,
+                                        struct wf_error *error)
 {
-    double alpha = NAN;
-    for (struct wf_change *change = adapter->changes; change; change = change->next) {
-        const char *module = change->has_own_alpha ? NULL : module_in(change, component);
-        if (!module || !wf_pattern_matches(pattern, module))
-            continue;
-        if (isnan(alpha))
-            alpha = wf_json_number(wf_json_get(patterns, pattern->text.data));
-        if (!isfinite(alpha))
-            return wf_fail(error, "%s has no finite number", WF_ESCAPED(pattern->text));
-        change->alpha = alpha;
-        change->has_own_alpha = true;
+    if (pattern.bytes > MAX_PATTERN_BYTES || strlen(pattern.data) != pattern.bytes) {
+        wf_error_set(error, "it holds a NUL, or passes the limit of %d bytes", MAX_PATTERN_BYTES);
+        return NULL;
+    }
+    const char *whole =
+        wf_check_memory(wf_arena_printf(&adapter->arena, "^(.*\\.)?(%s)$", pattern.data), error);
+    return whole ? wf_regex_new(wf_str_of(whole), error) : NULL;
+}
+
+/* Most patterns are a module's path, and a config may have one for each of thousands of modules. */
+static bool may_end_with(struct wf_str name, struct wf_str path)
+{
+    while (path.bytes > 0 && name.bytes > 0) {
+        char wanted = path.data[--path.bytes];
+        if (wanted != '^' && wanted != name.data[--name.bytes] && wanted != '.')
+            return false;
     }
     return true;
 }
 
+static bool apply_pattern(struct wf_adapter *adapter, struct wf_str component,
+                          const struct wf_json *patterns, struct wf_str pattern, uint64_t *budget,
+                          struct wf_error *error)
+{
+    struct wf_regex *regex = compile_pattern(adapter, pattern, error);
+    bool is_path = strspn(pattern.data, PATH_CHARACTERS) == pattern.bytes;
+    bool ok = regex != NULL;
+    double alpha = NAN;
+    for (struct wf_change *change = adapter->changes; ok && change; change = change->next) {
+        const char *module = change->has_own_alpha ? NULL : module_in(change, component);
+        bool matches = false;
+        if (!module || (is_path && !may_end_with(wf_str_of(module), pattern)))
+            continue;
+        ok = wf_regex_search(regex, wf_str_of(module), budget, &matches, error);
+        if (!matches)
+            continue;
+        if (isnan(alpha))
+            alpha = wf_json_number(wf_json_get(patterns, pattern.data));
+        ok = isfinite(alpha) || wf_fail(error, "it has no finite number");
+        change->alpha = alpha;
+        change->has_own_alpha = true;
+    }
+    wf_regex_free(regex);
+    return ok || wf_fail_in(error, "the regular expression %s", WF_ESCAPED(pattern));
+}
+
 /* The first pattern that matches a module counts. */
 static bool apply_patterns(struct wf_adapter *adapter, const struct setting *setting,
-                           uint64_t *cost, struct wf_error *error)
+                           uint64_t *budget, struct wf_error *error)
 {
     const struct wf_json *patterns =
         wf_json_parse(setting->key->value.string, &adapter->arena, error);
-    bool ok = patterns != NULL;
-    uint64_t modules = adapter->by_target.count;
-    *cost += modules * wf_json_count(patterns);
-    for (const struct wf_json *member = wf_json_first(patterns); member && ok;
-         member = wf_json_next(member)) {
-        struct wf_pattern pattern;
-        if (*cost > MAX_PATTERN_COST)
+    WF_JSON_EACH(member, patterns) {
+        uint64_t cost = PATTERN_COST + adapter->by_target.count;
+        if (cost > *budget)
             return wf_fail(error, "too many patterns for so many modules");
-        if (!wf_pattern_open(&pattern, wf_json_name(member), error))
+        *budget -= cost;
+        if (!apply_pattern(adapter, setting->component, patterns, wf_json_name(member), budget,
+                           error))
             return false;
-        *cost += pattern.is_plain ? 0 : REGEX_COST * (modules + COMPILING_COST);
-        ok = apply_pattern(adapter, setting->component, patterns, &pattern, error);
-        wf_pattern_close(&pattern);
     }
-    return ok;
+    return patterns != NULL;
 }
 
 static void apply_setting(struct wf_change *change, const struct setting *setting)
@@ -326,11 +352,11 @@ static bool apply_settings(struct wf_adapter *adapter, const struct settings *se
         if (!check_change(change, error))
             return false;
     }
-    uint64_t cost = 0;
+    uint64_t budget = WF_REGEX_BUDGET;
     for (size_t i = 0; i < settings->count; i++) {
         const struct setting *setting = &settings->items[i];
         if (wf_str_is(setting->name, "alpha_pattern") && !is_off(&setting->key->value) &&
-            !apply_patterns(adapter, setting, &cost, error))
+            !apply_patterns(adapter, setting, &budget, error))
             return wf_fail_in(error, "alpha_pattern");
     }
     return true;

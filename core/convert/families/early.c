@@ -120,7 +120,9 @@ static const struct wf_rule falcon_rules[] = {
     {"attn_norm", "ln_mlp", .when = "has[attn_norm_2.weight]"},
     {"attn_norm_2", "ln_attn"},
     {"attn_qkv", "@_q @_k @_v", {{WF_SPLIT, "*, " FALCON_KEY_ROWS ", " FALCON_KEY_ROWS}}},
-    {"_q _k _v", "self_attention.query_key_value", {{WF_JOIN, "num_kv_heads"}}},
+    {"_q _k _v",
+     "self_attention.query_key_value",
+     {{WF_JOIN, "num_kv_heads", "*, " FALCON_KEY_ROWS ", " FALCON_KEY_ROWS}}},
     {0},
 };
 

@@ -9,6 +9,7 @@ static bool load(struct wf_model *model, struct wf_source *source, struct wf_err
     if (!wf_gguf_header_read(&header, source, model, error))
         return false;
     model->format = "gguf";
+    model->naming = WF_NAMING_GGUF;
     model->version = header.version;
     model->big_endian = header.big_endian;
     const struct wf_value *architecture = wf_model_value(model, "general.architecture");

@@ -65,10 +65,11 @@ static bool add_record(struct wf_legacy_walk *walk, struct wf_ggml_tensor *recor
 static void warn_of_junk(struct wf_legacy_walk *walk, uint64_t offset)
 {
     struct wf_model *model = walk->model;
-    wf_model_pass_over(model, walk->source->path,
-                       "the %" PRIu64 " bytes from byte %" PRIu64
-                       " on are no tensor record, and are left out. Is the download complete?",
-                       walk->source->bytes - offset, offset);
+    wf_model_warn_incomplete(
+        model, walk->source->path,
+        "the %" PRIu64 " bytes from byte %" PRIu64
+        " on are no tensor record, and are left out. Is the download complete?",
+        walk->source->bytes - offset, offset);
     struct wf_tensor *last = walk->fit.records > 0 ? model->tensors[model->tensor_count - 1] : NULL;
     if (last && last->dtype->block_elements > 1) {
         last->has_f32 = false;
@@ -88,18 +89,18 @@ static bool warn_of_end(struct wf_legacy_walk *walk, const struct wf_ggml_tensor
         return true;
     }
     if (walk->fit.end == WF_LEGACY_UNSIZED) {
-        wf_model_pass_over(
+        wf_model_warn_incomplete(
             walk->model, path,
             "tensor %s and any after it are left out: its type %u and its shape give no "
             "size in quantization version %u, so the next record cannot be found",
             WF_ESCAPED(record->name), record->type, record->quantization_version);
         return true;
     }
-    wf_model_pass_over(walk->model, path,
-                       "truncated: found %" PRIu64
-                       " bytes, expected the rest of the record at byte %" PRIu64
-                       ". Is the download complete?",
-                       walk->source->bytes, offset);
+    wf_model_warn_incomplete(walk->model, path,
+                             "truncated: found %" PRIu64
+                             " bytes, expected the rest of the record at byte %" PRIu64
+                             ". Is the download complete?",
+                             walk->source->bytes, offset);
     return wf_source_allow_growth(walk->source, error);
 }
 

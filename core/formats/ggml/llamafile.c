@@ -32,9 +32,9 @@ static const struct wf_zip_member *choose(struct wf_model *model, const struct w
         if (is_gguf(member) && member != best)
             wf_name_list_add(&others, WF_ESCAPED(member->name));
     if (best && others.count > 0)
-        wf_model_pass_over(model, zip->source->path,
-                           "%s is shown, and not %s; take those out with `unzip`",
-                           WF_ESCAPED(best->name), others.text);
+        wf_model_warn_incomplete(model, zip->source->path,
+                                 "%s is shown, and not %s; take those out with `unzip`",
+                                 WF_ESCAPED(best->name), others.text);
     return best;
 }
 

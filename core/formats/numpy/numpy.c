@@ -95,9 +95,10 @@ static bool set_type(struct npy *npy, const struct wf_npy_header *header, struct
     array->item_bytes = header->fortran_order ? 0 : size_of_other_type(code);
     if (array->item_bytes == 0) {
         const char *kind = code.bytes == 0 ? "a structured type" : "the type ";
-        wf_model_pass_over(model, path, "passed over %s: weightfs does not read arrays of %s%s%s",
-                           WF_ESCAPED(npy->name), kind, code.bytes ? WF_ESCAPED(code) : "",
-                           wf_str_starts_with(code, "O") ? ", which are pickled objects" : "");
+        wf_model_warn_incomplete(
+            model, path, "passed over %s: weightfs does not read arrays of %s%s%s",
+            WF_ESCAPED(npy->name), kind, code.bytes ? WF_ESCAPED(code) : "",
+            wf_str_starts_with(code, "O") ? ", which are pickled objects" : "");
         return true;
     }
     array->dtype_name = wf_arena_printf(&model->arena, "NUMPY_%s", WF_ESCAPED(code));
@@ -128,10 +129,10 @@ static bool add_array(struct npy *npy, struct wf_error *error)
     if (!tensor)
         return false;
     if (array.span.bytes < npy->rest.bytes)
-        wf_model_pass_over(npy->model, storage.source->path,
-                           "passed over %" PRIu64
-                           " bytes after %s; numpy.save may have added more arrays there",
-                           npy->rest.bytes - array.span.bytes, WF_ESCAPED(npy->name));
+        wf_model_warn_incomplete(npy->model, storage.source->path,
+                                 "passed over %" PRIu64
+                                 " bytes after %s; numpy.save may have added more arrays there",
+                                 npy->rest.bytes - array.span.bytes, WF_ESCAPED(npy->name));
     npy->model->big_endian |= tensor->big_endian;
     return wf_model_list_tensor(npy->model, tensor, error);
 }
@@ -177,8 +178,8 @@ static bool load_npz(struct wf_model *model, struct wf_zip *zip, struct wf_error
             return wf_fail_in(error, "%s", WF_ESCAPED(member->name));
     }
     if (others.count > 0)
-        wf_model_pass_over(model, zip->source->path, "passed over members that are not arrays: %s",
-                           others.text);
+        wf_model_warn_incomplete(model, zip->source->path,
+                                 "passed over members that are not arrays: %s", others.text);
     return true;
 }
 

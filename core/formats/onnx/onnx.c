@@ -72,7 +72,8 @@ static void read_field(struct wf_onnx *onnx, const struct wf_field *field)
         wf_onnx_read_property(onnx, field, "");
         break;
     case WF_BYTES(TRAINING_INFO):
-        wf_model_pass_over(model, model->sources[0]->path, "its training_info is passed over");
+        wf_model_warn_incomplete(model, model->sources[0]->path,
+                                 "its training_info is passed over");
         break;
     case WF_BYTES(FUNCTION):
         wf_onnx_read_function(onnx, field);
@@ -85,6 +86,7 @@ static void read_field(struct wf_onnx *onnx, const struct wf_field *field)
 static bool load(struct wf_model *model, struct wf_source *source, struct wf_error *error)
 {
     model->format = "onnx";
+    model->naming = WF_NAMING_ONNX;
     model->graph = wf_arena_alloc(&model->arena, 1, sizeof *model->graph);
     if (!model->graph)
         return wf_fail_memory(error);

@@ -88,7 +88,7 @@ static bool read_raw(const struct wf_decoder *decoder, const struct wf_tensor *t
 {
     const struct wf_tensor *fields = tensor->inputs[0];
     struct scan scan = {.wire.error = error,
-                        .index = (struct index *)tensor->layout_data,
+                        .index = (struct index *)tensor->op_data,
                         .end = fields->offset + fields->raw_bytes};
     wf_stream_over_file(&scan.wire.stream, fields->source, fields->source->bytes);
     scan.wire.stream.cancel = decoder->cancel;
@@ -122,7 +122,7 @@ static bool check_f32(const struct wf_decoder *decoder, const struct wf_tensor *
     return read_raw(decoder, tensor, tensor->raw_bytes - 1, 1, &(uint8_t){0}, error);
 }
 
-static const struct wf_layout layout = {.read_raw = read_raw, .check_f32 = check_f32};
+static const struct wf_op op = {.read_raw = read_raw, .check_f32 = check_f32};
 
 void wf_repeated_decode(struct wf_onnx *onnx, struct wf_tensor *tensor, uint32_t number,
                         struct wf_onnx_entries entries)
@@ -142,8 +142,8 @@ void wf_repeated_decode(struct wf_onnx *onnx, struct wf_tensor *tensor, uint32_t
 
     tensor->raw_bytes = wf_divide_up(entries.count * entries.bits, 8);
     tensor->source = NULL;
-    tensor->layout = &layout;
-    tensor->layout_data = index;
+    tensor->op = &op;
+    tensor->op_data = index;
     const struct wf_tensor *input = fields;
     wf_wire_require(&onnx->wire,
                     wf_model_set_inputs(onnx->model, tensor, &input, 1, onnx->wire.error));

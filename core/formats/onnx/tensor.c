@@ -241,9 +241,9 @@ struct wf_constant *wf_onnx_add_constant(struct wf_onnx *onnx, const struct wf_o
     if (!constant)
         return NULL;
     if (stored->unread_kind) {
-        wf_model_pass_over(onnx->model, onnx->model->sources[0]->path,
-                           "the %s tensor %s is passed over", stored->unread_kind,
-                           WF_ESCAPED(stored->name));
+        wf_model_warn_incomplete(onnx->model, onnx->model->sources[0]->path,
+                                 "the %s tensor %s is passed over", stored->unread_kind,
+                                 WF_ESCAPED(stored->name));
         return NULL;
     }
     if (stored->is_external)

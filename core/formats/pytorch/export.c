@@ -120,8 +120,8 @@ static bool add_entry(struct loader *loader, const struct section *section, stru
         flaw = parse_meta(meta, storage, &array);
     }
     if (flaw) {
-        wf_model_pass_over(file->model, loader->archive.zip->source->path, "passed over %s: %s",
-                           WF_ESCAPED(name), flaw);
+        wf_model_warn_incomplete(file->model, loader->archive.zip->source->path,
+                                 "passed over %s: %s", WF_ESCAPED(name), flaw);
         return true;
     }
     struct wf_tensor *tensor = wf_dense_new(file->model, name, &array, loader->error);

@@ -2,7 +2,7 @@
 #include "core/formats/pytorch/visitors.h"
 
 #include "core/dtypes/dtype.h"
-#include "core/formats/pytorch/affine.h"
+#include "core/formats/pytorch/blocked.h"
 #include "core/formats/pytorch/tensor.h"
 
 #define MISFIT "its scales or zero points do not fit it"
@@ -18,7 +18,7 @@ enum {
 };
 
 struct quantized {
-    struct wf_affine affine; /* without its tensors */
+    struct wf_blocked blocked; /* without its tensors */
     const char *dtype_name;
     struct wf_torch_view codes, scales, zeros; /* a table has an `element` if it is a tensor */
 };
@@ -39,11 +39,11 @@ static uint64_t count_elements(const struct wf_dense *array)
     return count;
 }
 
-static uint64_t count_blocks(const struct wf_affine *affine)
+static uint64_t count_blocks(const struct wf_blocked *blocked)
 {
     uint64_t count = 1;
-    for (uint32_t i = 0; i < affine->rank; i++)
-        count *= affine->blocks[i] ? affine->shape[i] / affine->blocks[i] : 1;
+    for (uint32_t i = 0; i < blocked->rank; i++)
+        count *= blocked->blocks[i] ? blocked->shape[i] / blocked->blocks[i] : 1;
     return count;
 }
 
@@ -56,16 +56,18 @@ static bool parse_table(const struct wf_torch_file *file, struct wf_py value,
 
 static bool tables_fit(const struct quantized *quantized)
 {
-    uint64_t blocks = count_blocks(&quantized->affine);
-    return count_elements(&quantized->scales.array) == blocks &&
+    uint64_t blocks = count_blocks(&quantized->blocked);
+    const struct wf_dense *scales = &quantized->scales.array;
+    return wf_dtype_of_safetensors(wf_str_of(scales->dtype_name))->number == WF_NUMBER_FLOAT &&
+           count_elements(scales) == blocks &&
            (!quantized->zeros.element || count_elements(&quantized->zeros.array) == blocks);
 }
 
 static bool add_table(struct wf_walk *walk, struct wf_str name, const struct wf_torch_view *view,
-                      struct wf_affine_table *table)
+                      struct wf_plane *table)
 {
     if (view->element)
-        table->tensor = wf_torch_new_tensor(walk->file->model, name, view, walk->error);
+        *table = wf_plane_plain(wf_torch_new_tensor(walk->file->model, name, view, walk->error));
     return !view->element || table->tensor;
 }
 
@@ -74,17 +76,17 @@ static bool add_weight(struct wf_walk *walk, struct quantized *quantized, struct
                        wf_visitor *visit_pieces)
 {
     struct wf_model *model = walk->file->model;
-    struct wf_affine *affine = &quantized->affine;
+    struct wf_blocked *blocked = &quantized->blocked;
     struct wf_str name;
     if (!wf_walk_name_tensor(walk, &name))
         return false;
     if (walk->is_dry)
         return true;
-    affine->codes = wf_torch_new_tensor(model, name, &quantized->codes, walk->error);
-    if (!affine->codes || !add_table(walk, name, &quantized->scales, &affine->scales) ||
-        !add_table(walk, name, &quantized->zeros, &affine->zeros))
+    blocked->codes = wf_torch_new_tensor(model, name, &quantized->codes, walk->error);
+    if (!blocked->codes || !add_table(walk, name, &quantized->scales, &blocked->scales) ||
+        !add_table(walk, name, &quantized->zeros, &blocked->zeros))
         return false;
-    struct wf_tensor *weight = wf_affine_new(model, affine, walk->error);
+    struct wf_tensor *weight = wf_blocked_new(model, blocked, walk->error);
     if (!wf_walk_list(walk, weight))
         return false;
     weight->dtype_name = quantized->dtype_name;
@@ -99,25 +101,25 @@ static bool add_weight(struct wf_walk *walk, struct quantized *quantized, struct
 static const char *parse_parameters(const struct wf_torch_file *file, struct wf_py parameters,
                                     struct quantized *quantized)
 {
-    struct wf_affine *affine = &quantized->affine;
+    struct wf_blocked *blocked = &quantized->blocked;
     struct wf_py scheme = wf_py_at(parameters, SCHEME);
     struct wf_py scales = wf_py_at(parameters, SCALES);
     struct wf_py zeros = wf_py_at(parameters, ZEROS);
-    memcpy(affine->blocks, affine->shape, sizeof affine->blocks);
+    memcpy(blocked->blocks, blocked->shape, sizeof blocked->blocks);
     if (wf_py_is(scheme, WF_PY_GLOBAL, "torch.per_tensor_affine")) {
         if (scales.kind != WF_PY_FLOAT || zeros.kind != WF_PY_INTEGER)
             return WF_TORCH_MALFORMED;
-        affine->scales.constant = (float)scales.real; /* as torch narrows it */
-        affine->zeros.constant = (double)zeros.integer;
+        blocked->scales = wf_plane_constant((float)scales.real); /* as torch narrows it */
+        blocked->zeros = wf_plane_constant((float)zeros.integer);
         return NULL;
     }
     if (!wf_py_is(scheme, WF_PY_GLOBAL, "torch.per_channel_affine") &&
         !wf_py_is(scheme, WF_PY_GLOBAL, "torch.per_channel_affine_float_qparams"))
         return "its scheme of quantization is unknown";
     uint64_t axis;
-    if (!wf_py_as_natural(wf_py_at(parameters, AXIS), &axis) || axis >= affine->rank)
+    if (!wf_py_as_natural(wf_py_at(parameters, AXIS), &axis) || axis >= blocked->rank)
         return WF_TORCH_MALFORMED;
-    affine->blocks[axis] = 1;
+    blocked->blocks[axis] = 1;
     return parse_table(file, scales, &quantized->scales) &&
                    parse_table(file, zeros, &quantized->zeros) && tables_fit(quantized)
                ? NULL
@@ -127,16 +129,16 @@ static const char *parse_parameters(const struct wf_torch_file *file, struct wf_
 static const char *parse_qtensor(const struct wf_torch_file *file, struct wf_py arguments,
                                  struct quantized *quantized)
 {
-    struct wf_affine *affine = &quantized->affine;
+    struct wf_blocked *blocked = &quantized->blocked;
     const char *flaw = wf_torch_parse_layout(file, arguments, NULL, &quantized->codes);
     if (flaw)
         return flaw;
     const struct wf_torch_element *element = quantized->codes.element;
-    affine->rank = wf_py_items(wf_py_at(arguments, SHAPE_AT)).count;
-    if (!element->codes || affine->rank > WF_MAX_RANK ||
-        !wf_py_as_naturals(wf_py_at(arguments, SHAPE_AT), affine->rank, affine->shape))
+    blocked->rank = wf_py_items(wf_py_at(arguments, SHAPE_AT)).count;
+    if (!element->codes || blocked->rank > WF_MAX_RANK ||
+        !wf_py_as_naturals(wf_py_at(arguments, SHAPE_AT), blocked->rank, blocked->shape))
         return WF_TORCH_MALFORMED;
-    affine->code_bits = element->code_bits;
+    blocked->code_bits = element->code_bits;
     quantized->dtype_name = element->shown;
     quantized->codes.array.dtype_name = element->codes;
     return parse_parameters(file, wf_py_at(arguments, PARAMETERS_AT), quantized);
@@ -162,17 +164,18 @@ bool wf_torch_visit_qtensor(struct wf_walk *walk, struct wf_py value)
 /* Float8Tensor goes by the shape of its scales, and Int8Tensor by its `block_size`. */
 static bool parse_blocks(struct wf_py attributes, bool is_int8, struct quantized *quantized)
 {
-    struct wf_affine *affine = &quantized->affine;
+    struct wf_blocked *blocked = &quantized->blocked;
     const struct wf_dense *scales = &quantized->scales.array;
     bool is_one_block = count_elements(scales) == 1;
-    if (is_int8
-            ? !wf_py_as_naturals(WF_PY_GET(attributes, "block_size"), affine->rank, affine->blocks)
-            : !is_one_block && scales->rank != affine->rank)
+    if (is_int8 ? !wf_py_as_naturals(WF_PY_GET(attributes, "block_size"), blocked->rank,
+                                     blocked->blocks)
+                : !is_one_block && scales->rank != blocked->rank)
         return false;
-    for (uint32_t i = 0; i < affine->rank; i++) {
+    for (uint32_t i = 0; i < blocked->rank; i++) {
         if (!is_int8)
-            affine->blocks[i] = affine->shape[i] / (is_one_block ? 1 : wf_max(scales->shape[i], 1));
-        if (affine->blocks[i] == 0 || affine->shape[i] % affine->blocks[i] != 0)
+            blocked->blocks[i] =
+                blocked->shape[i] / (is_one_block ? 1 : wf_max(scales->shape[i], 1));
+        if (blocked->blocks[i] == 0 || blocked->shape[i] % blocked->blocks[i] != 0)
             return false;
     }
     return tables_fit(quantized);
@@ -190,8 +193,8 @@ static const char *parse_torchao(const struct wf_torch_file *file, struct wf_py 
     if (!has_f32(&quantized->codes) || (!is_int8 && strncmp(codes->dtype_name, "F8_", 3) != 0))
         return "its codes are neither int8 nor FP8";
     quantized->dtype_name = is_int8 ? "TORCHAO_INT8" : "TORCHAO_FP8";
-    quantized->affine.rank = codes->rank;
-    memcpy(quantized->affine.shape, codes->shape, sizeof codes->shape);
+    quantized->blocked.rank = codes->rank;
+    memcpy(quantized->blocked.shape, codes->shape, sizeof codes->shape);
     return parse_table(file, WF_PY_GET(attributes, "scale"), &quantized->scales) &&
                    (zeros.kind == WF_PY_NONE || parse_table(file, zeros, &quantized->zeros)) &&
                    parse_blocks(attributes, is_int8, quantized)

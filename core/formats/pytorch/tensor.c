@@ -16,7 +16,7 @@ struct flips {
 static bool read_flipped(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                          uint64_t offset, size_t bytes, void *out, struct wf_error *error)
 {
-    const struct flips *flips = tensor->layout_data;
+    const struct flips *flips = tensor->op_data;
     if (!wf_input_read_raw(decoder, tensor->inputs[0], offset, bytes, out, error))
         return false;
     for (size_t i = 0; i < bytes; i++)
@@ -27,7 +27,7 @@ static bool read_flipped(const struct wf_decoder *decoder, const struct wf_tenso
 static struct wf_tensor *flip(struct wf_model *model, const struct wf_tensor *input,
                               const struct wf_torch_view *view, struct wf_error *error)
 {
-    static const struct wf_layout layout = {.read_raw = read_flipped};
+    static const struct wf_op op = {.read_raw = read_flipped};
     struct flips *flips = wf_arena_alloc(&model->arena, 1, sizeof *flips);
     if (!flips) {
         wf_error_set_memory(error);
@@ -44,8 +44,8 @@ static struct wf_tensor *flip(struct wf_model *model, const struct wf_tensor *in
 
     struct wf_tensor *tensor = wf_model_new_view(model, input, input->shape, input->rank, error);
     if (tensor) {
-        tensor->layout = &layout;
-        tensor->layout_data = flips;
+        tensor->op = &op;
+        tensor->op_data = flips;
     }
     return tensor;
 }

@@ -92,7 +92,7 @@ static void warn_of_notes(const struct wf_walk *walk)
         char others[48] = "";
         if (note->others > 0)
             (void)snprintf(others, sizeof others, " (and %" PRIu64 " more)", note->others);
-        (loses_data(note->remark) ? wf_model_pass_over : wf_model_warn)(
+        (loses_data(note->remark) ? wf_model_warn_incomplete : wf_model_warn)(
             walk->file->model, walk->file->source->path, "%s%s%s: %s%s", wordings[note->remark][0],
             WF_ESCAPED(note->first_name), others, wordings[note->remark][1],
             WF_ESCAPED(note->subject));

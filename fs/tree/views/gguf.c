@@ -199,7 +199,7 @@ static bool model_fits(const struct wf_model *model, struct wf_error *why)
 
 static bool has_gguf(const struct wf_model *model)
 {
-    bool found = strcmp(model->format, "gguf") == 0;
+    bool found = wf_model_is_gguf(model);
     for (uint32_t i = 0; !found && i < model->tensor_count; i++)
         found = model->tensors[i]->in_gguf;
     return found;

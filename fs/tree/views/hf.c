@@ -5,11 +5,10 @@
  * the tokenizer is written at the first look into one. Threads that race for either each make it,
  * and one result is kept.
  */
+#include "core/convert/edit_config.h"
 #include "core/convert/names.h"
-#include "core/convert/plain_config.h"
 #include "core/convert/tokenizer/tokenizer.h"
 #include "core/model/derived.h"
-#include "core/open/hf_files.h"
 #include "fs/tree/kind.h"
 #include "fs/tree/safetensors.h"
 
@@ -40,38 +39,33 @@ static struct state *state_of(const struct wf_file *file)
     return file->state;
 }
 
-static bool is_gguf(const struct wf_model *model)
-{
-    return strcmp(model->format, "gguf") == 0;
-}
-
 /* With no decoder, the text is good only for its length. */
 static bool write_config(const struct wf_file *file, const struct wf_decoder *decoder,
                          struct wf_buffer *text, struct wf_buffer *assumed, struct wf_error *error)
 {
     const char *dtype = file->variant == WF_AS_BF16 ? "bfloat16" : "float32";
-    if (is_gguf(file->model))
+    if (wf_model_is_gguf(file->model))
         return wf_names_config(file->model, decoder, dtype, text, assumed, error);
 
-    const struct wf_json *config = wf_model_as_stored(file->model)->config;
+    const struct wf_json *config = file->model->config;
     if (!config)
         return wf_fail(error, "they need a GGUF, or the folder of a checkpoint with a config.json");
     if (wf_json_get(config, "quantization"))
         wf_buffer_add_text(assumed, "MLX kept the names and shapes that transformers has\n");
     if (wf_json_get(config, "auto_map"))
         wf_buffer_add_text(assumed, "the model's own code (auto_map) is not needed\n");
-    wf_plain_config_write(text, config, dtype, file->model->is_untied);
+    wf_plain_config_write(text, config, dtype);
     return (!text->failed && !assumed->failed) || wf_fail_memory(error);
 }
 
 static bool fill_folder(struct folder *folder, const struct wf_file *file, struct wf_error *why)
 {
     const struct wf_model *model = file->model;
-    if (!model->unmapped && is_gguf(model) && wf_names_differ(model) &&
+    if (!model->warnings.why_no_conversion && model->naming == WF_NAMING_GGUF &&
         !(model = folder->renamed = wf_names_hf(model, why)))
         return false;
-    if (model->unmapped)
-        return wf_fail(why, "%s", model->unmapped);
+    if (model->warnings.why_no_conversion)
+        return wf_fail(why, "%s", model->warnings.why_no_conversion);
     struct wf_buffer config = {0};
     bool has_config = write_config(file, NULL, &config, &folder->assumed, why);
     wf_buffer_free(&config);
@@ -118,7 +112,7 @@ static void free_tokenizer(struct tokenizer *tokenizer)
 static bool prepare_tokenizer(const struct wf_file *file, struct wf_error *error)
 {
     struct state *state = state_of(file);
-    if (state->tokenizer || !is_gguf(file->model))
+    if (state->tokenizer || !wf_model_is_gguf(file->model))
         return true;
     struct tokenizer *made = calloc(1, sizeof *made);
     if (made) {
@@ -130,15 +124,20 @@ static bool prepare_tokenizer(const struct wf_file *file, struct wf_error *error
     return state->tokenizer || wf_fail_memory(error);
 }
 
+static const char *name_at(uint32_t index)
+{
+    const struct wf_side_file_kind *kind = wf_side_file_kind_at(index);
+    return kind ? kind->name : NULL;
+}
+
 static bool is_named(const struct wf_file *file, const char *name)
 {
-    return strcmp(wf_hf_file_names[file->item], name) == 0;
+    return strcmp(name_at(file->item), name) == 0;
 }
 
 static struct wf_source *side_file_of(const struct wf_file *file)
 {
-    return wf_side_file_find(wf_model_as_stored(file->model)->side_files,
-                             wf_hf_file_names[file->item]);
+    return wf_side_file_find(file->model->side_files, name_at(file->item));
 }
 
 /* NULL unless it is one of the two that were written from a GGUF's keys. */
@@ -241,10 +240,9 @@ static void explain(const struct wf_file *file, struct wf_buffer *out)
         return;
     }
     list_assumed(out, &state->folder->assumed);
-    if (is_gguf(file->model))
+    if (wf_model_is_gguf(file->model))
         explain_tokenizer(file->model, out);
-    for (const struct wf_side_file *side = wf_model_as_stored(file->model)->side_files; side;
-         side = side->next)
+    for (const struct wf_side_file *side = file->model->side_files; side; side = side->next)
         if (!side->source)
             wf_buffer_printf(out, FOLDERS " have no %s: %s\n", side->name, side->why_not);
 }
@@ -260,7 +258,7 @@ static const struct wf_state shared_state = {sizeof(struct state), NULL, close_s
 
 #define FILES(precision)                                                                           \
     {                                                                                              \
-        .name = "", .each = WF_EACH_NAME, .names = wf_hf_file_names, .state = &shared_state,       \
+        .name = "", .each = WF_EACH_NAME, .name_at = name_at, .state = &shared_state,              \
         .variant = (precision), .exists = exists, .prepare = prepare_tokenizer,                    \
         .cost = WF_COST_BULK, .size = size, .read = read_range, .check = check                     \
     }

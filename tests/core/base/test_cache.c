@@ -12,7 +12,7 @@
 #define BUDGET_OF_THREE (3 * CHUNK_BYTES + CHUNK_BYTES / 2)
 #define THREADS 8
 
-static const char owner;
+static const uint64_t owner = 1;
 static atomic_int fills;
 static atomic_int failures_left;
 
@@ -27,7 +27,7 @@ static bool fill(const struct wf_chunk_request *request, void *data, struct wf_e
 
 static struct wf_chunk_request request_of(uint64_t index)
 {
-    return (struct wf_chunk_request){&owner, index, CHUNK_BYTES, .fill = fill};
+    return (struct wf_chunk_request){owner, index, CHUNK_BYTES, .fill = fill};
 }
 
 static struct wf_cache *new_cache(size_t budget_bytes)
@@ -58,7 +58,7 @@ static bool use(struct wf_cache *cache, uint64_t index)
 
 static bool holds(struct wf_cache *cache, uint64_t index)
 {
-    const void *data = wf_cache_find(cache, &owner, index, NULL);
+    const void *data = wf_cache_find(cache, owner, index, NULL);
     if (data)
         wf_cache_put(cache, data);
     return data != NULL;

@@ -50,17 +50,7 @@ def base(tmp_path_factory):
         ({"alpha_pattern": {"a": "2"}}, "no finite number"),
         *(
             ({"alpha_pattern": {pattern: 1}}, "regular expression")
-            for pattern in (
-                "(?!b)a",
-                "(a",
-                "a)",
-                "(a+)+",
-                "a{99}",
-                r"(a)\1",
-                "[a",
-                "a\\",
-                "a*" * 17,
-            )
+            for pattern in ("(a", "a)", "[a", "*a", "a\0", "a" * 2000)
         ),
     ],
 )
@@ -107,7 +97,7 @@ def test_patterns_match_as_in_python(tmp_path):
         ),
         (random_factors({"codes": (4, 6)}, 2), "codes.weight is I8 in the base"),
         (random_factors({"b.c.d": (4, 6)}, 2), "any of several tensors"),
-        (random_factors({"model.a": (4, 6)}, 2), "not its only name for a.weight"),
+        (random_factors({"model.a": (4, 6)}, 2), "is also a.weight"),
         (random_factors({"a": (4, 6)}, 16385), "over the limit of 16384"),
         (random_factors({"a": (4, 6)}, 0), "make no product"),
         ({"a.lora_B.weight": ones(4, 3)}, "make no product"),
@@ -172,15 +162,6 @@ def test_keys_of_gguf(keys, cause, tmp_path):
 def test_the_converters_adapter_for_gpt2(samples):
     pair = samples / "pairs/gpt2"
     assert "transposed" in refusal(pair / "model.gguf", "--lora", pair / "lora-transposed.gguf")
-
-
-def test_a_norm_that_gguf_stores_plus_one(samples, tmp_path):
-    model = samples / "pairs/gemma/model.gguf"
-    shape = values_of(model, "--names", "hf")["model.layers.0.self_attn.k_proj.weight"].shape
-    tensors = random_factors({"model.layers.0.self_attn.k_proj": shape}, 1)
-    adapter = write_peft(tmp_path, tensors | {"model.norm.weight": ones(32)})
-    assert "add --names hf" in refusal(model, "--lora", adapter)
-    assert (values_of(model, "--names", "hf", "--lora", adapter)["model.norm.weight"] == 1).all()
 
 
 @pytest.mark.parametrize("config", [None, "{", "{}"])

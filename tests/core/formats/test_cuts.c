@@ -32,7 +32,7 @@ static void assert_part_of(const struct wf_model *cut, const struct wf_model *wh
         assert_int_equal(tensor->elements, original->elements);
         assert_ptr_equal(tensor->dtype, original->dtype);
         if (tensor->unreadable) {
-            assert_true(cut->warnings.bytes > 0);
+            assert_true(cut->warnings.lines.bytes > 0);
             continue;
         }
         assert_int_equal(tensor->offset, original->offset);
@@ -53,7 +53,7 @@ static bool check_cut(const char *path, const struct wf_model *whole)
     }
     assert_part_of(cut, whole);
     walk_model(cut);
-    bool is_silent = cut->warnings.bytes == 0 && cut->tensor_count < whole->tensor_count;
+    bool is_silent = cut->warnings.lines.bytes == 0 && cut->tensor_count < whole->tensor_count;
     wf_model_close(cut);
     return is_silent;
 }
@@ -67,7 +67,7 @@ static void cut_everywhere(void **state)
     struct wf_model *whole = open_single(path, &error);
     REQUIRE(whole);
     assert_true(whole->tensor_count > 0);
-    assert_int_equal(whole->warnings.bytes, 0);
+    assert_int_equal(whole->warnings.lines.bytes, 0);
 
     size_t bytes = (size_t)whole->sources[0]->bytes;
     int copy = memfd_create("cut", MFD_CLOEXEC);

@@ -104,6 +104,19 @@ def test_each_component_is_assembled_by_its_own_config(pipeline, mount):
     assert (root / "warnings.txt").read_text() == ""
 
 
+@pytest.mark.parametrize("order", [["text", "unet"], ["unet", "text"]])
+def test_a_pipeline_has_the_format_of_its_largest_component(order, tmp_path):
+    write_weights(tmp_path / "text/model.safetensors", {"w": ONES})
+    (tmp_path / "unet").mkdir()
+    tensors = [Tensor.of("w", np.ones(99, np.float32))]
+    write_gguf(tmp_path / "unet/model.gguf", {"general.architecture": "flux"}, tensors)
+    components = {name: ["diffusers", "Class"] for name in order}
+    write_json(tmp_path / "model_index.json", {"_class_name": "Pipeline"} | components)
+    summary = cat(tmp_path, "summary.txt").decode()
+    assert "format: gguf\nversion: 3\n" in summary
+    assert "architecture: Pipeline\n" in summary
+
+
 def test_one_component_opens_without_a_prefix(pipeline):
     assert tensor_names(pipeline / "unet") == ["w"]
 

@@ -88,15 +88,14 @@ static void check_view(struct wf_source *source, size_t budget_bytes)
     struct wf_decoder decoder = {.cache = wf_cache_new(budget_bytes, &error)};
     check_range(&decoder, tensor, 0, bytes);
 
-    /* A stretch is only a hint, so reads outside it are right too. */
-    struct wf_stretch stretch = {.from = (double)below(50) / 100,
-                                 .to = (double)(50 + below(51)) / 100};
+    /* A scan is only a hint, so reads outside it are right too. */
+    struct wf_scan scan = {.from = (double)below(50) / 100, .to = (double)(50 + below(51)) / 100};
     for (int i = 0; i < 20; i++) {
         size_t offset = (size_t)below(bytes);
-        decoder.stretch = i % 2 ? &stretch : NULL;
+        decoder.scan = i % 2 ? &scan : NULL;
         check_range(&decoder, tensor, offset, (size_t)up_to(bytes - offset));
     }
-    wf_stretch_end(&stretch, decoder.cache);
+    wf_scan_end(&scan, decoder.cache);
     wf_model_close(model);
     wf_cache_free(decoder.cache);
 }

@@ -30,7 +30,7 @@ static bool describe(struct wf_module *module, struct wf_error *error)
     const struct wf_tensor *bytes =
         wf_model_new_view(module->model, codes, &codes->elements, 1, error);
     module->dtype_name = "BITNET";
-    module->weight = (struct wf_weight){
+    module->weight = (struct wf_affine){
         .extents = {1, CODES_PER_BYTE, codes->elements},
         .group_rows = UINT64_MAX,
         .group_columns = UINT64_MAX,

@@ -36,8 +36,8 @@ static bool take_nested_scales(struct wf_module *module, const struct wf_json *s
     const struct wf_json *offset = wf_json_get(state, "nested_offset");
     if (!wf_json_is_number(offset))
         return wf_fail(error, "its quant_state has no nested_offset");
-    struct wf_weight scales = {
-        .extents = wf_weight_groups(&module->weight),
+    struct wf_affine scales = {
+        .extents = wf_affine_groups(&module->weight),
         .group_rows = 1,
         .group_columns = wf_setting_number(wf_json_get(state, "nested_blocksize")),
         .biases = wf_plane_constant((float)wf_json_number(offset)),
@@ -50,7 +50,7 @@ static bool take_nested_scales(struct wf_module *module, const struct wf_json *s
 static bool apply_state(struct wf_module *module, const struct wf_json *state,
                         struct wf_error *error)
 {
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     const struct wf_json *shape = wf_json_get(state, "shape");
     weight->group_rows = 1;
     weight->group_columns = wf_setting_number(wf_json_get(state, "blocksize"));
@@ -97,7 +97,7 @@ static bool describe_fp4(struct wf_module *module, struct wf_error *error)
 /* The library multiplies by the row's largest magnitude, and then by 1/127. */
 static bool describe_int8(struct wf_module *module, struct wf_error *error)
 {
-    struct wf_weight product = {.group_rows = 1, .group_columns = UINT64_MAX};
+    struct wf_affine product = {.group_rows = 1, .group_columns = UINT64_MAX};
     const struct wf_tensor *codes, *format;
     int64_t tiling = 0;
     if (!wf_module_take(module, ".weight", &codes, error) ||
@@ -109,7 +109,7 @@ static bool describe_int8(struct wf_module *module, struct wf_error *error)
     if (!wf_tensor_is(codes, "I8") || tiling != 0)
         return wf_fail(error, "of bitsandbytes' 8 bits, only I8 in rows is supported");
 
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     product.extents = weight->extents;
     product.codes = wf_plane_plain(codes);
     module->dtype_name = "BNB_I8";

@@ -28,7 +28,7 @@ static bool is_comfy(const struct wf_module *module)
 static bool untile_scales(struct wf_module *module, const char *type, struct wf_error *error)
 {
     const struct wf_tensor *tiles = module->weight.scales.tensor;
-    struct wf_extents groups = wf_weight_groups(&module->weight);
+    struct wf_extents groups = wf_affine_groups(&module->weight);
     uint64_t down = wf_divide_up(groups.rows, TILE_ROWS);
     uint64_t across = wf_divide_up(groups.columns, TILE_COLUMNS);
     const uint64_t padded[] = {down * TILE_ROWS, across * TILE_COLUMNS};
@@ -53,7 +53,7 @@ static bool untile_scales(struct wf_module *module, const char *type, struct wf_
 /* Unlike ModelOpt's, whose names it has, it begins with the high half of each byte. */
 static bool describe_nvfp4(struct wf_module *module, struct wf_error *error)
 {
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     const struct wf_tensor *codes = module->marker, *global;
     module->dtype_name = "HF_NVFP4";
     weight->group_columns = 16;
@@ -79,7 +79,7 @@ static bool describe(struct wf_module *module, struct wf_error *error)
     if (!settings)
         return false;
 
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     struct wf_str format = wf_json_string(wf_json_get(settings, "format"));
     bool is_fp8 = wf_tensor_is_fp8(codes);
     module->dtype_name = is_fp8 ? "FP8_SCALED" : "INT8_SCALED";

@@ -40,7 +40,7 @@ static bool take_index(struct wf_module *module, struct wf_error *error)
 }
 
 /* Describes the weight as that recipe would have stored it. False if the pieces are not so. */
-static bool try_recipe(struct wf_weight *weight, struct pieces pieces, struct wf_recipe recipe,
+static bool try_recipe(struct wf_affine *weight, struct pieces pieces, struct wf_recipe recipe,
                        enum wf_code_order order)
 {
     uint32_t bits = (uint32_t)recipe.bits;
@@ -52,7 +52,7 @@ static bool try_recipe(struct wf_weight *weight, struct pieces pieces, struct wf
                                  : wf_plane_constant((float)(1U << (bits - 1)));
     weight->codes.format.order = weight->zeros.format.order = order;
 
-    struct wf_extents groups = wf_weight_groups(weight);
+    struct wf_extents groups = wf_affine_groups(weight);
     return recipe.integer && recipe.symmetric == !pieces.zeros &&
            (weight->group_index || !recipe.shuffled) &&
            (order == WF_ORDER_LOW_FIRST || 32 % bits != 0) &&
@@ -60,7 +60,7 @@ static bool try_recipe(struct wf_weight *weight, struct pieces pieces, struct wf
            wf_plane_fits(&weight->scales, groups) && wf_plane_fits(&weight->zeros, groups);
 }
 
-static bool decode_alike(const struct wf_weight *a, const struct wf_weight *b)
+static bool decode_alike(const struct wf_affine *a, const struct wf_affine *b)
 {
     return a->codes.format.bits == b->codes.format.bits &&
            a->codes.format.order == b->codes.format.order && a->group_rows == b->group_rows &&
@@ -78,7 +78,7 @@ static bool choose_recipe(struct wf_module *module, struct pieces pieces, struct
     bool found = false;
     for (size_t i = 0; i < settings->recipe_count; i++) {
         for (size_t j = 0; j < WF_COUNT(orders); j++) {
-            struct wf_weight candidate = module->weight;
+            struct wf_affine candidate = module->weight;
             if (!try_recipe(&candidate, pieces, settings->recipes[i], orders[j]))
                 continue;
             if (found && !decode_alike(&candidate, &module->weight))

@@ -28,7 +28,7 @@ static bool take_pieces(struct wf_module *module, enum wf_storage storage, struc
         zeros->rank != 2 || scales->rank != 2)
         return wf_fail(error, "only matrices that are packed into I32 are supported");
 
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     weight->group_rows = 1;
     weight->group_columns =
         wf_setting_group_size(WF_SETTING(&module->settings->main, "group_size", "q_group_size"));
@@ -42,7 +42,7 @@ static bool take_pieces(struct wf_module *module, enum wf_storage storage, struc
 /* Gives the codes their width, and the weight its shape. */
 static bool finish_awq(struct wf_module *module, uint64_t bits, struct wf_error *error)
 {
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     const uint64_t *stored = weight->codes.tensor->shape;
     if (bits != 4)
         return wf_fail(error, "of AWQ, only 4 bits are supported");
@@ -53,7 +53,7 @@ static bool finish_awq(struct wf_module *module, uint64_t bits, struct wf_error 
 
 static bool finish_gptq(struct wf_module *module, uint64_t bits, struct wf_error *error)
 {
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     if (bits >= WF_COUNT(gptq_names) || !gptq_names[bits])
         return wf_fail(error, "of GPTQ, only 2, 3, 4 and 8 bits are supported");
     const uint64_t *stored = weight->codes.tensor->shape;
@@ -108,7 +108,7 @@ static bool find_version(const struct wf_quant_settings *settings, bool *is_v1,
  */
 static bool infer_overrides(struct wf_module *module, uint64_t *bits, struct wf_error *error)
 {
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     if (!weight->group_index)
         return wf_fail(error, "the config has dynamic settings, and there is no g_idx");
     uint64_t columns = weight->group_index->elements;
@@ -123,7 +123,7 @@ static bool infer_overrides(struct wf_module *module, uint64_t *bits, struct wf_
 
 static bool describe_gptq(struct wf_module *module, struct wf_error *error)
 {
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     const struct wf_json *overrides = WF_SETTING(&module->settings->main, "dynamic");
     uint64_t bits = configured_bits(module);
     if (!wf_module_need_method(module, "gptq", error) ||
@@ -152,7 +152,7 @@ static bool choose_recipe(struct wf_module *module, bool is_awq, uint64_t *bits,
                           struct wf_error *error)
 {
     const struct wf_quant_settings *settings = module->settings;
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     const uint64_t *scales = weight->scales.tensor->shape;
     uint64_t words = weight->codes.tensor->shape[0];
     *bits = 0;

@@ -81,7 +81,7 @@ static bool set_floats(struct wf_module *module, const struct wf_str *named, str
     if (!mode || (named && !wf_matches(*named, mode->name)))
         return wf_fail(error, "its shapes and its settings fit no mode of MLX");
 
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     module->dtype_name = mode->dtype_name;
     weight->group_rows = 1;
     weight->group_columns = mode->group_size;
@@ -111,7 +111,7 @@ static bool apply_global_scale(struct wf_module *module, struct wf_error *error)
     if (!largest)
         return true;
     struct wf_plane factors;
-    struct wf_weight quotient = {
+    struct wf_affine quotient = {
         .extents = {module->weight.extents.matrices, 1, 1},
         .group_rows = 1,
         .group_columns = 1,

@@ -40,7 +40,7 @@ static bool describe(struct wf_module *module, const char *blocks_suffix, const 
     if (!words)
         return false;
 
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     module->dtype_name = "HF_MXFP4";
     module->name_suffix = "";
     weight->group_rows = 1;
@@ -58,7 +58,7 @@ static bool describe_openai(struct wf_module *module, struct wf_error *error)
 /* transformers exchanges the last two axes. */
 static bool describe_transformers(struct wf_module *module, struct wf_error *error)
 {
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     if (!describe(module, "_blocks", "_scales", error))
         return false;
     weight->group_rows = GROUP_SIZE;

@@ -21,7 +21,7 @@ static bool describe(struct wf_module *module, const char *codes_suffix, const c
     if (!wf_tensor_is(scales, "F8_E4M3") || wf_module_find(module, ".weight_zero_point"))
         return wf_fail(error, "of NVFP4, only F8_E4M3 scales without zero points are supported");
 
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     module->dtype_name = "HF_NVFP4";
     weight->group_rows = 1;
     weight->group_columns = GROUP_SIZE;
@@ -80,7 +80,7 @@ static bool describe_gguf(struct wf_module *module, struct wf_error *error)
         !wf_module_take(module, ".scale", &global, error) ||
         !wf_module_set_shape(module, blocks->shape, blocks->rank, error))
         return false;
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     module->dtype_name = blocks->dtype_name;
     weight->group_rows = weight->group_columns = UINT64_MAX;
     weight->codes = wf_plane_plain(blocks);

@@ -56,12 +56,12 @@ static bool is_scaled(const struct wf_module *module)
 }
 
 /* Counts groups of that size as a candidate, if the scales fit them and they are new. */
-static void try_groups(struct wf_weight *weight, uint64_t rows, uint64_t columns, size_t *found)
+static void try_groups(struct wf_affine *weight, uint64_t rows, uint64_t columns, size_t *found)
 {
-    struct wf_weight candidate = *weight;
+    struct wf_affine candidate = *weight;
     candidate.group_rows = wf_min(rows, weight->extents.rows);
     candidate.group_columns = wf_min(columns, weight->extents.columns);
-    if (rows == 0 || columns == 0 || !wf_plane_fits(&weight->scales, wf_weight_groups(&candidate)))
+    if (rows == 0 || columns == 0 || !wf_plane_fits(&weight->scales, wf_affine_groups(&candidate)))
         return;
     *found += candidate.group_rows != weight->group_rows ||
               candidate.group_columns != weight->group_columns;
@@ -102,7 +102,7 @@ static void find_block(const struct wf_quant_settings *settings, uint64_t *rows,
 static bool group_fp8(struct wf_module *module, bool may_be_rows, struct wf_error *error)
 {
     const struct wf_quant_settings *settings = module->settings;
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     const struct wf_tensor *scales = weight->scales.tensor;
     if (scales->elements == 1 && (may_be_rows || scales->rank == 0)) {
         wf_module_set_one_group(module);
@@ -131,7 +131,7 @@ static bool group_fp8(struct wf_module *module, bool may_be_rows, struct wf_erro
 /* FBGEMM's experts are [E, in, out], with a scale for each output, whichever axis holds those. */
 static bool group_fbgemm_experts(struct wf_module *module, struct wf_error *error)
 {
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     const struct wf_tensor *scales = weight->scales.tensor;
     const uint64_t shape[] = {weight->extents.matrices, 1, weight->extents.columns};
     if (scales->rank != 3 || scales->shape[0] != shape[0] ||
@@ -148,7 +148,7 @@ static bool describe_fp8(struct wf_module *module, const struct names *names,
 {
     const struct wf_quant_settings *settings = module->settings;
     const struct wf_map *config = &settings->main;
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     bool is_inv = strcmp(names->scales_suffix, "_scale_inv") == 0;
     if (wf_module_find(module, "_zero_point") || wf_module_find(module, "_scale_2") ||
         (is_inv && wf_module_find(module, "_scale")))
@@ -174,7 +174,7 @@ static bool describe_fp8(struct wf_module *module, const struct names *names,
 static bool describe_int8(struct wf_module *module, struct wf_error *error)
 {
     const struct wf_quant_settings *settings = module->settings;
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     const struct wf_tensor *zeros;
     if (!wf_module_take_optional(module, "_zero_point", &zeros, error))
         return false;
@@ -203,7 +203,7 @@ static const float e2m3_levels[1 << 6] = {E2M3(1.0F), E2M3(-1.0F)};
 /* Rows of bytes, with a scale for each 32 values. The shapes tell 4 bits from 6. */
 static bool describe_mx(struct wf_module *module, const struct names *names, struct wf_error *error)
 {
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     const struct wf_tensor *codes = weight->codes.tensor;
     uint64_t bytes = wf_extents_of(codes).columns;
     uint64_t groups = wf_extents_of(weight->scales.tensor).columns;
@@ -239,7 +239,7 @@ static bool describe(struct wf_module *module, struct wf_error *error)
         !wf_module_set_shape(module, codes->shape, codes->rank, error))
         return false;
 
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     bool has_exponents = has_config && names->codes != INT8 && wf_tensor_is(scales, "U8");
     module->name_suffix = names->codes == PACKED ? "" : names->codes_suffix;
     weight->codes = wf_plane_plain(codes);

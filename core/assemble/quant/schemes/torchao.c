@@ -35,7 +35,7 @@ static bool rename_stem(struct wf_module *module, struct wf_error *error)
 static bool set_groups(struct wf_module *module, const struct wf_json *block,
                        struct wf_error *error)
 {
-    struct wf_weight *weight = &module->weight;
+    struct wf_affine *weight = &module->weight;
     if (weight->scales.tensor->elements == 1) {
         wf_module_set_one_group(module);
         return true;

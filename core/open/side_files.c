@@ -1,0 +1,133 @@
+#include "core/open/side_files.h"
+
+#include "core/json/keys.h"
+
+#include <limits.h>
+
+/* The config and the weights of views/hf.* are written anew, so the originals are not kept. */
+static bool is_kept(const struct wf_side_file_kind *kind)
+{
+    return kind->in_hf_folder && kind->reading != WF_SIDE_CONFIG &&
+           strcmp(kind->name, WF_HF_WEIGHTS) != 0;
+}
+
+void wf_side_files_expect(struct wf_search *search, const char *folder, bool those_kept)
+{
+    const char *names[WF_MAX_SIDE_FILE_KINDS + 1] = {0};
+    const struct wf_side_file_kind *kind;
+    for (size_t i = 0, count = 0; (kind = wf_side_file_kind_at(i)); i++)
+        if (those_kept ? is_kept(kind) : kind->reading != WF_SIDE_UNREAD)
+            names[count++] = kind->name;
+    wf_search_expect(search, folder, names);
+}
+
+static struct wf_str architecture_in(const struct wf_json *config)
+{
+    struct wf_str name = wf_json_string(wf_json_get(config, "model_type"));
+    if (name.bytes == 0)
+        name = wf_json_string(wf_json_at(wf_json_get(config, "architectures"), 0));
+    if (name.bytes == 0)
+        name = wf_json_string(wf_json_get(config, "_class_name"));
+    return name;
+}
+
+bool wf_config_apply(struct wf_search *search, const struct wf_json *config, const char *prefix)
+{
+    struct wf_model *model = search->model;
+    if (!config || !wf_json_first(config))
+        return true;
+    if (model->architecture.bytes == 0) {
+        struct wf_str name = architecture_in(config);
+        name.data = wf_search_checked(search, wf_arena_copy(&model->arena, name.data, name.bytes));
+        if (!name.data)
+            return false;
+        model->architecture = name;
+    }
+    const char *root = wf_search_printf(search, "%sconfig", prefix);
+    return root && wf_json_add_keys(model, wf_str_of(root), config, search->error);
+}
+
+/* Objects stay whole: a tokenizer's added tokens would be thousands of keys. */
+static bool add_members(struct wf_search *search, const struct wf_side_files *files,
+                        const struct wf_side_file_kind *kind, const char *prefix)
+{
+    const struct wf_json *object;
+    if (!wf_side_file_load(files, kind->name, &object, search->error))
+        return false;
+
+    struct wf_buffer name = {0};
+    bool ok = true;
+    for (const struct wf_json *member = wf_json_first(object); member && ok;
+         member = wf_json_next(member)) {
+        name.bytes = 0;
+        wf_buffer_printf(&name, "%s%s", prefix, kind->key);
+        wf_buffer_add(&name, wf_json_name(member).data, wf_json_name(member).bytes);
+        ok = name.failed ? wf_fail_memory(search->error)
+                         : wf_json_add_key(search->model, (struct wf_str){name.data, name.bytes},
+                                           member, search->error);
+    }
+    wf_buffer_free(&name);
+    return ok;
+}
+
+static bool add_text(struct wf_search *search, const struct wf_side_files *files,
+                     const struct wf_side_file_kind *kind, const char *prefix)
+{
+    const struct wf_str *text;
+    if (!wf_side_file_load_text(files, kind->name, &text, search->error))
+        return false;
+    if (!text)
+        return true;
+    struct wf_model *model = search->model;
+    const char *name = wf_model_printf(model, search->error, "%s%s", prefix, kind->key);
+    struct wf_str copy = {wf_model_copy(model, text->data, text->bytes, search->error),
+                          text->bytes};
+    return name && copy.data &&
+           wf_model_add_key(model, wf_str_of(name), (struct wf_value){WF_STRING, .string = copy},
+                            search->error);
+}
+
+bool wf_side_files_add_keys(struct wf_search *search, const char *folder, const char *prefix)
+{
+    struct wf_side_files files = {search->store, folder, &search->scratch, search->model};
+    const struct wf_side_file_kind *kind;
+    for (size_t i = 0; (kind = wf_side_file_kind_at(i)); i++)
+        if ((kind->reading == WF_SIDE_MEMBERS && !add_members(search, &files, kind, prefix)) ||
+            (kind->reading == WF_SIDE_TEXT && !add_text(search, &files, kind, prefix)))
+            return false;
+    return true;
+}
+
+static bool keep_file(struct wf_search *search, const char *folder, const char *name)
+{
+    struct wf_model *model = search->model;
+    const char *path = wf_search_join(search, folder, name);
+    char target[PATH_MAX];
+    if (!path)
+        return false;
+    /* A dangling link is a download that has not finished, which the user should hear of. */
+    if (wf_search_is_missing(search, path) && !wf_store_read_link(search->store, path, target))
+        return true;
+
+    struct wf_side_file *file = wf_model_alloc(model, 1, sizeof *file, search->error);
+    if (!file)
+        return false;
+    *file = (struct wf_side_file){name, wf_store_open_file(search->store, path, search->error),
+                                  .next = model->side_files};
+    model->side_files = file;
+    if (file->source)
+        wf_access_add(&model->access, &file->source->access);
+    else if (wf_error_is_lasting(search->error))
+        file->why_not = wf_model_printf(model, search->error, "%s", search->error->text);
+    return file->source || file->why_not;
+}
+
+bool wf_side_files_keep(struct wf_search *search, const char *folder)
+{
+    wf_side_files_expect(search, folder, true);
+    const struct wf_side_file_kind *kind;
+    for (size_t i = 0; (kind = wf_side_file_kind_at(i)); i++)
+        if (is_kept(kind) && !keep_file(search, folder, kind->name))
+            return false;
+    return true;
+}

@@ -1,0 +1,77 @@
+#include "core/open/steps.h"
+
+#include "core/combine/difference.h"
+#include "core/combine/lora/lora.h"
+#include "core/convert/names.h"
+#include "core/remote/source.h"
+
+struct pipeline {
+    struct wf_context *context;
+    const struct wf_open_options *options;
+    struct wf_error *error;
+};
+
+/* Applies all steps of one kind. Returns a new reference, to `model` itself if there are none. */
+typedef struct wf_model *stage(const struct pipeline *pipeline, const struct wf_model *model);
+
+static struct wf_model *apply_names(const struct pipeline *pipeline, const struct wf_model *model)
+{
+    return pipeline->options->names == WF_NAMES_HF ? wf_names_hf(model, pipeline->error)
+                                                   : wf_model_retain(model);
+}
+
+static struct wf_model *apply_loras(const struct pipeline *pipeline, const struct wf_model *model)
+{
+    /* An adapter needs its config and its values, whatever was asked for the model. */
+    struct wf_open_options whole = *pipeline->options;
+    whole.single = whole.stored = false;
+    whole.as_adapter = true;
+    struct wf_lora loras[WF_MAX_ADAPTERS];
+    size_t count = 0;
+    bool ok = true;
+    WF_EACH_STEP(step, pipeline->options, WF_STEP_LORA) {
+        struct wf_model *adapter =
+            ok ? wf_model_open(pipeline->context, step->value, &whole, pipeline->error) : NULL;
+        loras[count++] = (struct wf_lora){adapter, step->weight};
+        ok = adapter != NULL;
+    }
+    if (count == 0)
+        return wf_model_retain(model);
+    struct wf_model *merged = ok ? wf_lora_merge(model, loras, count, pipeline->error) : NULL;
+    while (count > 0)
+        wf_model_close(loras[--count].adapter);
+    return merged;
+}
+
+static struct wf_model *apply_minus(const struct pipeline *pipeline, const struct wf_model *model)
+{
+    const struct wf_open_options *options = pipeline->options;
+    const struct wf_step *step = wf_step_next(options, WF_STEP_MINUS, NULL);
+    if (!step)
+        return wf_model_retain(model);
+    struct wf_model *stored =
+        wf_model_open(pipeline->context, step->value, options, pipeline->error);
+    struct wf_model *base = stored ? apply_names(pipeline, stored) : NULL;
+    struct wf_model *difference =
+        base ? wf_difference(model, base, options->names == WF_NAMES_STORED, pipeline->error)
+             : NULL;
+    wf_model_close(stored);
+    wf_model_close(base);
+    return difference;
+}
+
+struct wf_model *wf_steps_apply(struct wf_context *context, struct wf_model *model,
+                                const struct wf_open_options *options, struct wf_error *error)
+{
+    static stage *const stages[] = {apply_names, apply_loras, apply_minus};
+    struct pipeline pipeline = {context, options, error};
+    for (size_t i = 0; model && i < WF_COUNT(stages); i++) {
+        struct wf_model *changed = stages[i](&pipeline, model);
+        wf_model_close(model);
+        model = changed;
+    }
+    if (!model || wf_remote_plan(model, error))
+        return model;
+    wf_model_close(model);
+    return NULL;
+}
