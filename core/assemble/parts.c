@@ -16,7 +16,8 @@ bool wf_parts_add(struct wf_model *model, struct wf_model *part, uint64_t *large
         model->big_endian = part->big_endian;
         model->naming = part->naming;
     }
-    if (model->graph || part->graph) /* each graph tells the names of its own tensors */
+    /* Each graph names its own tensors, so a pipeline with any ONNX part can be renamed. */
+    if (model->graph || part->graph)
         model->naming = WF_NAMING_ONNX;
     if (model->architecture.bytes == 0)
         model->architecture = part->architecture;

@@ -134,7 +134,7 @@ static void print_assumed(const struct config *config, struct wf_buffer *out)
          member++) {
         if (!member->value.is_assumed)
             continue;
-        if (member->name.data[0] == '_') { /* a remark */
+        if (member->name.data[0] == '_') { /* the text is a whole sentence */
             wf_buffer_add(out, member->value.text.data, member->value.text.bytes);
         } else if (member->value.type == WF_RESULT_JSON && member->value.text.data[0] == '[') {
             wf_buffer_printf(out, "%s is as usual for the architecture", WF_ESCAPED(member->name));

@@ -39,7 +39,7 @@ static struct wf_result find_field(const struct parser *parser, struct wf_str na
     struct parser inner = {scope, formula_of(scope->family, name), parser->error};
     assert(inner.next);
     struct wf_result result = take_formula(&inner);
-    result.is_assumed = false; /* it is reported for that field */
+    result.is_assumed = false; /* the assumption is reported once, for the field that makes it */
     return result;
 }
 

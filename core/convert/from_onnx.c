@@ -110,24 +110,24 @@ static void module_of_scopes(struct wf_str scopes, struct name *module)
     module->bytes = last.bytes;
 }
 
-static void module_of(const struct wf_onnx_node *operation, struct name *module)
+static void module_of(const struct wf_onnx_node *node, struct name *module)
 {
     module->bytes = 0;
-    if (!operation)
+    if (!node)
         return;
-    struct wf_str scopes = operation->scopes;
+    struct wf_str scopes = node->scopes;
     if (scopes.bytes > MAX_NAME_BYTES) /* only its end matters */
         scopes = (struct wf_str){scopes.data + scopes.bytes - MAX_NAME_BYTES, MAX_NAME_BYTES};
     if (scopes.bytes > 0)
         module_of_scopes(scopes, module);
-    else if (wf_str_starts_with(operation->name, "/") && operation->name.bytes <= MAX_NAME_BYTES)
-        module_of_path(operation->name, module);
+    else if (wf_str_starts_with(node->name, "/") && node->name.bytes <= MAX_NAME_BYTES)
+        module_of_path(node->name, module);
 }
 
-static bool is_in_module(const struct wf_onnx_node *operation, const struct name *module)
+static bool is_in_module(const struct wf_onnx_node *node, const struct name *module)
 {
     struct name own;
-    module_of(operation, &own);
+    module_of(node, &own);
     return own.bytes > 0 && wf_str_equal(text_of(&own), text_of(module));
 }
 
@@ -190,16 +190,16 @@ static bool find_stem_by_bias(const struct wf_onnx_node *product, const struct w
                               const struct name *module, struct wf_str *stem)
 {
     for (int steps = 0; steps < 3; steps++) { /* integers are first cast and scaled */
-        const struct wf_onnx_node *next = wf_operation_successor(product);
-        if (wf_operation_is(next, "Add")) {
-            const struct wf_edge *bias = wf_operation_other_input(next, product);
+        const struct wf_onnx_node *next = wf_onnx_node_successor(product);
+        if (wf_onnx_node_is(next, "Add")) {
+            const struct wf_edge *bias = wf_onnx_node_other_input(next, product);
             if (!tensor_at(bias) || bias->consumer_count != weight->consumer_count ||
                 !is_in_module(next, module))
                 return false;
             *stem = bias->name;
             return is_original(*stem) && wf_str_strip_suffix(stem, "bias");
         }
-        if (!wf_operation_is(next, "Cast") && !wf_operation_is(next, "Mul"))
+        if (!wf_onnx_node_is(next, "Cast") && !wf_onnx_node_is(next, "Mul"))
             return false;
         product = next;
     }
@@ -211,54 +211,54 @@ static bool find_stem_by_bias(const struct wf_onnx_node *product, const struct w
  * do not add _Transposed to its name. GPT-2's Conv1D, which is left as it is, shows by reshaping
  * its input within its module.
  */
-static bool was_linear_gemm(const struct wf_onnx_node *operation, const struct name *module)
+static bool was_linear_gemm(const struct wf_onnx_node *node, const struct name *module)
 {
-    struct wf_str name = operation->name;
-    const struct wf_edge *input = wf_edge_origin(wf_operation_input(operation, 0), conversions);
-    bool is_conv1d = input && wf_operation_is(input->producer, "Reshape") &&
+    struct wf_str name = node->name;
+    const struct wf_edge *input = wf_edge_origin(wf_onnx_node_input(node, 0), conversions);
+    bool is_conv1d = input && wf_onnx_node_is(input->producer, "Reshape") &&
                      is_in_module(input->producer, module);
     return wf_str_contains(name, "_MatMul") && !is_conv1d &&
            (wf_str_contains(name, "Gemm") || wf_str_starts_with(name, "node_linear"));
 }
 
-static void plan_layer(struct renaming *renaming, const struct wf_onnx_node *operation,
+static void plan_layer(struct renaming *renaming, const struct wf_onnx_node *node,
                        const struct layer *layer)
 {
-    const struct wf_edge *edge = wf_operation_input(operation, layer->weight);
+    const struct wf_edge *edge = wf_onnx_node_input(node, layer->weight);
     const struct wf_tensor *weight = tensor_at(edge);
     bool is_transposed = layer->orientation == BY_TRANS_B
-                             ? wf_operation_attribute(operation, "transB", 0) == 0
+                             ? wf_onnx_node_attribute(node, "transB", 0) == 0
                              : layer->orientation == TRANSPOSED;
     if (!weight || (layer->orientation != AS_IS && weight->rank != 2))
         return;
     struct name module;
-    module_of(operation, &module);
+    module_of(node, &module);
     struct wf_str stem = name_in_graph(renaming, weight);
     if (is_original(stem)) {
         if (layer->orientation == TRANSPOSED && wf_str_strip_suffix(&stem, "_Transposed"))
             ask(renaming, weight, stem, "", true);
-        else if (layer->orientation == TRANSPOSED && was_linear_gemm(operation, &module))
+        else if (layer->orientation == TRANSPOSED && was_linear_gemm(node, &module))
             renaming->plans[weight->sequence].is_transposed = true;
         return;
     }
     if (module.bytes == 0)
         return;
 
-    if (find_stem_by_bias(operation, edge, &module, &stem))
+    if (find_stem_by_bias(node, edge, &module, &stem))
         ask(renaming, weight, stem, "weight", is_transposed);
     else
         ask(renaming, weight, text_of(&module), ".weight", is_transposed);
     const struct wf_tensor *bias =
-        layer->bias ? tensor_at(wf_operation_input(operation, layer->bias)) : NULL;
+        layer->bias ? tensor_at(wf_onnx_node_input(node, layer->bias)) : NULL;
     if (bias && !is_original(name_in_graph(renaming, bias)))
         ask(renaming, bias, text_of(&module), ".bias", false);
 }
 
 static void plan_graph(struct renaming *renaming)
 {
-    for (const struct wf_onnx_node *each = renaming->graph->operations; each; each = each->next)
+    for (const struct wf_onnx_node *each = renaming->graph->nodes; each; each = each->next)
         for (size_t i = 0; i < WF_COUNT(layers); i++)
-            if (wf_operation_is(each, layers[i].type))
+            if (wf_onnx_node_is(each, layers[i].type))
                 plan_layer(renaming, each, &layers[i]);
 }
 
@@ -301,8 +301,8 @@ static bool list_planned(const struct renaming *renaming, struct wf_error *error
 /* Of equal parameters, the older exporter stores one. The others are outputs of Identity nodes. */
 static bool list_copies(struct renaming *renaming, struct wf_error *error)
 {
-    for (const struct wf_onnx_node *each = renaming->graph->operations; each; each = each->next) {
-        if (!wf_operation_is(each, "Identity") || !each->output ||
+    for (const struct wf_onnx_node *each = renaming->graph->nodes; each; each = each->next) {
+        if (!wf_onnx_node_is(each, "Identity") || !each->output ||
             !is_original(each->output->name) || !wf_str_contains(each->output->name, "."))
             continue;
         const struct wf_constant *constant = wf_edge_constant(each->output, NULL);

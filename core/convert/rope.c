@@ -64,7 +64,7 @@ bool wf_rope_fit_llama3(const struct wf_rope_factors *factors, double theta,
                         struct wf_llama3_scaling *scaling, struct wf_error *error)
 {
     const float *values = factors->values;
-    size_t first = 0; /* of those in between */
+    size_t first = 0; /* the first frequency whose divisor lies between 1 and `factor` */
     size_t end = factors->count - 1;
     while (first < end && values[first] == 1)
         first++;
@@ -76,7 +76,10 @@ bool wf_rope_fit_llama3(const struct wf_rope_factors *factors, double theta,
 
     *scaling = (struct wf_llama3_scaling){factor, floor(1 / first_turns), USUAL_HIGH};
     if (end == first) {
-        /* Any step will do that lies between this frequency and the one before. */
+        /*
+         * No divisor lies in between, so any threshold between this frequency and the one before
+         * will do.
+         */
         scaling->high = sqrt(pow(theta, 1 / (double)factors->count));
     } else {
         if (end - first > 1) {

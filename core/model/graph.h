@@ -1,5 +1,5 @@
 /*
- * The operations of an ONNX model and the edges between them, as far as they tell what a stored
+ * The nodes of an ONNX model and the edges between them, as far as they tell what a stored
  * tensor means. Subgraphs are flattened into it. It is untrusted: edges may run in circles.
  */
 #ifndef WF_GRAPH_H
@@ -17,7 +17,7 @@ struct wf_constant {
     struct wf_str location;
 };
 
-/* A named value that flows between operations. */
+/* A named value that flows between nodes. */
 struct wf_edge {
     struct wf_str name;
     struct wf_constant *constant;
@@ -49,7 +49,7 @@ struct wf_graph {
     const char *prefix;    /* "" or "unet.", which the names of its listed tensors have got */
     struct wf_constant *constants;
     size_t constant_count;
-    struct wf_onnx_node *operations;
+    struct wf_onnx_node *nodes;
 };
 
 #endif

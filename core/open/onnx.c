@@ -5,7 +5,10 @@
 #include "core/model/expansion.h"
 #include "core/model/graph.h"
 
-/* Each file of external data is a model for a while, so that it is checked for a cut like one. */
+/*
+ * Each file of external data gets a temporary model, so that wf_model_mark_cut can check its
+ * length.
+ */
 struct data_file {
     struct data_file *next;
     struct wf_model *model;
@@ -88,7 +91,7 @@ static void leave_out_external(struct wf_model *model)
     }
     if (names.count > 0)
         wf_model_warn_incomplete(model, model->sources[0]->path,
-                                 "with -o single, tensors in external data are passed over: %s",
+                                 "with -o single, tensors in external data are skipped: %s",
                                  names.text);
 }
 

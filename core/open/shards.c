@@ -35,7 +35,7 @@ static bool load_ahead(void *context, size_t index)
     return shard->model != NULL;
 }
 
-/* A remote header may take several requests in a row, so shards wait for theirs side by side. */
+/* A remote header may take several requests in a row, so all shards are loaded at the same time. */
 static void load_all_ahead(struct loader *loader)
 {
     struct wf_store *store = loader->search->store;

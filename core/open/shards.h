@@ -1,4 +1,4 @@
-/* Loading the files of a set into one model, and holding them to what their index says. */
+/* Loads the files of a set into one model, and checks them against their index. */
 #ifndef WF_SHARDS_H
 #define WF_SHARDS_H
 

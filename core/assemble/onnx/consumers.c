@@ -9,9 +9,9 @@ static const char *const movers[] = {"Gather",  "Transpose", "Reshape",
                                      "Squeeze", "Unsqueeze", NULL};
 
 struct reading {
-    const struct wf_onnx_node *operation;
+    const struct wf_onnx_node *node;
     size_t input;                 /* that holds the codes */
-    const struct wf_edge *scales; /* a row's reader may find them elsewhere */
+    const struct wf_edge *scales; /* the consumer's `read` may replace these */
     struct wf_use *use;
 };
 
@@ -23,7 +23,7 @@ static struct wf_tensor *tensor_at(const struct wf_edge *edge)
 
 static int64_t attribute(const struct reading *reading, const char *name, int64_t otherwise)
 {
-    return wf_operation_attribute(reading->operation, name, otherwise);
+    return wf_onnx_node_attribute(reading->node, name, otherwise);
 }
 
 static void read_dequantize(struct reading *reading)
@@ -43,7 +43,7 @@ static void read_stack(struct reading *reading)
     }
 }
 
-/* Its scales are one for each direction, or for each column of each. */
+/* An LSTM has a scale for each direction, or for each column of each direction. */
 static void read_lstm(struct reading *reading)
 {
     const struct wf_tensor *scales = tensor_at(reading->scales);
@@ -55,35 +55,37 @@ static void read_lstm(struct reading *reading)
 static const struct wf_edge *choose_scale(const struct reading *reading,
                                           const struct wf_onnx_node *product)
 {
-    const struct wf_edge *operand = wf_operation_input(reading->operation, 1 - reading->input);
+    const struct wf_edge *operand = wf_onnx_node_input(reading->node, 1 - reading->input);
     if (wf_edge_constant(operand, movers)) /* both are stored, and come in the operands' order */
-        return wf_operation_input(product, reading->input);
+        return wf_onnx_node_input(product, reading->input);
 
     const struct wf_onnx_node *quantizer = operand ? operand->producer : NULL;
     const struct wf_edge *known =
-        wf_operation_is(quantizer, "QuantizeLinear") ? wf_operation_input(quantizer, 1) : NULL;
+        wf_onnx_node_is(quantizer, "QuantizeLinear") ? wf_onnx_node_input(quantizer, 1) : NULL;
     for (size_t i = 0; i < 2; i++) {
-        const struct wf_edge *other = wf_operation_input(product, 1 - i);
+        const struct wf_edge *other = wf_onnx_node_input(product, 1 - i);
         if (known ? other == known : !tensor_at(other))
-            return wf_operation_input(product, i);
+            return wf_onnx_node_input(product, i);
     }
     return NULL;
 }
 
-/* The scale is no input. The result is cast, and multiplied by the product of both scales. */
+/*
+ * This node has no scale input. Its result is cast, and multiplied by the product of both scales.
+ */
 static void read_integer(struct reading *reading)
 {
-    const struct wf_onnx_node *cast = wf_operation_successor(reading->operation);
-    if (wf_operation_is(cast, "Add"))
-        cast = wf_operation_successor(cast);
-    const struct wf_onnx_node *scaling = wf_operation_successor(cast);
-    const struct wf_edge *both = wf_operation_other_input(scaling, cast);
-    if (!wf_operation_is(cast, "Cast") || !wf_operation_is(scaling, "Mul") || !both ||
-        !wf_operation_is(both->producer, "Mul"))
+    const struct wf_onnx_node *cast = wf_onnx_node_successor(reading->node);
+    if (wf_onnx_node_is(cast, "Add"))
+        cast = wf_onnx_node_successor(cast);
+    const struct wf_onnx_node *scaling = wf_onnx_node_successor(cast);
+    const struct wf_edge *both = wf_onnx_node_other_input(scaling, cast);
+    if (!wf_onnx_node_is(cast, "Cast") || !wf_onnx_node_is(scaling, "Mul") || !both ||
+        !wf_onnx_node_is(both->producer, "Mul"))
         return;
 
     reading->scales = choose_scale(reading, both->producer);
-    if (wf_operation_is(reading->operation, "MatMulInteger") && reading->input == 1)
+    if (wf_onnx_node_is(reading->node, "MatMulInteger") && reading->input == 1)
         read_stack(reading);
 }
 
@@ -95,7 +97,7 @@ static void read_gemm(struct reading *reading)
 /* A bias is scaled as the sums that it is added to: by the weight's scale and the activation's. */
 static void read_bias(struct reading *reading)
 {
-    reading->use->recipe.factor = tensor_at(wf_operation_input(reading->operation, 1));
+    reading->use->recipe.factor = tensor_at(wf_onnx_node_input(reading->node, 1));
     if (!reading->use->recipe.factor)
         reading->scales = NULL;
 }
@@ -112,7 +114,7 @@ static void read_matrix(struct reading *reading, enum wf_packing packing)
 static void read_n_bits(struct reading *reading)
 {
     read_matrix(reading, WF_PACKING_BLOCKS);
-    if (wf_operation_input(reading->operation, 4) || attribute(reading, "weight_prepacked", 0))
+    if (wf_onnx_node_input(reading->node, 4) || attribute(reading, "weight_prepacked", 0))
         reading->use->fault = "MatMulNBits with g_idx or weight_prepacked is not supported";
 }
 
@@ -138,7 +140,10 @@ static void read_gather(struct reading *reading)
         reading->use->fault = "its block_size is 0";
 }
 
-/* A row for each input that may hold codes. `axis` counts where there are several scales. */
+/*
+ * There is a row for each node input that may hold codes. `axis` applies if there are several
+ * scales.
+ */
 static const struct consumer {
     const char *type;
     uint8_t codes, scales, zeros; /* inputs */
@@ -178,19 +183,19 @@ static const struct consumer {
     {"QEmbedLayerNormalization", 6, 12, 17, 0, NULL},
 };
 
-static const struct wf_edge *input_of(const struct wf_onnx_node *operation, size_t index)
+static const struct wf_edge *input_of(const struct wf_onnx_node *node, size_t index)
 {
-    return index == NONE ? NULL : wf_operation_input(operation, index);
+    return index == NONE ? NULL : wf_onnx_node_input(node, index);
 }
 
 /* `inputs` has the codes, the scales and the zeros. */
-static bool read_use(const struct wf_onnx_node *operation, const struct consumer *consumer,
+static bool read_use(const struct wf_onnx_node *node, const struct consumer *consumer,
                      const struct wf_edge *const inputs[3], struct wf_use *use)
 {
     *use = (struct wf_use){wf_edge_constant(inputs[0], movers), .recipe.axis = consumer->axis};
     if (!use->codes)
         return false;
-    struct reading reading = {operation, consumer->codes, inputs[1], use};
+    struct reading reading = {node, consumer->codes, inputs[1], use};
     if (consumer->read)
         consumer->read(&reading);
 
@@ -207,33 +212,31 @@ static bool read_use(const struct wf_onnx_node *operation, const struct consumer
     return true;
 }
 
-/* After the scale and zero of its result, it takes any number of codes with theirs. */
-static bool next_of_concat(const struct wf_onnx_node *operation, size_t *position,
-                           struct wf_use *use)
+/* QLinearConcat takes its result's scale and zero, and then any number of codes with their own. */
+static bool next_of_concat(const struct wf_onnx_node *node, size_t *position, struct wf_use *use)
 {
-    while (3 * *position + 2 < operation->input_count) {
+    while (3 * *position + 2 < node->input_count) {
         size_t first = 3 * (*position)++ + 2;
-        const struct wf_edge *inputs[] = {wf_operation_input(operation, first),
-                                          wf_operation_input(operation, first + 1),
-                                          wf_operation_input(operation, first + 2)};
-        if (read_use(operation, &(struct consumer){0}, inputs, use))
+        const struct wf_edge *inputs[] = {wf_onnx_node_input(node, first),
+                                          wf_onnx_node_input(node, first + 1),
+                                          wf_onnx_node_input(node, first + 2)};
+        if (read_use(node, &(struct consumer){0}, inputs, use))
             return true;
     }
     return false;
 }
 
-bool wf_use_next(const struct wf_onnx_node *operation, size_t *position, struct wf_use *use)
+bool wf_use_next(const struct wf_onnx_node *node, size_t *position, struct wf_use *use)
 {
-    if (wf_operation_is(operation, "QLinearConcat"))
-        return next_of_concat(operation, position, use);
+    if (wf_onnx_node_is(node, "QLinearConcat"))
+        return next_of_concat(node, position, use);
     while (*position < WF_COUNT(consumers)) {
         const struct consumer *row = &consumers[(*position)++];
-        if (!wf_operation_is(operation, row->type))
+        if (!wf_onnx_node_is(node, row->type))
             continue;
-        const struct wf_edge *inputs[] = {input_of(operation, row->codes),
-                                          input_of(operation, row->scales),
-                                          input_of(operation, row->zeros)};
-        if (read_use(operation, row, inputs, use))
+        const struct wf_edge *inputs[] = {input_of(node, row->codes), input_of(node, row->scales),
+                                          input_of(node, row->zeros)};
+        if (read_use(node, row, inputs, use))
             return true;
     }
     return false;

@@ -1,4 +1,4 @@
-/* The operations that take quantized constants, and what each says about them. */
+/* The nodes that take quantized constants, and what each says about them. */
 #ifndef WF_ONNX_CONSUMERS_H
 #define WF_ONNX_CONSUMERS_H
 
@@ -12,7 +12,7 @@ struct wf_use {
     const char *fault; /* NULL, or why the recipe is not known */
 };
 
-/* Starting from `*position` 0, gives each such input of the operation in turn. */
-bool wf_use_next(const struct wf_onnx_node *operation, size_t *position, struct wf_use *use);
+/* Starting from `*position` 0, gives each such input of the node in turn. */
+bool wf_use_next(const struct wf_onnx_node *node, size_t *position, struct wf_use *use);
 
 #endif

@@ -2,51 +2,49 @@
 
 #define MAX_STEPS 8
 
-bool wf_operation_is(const struct wf_onnx_node *operation, const char *type)
+bool wf_onnx_node_is(const struct wf_onnx_node *node, const char *type)
 {
-    return operation && wf_str_is(operation->type, type);
+    return node && wf_str_is(node->type, type);
 }
 
-const struct wf_edge *wf_operation_input(const struct wf_onnx_node *operation, size_t index)
+const struct wf_edge *wf_onnx_node_input(const struct wf_onnx_node *node, size_t index)
 {
-    return operation && index < operation->input_count ? operation->inputs[index] : NULL;
+    return node && index < node->input_count ? node->inputs[index] : NULL;
 }
 
-const struct wf_edge *wf_operation_other_input(const struct wf_onnx_node *operation,
+const struct wf_edge *wf_onnx_node_other_input(const struct wf_onnx_node *node,
                                                const struct wf_onnx_node *from)
 {
-    const struct wf_edge *first = wf_operation_input(operation, 0);
-    return first && first->producer == from ? wf_operation_input(operation, 1) : first;
+    const struct wf_edge *first = wf_onnx_node_input(node, 0);
+    return first && first->producer == from ? wf_onnx_node_input(node, 1) : first;
 }
 
-const struct wf_onnx_node *wf_operation_successor(const struct wf_onnx_node *operation)
+const struct wf_onnx_node *wf_onnx_node_successor(const struct wf_onnx_node *node)
 {
-    const struct wf_edge *output = operation ? operation->output : NULL;
+    const struct wf_edge *output = node ? node->output : NULL;
     return output && output->consumer_count == 1 ? output->consumer : NULL;
 }
 
-int64_t wf_operation_attribute(const struct wf_onnx_node *operation, const char *name,
-                               int64_t otherwise)
+int64_t wf_onnx_node_attribute(const struct wf_onnx_node *node, const char *name, int64_t otherwise)
 {
-    for (const struct wf_attribute *each = operation ? operation->attributes : NULL; each;
-         each = each->next)
+    for (const struct wf_attribute *each = node ? node->attributes : NULL; each; each = each->next)
         if (wf_str_is(each->name, name))
             return each->value;
     return otherwise;
 }
 
-static bool passes_on(const struct wf_onnx_node *operation, const char *const *types)
+static bool passes_on(const struct wf_onnx_node *node, const char *const *types)
 {
     for (; types && *types; types++)
-        if (wf_operation_is(operation, *types))
+        if (wf_onnx_node_is(node, *types))
             return true;
-    return wf_operation_is(operation, "Identity");
+    return wf_onnx_node_is(node, "Identity");
 }
 
 const struct wf_edge *wf_edge_origin(const struct wf_edge *edge, const char *const *types)
 {
     for (int step = 0; step < MAX_STEPS && edge && passes_on(edge->producer, types); step++)
-        edge = wf_operation_input(edge->producer, 0);
+        edge = wf_onnx_node_input(edge->producer, 0);
     return edge;
 }
 

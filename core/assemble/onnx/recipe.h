@@ -1,4 +1,4 @@
-/* How an operation turns stored codes into values, and the weight that does the same. */
+/* How a node turns stored codes into values, and the weight that does the same. */
 #ifndef WF_ONNX_RECIPE_H
 #define WF_ONNX_RECIPE_H
 
@@ -11,14 +11,15 @@ enum wf_packing {
     WF_PACKING_BNB,    /* MatMulBnb4: `rows` x `columns` codes in one run */
 };
 
-/* The numbers are the model's own, and unchecked. */
+/* The numbers come from the model, and have not been checked. */
 struct wf_onnx_recipe {
     enum wf_packing packing;
     struct wf_tensor *scales;
     struct wf_tensor *zeros;        /* NULL for the default */
     const struct wf_tensor *factor; /* NULL, or one number that multiplies the scales */
     int64_t axis;                   /* along which the scales change; negative from the end */
-    int64_t block;                  /* codes along it that share a scale; 0 for a scale an index */
+    /* how many codes along that axis share a scale; 0 if each index has its own */
+    int64_t block;
     int64_t bits, rows, columns;
     bool is_nf4; /* and not FP4 */
 };

@@ -10,12 +10,12 @@
 #define MIN_INTEGER_ELEMENTS 32
 #define MAX_NAMED_REFUSALS 8
 
-/* What the operations say of one constant. */
+/* What the nodes say of one constant. */
 struct role {
-    const struct wf_use *use; /* as codes; the first with a recipe, or else the first */
-    bool is_disputed;         /* another has another recipe */
+    const struct wf_use *use; /* its use as codes: the first that has a recipe, or else the first */
+    bool is_disputed;         /* two of its uses have different recipes */
     bool holds_zeros;
-    bool is_suspect; /* an operation that we do not know may take it as codes */
+    bool is_suspect; /* a node that we do not know may take it as codes */
 };
 
 struct assembly {
@@ -72,12 +72,12 @@ static bool note_use(struct assembly *assembly, const struct wf_use *use)
     return true;
 }
 
-/* Quantized operations are named QSomething, or belong to a domain of their own. */
-static void note_suspects(struct assembly *assembly, const struct wf_onnx_node *operation)
+/* Quantized nodes are named QSomething, or belong to a domain of their own. */
+static void note_suspects(struct assembly *assembly, const struct wf_onnx_node *node)
 {
-    bool may_be_quantized = operation->type.bytes == 0 || operation->type.data[0] == 'Q';
-    for (size_t i = 0; i < operation->input_count; i++) {
-        const struct wf_edge *edge = operation->inputs[i];
+    bool may_be_quantized = node->type.bytes == 0 || node->type.data[0] == 'Q';
+    for (size_t i = 0; i < node->input_count; i++) {
+        const struct wf_edge *edge = node->inputs[i];
         if (edge && edge->constant &&
             (may_be_quantized || wf_str_ends_with(edge->name, "_quantized")))
             assembly->roles[edge->constant->index].is_suspect = true;
@@ -91,7 +91,7 @@ static bool find_roles(struct assembly *assembly)
         wf_arena_alloc(&assembly->scratch, graph->constant_count + 1, sizeof *assembly->roles);
     if (!assembly->roles)
         return wf_fail_memory(assembly->error);
-    for (const struct wf_onnx_node *each = graph->operations; each; each = each->next) {
+    for (const struct wf_onnx_node *each = graph->nodes; each; each = each->next) {
         struct wf_use use;
         for (size_t position = 0; wf_use_next(each, &position, &use);)
             if (!note_use(assembly, &use))
@@ -135,7 +135,7 @@ static bool assemble(struct assembly *assembly, struct wf_constant *codes)
     struct wf_str stem = stem_of(codes->tensor->name.stored);
     if (!wf_map_get(&assembly->names, stem))
         codes->weight->name.stored = stem;
-    /* A bias has the scales of its layer's weight, which they belong to. */
+    /* A bias uses the scales of its layer's weight, so they are not its own pieces. */
     struct wf_tensor *pieces[] = {codes->tensor, recipe->factor ? NULL : recipe->scales,
                                   recipe->zeros};
     for (size_t i = 0; i < WF_COUNT(pieces); i++)

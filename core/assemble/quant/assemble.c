@@ -1,4 +1,4 @@
-/* Finds the modules of a checkpoint, has their schemes describe them, and warns about the rest. */
+/* Finds the quantized modules of a checkpoint, and has each one's scheme describe its weight. */
 #include "core/assemble/quant/leftovers.h"
 #include "core/assemble/quant/scheme.h"
 
@@ -24,7 +24,10 @@ static const struct wf_scheme *const schemes[] = {
     &wf_scheme_compressed_packed,
 };
 
-/* Pieces that betray a quantized module even where its codes are missing, or pass for floats. */
+/*
+ * These suffixes show that a module is quantized, even if its codes are missing or look like
+ * floats.
+ */
 static const char *const piece_suffixes[] = {
     ".qzeros",
     ".weight_scale",
@@ -42,13 +45,13 @@ static const char *const piece_suffixes[] = {
     NULL,
 };
 
-/* Names that do so if the config speaks of quantization. */
+/* These show it only if the config speaks of quantization. */
 static const char *const likely_suffixes[] = {".scales", "_scales", "_scale_inv", NULL};
 
 struct assembly {
     struct wf_model *model;
     const struct wf_checkpoint *checkpoint;
-    uint32_t end;              /* of the stored tensors; weights of new names follow them */
+    uint32_t end;              /* the number of stored tensors; new weights are listed after them */
     struct wf_decoder decoder; /* for the few pieces that hold settings */
     struct wf_quant_settings settings;
     struct wf_map tensors;
@@ -65,7 +68,7 @@ static bool strip_any(struct wf_str *name, const char *const *suffixes)
     return *suffixes;
 }
 
-/* Every scheme keeps some tensor in integers or narrow floats. Other models end here. */
+/* Every scheme keeps some tensor in integers or narrow floats, so other models can be skipped. */
 static bool may_be_quantized(const struct assembly *assembly)
 {
     for (uint32_t i = 0; i < assembly->end; i++)
@@ -164,9 +167,12 @@ static void check_orphan(struct assembly *assembly, const struct wf_tensor *tens
     struct wf_module module = module_at(assembly, tensor, stem);
     const struct wf_tensor *weight = wf_module_find(&module, ".weight");
     const struct wf_tensor *named = weight ? weight : wf_module_find(&module, "");
-    if (named && !named->dtype) /* assembled without it, which leaves a stray */
+    /* The weight was built without this piece; leftovers.c warns of it. */
+    if (named && !named->dtype)
         return;
-    /* So does a weight of floats, unless they are bitsandbytes' codes in disguise. */
+    /*
+     * leftovers.c also warns if the weight is plain floats, unless those hold bitsandbytes' codes.
+     */
     if (wf_tensor_is_wide_float(weight) && !wf_module_find(&module, ".weight.absmax"))
         return;
     struct wf_error reason;

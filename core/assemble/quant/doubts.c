@@ -1,6 +1,6 @@
 #include "core/assemble/quant/doubts.h"
 
-/* Of a name or a value in a config. What is longer is no setting that weightfs knows. */
+/* No setting that weightfs knows has a longer name or value than this. */
 #define MAX_SETTING_BYTES 200
 
 void wf_doubts_put(struct wf_doubts *doubts, struct wf_map *map, struct wf_str key,
@@ -9,7 +9,10 @@ void wf_doubts_put(struct wf_doubts *doubts, struct wf_map *map, struct wf_str k
     doubts->out_of_memory |= !wf_map_put(map, key, (void *)value);
 }
 
-/* The reason without what differs between modules: the words that hold a dot or a digit. */
+/*
+ * Drops the words with a dot or a digit from a reason, so that modules with one kind of fault share
+ * a warning.
+ */
 static void kind_of(const char *reason, char kind[WF_MESSAGE_BYTES])
 {
     while (*reason) {

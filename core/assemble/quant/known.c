@@ -1,8 +1,9 @@
 /*
- * Taken from the config classes of each library, and of transformers and diffusers. Most settings
- * say how the codes were searched for, which modules were spared, or what happens to activations.
- * Left out on purpose are those that change what the codes mean, such as GPTQModel's `rotation`
- * and `adapter`, AutoRound's `rotation_config` and compressed-tensors' `transform_config`.
+ * These lists follow the config classes of each library, and of transformers and diffusers. Most
+ * settings say how the codes were searched for, which modules were skipped, or what happens to
+ * activations. Settings that change what the codes mean are left out on purpose: GPTQModel's
+ * `rotation` and `adapter`, AutoRound's `rotation_config` and compressed-tensors'
+ * `transform_config`.
  */
 #include "core/assemble/quant/known.h"
 
@@ -209,6 +210,9 @@ const struct wf_known *wf_known_of_method(struct wf_str method)
     for (size_t i = 0; i < WF_COUNT(by_method); i++)
         if (wf_matches(method, by_method[i].methods))
             return by_method[i].known;
-    /* mlx-lm copies its settings here, and names no method. An unknown one has no known setting. */
+    /*
+     * mlx-lm copies its settings here without naming a method. No setting of an unknown method is
+     * known.
+     */
     return method.bytes == 0 ? &wf_known_mlx : NULL;
 }

@@ -50,7 +50,7 @@ static const char harmless_keys[] =
     "split.count split.tensors.count comfy.gguf.orig_shape.* ss_* *quantizers auto_gptq_version "
     "gptq_bits gptq_group_size gptq_desc_act gptq_damp_percent";
 
-/* Assembled, or in one of ggml's block types. */
+/* Whether the tensor was assembled from pieces, or has one of ggml's block types. */
 static bool is_quantized_weight(const struct wf_tensor *tensor)
 {
     return !tensor->part_of && (tensor->dtype ? tensor->dtype->number == WF_NUMBER_QUANTIZED
@@ -132,7 +132,7 @@ static void warn(const struct wf_doubts *doubts, const struct wf_name_list *name
 {
     if (names->count == 0)
         return;
-    wf_model_forbid_conversion(doubts->model, "weightfs cannot vouch for its weights");
+    wf_model_forbid_conversion(doubts->model, "some of its tensors may not be the true weights");
     wf_model_warn(doubts->model, wf_doubts_path(doubts), "%s, so %s: %s", trouble, consequence,
                   names->text);
 }
@@ -207,7 +207,9 @@ void wf_leftovers_report(struct wf_doubts *doubts)
             wf_doubts_put(doubts, &modules, stem, tensor);
     }
     check_tensors(doubts, &modules);
-    /* The keys of a pickle are no header, but whatever a training script kept. */
+    /*
+     * A pickle's keys are whatever a training script saved, so they say nothing about the weights.
+     */
     if (wf_matches(wf_str_of(model->format), "gguf safetensors"))
         check_keys(doubts, &modules);
     wf_map_free(&modules);

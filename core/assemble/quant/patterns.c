@@ -14,7 +14,7 @@ static bool matches_one(struct wf_str name, struct wf_str pattern)
     size_t spare = name.bytes - pattern.bytes;
     size_t last = any_start ? spare : 0;
     for (size_t at = any_end ? 0 : spare; at <= last; at++)
-        if ((name.data[at] | ' ') == (pattern.data[0] | ' ') && /* spares most calls */
+        if ((name.data[at] | ' ') == (pattern.data[0] | ' ') && /* this avoids most calls */
             strncasecmp(name.data + at, pattern.data, pattern.bytes) == 0)
             return true;
     return false;

@@ -4,7 +4,7 @@
 
 #include "core/base/base.h"
 
-/* Spaces part the patterns, and a * at either end of one stands for any text. Case is ignored. */
+/* Spaces separate the patterns, and a * at either end of one matches any text. Case is ignored. */
 bool wf_matches(struct wf_str name, const char *patterns);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "core/json/file.h"
 
-/* What goes with the tensors of a safetensors or PyTorch model, or of a GGUF. */
+/* What assembling needs to know besides the model's tensors. */
 struct wf_checkpoint {
     struct wf_side_files side_files; /* its `notes` get the warnings about quantization too */
     const struct wf_json *config;    /* config.json, or NULL */
@@ -22,8 +22,8 @@ bool wf_quant_assemble(struct wf_model *model, const struct wf_checkpoint *check
                        bool *is_quantized, struct wf_error *error);
 
 /*
- * Each of Ollama's blobs may name one type for all its weights. Before `shard` joins the earlier
- * ones in `model`, this restates that for each weight, in the keys that Ollama has for it.
+ * An Ollama blob may name one type for all its weights. Before `shard` is added to the earlier ones
+ * in `model`, this gives each of its weights a key with that type.
  */
 bool wf_quant_prepare_shard(struct wf_model *shard, const struct wf_model *model,
                             struct wf_error *error);

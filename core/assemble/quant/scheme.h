@@ -16,14 +16,14 @@ struct wf_module {
     const struct wf_map *tensors; /* of the checkpoint, by name */
     struct wf_doubts *doubts;
     struct wf_buffer *scratch;
-    struct wf_arena *arena; /* for what lasts only while the module is described */
+    struct wf_arena *arena; /* freed once the module has been described */
     struct wf_str stem;
     struct wf_str path;             /* the stem as configs know it: without the model's prefix */
     const struct wf_tensor *marker; /* the tensor that has the scheme's suffix */
 
     struct wf_tensor *pieces[WF_MAX_PIECES]; /* the first holds the codes */
     size_t piece_count;
-    bool file_failed; /* so the error is not the checkpoint's fault */
+    bool file_failed; /* a read failed, so the error says nothing about the checkpoint */
 
     /* The scheme fills in these. */
     const char *dtype_name;
@@ -39,7 +39,7 @@ struct wf_scheme {
     /* Whether the module is meant as this scheme, though it may be broken. NULL if always. */
     bool (*recognizes)(const struct wf_module *module);
 
-    /* Takes the pieces and describes the weight. A fault that it names becomes a warning. */
+    /* Claims the module's pieces and describes the weight. Its error becomes a warning. */
     bool (*describe)(struct wf_module *module, struct wf_error *error);
 };
 
@@ -65,7 +65,7 @@ extern const struct wf_scheme wf_scheme_torchao;
 /* Rows of the 4-bit float E2M1, the low half of each byte first. */
 struct wf_plane wf_plane_e2m1(const struct wf_tensor *tensor);
 
-/* Takes NULL. */
+/* Whether the tensor, which may be NULL, has that dtype. */
 bool wf_tensor_is(const struct wf_tensor *tensor, const char *dtype_name);
 
 /* A float of 16 bits or more. Takes NULL. */
@@ -108,7 +108,10 @@ bool wf_module_set_shape_like(struct wf_module *module, const struct wf_tensor *
 /* Makes the whole weight one group. A stack of matrices then counts as one. */
 void wf_module_set_one_group(struct wf_module *module);
 
-/* Turns `inner` into a plane of its values. */
+/*
+ * Makes `plane` hold the dequantized values of `inner`, as for scales that are quantized
+ * themselves.
+ */
 bool wf_module_nest(struct wf_module *module, struct wf_affine inner, struct wf_plane *plane,
                     struct wf_error *error);
 

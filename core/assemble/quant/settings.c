@@ -53,7 +53,7 @@ bool wf_setting_pair(const struct wf_json *item, uint64_t *first, uint64_t *seco
            wf_json_count(item) == 2;
 }
 
-/* Models with several towers keep it with the settings of the text model. */
+/* A multimodal model keeps the object in the config of its text model. */
 static const struct wf_json *find_object(const struct wf_json *config, const char *name)
 {
     const struct wf_json *object = wf_json_get(config, name);
@@ -88,7 +88,7 @@ static struct wf_str method_of(const struct wf_map *object)
     return wf_json_string(WF_SETTING(object, "quant_method", "method"));
 }
 
-/* Takes the first side config that is not for another method than config.json names. */
+/* Takes the first of those files whose method does not contradict config.json. */
 static bool load_side_config(struct wf_quant_settings *settings, const struct wf_side_files *files,
                              struct wf_error *error)
 {
@@ -151,7 +151,7 @@ static bool has_recipe(const struct wf_quant_settings *settings, struct wf_recip
     return false;
 }
 
-/* False if there are too many. */
+/* Returns false if there are too many recipes. */
 static bool add_recipe(struct wf_quant_settings *settings, struct wf_recipe recipe)
 {
     if (recipe.bits < 1 || recipe.bits > 8 || recipe.group_rows == 0 || recipe.group_columns == 0 ||

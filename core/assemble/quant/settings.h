@@ -10,7 +10,7 @@
 struct wf_recipe {
     bool integer;
     bool symmetric;
-    bool shuffled; /* so a weight needs its index */
+    bool shuffled; /* the columns are in activation order, so a weight needs its g_idx */
     uint64_t bits;
     uint64_t group_rows, group_columns; /* UINT64_MAX for all of them */
 };

@@ -1,4 +1,6 @@
-/* The header keys of Ollama's blobs, which hold for one file where a model has many. */
+/*
+ * An Ollama blob's header keys apply to that file alone, but a model's keys apply to all its files.
+ */
 #include "core/assemble/quant/scheme.h"
 
 static bool add_for_each_weight(struct wf_model *shard, const struct wf_map *names,
@@ -39,7 +41,10 @@ bool wf_quant_prepare_shard(struct wf_model *shard, const struct wf_model *model
         ok = !key || add_for_each_weight(shard, &names, key, error);
         if (!key || !wf_model_value(model, settings[i]))
             continue;
-        /* The weights have it now, and it would clash with that of an earlier blob. */
+        /*
+         * Each weight now has its own key, and the blob's key would clash with that of an earlier
+         * blob.
+         */
         uint32_t kept = 0;
         for (uint32_t j = 0; j < shard->key_count; j++)
             if (shard->keys[j] != key)

@@ -26,7 +26,10 @@ static void print_range(struct wf_buffer *out, const char *label, struct range r
     wf_buffer_add_char(out, '\n');
 }
 
-/* q_proj or to_out.0; of one of kohya's names, what follows the last number that a word follows. */
+/*
+ * The kind of a module, such as q_proj or to_out.0. In kohya's names it is what follows the last
+ * index.
+ */
 static const char *kind_of(const char *module)
 {
     char separator = strchr(module, '.') || strncmp(module, "lora_", 5) != 0 ? '.' : '_';

@@ -82,7 +82,7 @@ static const struct {
     {"label_emb_0_2_", "add_embedding_linear_2_"},
 };
 
-/* With room for what each synonym may add, and then a block's name. */
+/* The text has room for what the synonyms and a block's name may add. */
 struct loose_name {
     char text[2 * WF_MAX_TARGET_BYTES];
 };
@@ -172,7 +172,7 @@ static unsigned layers_per_block(const struct wf_model *model)
     return value && wf_value_as_natural(value, &layers) && layers < 1000 ? (unsigned)layers : 2;
 }
 
-/* Stands in the map for a loose name that several tensors have. */
+/* The map has this value for a loose name that several tensors share. */
 static struct wf_tensor several;
 
 static bool add_target(struct wf_targets *targets, struct wf_tensor *tensor)

@@ -53,7 +53,10 @@ static const struct wf_config_field mistral_fields[] = {
     {0},
 };
 
-/* Without images, their three kinds of position are one, as in the model for text alone. */
+/*
+ * Without images, their three kinds of position are equal, so they compute what the text model
+ * does.
+ */
 static const struct wf_config_field qwen_vl_fields[] = {
     {"_for_images", "$n_deepstack_layers | max($rope.dimension_sections) | omit"},
     {"_kind", "assume('the model is for text alone')"},
@@ -168,7 +171,10 @@ const struct wf_family wf_dense_families[] = {
      "Phi3ForCausalLM",
      {phi3_rules, wf_usual_rules},
      {wf_phi3_fields, wf_partly_rotary_fields, WF_USUAL_FIELDS}},
-    /* With sections it is GLM-4V's, whose Q and K are reordered in part. */
+    /*
+     * A file with rope sections is GLM-4V, which reorders only a part of Q and K, and has no family
+     * here.
+     */
     {"glm4",
      "glm4",
      "Glm4ForCausalLM",

@@ -67,7 +67,7 @@ static const struct wf_rule gemma4_rules[] = {
     {0},
 };
 
-/* Its first layer slides, and its last is a full one. */
+/* In Gemma 4, the first layer always has a sliding window, and the last has full attention. */
 static const struct wf_config_field gemma4_fields[] = {
     {"hidden_activation", "assume('gelu_pytorch_tanh')"},
     {"intermediate_size", "at($feed_forward_length, 0)"},

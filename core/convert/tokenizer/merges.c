@@ -27,7 +27,7 @@ static bool add(struct wf_buffer *pairs, const struct wf_merge_pair *pair, struc
     return !pairs->failed || wf_fail_memory(error);
 }
 
-/* Each is the two texts with a space between. */
+/* Each listed merge is the texts of two tokens, with a space between them. */
 static bool read_listed(const struct wf_tokenizer_rules *rules, struct wf_array list,
                         struct wf_buffer *pairs, struct wf_error *error)
 {
@@ -78,7 +78,7 @@ static bool derive(const struct wf_tokenizer_rules *rules, struct wf_buffer *pai
         struct wf_value score;
         if (!wf_array_take(&rest, &score) || isnan(score.f32))
             return wf_fail(error, "the file has no merges, and no score for token %u", id);
-        /* No space is left in a text by the time that it is merged. */
+        /* Spaces are replaced before merging, so a token that holds one is never merged. */
         if ((rules->types[id] != WF_TOKEN_NORMAL && rules->types[id] != WF_TOKEN_USER_DEFINED) ||
             memchr(token.data, ' ', token.bytes))
             continue;

@@ -84,7 +84,7 @@ static bool respell_wordpiece(struct wf_tokenizer_rules *rules, uint32_t id)
 {
     struct wf_str *token = &rules->vocabulary.tokens[id];
     const size_t mark_bytes = strlen(WF_SPACE_MARK);
-    /* Early converters went by the brackets, and gave no types. */
+    /* Early converters gave no token types, and took tokens in brackets to be special. */
     if (rules->types[id] == WF_TOKEN_CONTROL ||
         (wf_str_starts_with(*token, "[") && wf_str_ends_with(*token, "]")))
         return true;
@@ -101,7 +101,7 @@ static bool respell_wordpiece(struct wf_tokenizer_rules *rules, uint32_t id)
     return true;
 }
 
-/* A token that JSON cannot hold keeps its id, under a text that nothing is cut into. */
+/* A token that JSON cannot hold keeps its id, with a placeholder text that no input produces. */
 static bool retire(struct wf_tokenizer_rules *rules, uint32_t id)
 {
     const char *text = wf_arena_printf(&rules->vocabulary.arena, "[unusable token %u]", id);
@@ -144,7 +144,7 @@ static bool is_ordinary(const struct wf_tokenizer_rules *rules, uint64_t id)
     return rules->types[id] == WF_TOKEN_NORMAL && (!is_bracketed || text.bytes < sizeof "<s>" - 1);
 }
 
-/* Where a file names no such token, one with the algorithm's usual text stands in. */
+/* If the file names no such token, the one with the algorithm's usual text is used. */
 static void read_specials(struct wf_tokenizer_rules *rules, struct wf_buffer *assumed)
 {
     static const struct {
@@ -249,7 +249,8 @@ static bool read_wordpiece(struct wf_tokenizer_rules *rules, struct wf_buffer *a
 
 static void read_ends(struct wf_tokenizer_rules *rules, struct wf_buffer *assumed)
 {
-    if (rules->algorithm != WF_WORDPIECE) { /* which llama.cpp encloses whatever the keys say */
+    /* llama.cpp adds both to WordPiece, whatever the keys say */
+    if (rules->algorithm != WF_WORDPIECE) {
         if (!read_flag(rules->model, KEY("add_bos_token"), &rules->adds_bos) && rules->adds_bos)
             wf_buffer_add_text(assumed, "a text starts with the BOS token\n");
         read_flag(rules->model, KEY("add_eos_token"), &rules->adds_eos);

@@ -51,7 +51,7 @@ static void put_special(struct wf_buffer *out, const struct wf_tokenizer_rules *
         put(out, "$s: $s,", wf_str_of(name), special_text(rules, which));
 }
 
-/* These are found in a text before anything else is done to it. */
+/* The tokenizer finds added tokens in a text before it normalizes or splits it. */
 static void put_added_tokens(struct wf_buffer *out, const struct wf_tokenizer_rules *rules)
 {
     put(out, "'added_tokens': [");
@@ -172,7 +172,7 @@ static void put_merges(struct wf_buffer *out, const struct wf_tokenizer_rules *r
 static void put_tokenizer(struct wf_buffer *out, const struct wf_tokenizer_rules *rules,
                           const struct wf_buffer *pairs)
 {
-    /* Each leaves the object "model" open. */
+    /* Each algorithm writes its own members, and leaves the object "model" open. */
     static void (*const put_own[])(struct wf_buffer *, const struct wf_tokenizer_rules *) = {
         [WF_BYTE_LEVEL] = put_byte_level,
         [WF_SENTENCEPIECE] = put_sentencepiece,

@@ -17,7 +17,7 @@ struct wf_tokenizer_files {
 bool wf_tokenizer_check(const struct wf_model *model, struct wf_buffer *assumed,
                         struct wf_error *error);
 
-/* Fails alike. */
+/* Writes the two files. It fails as wf_tokenizer_check does. */
 bool wf_tokenizer_write(const struct wf_model *model, struct wf_tokenizer_files *files,
                         struct wf_error *error);
 

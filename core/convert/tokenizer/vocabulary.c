@@ -14,7 +14,7 @@ const struct wf_array *wf_vocabulary_key(const struct wf_model *model)
     return list && list->type == WF_ARRAY && list->array.type == WF_STRING ? &list->array : NULL;
 }
 
-/* The room is a power of two, and zeroed. */
+/* Makes room for `last_id`. The capacity is a power of two, and new entries are zeroed. */
 static bool extend(struct wf_vocabulary *vocabulary, uint64_t last_id, struct wf_error *error)
 {
     if (last_id < vocabulary->count)

@@ -93,7 +93,7 @@ static bool load(struct wf_model *model, struct wf_source *source, struct wf_err
     struct wf_onnx onnx = {.wire.error = error,
                            .model = model,
                            .last_constant = &model->graph->constants,
-                           .last_operation = &model->graph->operations};
+                           .last_operation = &model->graph->nodes};
     wf_stream_over_file(&onnx.wire.stream, source, source->bytes);
 
     bool has_graph = false;

@@ -47,7 +47,7 @@ void wf_onnx_scope_end(struct wf_onnx *onnx, struct wf_onnx_scope *scope)
 
 void wf_onnx_scope_connect(struct wf_graph *graph)
 {
-    for (struct wf_onnx_node *each = graph->operations; each; each = each->next) {
+    for (struct wf_onnx_node *each = graph->nodes; each; each = each->next) {
         for (size_t i = 0; i < each->input_count; i++) {
             struct wf_edge *edge = each->inputs[i];
             while (edge && ((struct wf_binding *)edge)->outer)

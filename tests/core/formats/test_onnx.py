@@ -254,7 +254,7 @@ def test_external_data_that_is_cut_or_missing(mount, tmp_path):
     path = write_onnx(tmp_path / "m.onnx", model_of([], tensors + initializers({"c": scales(1)})))
     assert "external data is missing: data;" in refusal(path)
     assert tensor_names(path, "-o", "single") == ["c"]
-    assert b"passed over: a, b" in cat(path, "warnings.txt", "-o", "single")
+    assert b"skipped: a, b" in cat(path, "warnings.txt", "-o", "single")
 
     (tmp_path / "data").write_bytes(scales(4).tobytes()[:-1])
     root = mount(path)

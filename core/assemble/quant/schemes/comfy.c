@@ -50,7 +50,10 @@ static bool untile_scales(struct wf_module *module, const char *type, struct wf_
     return scales != NULL;
 }
 
-/* Unlike ModelOpt's, whose names it has, it begins with the high half of each byte. */
+/*
+ * It has ModelOpt's names, but unlike ModelOpt it stores the first code in the high half of each
+ * byte.
+ */
 static bool describe_nvfp4(struct wf_module *module, struct wf_error *error)
 {
     struct wf_affine *weight = &module->weight;

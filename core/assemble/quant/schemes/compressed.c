@@ -39,7 +39,7 @@ static bool take_index(struct wf_module *module, struct wf_error *error)
     return true;
 }
 
-/* Describes the weight as that recipe would have stored it. False if the pieces are not so. */
+/* Describes the weight as that recipe would store it. Returns false if the pieces do not fit. */
 static bool try_recipe(struct wf_affine *weight, struct pieces pieces, struct wf_recipe recipe,
                        enum wf_code_order order)
 {

@@ -69,7 +69,7 @@ static bool set_affine(struct wf_module *module, const char *biases_suffix, uint
     return wf_module_set_shape_like(module, codes, columns, error);
 }
 
-/* It goes by the shapes, and the mode must be the one named, if any. */
+/* Finds the mode from the shapes. If the settings name a mode, it must be that one. */
 static bool set_floats(struct wf_module *module, const struct wf_str *named, struct wf_error *error)
 {
     const struct wf_tensor *codes = module->pieces[0], *scales = module->pieces[1];
@@ -131,7 +131,7 @@ static bool describe(struct wf_module *module, struct wf_error *error)
         return false;
     if (!wf_tensor_is(scales, "U8"))
         return describe_affine(module, error);
-    /* Like mlx-lm, it heeds the mode only if the config lists the module. */
+    /* As in mlx-lm, the mode counts only if the config lists the module. */
     struct wf_str mode = wf_json_string(setting(module, "mode"));
     return set_floats(module, own_settings(module) ? &mode : NULL, error) &&
            (strcmp(module->dtype_name, "MLX_NVFP4") != 0 || apply_global_scale(module, error));

@@ -8,7 +8,7 @@ enum codes {
     PACKED, /* U8, a run of E2M1 or E2M3 */
 };
 
-/* "-" stands for no config: every writer of such names multiplies. */
+/* A method of "-" needs no config, since every writer of those names multiplies by the scale. */
 static const struct names {
     enum codes codes;
     const char *codes_suffix, *scales_suffix;
@@ -55,7 +55,10 @@ static bool is_scaled(const struct wf_module *module)
     return find_names(&copy) != NULL;
 }
 
-/* Counts groups of that size as a candidate, if the scales fit them and they are new. */
+/*
+ * Counts this size of group as a candidate if the scales fit it, and it differs from the earlier
+ * ones.
+ */
 static void try_groups(struct wf_affine *weight, uint64_t rows, uint64_t columns, size_t *found)
 {
     struct wf_affine candidate = *weight;
@@ -154,7 +157,10 @@ static bool describe_fp8(struct wf_module *module, const struct names *names,
         (is_inv && wf_module_find(module, "_scale")))
         return wf_fail(error, "FP8 with a zero point or a second scale is not supported");
 
-    /* Only GPTQModel means `_scale_inv` as it sounds, and by default. */
+    /*
+     * Despite its name, `_scale_inv` is a factor. Only GPTQModel divides by it, and does so by
+     * default.
+     */
     const struct wf_json *semantics = WF_SETTING(config, "weight_scale_semantics");
     weight->divides = semantics || WF_SETTING(config, "weight_scale_method");
     if (weight->divides && (!is_inv || (semantics && !wf_setting_is(semantics, "inverse"))))
