@@ -35,11 +35,13 @@ lint-python: $(LINTERS)
 lint-shell:
 	shellcheck $(SHELL_SCRIPTS)
 
-# Each header compiles alone.
+# Each header compiles alone, and those of core/ and fs/ also compile all together.
 lint-headers:
 	@for header in $(HEADERS); do \
 		echo "#include \"$$header\"" | $(CC) $(LINT_FLAGS) -Werror -fsyntax-only -xc - || exit; \
 	done
+	@printf '#include "%s"\n' $(filter core/% fs/%,$(HEADERS)) | \
+		$(CC) $(LINT_FLAGS) -Werror -fsyntax-only -xc -
 
 lint-layers:
 	@$(PYTHON3) tests/lint_layers.py

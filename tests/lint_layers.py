@@ -37,6 +37,15 @@ FILE_SYSTEM_CALL = re.compile(
     )(?:64)?) \s*\(""",
     re.VERBOSE,
 )
+LOCALE_CALL = re.compile(
+    r"""\b(?P<name>
+        strto(?:d|f|ld) | atof | v?s?scanf | strn?casecmp | strcasestr | strcoll | strftime
+        | is(?:alpha|alnum|blank|cntrl|graph|lower|print|punct|space|upper) | to(?:lower|upper)
+        | fnmatch | regcomp | strerror(?:_r)? | vs?n?printf | setlocale
+        | sn?printf(?=\([^;]*"[^";]*%[-+\ \#0-9.*]*L?[aefgAEFG])
+    )\(""",
+    re.VERBOSE,
+)
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)', re.MULTILINE)
 FUSE_HEADER = re.compile(r"(^|/)[fc]use[^/]*(\.h$|/)")
 COMMENT_OR_LITERAL = re.compile(
@@ -76,7 +85,7 @@ def include_fault(layer, include):
     )
 
 
-def file_faults(layer, text):
+def file_faults(path, layer, text):
     """Yields a match, which tells the line, and a message."""
     for include in INCLUDE.finditer(without(text, "/")):
         if fault := include_fault(layer, include):
@@ -87,6 +96,9 @@ def file_faults(layer, text):
         for call in FILE_SYSTEM_CALL.finditer(without(text, "/\"'")):
             if not call["member"]:
                 yield call, f"{call['name']}() uses the file system, which is for core/io/"
+    if path.startswith(("core/", "fs/tree/")) and path != "core/base/text.c":
+        for call in LOCALE_CALL.finditer(without(text, "/")):
+            yield call, f"{call['name']}() depends on the locale; see core/base/text.h"
 
 
 def circles(sources):
@@ -116,7 +128,7 @@ def faults():
         if (layer := layer_of(path)) is None:
             yield f"{path}: the file is in no layer"
             continue
-        for match, message in file_faults(layer, sources.get(path, "")):
+        for match, message in file_faults(path, layer, sources.get(path, "")):
             line = match.string.count("\n", 0, match.start()) + 1
             yield f"{path}:{line}: {message}"
     yield from circles(sources)

@@ -1,7 +1,7 @@
 #include "core/base/arena.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include "core/base/text.h"
+
 #include <stdlib.h>
 
 #ifndef __has_feature
@@ -21,6 +21,7 @@
 
 struct wf_arena_block {
     struct wf_arena_block *next;
+    void (*destroy)(void *object); /* If it is set, `data` holds a pointer to the object. */
     _Alignas(uint64_t) char data[];
 };
 
@@ -69,16 +70,28 @@ char *wf_arena_printf(struct wf_arena *arena, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    int length = vsnprintf(NULL, 0, format, arguments);
+    int length = wf_vsnprintf(NULL, 0, format, arguments);
     va_end(arguments);
 
     char *text = length < 0 ? NULL : wf_arena_alloc(arena, (uint64_t)length + 1, 1);
     if (text) {
         va_start(arguments, format);
-        (void)vsnprintf(text, (size_t)length + 1, format, arguments);
+        (void)wf_vsnprintf(text, (size_t)length + 1, format, arguments);
         va_end(arguments);
     }
     return text;
+}
+
+bool wf_arena_own(struct wf_arena *arena, void *object, void (*destroy)(void *object))
+{
+    char *data = add_block(arena, sizeof object);
+    if (!data) {
+        destroy(object);
+        return false;
+    }
+    arena->blocks->destroy = destroy;
+    memcpy(data, &object, sizeof object);
+    return true;
 }
 
 void wf_arena_adopt(struct wf_arena *arena, struct wf_arena *other)
@@ -95,6 +108,8 @@ void wf_arena_free(struct wf_arena *arena)
 {
     while (arena->blocks) {
         struct wf_arena_block *next = arena->blocks->next;
+        if (arena->blocks->destroy)
+            arena->blocks->destroy(*(void **)arena->blocks->data);
         free(arena->blocks);
         arena->blocks = next;
     }

@@ -19,6 +19,9 @@ void *wf_arena_copy(struct wf_arena *arena, const void *data, size_t bytes);
 
 char *wf_arena_printf(struct wf_arena *arena, const char *format, ...) WF_PRINTF(2, 3);
 
+/* Has wf_arena_free destroy the object. If memory runs out, it destroys it now and fails. */
+bool wf_arena_own(struct wf_arena *arena, void *object, void (*destroy)(void *object));
+
 /* Takes over all the memory of `other`, which is left empty. */
 void wf_arena_adopt(struct wf_arena *arena, struct wf_arena *other);
 

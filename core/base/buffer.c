@@ -1,7 +1,7 @@
 #include "core/base/buffer.h"
 
-#include <stdarg.h>
-#include <stdio.h>
+#include "core/base/text.h"
+
 #include <stdlib.h>
 
 static bool grow(struct wf_buffer *buffer, size_t extra_bytes)
@@ -64,7 +64,7 @@ void wf_buffer_printf(struct wf_buffer *buffer, const char *format, ...)
     for (char *room; (room = wf_buffer_extend(buffer, room_bytes));) {
         va_list arguments;
         va_start(arguments, format);
-        int length = vsnprintf(room, room_bytes, format, arguments);
+        int length = wf_vsnprintf(room, room_bytes, format, arguments);
         va_end(arguments);
 
         buffer->bytes -= room_bytes;

@@ -1,5 +1,6 @@
 #include "core/base/error.h"
 
+#include "core/base/text.h"
 #include "core/base/utf8.h"
 
 #include <stdio.h>
@@ -8,7 +9,7 @@ void wf_message_format(char text[WF_MESSAGE_BYTES], const char *format, va_list 
 {
     static const char widest_character[] = "\\xe2\\x80\\xa8";
     char raw[WF_MESSAGE_BYTES];
-    if (vsnprintf(raw, sizeof raw, format, arguments) < 0)
+    if (wf_vsnprintf(raw, sizeof raw, format, arguments) < 0)
         raw[0] = '\0';
 
     struct wf_str rest = wf_str_of(raw);
@@ -46,9 +47,7 @@ void wf_error_set_errno(struct wf_error *error, int code, const char *format, ..
     va_start(arguments, format);
     wf_message_format(error->text, format, arguments);
     va_end(arguments);
-
-    char spare[128];
-    join(error, code, error->text, strerror_r(code, spare, sizeof spare));
+    join(error, code, error->text, strerror_l(code, wf_c_locale()));
 }
 
 void wf_error_set_memory(struct wf_error *error)

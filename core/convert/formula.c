@@ -2,6 +2,7 @@
 #include "core/convert/formula.h"
 
 #include "core/base/limits.h"
+#include "core/base/text.h"
 
 #include <assert.h>
 #include <ctype.h>
@@ -128,7 +129,7 @@ static struct wf_result take_operand(struct parser *parser)
     if (isdigit(*parser->next)) {
         const char *digits_end = parser->next + strspn(parser->next, "0123456789");
         char *end;
-        double number = strtod(parser->next, &end);
+        double number = wf_strtod(parser->next, &end);
         parser->next = end;
         return wf_result_number(end == digits_end ? WF_RESULT_INTEGER : WF_RESULT_REAL, number);
     }

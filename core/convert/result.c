@@ -1,6 +1,7 @@
 #include "core/convert/result.h"
 
 #include "core/base/escape.h"
+#include "core/base/text.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -11,8 +12,9 @@
 static void print_shortest(char text[READ_WIDTH + 1], double number, bool is_f32)
 {
     for (int digits = is_f32 ? 6 : 15; digits <= 17; digits++) {
-        if (snprintf(text, READ_WIDTH + 1, "%.*g", digits, number) > 0 &&
-            (is_f32 ? strtof(text, NULL) == (float)number : strtod(text, NULL) == number))
+        if (wf_snprintf(text, READ_WIDTH + 1, "%.*g", digits, number) > 0 &&
+            (is_f32 ? strtof_l(text, NULL, wf_c_locale()) == (float)number
+                    : wf_strtod(text, NULL) == number))
             break;
     }
 }
@@ -21,7 +23,7 @@ struct wf_result wf_result_real(double number, bool is_f32)
 {
     char text[READ_WIDTH + 1];
     print_shortest(text, number, is_f32);
-    return wf_result_number(WF_RESULT_REAL, strtod(text, NULL));
+    return wf_result_number(WF_RESULT_REAL, wf_strtod(text, NULL));
 }
 
 void wf_result_print(struct wf_buffer *out, const struct wf_result *result)

@@ -1,9 +1,8 @@
 #include "core/formats/formats.h"
 
+#include "core/base/text.h"
 #include "core/formats/impostor.h"
 #include "core/model/expansion.h"
-
-#include <strings.h>
 
 extern const struct wf_format wf_format_gguf, wf_format_legacy, wf_format_safetensors,
     wf_format_torchscript, wf_format_pytorch, wf_format_pt2, wf_format_npy, wf_format_npz,
@@ -57,7 +56,7 @@ const struct wf_format *wf_format_of_fallback_extension(const char *word)
 {
     for (const struct wf_format *const *format = formats; *format; format++)
         for (const char *const *extension = (*format)->extensions; *extension; extension++)
-            if ((*format)->is_fallback && strcasecmp(word, *extension) == 0)
+            if ((*format)->is_fallback && wf_str_is_any_case(wf_str_of(word), *extension))
                 return *format;
     return NULL;
 }

@@ -1,10 +1,10 @@
 #include "core/formats/impostor.h"
 
+#include "core/base/text.h"
 #include "core/json/json.h"
 #include "core/model/name.h"
 
 #include <stdio.h>
-#include <strings.h>
 
 #define FAILED "not a model: the download failed; fetch it again"
 #define UNREAD "which weightfs does not read; convert it to safetensors or GGUF"
@@ -110,11 +110,9 @@ static const char *find_message(struct wf_str head)
     struct wf_str text = wf_json_skip_lead(head);
     if (memchr(text.data, '\0', text.bytes))
         return NULL;
-    for (size_t i = 0; i < WF_COUNT(texts); i++) {
-        size_t bytes = strlen(texts[i].start);
-        if (text.bytes >= bytes && strncasecmp(text.data, texts[i].start, bytes) == 0)
+    for (size_t i = 0; i < WF_COUNT(texts); i++)
+        if (wf_str_starts_with_any_case(text, texts[i].start))
             return texts[i].message;
-    }
     return NULL;
 }
 

@@ -1,8 +1,8 @@
 /* Reading a parsed tree. An item is a cJSON, with the notes that json.c has left in it. */
+#include "core/base/text.h"
 #include "core/json/json.h"
 
 #include <cJSON.h>
-#include <ctype.h>
 #include <math.h>
 
 static const cJSON *node(const struct wf_json *item)
@@ -82,30 +82,17 @@ double wf_json_number(const struct wf_json *item)
     return item && wf_json_is_number(item) ? node(item)->valuedouble : NAN;
 }
 
-static bool parse_digits(const char *digits, uint64_t *natural)
-{
-    uint64_t value = 0;
-    for (const char *digit = digits; *digit; digit++)
-        if (!isdigit((unsigned char)*digit) || !wf_multiply(value, 10, &value) ||
-            !wf_add(value, (uint64_t)(*digit - '0'), &value))
-            return false;
-    if (*digits)
-        *natural = value;
-    return *digits != '\0';
-}
-
 bool wf_json_natural(const struct wf_json *item, uint64_t *natural)
 {
-    return parse_digits(wf_json_spelling(item).data, natural);
+    return wf_str_to_natural(wf_json_spelling(item), natural);
 }
 
 bool wf_json_integer(const struct wf_json *item, int64_t *integer)
 {
-    const char *spelling = wf_json_spelling(item).data;
-    bool negative = spelling[0] == '-';
+    struct wf_str digits = wf_json_spelling(item);
+    bool negative = wf_str_strip_prefix(&digits, "-");
     uint64_t magnitude = 0;
-    if (!parse_digits(spelling + negative, &magnitude) ||
-        magnitude > (uint64_t)INT64_MAX + negative)
+    if (!wf_str_to_natural(digits, &magnitude) || magnitude > (uint64_t)INT64_MAX + negative)
         return false;
     *integer = (int64_t)(negative ? 0 - magnitude : magnitude);
     return true;

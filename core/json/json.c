@@ -1,28 +1,31 @@
 /*
- * A text is parsed in three steps. A scan checks each literal and notes what cJSON will lose of
- * it. Then cJSON parses a copy. Last, a walk in the same order puts the notes into the tree:
+ * A text is parsed in three steps. First, a scan checks each literal, and notes what cJSON would
+ * lose of it. Then cJSON parses a copy in which every number is replaced by `null`, because its own
+ * numbers are inexact and depend on the locale. Last, a walk in the order of the text puts the
+ * notes into these fields of the tree:
  *
  *     valueint      the length of a member's name
- *     valuedouble   the length of a string
+ *     valuedouble   the length of a string, or the value of a number
  *     valuestring   the spelling of a number
+ *
+ * cJSON's allocator belongs to the whole process, so it is left as the program has set it.
  */
 #include "core/json/json.h"
 
 #include "core/base/buffer.h"
 #include "core/base/limits.h"
+#include "core/base/text.h"
 
 #include <cJSON.h>
 #include <ctype.h>
 #include <inttypes.h>
-#include <pthread.h>
-#include <stdlib.h>
 
 /* About how much of a large object is parsed at a time. Its tree then stays in the CPU's cache. */
 #define BATCH_BYTES (16 * WF_KIB)
 
 struct note {
-    uint32_t offset; /* of a number in the text */
-    uint32_t count;  /* the bytes of a number, or the \u0000 in a string */
+    uint32_t offset; /* of the literal in the text */
+    uint32_t count;  /* the length of a number or null, or how often \u0000 is in a string */
 };
 
 struct parser {
@@ -36,33 +39,8 @@ struct parser {
     uint32_t literals;
     struct wf_buffer notes;
     struct wf_buffer copy;
+    size_t copied; /* how far the text has been copied */
 };
-
-/* cJSON's allocator is global, and it reports a failed allocation as bad syntax. */
-static _Thread_local struct {
-    struct wf_arena *arena; /* NULL outside a parse */
-    bool exhausted;
-} allocator;
-
-static void *allocate(size_t bytes)
-{
-    if (!allocator.arena)
-        return malloc(bytes);
-    void *memory = wf_arena_alloc(allocator.arena, 1, bytes);
-    allocator.exhausted |= !memory;
-    return memory;
-}
-
-static void release(void *memory)
-{
-    if (!allocator.arena)
-        free(memory);
-}
-
-static void install_allocator(void)
-{
-    cJSON_InitHooks(&(cJSON_Hooks){allocate, release});
-}
 
 static bool is_space(char byte)
 {
@@ -113,7 +91,7 @@ static bool take(struct parser *parser, const char *word)
 static bool take_digits(struct parser *parser)
 {
     size_t start = parser->next;
-    while (isdigit((unsigned char)peek(parser)))
+    while (wf_is_digit(peek(parser)))
         parser->next++;
     return parser->next > start;
 }
@@ -176,30 +154,31 @@ static bool take_number(struct parser *parser)
     return take_digits(parser);
 }
 
-/* cJSON gets a 0 of the same length, since it fails on the bare words and on long numbers. */
-static bool scan_number(struct parser *parser)
+/* Copies the text up to `end`, and then `replacement` in place of the rest that was scanned. */
+static void copy_text(struct parser *parser, size_t end, const char *replacement)
+{
+    wf_buffer_add(&parser->copy, parser->text.data + parser->copied, end - parser->copied);
+    wf_buffer_add_text(&parser->copy, replacement);
+    parser->copied = parser->next;
+}
+
+static bool scan_number_or_null(struct parser *parser)
 {
     size_t start = parser->next;
-    if (!take_number(parser) || isalnum((unsigned char)peek(parser)) || peek(parser) == '-')
+    if (!take(parser, "null") &&
+        (!take_number(parser) || wf_is_letter_or_digit(peek(parser)) || peek(parser) == '-'))
         return fail_at(parser, parser->next, "a syntax error");
-    size_t bytes = parser->next - start;
-    add_note(parser, start, bytes);
-    char *stand_in = wf_buffer_extend(&parser->copy, bytes);
-    if (stand_in) {
-        memset(stand_in, ' ', bytes);
-        stand_in[0] = '0';
-    }
+    add_note(parser, start, parser->next - start);
+    copy_text(parser, start, "null");
     return true;
 }
 
 static bool scan_token(struct parser *parser)
 {
-    size_t start = parser->next;
     char byte = peek(parser);
-    if (byte == '"') {
-        if (!scan_string(parser))
-            return false;
-    } else if (byte == '{' || byte == '[') {
+    if (byte == '"')
+        return scan_string(parser);
+    if (byte == '{' || byte == '[') {
         if (++parser->depth > WF_MAX_NESTING)
             return wf_fail(parser->error, "the JSON passes the nesting limit of %u",
                            WF_MAX_NESTING);
@@ -214,28 +193,28 @@ static bool scan_token(struct parser *parser)
         parser->next++;
     } else if (is_space(byte)) {
         skip_space(parser);
-    } else if (!take(parser, "true") && !take(parser, "false") && !take(parser, "null")) {
-        return scan_number(parser);
+    } else if (!take(parser, "true") && !take(parser, "false")) {
+        return scan_number_or_null(parser);
     }
-    wf_buffer_add(&parser->copy, parser->text.data + start, parser->next - start);
     return true;
 }
 
 /*
- * Copies the text up to the end of its value or, once `enough` bytes are copied, up to the next
- * comma of the outermost object. The copy is then made whole by braces in the place of such commas.
+ * Scans and copies one batch: the whole value or, after `enough` bytes, the members up to the next
+ * comma of the outermost object. Braces replace such commas, so each batch is an object of its own.
  */
 static bool scan_batch(struct parser *parser, size_t enough)
 {
     parser->commas = parser->literals = 0;
     parser->notes.bytes = parser->copy.bytes = 0;
+    size_t start = parser->copied = parser->next;
     if (parser->depth > 0) {
-        wf_buffer_add_char(&parser->copy, '{');
         parser->next++;
+        copy_text(parser, start, "{");
     }
     do {
-        if (parser->depth == 1 && parser->copy.bytes >= enough && peek(parser) == ',') {
-            wf_buffer_add_char(&parser->copy, '}');
+        if (parser->depth == 1 && parser->next - start >= enough && peek(parser) == ',') {
+            copy_text(parser, parser->next, "}");
             return true;
         }
         if (!scan_token(parser))
@@ -246,6 +225,7 @@ static bool scan_batch(struct parser *parser, size_t enough)
                            WF_MAX_KEYS);
     } while (parser->depth > 0);
 
+    copy_text(parser, parser->next, "");
     skip_space(parser);
     return parser->next == parser->text.bytes || fail_at(parser, parser->next, "trailing data");
 }
@@ -265,15 +245,16 @@ static bool apply_notes(cJSON *item, const struct note **notes, const char *text
     item->valueint = item->string ? (int)true_length(item->string, (*notes)++) : 0;
     if (cJSON_IsString(item))
         item->valuedouble = (double)true_length(item->valuestring, (*notes)++);
-    if (cJSON_IsNumber(item)) {
-        const struct note *note = (*notes)++;
+    const struct note *note = cJSON_IsNull(item) ? (*notes)++ : NULL;
+    if (note && text[note->offset] != 'n') {
+        item->type = cJSON_Number | cJSON_IsReference; /* The arena owns its spelling. */
         item->valuestring = wf_arena_copy(arena, text + note->offset, note->count);
         if (!item->valuestring)
             return false;
         uint64_t natural;
         item->valuedouble = wf_json_natural((struct wf_json *)item, &natural)
                                 ? (double)natural
-                                : strtod(item->valuestring, NULL);
+                                : wf_strtod(item->valuestring, NULL);
     }
     for (cJSON *child = item->child; child; child = child->next)
         if (!apply_notes(child, notes, text, arena))
@@ -281,35 +262,45 @@ static bool apply_notes(cJSON *item, const struct note **notes, const char *text
     return true;
 }
 
+/* Turns an offset in the copy of a batch that began at `start` into one in the text. */
+static size_t find_in_text(const struct parser *parser, size_t start, size_t copy_offset)
+{
+    size_t offset = start + copy_offset;
+    const struct note *notes = (const void *)parser->notes.data;
+    for (size_t i = 0; i < parser->literals && notes[i].offset + strlen("null") <= offset; i++)
+        if (parser->text.data[notes[i].offset] != '"')
+            offset += notes[i].count - strlen("null");
+    return offset;
+}
+
+static void delete_tree(void *root)
+{
+    cJSON_Delete(root);
+}
+
 static const struct wf_json *parse_batch(struct parser *parser, size_t enough,
                                          struct wf_arena *arena)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, install_allocator);
-
     size_t start = parser->next;
     /* The scan goes on when memory runs out, so that a text over a limit is refused for that. */
     if (!scan_batch(parser, enough))
         return NULL;
-    if (parser->copy.failed || parser->notes.failed) {
-        wf_error_set_memory(parser->error);
-        return NULL;
-    }
-
     const char *end = parser->copy.data;
-    allocator.arena = arena;
-    allocator.exhausted = false;
-    cJSON *root = cJSON_ParseWithLengthOpts(parser->copy.data, parser->copy.bytes, &end, false);
-    allocator.arena = NULL;
-
-    const struct note *notes = (const void *)parser->notes.data;
-    if (allocator.exhausted || (root && !apply_notes(root, &notes, parser->text.data, arena))) {
-        wf_error_set_memory(parser->error);
+    cJSON *root = NULL;
+    errno = parser->copy.failed || parser->notes.failed ? ENOMEM : 0;
+    if (errno == 0)
+        root = cJSON_ParseWithLengthOpts(parser->copy.data, parser->copy.bytes, &end, false);
+    if (!root && errno != ENOMEM) { /* Only errno tells a failed allocation from bad syntax. */
+        size_t offset = find_in_text(parser, start, (size_t)(end - parser->copy.data));
+        fail_at(parser, offset, "a syntax error");
         return NULL;
     }
-    if (!root)
-        fail_at(parser, start + (size_t)(end - parser->copy.data), "a syntax error");
-    return (struct wf_json *)root;
+    const struct note *notes = (const void *)parser->notes.data;
+    if (root && wf_arena_own(arena, root, delete_tree) &&
+        apply_notes(root, &notes, parser->text.data, arena))
+        return (struct wf_json *)root;
+    wf_error_set_memory(parser->error);
+    return NULL;
 }
 
 bool wf_json_check_size(uint64_t bytes, struct wf_error *error)

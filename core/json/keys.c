@@ -1,9 +1,9 @@
 #include "core/json/keys.h"
 
 #include "core/base/escape.h"
+#include "core/base/text.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #define TYPE_BIT(type) (1U << (type))
 #define LARGEST_EXACT_DOUBLE (INT64_C(1) << 53)
@@ -92,7 +92,8 @@ static bool is_numeric(enum wf_type type)
 /* Strict JSON has what is not finite as a string. */
 static double float_of(const struct wf_json *item)
 {
-    return wf_json_is_string(item) ? strtod(wf_json_string(item).data, NULL) : wf_json_number(item);
+    return wf_json_is_string(item) ? wf_strtod(wf_json_string(item).data, NULL)
+                                   : wf_json_number(item);
 }
 
 static void encode(struct wf_buffer *out, const struct wf_json *item, enum wf_type type);

@@ -1,5 +1,6 @@
 #include "core/open/fallback.h"
 
+#include "core/base/text.h"
 #include "core/formats/formats.h"
 #include "core/formats/impostor.h"
 
@@ -29,7 +30,7 @@ static bool examine(struct wf_search *search, const char *folder, const char *na
     struct wf_str stem = {name, (size_t)(dot - name)};
     *candidate = (struct candidate){path, probe.format != NULL, format->preference,
                                     wf_str_is(stem, "model") || wf_str_is(stem, "weights"),
-                                    strncasecmp(dot, ".np", 3) == 0};
+                                    wf_str_starts_with_any_case(wf_str_of(dot), ".np")};
     return true;
 }
 

@@ -5,12 +5,10 @@
 #include "core/open/folder.h"
 
 #include "core/base/map.h"
+#include "core/base/text.h"
 #include "core/formats/formats.h"
 #include "core/open/fallback.h"
 #include "core/open/filename.h"
-
-#include <ctype.h>
-#include <fnmatch.h>
 
 /* Of the shards of one index, one after another, to find any that holds weights. */
 #define MAX_REMOTE_PROBES 4
@@ -62,7 +60,7 @@ static const char *const standard_stems[] = {
 static enum role role_of(const struct wf_filename *name)
 {
     for (size_t i = 0; i < WF_COUNT(side_files); i++)
-        if (fnmatch(side_files[i].pattern, name->base, 0) == 0)
+        if (wf_glob_matches(side_files[i].pattern, name->base, 0))
             return side_files[i].role;
     return ROLE_MODEL;
 }
@@ -72,7 +70,7 @@ static struct wf_str stem_of(const struct candidate *candidate)
 {
     const char *base = candidate->name.base;
     const char *dot = strrchr(base, '.');
-    bool is_variant = candidate->is_checkpoint && dot && isalpha((unsigned char)dot[1]);
+    bool is_variant = candidate->is_checkpoint && dot && wf_is_letter(dot[1]);
     return (struct wf_str){base, is_variant ? (size_t)(dot - base) : strlen(base)};
 }
 
@@ -175,7 +173,7 @@ static bool is_named_as_no_model(const char *name)
                                              "jpg",  "jpeg",  "gif", "webp", "mp4",   "wav"};
     const char *dot = strrchr(name, '.');
     for (size_t i = 0; dot && i < WF_COUNT(extensions); i++)
-        if (strcasecmp(dot + 1, extensions[i]) == 0)
+        if (wf_str_is_any_case(wf_str_of(dot + 1), extensions[i]))
             return true;
     return false;
 }
@@ -321,8 +319,8 @@ static bool is_mlx_shard(const struct candidate *candidate)
 {
     const char *name = wf_path_name(candidate->path);
     return candidate->has_weights && form_rank(candidate) == 2 &&
-           ((candidate->is_mlx && fnmatch("model*.safetensors", name, 0) == 0) ||
-            fnmatch("weights.[0-9][0-9].safetensors", name, 0) == 0);
+           ((candidate->is_mlx && wf_glob_matches("model*.safetensors", name, 0)) ||
+            wf_glob_matches("weights.[0-9][0-9].safetensors", name, 0));
 }
 
 /* MLX reads no index: it loads every file of such a name. Leaves the set empty if others exist. */

@@ -2,11 +2,11 @@
 
 #include "core/base/limits.h"
 #include "core/base/map.h"
+#include "core/base/text.h"
 #include "core/json/keys.h"
 #include "core/open/load.h"
 #include "core/ops/read.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
 #define SUMMARY "summary.txt"
@@ -18,16 +18,6 @@ struct tree {
     struct wf_side_files files;
     struct wf_str summary;
 };
-
-static bool parse_natural(struct wf_str text, uint64_t *number)
-{
-    *number = 0;
-    for (size_t i = 0; i < text.bytes; i++)
-        if (!isdigit((uint8_t)text.data[i]) || !wf_multiply(*number, 10, number) ||
-            !wf_add(*number, (uint64_t)(text.data[i] - '0'), number))
-            return false;
-    return text.bytes > 0;
-}
 
 static bool refuse(const struct tree *tree, const char *file)
 {
@@ -108,7 +98,8 @@ static bool describe(const struct tree *tree)
         wf_model_warn(model, tree->files.folder, "%.*s", (int)line.bytes, line.data);
     }
     uint64_t version;
-    model->version = parse_natural(summary_of(tree, "version"), &version) ? (uint32_t)version : 0;
+    model->version =
+        wf_str_to_natural(summary_of(tree, "version"), &version) ? (uint32_t)version : 0;
     model->big_endian = wf_str_is(summary_of(tree, "byte_order"), "big");
     model->warnings.is_incomplete = wf_str_is(summary_of(tree, "incomplete"), "yes");
     if (wf_str_is(summary_of(tree, "names"), "hf"))
@@ -227,15 +218,15 @@ static bool add_tensor(const struct tree *tree, struct wf_str cells, struct row 
     struct wf_str extents = wf_str_take_until(&cells, '\t');
     wf_str_take_until(&cells, '\t');
     uint64_t bytes;
-    bool is_sound =
-        parse_natural(wf_str_take_until(&cells, '\t'), &bytes) && wf_path_stays_inside(row->name);
+    bool is_sound = wf_str_to_natural(wf_str_take_until(&cells, '\t'), &bytes) &&
+                    wf_path_stays_inside(row->name);
     row->part_of = wf_str_take_until(&cells, '\t');
 
     uint64_t shape[WF_MAX_RANK];
     uint32_t rank = 0;
     while (is_sound && extents.bytes > 0 && !wf_str_is(extents, "-"))
-        is_sound =
-            rank < WF_MAX_RANK && parse_natural(wf_str_take_until(&extents, ' '), &shape[rank++]);
+        is_sound = rank < WF_MAX_RANK &&
+                   wf_str_to_natural(wf_str_take_until(&extents, ' '), &shape[rank++]);
     if (!is_sound)
         return refuse(tree, TENSORS);
 

@@ -1,8 +1,7 @@
 /* ollama://[HOST/][NAMESPACE/]MODEL[:TAG] is only another name for a local manifest. */
+#include "core/base/text.h"
 #include "core/open/search.h"
 #include "core/remote/environment.h"
-
-#include <strings.h>
 
 enum {
     HOST,
@@ -53,7 +52,8 @@ static bool step_into(struct wf_search *search, const char **path, const char *n
         return false;
     const char *found = NULL;
     for (size_t i = 0; i < listing.count; i++)
-        if (found ? strcmp(listing.names[i], name) == 0 : strcasecmp(listing.names[i], name) == 0)
+        if (found ? strcmp(listing.names[i], name) == 0
+                  : wf_str_is_any_case(wf_str_of(listing.names[i]), name))
             found = listing.names[i];
     *path = found ? wf_search_join(search, *path, found) : NULL;
     return *path || !found;

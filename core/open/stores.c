@@ -1,8 +1,7 @@
 #include "core/open/stores.h"
 
+#include "core/base/text.h"
 #include "core/remote/url.h"
-
-#include <strings.h>
 
 extern wf_store_opener wf_hub_store_open, wf_web_store_open, wf_s3_store_open, wf_ollama_store_open;
 
@@ -25,7 +24,7 @@ struct wf_store *wf_store_open(const char *path, const struct wf_store_runtime *
                                struct wf_error *error)
 {
     for (size_t i = 0; i < WF_COUNT(stores); i++)
-        if (strncasecmp(path, stores[i].start, strlen(stores[i].start)) == 0)
+        if (wf_str_starts_with_any_case(wf_str_of(path), stores[i].start))
             return stores[i].open(path, runtime, error);
 
     struct wf_store *local = wf_local_store_open(path, runtime, error);

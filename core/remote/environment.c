@@ -1,23 +1,14 @@
 #include "core/remote/environment.h"
 
+#include "core/base/text.h"
 #include "core/json/json.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define MAX_FILE_BYTES WF_MIB
-
-struct wf_str wf_text_trim(struct wf_str text)
-{
-    while (text.bytes > 0 && isspace((unsigned char)text.data[0]))
-        text = (struct wf_str){text.data + 1, text.bytes - 1};
-    while (text.bytes > 0 && isspace((unsigned char)text.data[text.bytes - 1]))
-        text.bytes--;
-    return text;
-}
 
 const char *wf_env_checked(struct wf_env *env, const char *text)
 {
@@ -35,7 +26,7 @@ const char *wf_env_first_variable(struct wf_env *env, const char *const *names)
 {
     for (; *names; names++) {
         const char *value = getenv(*names);
-        struct wf_str trimmed = wf_text_trim(wf_str_of(value ? value : ""));
+        struct wf_str trimmed = wf_str_trim(wf_str_of(value ? value : ""));
         if (trimmed.bytes > 0)
             return wf_env_copy(env, trimmed);
     }
@@ -92,7 +83,7 @@ static const char *read_text(struct wf_env *env, const struct wf_source *file)
     if (!text)
         return wf_env_checked(env, NULL);
     if (wf_source_read(file, 0, bytes, text, NULL, env->error))
-        return wf_env_copy(env, wf_text_trim(wf_json_skip_lead(wf_str_of(text))));
+        return wf_env_copy(env, wf_str_trim(wf_json_skip_lead(wf_str_of(text))));
     wf_error_prefix(env->error, "%s", file->path);
     return NULL;
 }
@@ -116,7 +107,7 @@ const char *wf_env_file(struct wf_env *env, const char *path)
 void wf_env_check_header(struct wf_env *env, const char *value, const char *what)
 {
     for (; *value && !env->failed; value++)
-        if (!isgraph((unsigned char)*value))
+        if (*value <= ' ' || *value > '~')
             env->failed = !wf_fail(env->error,
                                    "%s holds a space, a line break or another odd character", what);
 }

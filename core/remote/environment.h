@@ -5,9 +5,6 @@
 #include "core/base/arena.h"
 #include "core/io/store.h"
 
-/* Without white space at either end. */
-struct wf_str wf_text_trim(struct wf_str text);
-
 /* Calls that take one keep their results in `arena`, and leave the first failure in `error`. */
 struct wf_env {
     struct wf_arena *arena;

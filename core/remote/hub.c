@@ -1,10 +1,11 @@
 /* hf://, with the token and the cache of huggingface_hub. One request pins a commit and lists it.
  */
+#include "core/base/text.h"
 #include "core/json/json.h"
 #include "core/remote/hub_address.h"
 #include "core/remote/site.h"
 
-#include <strings.h>
+#include <fnmatch.h>
 
 #define COMMIT_DIGITS 40
 
@@ -15,7 +16,7 @@ static bool is_set(struct wf_env *env, const char *variable)
     static const char *const words[] = {"1", "on", "yes", "true"};
     const char *value = wf_env_variable(env, variable);
     for (size_t i = 0; i < WF_COUNT(words); i++)
-        if (strcasecmp(value, words[i]) == 0)
+        if (wf_str_is_any_case(wf_str_of(value), words[i]))
             return true;
     return false;
 }
@@ -69,7 +70,8 @@ static bool explain(const struct wf_client *client, const struct wf_http_reply *
         text = "the repository has no such revision; check what follows the @";
     else if (strcmp(code, "EgressLimitReached") == 0)
         text = "the hub's limit on downloads is reached; try later";
-    else if (reply->status == 401 && has_token && strcasestr(reply->hub_message, "credentials"))
+    else if (reply->status == 401 && has_token &&
+             wf_glob_matches("*credentials*", reply->hub_message, FNM_CASEFOLD))
         text = "the hub does not accept the token; renew HF_TOKEN, or run `hf auth login`";
     else if (strcmp(code, "RepoNotFound") == 0 || reply->status == 401)
         text = has_token ? "there is no such repository, or the token may not read it; check both"

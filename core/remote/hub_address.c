@@ -1,10 +1,9 @@
 #include "core/remote/hub_address.h"
 
+#include "core/base/text.h"
 #include "core/remote/url.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
-#include <strings.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 #define MAX_QUANT_DEPTH 4
@@ -36,7 +35,7 @@ static bool take_view(struct wf_str *rest)
 
 bool wf_hub_address_parse(struct wf_env *env, const char *url, struct wf_hub_address *address)
 {
-    bool is_page = strncasecmp(url, "hf://", strlen("hf://")) != 0;
+    bool is_page = !wf_str_starts_with_any_case(wf_str_of(url), "hf://");
     struct wf_str rest = is_page ? wf_url_split(url).path : wf_str_of(url + strlen("hf:/"));
     *address = (struct wf_hub_address){"models", "", "", "", ""};
     if (wf_str_strip_prefix(&rest, "/datasets/"))
@@ -80,16 +79,17 @@ bool wf_hub_address_parse(struct wf_env *env, const char *url, struct wf_hub_add
 static bool has_word(const char *name, const char *word)
 {
     size_t bytes = strlen(word);
-    for (const char *found = name; (found = strcasestr(found, word)); found++)
-        if ((found == name || !isalnum((unsigned char)found[-1])) && found[bytes] != '_' &&
-            !isalnum((unsigned char)found[bytes]))
+    for (const char *at = name; *at; at++)
+        if ((at == name || !wf_is_letter_or_digit(at[-1])) &&
+            wf_str_starts_with_any_case(wf_str_of(at), word) && at[bytes] != '_' &&
+            !wf_is_letter_or_digit(at[bytes]))
             return true;
     return false;
 }
 
 static bool is_like(const char *name, const char *pattern)
 {
-    return fnmatch(pattern, name, FNM_CASEFOLD) == 0;
+    return wf_glob_matches(pattern, name, FNM_CASEFOLD);
 }
 
 /* Of a split model, its first part stands for all. */

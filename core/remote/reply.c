@@ -1,9 +1,10 @@
 #include "core/remote/reply.h"
 
+#include "core/base/text.h"
 #include "core/json/json.h"
-#include "core/remote/environment.h"
 #include "core/remote/libcurl.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -31,11 +32,6 @@ static const struct field {
     {"location", FIELD(location)},
 };
 
-static bool is_word(struct wf_str text, const char *word)
-{
-    return text.bytes == strlen(word) && strncasecmp(text.data, word, text.bytes) == 0;
-}
-
 static void start_anew(struct wf_http_reply *reply, struct wf_str line)
 {
     char start[32] = "";
@@ -57,12 +53,13 @@ bool wf_http_reply_add_line(struct wf_http_reply *reply, struct wf_str line, str
         return true;
     }
     struct wf_str name = wf_str_take_until(&line, ':');
-    struct wf_str value = wf_text_trim(line);
-    if (is_word(name, "content-encoding") || is_word(name, "transfer-encoding"))
-        reply->is_encoded |=
-            value.bytes && !is_word(value, "identity") && !is_word(value, "chunked");
+    struct wf_str value = wf_str_trim(line);
+    if (wf_str_is_any_case(name, "content-encoding") ||
+        wf_str_is_any_case(name, "transfer-encoding"))
+        reply->is_encoded |= value.bytes && !wf_str_is_any_case(value, "identity") &&
+                             !wf_str_is_any_case(value, "chunked");
     for (const struct field *field = fields; field < fields + WF_COUNT(fields); field++)
-        if (is_word(name, field->name))
+        if (wf_str_is_any_case(name, field->name))
             (void)snprintf((char *)reply + field->offset, field->bytes, "%.*s", (int)value.bytes,
                            value.data);
     return true;
@@ -80,21 +77,19 @@ bool wf_http_reply_may_pass(const struct wf_http_reply *reply)
     return status == 408 || status == 429 || (status >= 500 && status != 501 && status != 505);
 }
 
-/* Takes `prefix` and a number that fits an off_t. */
-static bool take_number(const char **text, const char *prefix, uint64_t *number)
+/* Takes `prefix` and then a number that fits an off_t. */
+static bool take_number(struct wf_str *text, const char *prefix, uint64_t *number)
 {
-    if (strncasecmp(*text, prefix, strlen(prefix)) != 0)
+    if (!wf_str_starts_with_any_case(*text, prefix))
         return false;
-    const char *digits = *text + strlen(prefix);
-    *text = digits + strspn(digits, "0123456789");
-    *number = strtoull(digits, NULL, 10);
-    return *text > digits && *number <= INT64_MAX;
+    *text = (struct wf_str){text->data + strlen(prefix), text->bytes - strlen(prefix)};
+    return wf_str_take_natural(text, number) && *number <= INT64_MAX;
 }
 
 uint64_t wf_http_reply_wait_seconds(const struct wf_http_reply *reply)
 {
     uint64_t seconds;
-    const char *text = reply->retry_after;
+    struct wf_str text = wf_str_of(reply->retry_after);
     if (take_number(&text, "", &seconds))
         return seconds;
     time_t now = time(NULL);
@@ -103,8 +98,9 @@ uint64_t wf_http_reply_wait_seconds(const struct wf_http_reply *reply)
         return (uint64_t)(date - now);
 
     /* The hub's way: "resolvers";r=REQUESTS_LEFT;t=SECONDS */
-    text = strstr(reply->rate_limit, "r=0;");
-    return text && take_number(&text, "r=0;t=", &seconds) ? seconds + 1 : 0;
+    const char *exhausted = strstr(reply->rate_limit, "r=0;");
+    text = wf_str_of(exhausted ? exhausted : "");
+    return take_number(&text, "r=0;t=", &seconds) ? seconds + 1 : 0;
 }
 
 bool wf_http_reply_part(const struct wf_http_reply *reply, struct wf_http_part *part,
@@ -114,17 +110,17 @@ bool wf_http_reply_part(const struct wf_http_reply *reply, struct wf_http_part *
         return wf_fail(error, "the server compresses the file, so its ranges are of no use; turn "
                               "that off, or download the file");
     uint64_t length = WF_UNKNOWN_BYTES;
-    const char *text = reply->content_length;
-    if (*text && (!take_number(&text, "", &length) || *text))
+    struct wf_str text = wf_str_of(reply->content_length);
+    if (text.bytes > 0 && (!take_number(&text, "", &length) || text.bytes > 0))
         return wf_fail(error, "the server's Content-Length is not a number");
     *part = (struct wf_http_part){0, length, length};
     if (reply->status != 206 && !*reply->content_range)
         return true;
 
     uint64_t last;
-    text = reply->content_range;
+    text = wf_str_of(reply->content_range);
     if (!take_number(&text, "bytes ", &part->offset) || !take_number(&text, "-", &last) ||
-        !take_number(&text, "/", &part->file_bytes) || *text || last < part->offset ||
+        !take_number(&text, "/", &part->file_bytes) || text.bytes > 0 || last < part->offset ||
         last >= part->file_bytes)
         return wf_fail(error,
                        "the server's Content-Range is not one range of a file of known size");
@@ -136,7 +132,7 @@ bool wf_http_reply_part(const struct wf_http_reply *reply, struct wf_http_part *
 bool wf_http_reply_is_page(const struct wf_http_reply *reply, struct wf_str body)
 {
     /* Some servers give any file that type, and a safetensors file may start with "<". */
-    return strcasestr(reply->content_type, "html") &&
+    return wf_glob_matches("*html*", reply->content_type, FNM_CASEFOLD) &&
            wf_str_starts_with(wf_json_skip_lead(body), "<") &&
            !memchr(body.data, '\0', (size_t)wf_min(body.bytes, sizeof(uint64_t)));
 }

@@ -1,10 +1,10 @@
 /* s3://BUCKET/KEY, with the keys, region and endpoint that the AWS tools would use. */
+#include "core/base/text.h"
 #include "core/remote/libcurl.h"
 #include "core/remote/site.h"
 
 #include <limits.h>
 #include <stdio.h>
-#include <strings.h>
 
 #define REGION_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
 #define BUCKET_CHARACTERS REGION_CHARACTERS "._ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -36,13 +36,13 @@ static const char *find_in(struct bucket *bucket, const char *ini, const char *p
         struct wf_str line = wf_str_take_until(&rest, '\n');
         if (is_nested && line.bytes > 0 && strchr(" \t", *line.data))
             continue;
-        line = wf_text_trim(line);
+        line = wf_str_trim(line);
         if (wf_str_starts_with(line, "["))
             is_inside = wf_str_starts_with(line, heading);
         is_nested = wf_str_ends_with(line, "=") && memchr(line.data, '=', line.bytes - 1) == NULL;
-        struct wf_str name = wf_text_trim(wf_str_take_until(&line, '='));
-        if (is_inside && name.bytes == strlen(key) && strncasecmp(name.data, key, name.bytes) == 0)
-            return wf_env_copy(env, wf_text_trim(line));
+        struct wf_str name = wf_str_trim(wf_str_take_until(&line, '='));
+        if (is_inside && wf_str_is_any_case(name, key))
+            return wf_env_copy(env, wf_str_trim(line));
     }
     return "";
 }

@@ -1,5 +1,6 @@
 #include "core/remote/url.h"
 
+#include "core/base/text.h"
 #include "core/remote/libcurl.h"
 
 #include <ctype.h>
@@ -28,7 +29,7 @@ bool wf_url_origin(const char *url, char origin[WF_ORIGIN_BYTES])
     wf_curl.url_cleanup(parsed);
 
     for (char *each = origin; ok && *each; each++)
-        *each = (char)tolower((unsigned char)*each);
+        *each = wf_to_lower(*each);
     return ok && (is_secure(origin) || wf_str_starts_with(wf_str_of(origin), "http://"));
 }
 

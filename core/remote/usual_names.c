@@ -1,6 +1,6 @@
 #include "core/remote/usual_names.h"
 
-#include <fnmatch.h>
+#include "core/base/text.h"
 
 #define INDEX ".index.json"
 #define SHARD_NUMBER "-00001-of-00002"
@@ -39,7 +39,7 @@ static const char *own_index(struct wf_arena *arena, const char *folder, const c
 {
     const char *number = file;
     while (*number &&
-           fnmatch("-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9].*", number, 0))
+           !wf_glob_matches("-[0-9][0-9][0-9][0-9][0-9]-of-[0-9][0-9][0-9][0-9][0-9].*", number, 0))
         number++;
     return wf_arena_printf(arena, "%s/%.*s%s" INDEX, folder, (int)(number - file), file,
                            *number ? number + strlen(SHARD_NUMBER) : "");

@@ -4,11 +4,12 @@
  */
 #include "fs/tree/decimal.h"
 
+#include "core/base/text.h"
+
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 /* significand x 10^exponent */
@@ -25,8 +26,8 @@ static void fill_powers(void)
 {
     for (int i = -MOST_POWER; i <= MOST_POWER; i++) {
         char text[16];
-        (void)snprintf(text, sizeof text, "1e%d", i);
-        powers[MOST_POWER + i] = strtold(text, NULL);
+        wf_snprintf(text, sizeof text, "1e%d", i);
+        powers[MOST_POWER + i] = strtold_l(text, NULL, wf_c_locale());
     }
 }
 
@@ -64,7 +65,7 @@ static bool is_too_close(long double gap, long double scaled)
 static struct decimal round_by_libc(double value, int digits)
 {
     char text[32];
-    (void)snprintf(text, sizeof text, "%.*e", digits - 1, value);
+    wf_snprintf(text, sizeof text, "%.*e", digits - 1, value);
 
     struct decimal decimal = {0};
     const char *character = text;
@@ -103,8 +104,9 @@ static bool reads_back(struct decimal decimal, const struct number *number)
         return fabsl(error) < reach;
 
     char text[40];
-    (void)snprintf(text, sizeof text, "%" PRIu64 "e%d", decimal.significand, decimal.exponent);
-    return (number->is_f32 ? strtof(text, NULL) : strtod(text, NULL)) == number->value;
+    wf_snprintf(text, sizeof text, "%" PRIu64 "e%d", decimal.significand, decimal.exponent);
+    return (number->is_f32 ? strtof_l(text, NULL, wf_c_locale()) : wf_strtod(text, NULL)) ==
+           number->value;
 }
 
 /* For a finite value above zero. The significand may end in zeros. */

@@ -1,5 +1,6 @@
 #include "fs/tree/legend.h"
 
+#include "core/base/text.h"
 #include "fs/tree/font.h"
 
 #include <inttypes.h>
@@ -30,7 +31,7 @@ struct wf_legend wf_legend_of(const struct wf_tensor *tensor, unsigned width,
         stpcpy(legend.shape + room - strlen("...]"), "...]");
 
     for (size_t i = 0; magnitudes && i < WF_COUNT(legend.ticks); i++)
-        (void)snprintf(legend.ticks[i], sizeof legend.ticks[i], "%.1e", magnitudes[i]);
+        wf_snprintf(legend.ticks[i], sizeof legend.ticks[i], "%.1e", magnitudes[i]);
     return legend;
 }
 

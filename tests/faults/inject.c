@@ -1,5 +1,6 @@
 #include "tests/faults/inject.h"
 
+#include <cJSON.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -23,6 +24,11 @@ __attribute__((constructor)) static void share_countdown(void)
     if (countdown == MAP_FAILED)
         abort();
     close(fd);
+}
+
+__attribute__((constructor)) static void wrap_json(void)
+{
+    cJSON_InitHooks(&(cJSON_Hooks){malloc, free});
 }
 
 static bool fails(int code)

@@ -1,6 +1,6 @@
 /*
  * Makes one call fail, out of those that faults.mk has the linker wrap. cJSON's allocations are
- * among them, since they go through our hooks.
+ * among them, since inject.c sets its hooks, as a program may.
  */
 #ifndef WF_TESTS_INJECT_H
 #define WF_TESTS_INJECT_H

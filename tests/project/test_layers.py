@@ -104,6 +104,8 @@ def test_peers_may_not_include_each_other(lint, one, other):
         ("core/io/a.c", "#include <linux/fuse.h>", "FUSE"),
         ("core/formats/a.c", "#include <cjson/cJSON.h>", "cJSON"),
         ("fs/commands/main.c", "struct cJSON *item;", "cJSON"),
+        ("core/json/a.c", "x = strtod(text, NULL);", "strtod() depends on the locale"),
+        ("fs/tree/a.c", 'snprintf(a, n,\n "%.1e", x);', "snprintf() depends on the locale"),
         ("fs/tree/a.c", "if (0 > open (path, 0))", "open() uses the file system"),
         ("core/base/a.c", 'f("/*"); fopen(a, b); f("*/");', "fopen() uses the file system"),
     ],

@@ -1,5 +1,7 @@
 #include "core/assemble/quant/patterns.h"
 
+#include "core/base/text.h"
+
 #include <strings.h>
 
 static bool matches_one(struct wf_str name, struct wf_str pattern)
@@ -15,7 +17,7 @@ static bool matches_one(struct wf_str name, struct wf_str pattern)
     size_t last = any_start ? spare : 0;
     for (size_t at = any_end ? 0 : spare; at <= last; at++)
         if ((name.data[at] | ' ') == (pattern.data[0] | ' ') && /* this avoids most calls */
-            strncasecmp(name.data + at, pattern.data, pattern.bytes) == 0)
+            strncasecmp_l(name.data + at, pattern.data, pattern.bytes, wf_c_locale()) == 0)
             return true;
     return false;
 }

@@ -1,6 +1,6 @@
 #include "core/assemble/quant/settings.h"
 
-#include <strings.h>
+#include "core/base/text.h"
 
 /* Files in which quantizers kept their settings before config.json had a place for them. */
 static const struct side_config {
@@ -25,8 +25,7 @@ const struct wf_json *wf_quant_settings_find(const struct wf_map *object, const 
 
 bool wf_setting_is(const struct wf_json *item, const char *text)
 {
-    struct wf_str value = wf_json_string(item);
-    return value.bytes == strlen(text) && strcasecmp(value.data, text) == 0;
+    return wf_str_is_any_case(wf_json_string(item), text);
 }
 
 uint64_t wf_setting_number(const struct wf_json *item)

@@ -1,9 +1,9 @@
 /* What `weightfs info` says of an adapter. */
 #include "core/base/escape.h"
+#include "core/base/text.h"
 #include "core/combine/lora/adapter.h"
 #include "core/combine/lora/lora.h"
 
-#include <ctype.h>
 #include <math.h>
 
 #define MAX_SHOWN_TARGETS 24
@@ -35,8 +35,8 @@ static const char *kind_of(const char *module)
     char separator = strchr(module, '.') || strncmp(module, "lora_", 5) != 0 ? '.' : '_';
     const char *kind = module;
     for (const char *at = module; *at; at++)
-        if (*at == separator && isalpha((unsigned char)at[1]) &&
-            (separator == '.' || (isdigit((unsigned char)at[-1]) && at[-2] == '_')))
+        if (*at == separator && wf_is_letter(at[1]) &&
+            (separator == '.' || (wf_is_digit(at[-1]) && at[-2] == '_')))
             kind = at + 1;
     return kind;
 }

@@ -3,8 +3,6 @@
 #include "core/base/utf8.h"
 #include "core/json/json.h"
 
-#include <ctype.h>
-
 #define KEY(name) "tokenizer.ggml." name
 
 const struct wf_array *wf_tokenizer_list(const struct wf_model *model, const char *key,
@@ -223,7 +221,7 @@ static bool has_capitals(const struct wf_tokenizer_rules *rules)
 {
     for (uint32_t id = 0; id < rules->vocabulary.count; id++) {
         struct wf_str token = rules->vocabulary.tokens[id];
-        if (token.bytes == 1 && isupper((unsigned char)token.data[0]))
+        if (token.bytes == 1 && token.data[0] >= 'A' && token.data[0] <= 'Z')
             return true;
     }
     return false;

@@ -1,25 +1,16 @@
 #include "core/formats/numpy/header.h"
 
-#include <ctype.h>
+#include "core/base/text.h"
 
 static void advance(struct wf_str *rest, size_t bytes)
 {
     *rest = (struct wf_str){rest->data + bytes, rest->bytes - bytes};
 }
 
-static void skip_space(struct wf_str *rest)
-{
-    while (rest->bytes > 0 && isspace((unsigned char)rest->data[0]))
-        advance(rest, 1);
-}
-
 static bool take(struct wf_str *rest, const char *token)
 {
-    skip_space(rest);
-    bool found = wf_str_starts_with(*rest, token);
-    if (found)
-        advance(rest, strlen(token));
-    return found;
+    *rest = wf_str_trim(*rest);
+    return wf_str_strip_prefix(rest, token);
 }
 
 /* Escapes stay as they are. */
@@ -54,15 +45,11 @@ static bool skip_list(struct wf_str *rest)
 
 static bool take_natural(struct wf_str *rest, uint64_t *natural)
 {
-    skip_space(rest);
-    size_t digits = 0;
-    for (*natural = 0; digits < rest->bytes && isdigit((unsigned char)rest->data[digits]); digits++)
-        if (!wf_multiply(*natural, 10, natural) ||
-            !wf_add(*natural, (uint64_t)(rest->data[digits] - '0'), natural))
-            return false;
-    advance(rest, digits);
-    take(rest, "L"); /* Python 2 */
-    return digits > 0;
+    *rest = wf_str_trim(*rest);
+    if (!wf_str_take_natural(rest, natural))
+        return false;
+    take(rest, "L"); /* Python 2 wrote long integers with this suffix. */
+    return true;
 }
 
 static bool take_shape(struct wf_str *rest, struct wf_dense *array)
