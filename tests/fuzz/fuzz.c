@@ -1,6 +1,9 @@
 /*
  * The libFuzzer targets, in one program; WEIGHTFS_FUZZ_TARGET chooses one. Each lays its input out
- * under WEIGHTFS_FUZZ_FOLDER, opens it as a user would, and walks the tree.
+ * under WEIGHTFS_FUZZ_FOLDER, and opens it as a user would.
+ *
+ * Walking a model's tree costs many times more than parsing it, so only some inputs are walked. A
+ * hash of the input chooses them: mutations cannot steer it, and a finding replays the same way.
  */
 #include "core/combine/lora/lora.h"
 #include "core/convert/names.h"
@@ -14,27 +17,53 @@
 #include <ftw.h>
 #include <limits.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_-./"
 #define MAX_FILES 12
+#define PICTURES_ONE_IN 32 /* of the walks; painting would otherwise take most of their time */
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
 
 static const struct target {
     const char *name;
-    /* Its title; "" if it is only ever a zip, and NULL where an input is a bundle of files. */
+    /* The format's title. It is "" for a kind of zip, and NULL if an input holds several files. */
     const char *format;
+    unsigned walks_one_in; /* 0 for never */
 } targets[] = {
-    {"gguf", "GGUF"}, {"legacy", "ggml"},    {"safetensors", "safetensors"},
-    {"zip", ""},      {"pickle", "PyTorch"}, {"objects", "PyTorch"},
-    {"pt2", ""},      {"numpy", "NumPy"},    {"llamafile", "llamafile"},
-    {"onnx", "ONNX"}, {"folder", NULL},      {"quantized", NULL},
-    {"lora", NULL},   {"remote", NULL},
+    {"gguf", "GGUF", 0},
+    {"gguf-tree", "GGUF", 1},
+    {"legacy", "ggml", 8},
+    {"safetensors", "safetensors", 8},
+    {"zip", "", 8},
+    {"pickle", "PyTorch", 8},
+    {"objects", "PyTorch", 8},
+    {"pt2", "", 8},
+    {"numpy", "NumPy", 8},
+    {"llamafile", "llamafile", 8},
+    {"onnx", "ONNX", 8},
+    {"folder", NULL, 8},
+    {"remote", NULL, 4},
+    /* Most of the code behind these two runs only when tensors are read. */
+    {"quantized", NULL, 1},
+    {"lora", NULL, 1},
 };
 
 static const struct target *target;
 static const char *folder;
+
+/* These are chosen for each input. */
+static bool walks;
+static bool paints;
+
+static void check(const struct wf_model *model, const struct wf_error *error)
+{
+    if (!model)
+        require_clean_error(error);
+    else if (walks)
+        walk_model(model, paints);
+}
 
 static void open_and_walk(const char *path, bool single)
 {
@@ -43,22 +72,16 @@ static void open_and_walk(const char *path, bool single)
     struct wf_model *model =
         wf_steps_apply(shared_context(), wf_model_open(shared_context(), path, &options, &error),
                        &options, &error);
-    if (model)
-        walk_model(model);
-    else
-        require_clean_error(&error);
-    if (model && wf_names_differ(model)) {
+    check(model, &error);
+    if (model && walks && wf_names_differ(model)) {
         struct wf_model *renamed = wf_names_hf(model, &error);
-        if (renamed)
-            walk_model(renamed);
-        else
-            require_clean_error(&error);
+        check(renamed, &error);
         wf_model_close(renamed);
     }
     wf_model_close(model);
 }
 
-/* The bundle has the base by that name, and `adapter` beside it. */
+/* `path` is the base, and the adapter lies beside it under the name `adapter`. */
 static void merge_and_walk(const char *path)
 {
     char adapter_path[PATH_MAX];
@@ -75,10 +98,8 @@ static void merge_and_walk(const char *path)
         struct wf_buffer description = {0};
         wf_lora_describe(adapter, &description);
         wf_buffer_free(&description);
-        walk_model(merged);
-    } else {
-        require_clean_error(&error);
     }
+    check(merged, &error);
     wf_model_close(merged);
     wf_model_close(base);
     wf_model_close(adapter);
@@ -121,7 +142,7 @@ static bool make_path(struct wf_str name, char path[PATH_MAX])
     return strspn(inside, NAME_CHARACTERS) == name.bytes && !strstr(inside, "..");
 }
 
-/* The name to open; then for each file SEPARATOR, its name, a newline and its bytes. */
+/* A bundle is the name to open, and for each file SEPARATOR, its name, a newline and its bytes. */
 static void run_bundle(struct wf_str input)
 {
     char model[PATH_MAX];
@@ -209,6 +230,9 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
     struct wf_str input = {(const char *)data, bytes};
+    uint64_t hash = XXH3_64bits(data, bytes);
+    walks = target->walks_one_in > 0 && (uint32_t)hash % target->walks_one_in == 0;
+    paints = (hash >> 32) % PICTURES_ONE_IN == 0;
     if (target->format)
         run_file(input);
     else if (strcmp(target->name, "remote") == 0)

@@ -1,21 +1,29 @@
 # `make fuzz` runs each target for FUZZ_SECONDS; with -j, several at once. To choose some:
 #   make fuzz FUZZ_TARGETS='gguf zip' FUZZ_SECONDS=60
-# Logs, findings and the corpus, which later runs go on from, are under $(FUZZ_BUILD).
+# Logs, findings and the corpus, from which later runs continue, are under $(FUZZ_BUILD).
+# `make test-fuzz` runs each target FUZZ_RUNS times, from the seeds alone and a fixed random seed.
 
-FUZZ_TARGETS ?= gguf legacy safetensors zip pickle objects pt2 numpy llamafile onnx folder \
-	quantized lora remote
+FUZZ_TARGETS ?= gguf gguf-tree legacy safetensors zip pickle objects pt2 numpy llamafile onnx \
+	folder quantized lora remote
 FUZZ_SECONDS ?= 600
+FUZZ_RUNS ?= 2000
 FUZZ_CC ?= clang
 FUZZ_BUILD = $(BUILD)/fuzz
 SEEDS = $(BUILD)/seeds
 WALK = $(BUILD)/tests/fuzz/walk.o $(BUILD)/tests/fuzz/reopen.o
 
-.PHONY: fuzz fuzz-program
+.PHONY: fuzz test-fuzz fuzz-program
 
 fuzz: $(addprefix fuzz/,$(FUZZ_TARGETS))
 
 fuzz/%: fuzz-program
-	@tests/fuzz/run $(FUZZ_BUILD) $* $(FUZZ_SECONDS)
+	@tests/fuzz/run $(FUZZ_BUILD) $* $(FUZZ_BUILD)/corpus/$* -max_total_time=$(FUZZ_SECONDS)
+
+test-fuzz: $(addprefix test-fuzz/,$(FUZZ_TARGETS))
+
+test-fuzz/%: fuzz-program
+	@$(RM) -r $(FUZZ_BUILD)/test-corpus/$*
+	@tests/fuzz/run $(FUZZ_BUILD) $* $(FUZZ_BUILD)/test-corpus/$* -seed=1 -reload=0 -runs=$(FUZZ_RUNS)
 
 fuzz-program:
 	@$(DEPENDENCIES) build test clang

@@ -8,7 +8,6 @@
 #define MAX_ENTRIES 48
 #define MAX_PASS_ELEMENTS (UINT64_C(1) << 18)
 #define MAX_REOPENED_BYTES WF_MIB
-#define PICTURES_EVERY 32 /* models, by their size: painting would take most of the time */
 #define END_BYTES 1500
 #define CACHE_BYTES (256 * WF_KIB)
 
@@ -16,7 +15,7 @@ struct walk {
     struct wf_tree *tree;
     const struct wf_decoder *decoder;
     bool affords_passes;
-    bool affords_pictures;
+    bool paints;
 };
 
 void require_clean_error(const struct wf_error *error)
@@ -26,7 +25,7 @@ void require_clean_error(const struct wf_error *error)
         REQUIRE(wf_utf8_take(&rest).class == WF_CHAR_PRINTABLE);
 }
 
-/* Into a block of exactly that size, so that AddressSanitizer sees a write past it. */
+/* Reads into a block of exactly that size, so that AddressSanitizer sees a write past it. */
 static char *read_range(struct walk *walk, struct wf_node file, uint64_t offset, size_t bytes)
 {
     char *out = malloc(bytes);
@@ -42,7 +41,7 @@ static char *read_range(struct walk *walk, struct wf_node file, uint64_t offset,
     return out;
 }
 
-/* Whether byte `at` may belong to an f32 or BF16 NaN, which can stand for any other. */
+/* Whether byte `at` may belong to an f32 or BF16 NaN, whose bits may differ between reads. */
 static bool may_be_in_nan(const char *data, size_t bytes, size_t at)
 {
     for (size_t top = at / 2 * 2; top <= at / 4 * 4 + 2 && top + 2 <= bytes; top += 2)
@@ -100,7 +99,7 @@ static void visit_directory(struct walk *walk, struct wf_node directory)
 
         if (wf_node_is_directory(entry.node))
             visit_directory(walk, entry.node);
-        else if (walk->affords_pictures || !wf_str_ends_with(wf_str_of(entry.name), ".png"))
+        else if (walk->paints || !wf_str_ends_with(wf_str_of(entry.name), ".png"))
             visit_file(walk, entry.node);
     }
 }
@@ -150,12 +149,12 @@ struct wf_context *shared_context(void)
     return context;
 }
 
-void walk_model(const struct wf_model *model)
+void walk_model(const struct wf_model *model, bool paints)
 {
     struct wf_error error;
     struct wf_context *context = new_context();
     struct walk walk = {wf_tree_open(context, model, &error), &context->decoder,
-                        affords_passes(model), model->sources[0]->bytes % PICTURES_EVERY == 0};
+                        affords_passes(model), paints};
     if (walk.tree) {
         visit_directory(&walk, wf_tree_root());
         reopen_views(&walk, model);

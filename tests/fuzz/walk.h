@@ -16,8 +16,8 @@
 /* A context to open models in, which lasts as long as the process. */
 struct wf_context *shared_context(void);
 
-/* Lists and looks up the tree's entries, and reads the two ends of each file, views included. */
-void walk_model(const struct wf_model *model);
+/* Looks up each entry of the tree and reads both ends of each file; heat maps only if `paints`. */
+void walk_model(const struct wf_model *model, bool paints);
 
 /* An error is one line of printable text. */
 void require_clean_error(const struct wf_error *error);

@@ -166,8 +166,10 @@ def lora_seeds():
 
 
 def main():
+    ggufs = list(gguf_seeds())
     targets = {
-        "gguf": [*gguf_seeds(), *names_seeds()],
+        "gguf": ggufs,
+        "gguf-tree": [*ggufs, *names_seeds()],
         "legacy": legacy_seeds(),
         "safetensors": safetensors_seeds(),
         "zip": torch_seeds(torch.write_zip, zipped=True),

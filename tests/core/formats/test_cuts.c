@@ -52,7 +52,7 @@ static bool check_cut(const char *path, const struct wf_model *whole)
         return false;
     }
     assert_part_of(cut, whole);
-    walk_model(cut);
+    walk_model(cut, cut->sources[0]->bytes % 32 == 0); /* Painting every cut would be slow. */
     bool is_silent = cut->warnings.lines.bytes == 0 && cut->tensor_count < whole->tensor_count;
     wf_model_close(cut);
     return is_silent;
