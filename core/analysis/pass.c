@@ -270,7 +270,8 @@ bool wf_pass_start(struct wf_pass_group *group, struct wf_pass *pass, struct wf_
         !wf_tensor_check_expansion(pass->plan.other, error))
         return false;
     size_steps(pass, pool->decoder->cache);
-    wf_tensor_expect(pass->plan.tensor, pass->plan.reads_raw);
+    if (pass->plan.tensor)
+        wf_tensor_expect(pass->plan.tensor, pass->plan.reads_raw);
     if (pass->plan.other)
         wf_tensor_expect(pass->plan.other, pass->plan.reads_raw);
     pthread_mutex_lock(&pool->lock);

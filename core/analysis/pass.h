@@ -55,8 +55,8 @@ struct wf_pass_group {
 typedef bool wf_visit(struct wf_pass *pass, const struct wf_piece *piece, struct wf_error *error);
 
 struct wf_pass_plan {
-    const struct wf_tensor *tensor;
-    const struct wf_tensor *other; /* one that is read beside it, or NULL */
+    const struct wf_tensor *tensor; /* the one that is read from end to end, or NULL if none is */
+    const struct wf_tensor *other;  /* one that is read beside it, or NULL */
     bool reads_raw;
     wf_visit *visit;
     uint64_t units;     /* elements or bytes */

@@ -60,7 +60,7 @@ static bool add_unwritten(struct wf_holes *holes, int fd, uint64_t start, uint64
 
 bool wf_holes_find(struct wf_holes *holes, int fd, uint64_t file_bytes, struct wf_error *error)
 {
-    for (uint64_t data = 0; !holes->is_known && data < file_bytes;) {
+    for (uint64_t data = 0; data < file_bytes;) {
         /* A failure gives -1, which here means the end of the file. */
         uint64_t hole = wf_min((uint64_t)lseek(fd, (off_t)data, SEEK_HOLE), file_bytes);
         if (!add_unwritten(holes, fd, data, hole, error))
@@ -69,8 +69,8 @@ bool wf_holes_find(struct wf_holes *holes, int fd, uint64_t file_bytes, struct w
         if (hole < file_bytes)
             add_hole(holes, hole, data);
     }
-    holes->is_known = true;
-    return !holes->list.failed || wf_fail_memory(error);
+    holes->is_known = !holes->list.failed;
+    return holes->is_known || wf_fail_memory(error);
 }
 
 static uint64_t bytes_before(const struct wf_holes *holes, uint64_t offset)

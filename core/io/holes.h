@@ -11,7 +11,7 @@ struct wf_holes {
     struct wf_buffer list;
 };
 
-/* Only the first call costs anything. A file system that cannot tell has none. */
+/* Fills the list. On a file system that cannot report holes, it stays empty. */
 bool wf_holes_find(struct wf_holes *holes, int fd, uint64_t file_bytes, struct wf_error *error);
 
 /* How many bytes of the range lie in them. */

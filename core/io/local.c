@@ -53,6 +53,9 @@ static bool resolve(const char *path, char *real, struct wf_error *error)
 
 static void close_store(struct wf_store *store)
 {
+    int folder_fd = ((struct wf_local_store *)store)->folder_fd;
+    if (folder_fd >= 0)
+        close(folder_fd);
     free(store);
 }
 
@@ -73,7 +76,8 @@ struct wf_store *wf_local_store_open(const char *path, const struct wf_store_run
         return NULL;
     }
     *local = (struct wf_local_store){.store = {&ops, local->start, .users = 1},
-                                     .watcher = runtime ? runtime->watcher : NULL};
+                                     .watcher = runtime ? runtime->watcher : NULL,
+                                     .folder_fd = -1};
     stpcpy(local->start, path);
     return &local->store;
 }

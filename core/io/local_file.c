@@ -7,9 +7,12 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 #include <xxhash.h>
+
+#define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)
 
 #define SAMPLES 64
 #define SAMPLE_BYTES (8 * WF_KIB)
@@ -26,7 +29,9 @@ struct version {
 
 struct file {
     struct wf_source source;
-    int fd;
+    int fd;           /* -1 if it is reopened for each read */
+    const char *name; /* in that case, its path from the store's `folder_fd`; else "" */
+    uint64_t inode;
     struct version opened;
     struct wf_holes holes;
     struct wf_watcher *watcher; /* may be NULL */
@@ -45,14 +50,40 @@ static uint64_t to_nanoseconds(int64_t seconds, int64_t nanoseconds)
     return (uint64_t)seconds * 1000000000U + (uint64_t)nanoseconds;
 }
 
-static bool read_file(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
-                      const struct wf_cancel *cancel, struct wf_error *error)
+static int folder_fd_of(const struct file *file)
 {
-    (void)cancel; /* nothing interrupts a pread */
-    const struct file *file = (const struct file *)source;
+    return ((const struct wf_local_store *)file->source.store)->folder_fd;
+}
+
+/* Returns a descriptor for return_fd, or -1. */
+static int borrow_fd(const struct file *file, struct wf_error *error)
+{
+    if (file->fd >= 0)
+        return file->fd;
+    struct stat status;
+    int fd = openat(folder_fd_of(file), file->name, OPEN_FLAGS);
+    if (fd < 0 || fstat(fd, &status) != 0)
+        wf_error_set_errno(error, errno, "cannot be opened again");
+    else if (status.st_ino != file->inode)
+        wf_error_set(error, "another file has taken its name");
+    else
+        return fd;
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+static void return_fd(const struct file *file, int fd)
+{
+    if (fd >= 0 && fd != file->fd)
+        close(fd);
+}
+
+static bool read_fully(int fd, uint64_t offset, size_t bytes, void *out, struct wf_error *error)
+{
     for (size_t done = 0; done < bytes;) {
         uint64_t position = offset + done;
-        ssize_t got = pread(file->fd, (char *)out + done, bytes - done, (off_t)position);
+        ssize_t got = pread(fd, (char *)out + done, bytes - done, (off_t)position);
         if (got > 0)
             done += (size_t)got;
         else if (got == 0)
@@ -61,6 +92,17 @@ static bool read_file(const struct wf_source *source, uint64_t offset, size_t by
             return wf_fail_errno(error, errno, "cannot read at byte %" PRIu64, position);
     }
     return true;
+}
+
+static bool read_file(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
+                      const struct wf_cancel *cancel, struct wf_error *error)
+{
+    (void)cancel; /* nothing interrupts a pread */
+    const struct file *file = (const struct file *)source;
+    int fd = borrow_fd(file, error);
+    bool ok = fd >= 0 && read_fully(fd, offset, bytes, out, error);
+    return_fd(file, fd);
+    return ok;
 }
 
 /* Spread over the bytes that were there at first, from end to end. */
@@ -92,7 +134,8 @@ static bool find_version(const struct file *file, enum wf_check check, struct ve
     /* On NFS or FUSE, a plain stat may have to ask the server. */
     int flags = AT_EMPTY_PATH | (check == WF_CHECK_KNOWN ? AT_STATX_DONT_SYNC : 0);
     struct statx now;
-    if (statx(file->fd, "", flags, STATX_SIZE | STATX_MTIME | STATX_CTIME, &now) != 0)
+    if (statx(file->fd >= 0 ? file->fd : folder_fd_of(file), file->name, flags,
+              STATX_SIZE | STATX_MTIME | STATX_CTIME, &now) != 0)
         return wf_fail_errno(error, errno, "cannot be examined");
     version->bytes = now.stx_size;
     version->modified = to_nanoseconds(now.stx_mtime.tv_sec, now.stx_mtime.tv_nsec);
@@ -139,8 +182,10 @@ static bool find_change_beside_growth(struct file *file, struct version now, boo
 static void watch(struct wf_source *source)
 {
     struct file *file = (struct file *)source;
-    if (file->watcher && !source->may_grow)
-        wf_watcher_add(file->watcher, &file->watch, file->fd);
+    int fd = file->watcher && !source->may_grow ? borrow_fd(file, &(struct wf_error){0}) : -1;
+    if (fd >= 0)
+        wf_watcher_add(file->watcher, &file->watch, fd);
+    return_fd(file, fd);
 }
 
 static bool find_change(struct wf_source *source, enum wf_check check, bool *changed,
@@ -148,6 +193,8 @@ static bool find_change(struct wf_source *source, enum wf_check check, bool *cha
 {
     struct file *file = (struct file *)source;
     struct version now;
+    if (file->fd < 0 && check == WF_CHECK_KNOWN) /* Looking up its name might wait for a disk. */
+        return true;
     if (!find_version(file, check, &now, error))
         return false;
     if (!source->may_grow) {
@@ -166,8 +213,13 @@ static bool count_holes(struct wf_source *source, uint64_t offset, uint64_t byte
                         uint64_t *hole_bytes, struct wf_error *error)
 {
     struct file *file = (struct file *)source;
-    if (!wf_holes_find(&file->holes, file->fd, source->bytes, error))
-        return false;
+    if (!file->holes.is_known) {
+        int fd = borrow_fd(file, error);
+        bool ok = fd >= 0 && wf_holes_find(&file->holes, fd, source->bytes, error);
+        return_fd(file, fd);
+        if (!ok)
+            return false;
+    }
     *hole_bytes = wf_holes_within(&file->holes, offset, bytes);
     return true;
 }
@@ -210,6 +262,7 @@ static struct file *new_file(const char *path, struct wf_error *error)
     stpcpy(stpcpy(stpcpy(file->path, folder), separator), path);
     file->source = (struct wf_source){.ops = &file_ops, .path = file->path};
     file->fd = -1;
+    file->name = "";
     pthread_mutex_init(&file->lock, NULL);
     return file;
 }
@@ -234,10 +287,50 @@ static bool open_regular(struct file *file, const char *path, struct stat *statu
         return wf_fail_errno(error, errno, "%s", path);
     if (!check_regular(path, status->st_mode, error))
         return false;
-    file->fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    file->fd = open(path, OPEN_FLAGS);
     if (file->fd < 0 || fstat(file->fd, status) != 0)
         return wf_fail_errno(error, errno, "%s: cannot be read", path);
     return check_regular(path, status->st_mode, error);
+}
+
+/* Descriptors are handed out lowest first. The last quarter is left for the rest of the program. */
+static bool is_scarce(int fd)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd >= limit.rlim_cur / 4 * 3;
+}
+
+/* Returns the path of `path` from `folder`, or NULL if it does not begin with that folder. */
+static const char *path_below(const char *path, struct wf_str folder)
+{
+    wf_str_strip_suffix(&folder, "/");
+    bool is_below = strncmp(path, folder.data, folder.bytes) == 0 && path[folder.bytes] == '/';
+    return is_below ? path + folder.bytes + strspn(path + folder.bytes, "/") : NULL;
+}
+
+/*
+ * Closes a file that lies below the folder that the user named, or beside the named file. It will
+ * be reopened through a descriptor of that folder, which survives a mount on top of the folder.
+ */
+static void give_up_fd(struct wf_local_store *store, struct file *file, const char *path)
+{
+    const char *slash = strrchr(store->start, '/');
+    const char *name = path_below(path, wf_str_of(store->start));
+    if (!name)
+        name =
+            path_below(path, slash ? (struct wf_str){store->start, (size_t)(slash - store->start)}
+                                   : wf_str_of("."));
+    if (name && store->folder_fd < 0) {
+        char folder[PATH_MAX] = "";
+        int fd = open(memcpy(folder, path, (size_t)(name - path)), O_PATH | O_CLOEXEC);
+        if (fd >= 0 && !atomic_compare_exchange_strong(&store->folder_fd, &(int){-1}, fd))
+            close(fd); /* Another thread was faster. */
+    }
+    if (!name || store->folder_fd < 0)
+        return;
+    file->name = file->path + strlen(file->path) - strlen(name);
+    close(file->fd);
+    file->fd = -1;
 }
 
 struct wf_source *wf_local_file_open(struct wf_store *store, const char *path,
@@ -262,5 +355,8 @@ struct wf_source *wf_local_file_open(struct wf_store *store, const char *path,
     file->opened = (struct version){file->source.bytes,
                                     to_nanoseconds(status.st_mtim.tv_sec, status.st_mtim.tv_nsec),
                                     to_nanoseconds(status.st_ctim.tv_sec, status.st_ctim.tv_nsec)};
+    file->inode = status.st_ino;
+    if (is_scarce(file->fd))
+        give_up_fd((struct wf_local_store *)store, file, path);
     return &file->source;
 }

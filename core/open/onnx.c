@@ -39,8 +39,7 @@ static bool open_data(struct loader *loader, const struct wf_constant *constant,
                        "its external data is missing: %.400s; finish the download, or open the "
                        "rest with -o single",
                        constant->location.data);
-    return wf_fail_in(error, error->code == EMFILE ? "its external data needs a higher `ulimit -n`"
-                                                   : "its external data");
+    return wf_fail_in(error, "its external data");
 }
 
 static bool attach(struct loader *loader, const struct wf_constant *constant)

@@ -58,9 +58,6 @@ static bool load_shard(struct loader *loader, size_t index, wf_shard_visitor *vi
     } else {
         shard = wf_format_load(loader->search->store, path, &format, error);
     }
-    if (!shard && error->code == EMFILE)
-        wf_error_prefix(error, "a model in %zu files needs a higher `ulimit -n`",
-                        loader->set->count);
     if (!shard)
         return false;
     if (!visit(shard, format, index, context, error)) {

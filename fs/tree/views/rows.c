@@ -8,18 +8,16 @@
 #include "fs/tree/tokens.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #define HEADER "row\tl2\tmax_abs\tnonfinite\ttoken\n"
 #define COLUMNS 5
-#define MOST_DIGITS 20
-#define MOST_NUMBER_BYTES (2 * MOST_DIGITS + 2 * WF_FIGURE_BYTES + COLUMNS)
-#define MOST_ROWS                                                                                  \
-    ((uint64_t)INT64_MAX / (2 * MOST_NUMBER_BYTES)) /* so that the size is an off_t                \
-                                                     */
+#define MAX_DIGITS 20
+#define MAX_NUMBER_BYTES (2 * MAX_DIGITS + 2 * WF_FIGURE_BYTES + COLUMNS)
+/* With more rows, the size might not fit an off_t. */
+#define MAX_ROWS ((uint64_t)INT64_MAX / (2 * MAX_NUMBER_BYTES))
 
-/* How many values are decoded at a time. They stay in the processor's cache. */
-#define PIECE_ELEMENTS (32 * WF_KIB)
+/* add_values needs one float before the values. This many keep them aligned. */
+#define LEAD_ELEMENTS 16
 
 struct state {
     struct wf_tokens *_Atomic tokens; /* loaded when first needed; threads may race for it */
@@ -38,7 +36,7 @@ static bool count_rows(const struct wf_tensor *tensor, uint64_t *rows)
     for (uint32_t i = 0; i + 1 < tensor->rank; i++)
         if (!wf_multiply(*rows, tensor->shape[i], rows))
             return false;
-    return *rows <= MOST_ROWS;
+    return *rows <= MAX_ROWS;
 }
 
 static bool exists(const struct wf_file *file)
@@ -146,37 +144,49 @@ static void add_values(struct figures *figures, enum wf_simd simd, float *values
     figures->max_abs = fmaxf(figures->max_abs, fmaxf(fabsf(sums.min), fabsf(sums.max)));
 }
 
-/* The values from `next` to `end`, which are decoded a piece at a time. */
+/* The rows that one read needs. They are scanned on the pool, so `-o threads=` bounds the work. */
 struct scan {
-    const struct wf_decoder *decoder;
-    uint64_t next, end;
-    float *piece;
-    size_t used, filled;
+    struct wf_pass pass;
+    const struct wf_tensor *tensor;
+    uint64_t first_row, row_elements;
+    struct figures figures[];
 };
 
-/* A piece is whole rows, or a fixed part of one, so the figures do not depend on the range. */
-static bool scan_row(struct scan *scan, const struct table *table, struct figures *figures,
-                     struct wf_error *error)
+/* It decodes whole rows, or fixed parts of one, so the figures do not depend on the read's range.
+ */
+static bool scan_rows(struct wf_pass *pass, const struct wf_piece *piece, struct wf_error *error)
 {
-    *figures = (struct figures){0};
-    for (uint64_t left = table->row_elements; left > 0;) {
-        size_t count = (size_t)wf_min(left, PIECE_ELEMENTS);
-        if (scan->used == scan->filled) {
-            scan->used = 0;
-            scan->filled =
-                table->row_elements > PIECE_ELEMENTS
-                    ? count
-                    : (size_t)wf_min(PIECE_ELEMENTS / count * count, scan->end - scan->next);
-            if (!wf_tensor_read_f32(scan->decoder, table->tensor, scan->next, scan->filled,
-                                    scan->piece, error))
-                return false;
-            scan->next += scan->filled;
-        }
-        add_values(figures, scan->decoder->simd, scan->piece + scan->used, count);
-        scan->used += count;
-        left -= count;
+    struct scan *scan = (struct scan *)pass;
+    _Alignas(64) float room[LEAD_ELEMENTS + WF_PIECE_ELEMENTS];
+    float *values = room + LEAD_ELEMENTS;
+    uint64_t first = (scan->first_row + piece->first) * scan->row_elements;
+    for (uint64_t done = 0; done < scan->row_elements; done += WF_PIECE_ELEMENTS) {
+        size_t width = (size_t)wf_min(scan->row_elements - done, WF_PIECE_ELEMENTS);
+        if (!wf_tensor_read_f32(piece->decoder, scan->tensor, first + done, piece->count * width,
+                                values, error))
+            return false;
+        for (size_t i = 0; i < piece->count; i++)
+            add_values(&scan->figures[piece->first + i], piece->decoder->simd, values + i * width,
+                       width);
     }
     return true;
+}
+
+static struct scan *new_scan(const struct table *table, uint64_t first_row, size_t rows)
+{
+    struct scan *scan = wf_pass_new(&(struct wf_pass_plan){
+        .visit = scan_rows,
+        .units = rows,
+        .piece_units = (size_t)wf_max(WF_PIECE_ELEMENTS / wf_max(table->row_elements, 1), 1),
+        .grain = rows, /* With one lane, the tensor is read in order. */
+        .state_bytes = sizeof *scan + rows * sizeof *scan->figures,
+    });
+    if (scan) {
+        scan->tensor = table->tensor;
+        scan->first_row = first_row;
+        scan->row_elements = table->row_elements;
+    }
+    return scan;
 }
 
 /* These two write a cell and its tab, and return where the next one starts. */
@@ -202,7 +212,7 @@ static void take_line(struct wf_read *read, const struct table *table, uint64_t 
                       const struct figures *figures)
 {
     bool has_none = figures->nonfinite > 0 && figures->nonfinite == table->row_elements;
-    char numbers[MOST_NUMBER_BYTES];
+    char numbers[MAX_NUMBER_BYTES];
     char *end = put_count(numbers, row, table->row_digits);
     end = put_figure(end, has_none ? NAN : sqrt(figures->squares));
     end = put_figure(end, has_none ? NAN : figures->max_abs);
@@ -215,7 +225,6 @@ static void take_line(struct wf_read *read, const struct table *table, uint64_t 
 
 static bool read_range(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
 {
-    const size_t lead = 16; /* room before the values, which keeps them aligned */
     struct wf_read rest = *read;
     struct table table;
     wf_read_take_from(&rest, HEADER, strlen(HEADER));
@@ -227,15 +236,14 @@ static bool read_range(const struct wf_file *file, struct wf_read *read, struct 
     uint64_t last = row_at(&table, rest.offset + rest.bytes - 1);
     rest.offset -= line_start(&table, row);
 
-    float *room = malloc((lead + PIECE_ELEMENTS) * sizeof *room);
-    if (!room)
-        return wf_fail_memory(error);
-    struct scan scan = {read->decoder, row * table.row_elements, (last + 1) * table.row_elements,
-                        .piece = room + lead};
-    for (struct figures figures; row <= last && scan_row(&scan, &table, &figures, error); row++)
-        take_line(&rest, &table, row, &figures);
-    free(room);
-    return row > last;
+    struct scan *scan = new_scan(&table, row, (size_t)(last - row + 1));
+    struct wf_pass *pass = (struct wf_pass *)scan;
+    bool ok = wf_pass_start(&file->common->passes, pass, error) &&
+              wf_pass_wait(pass, read->decoder->cancel, error);
+    for (uint64_t i = 0; ok && row + i <= last; i++)
+        take_line(&rest, &table, row + i, &scan->figures[i]);
+    wf_pass_free(pass);
+    return ok;
 }
 
 static void close_state(void *state)

@@ -14,9 +14,10 @@
 
 #define MODELS 4
 #define ELEMENTS 300000 /* well past what a file's first request fetches */
-#define HEADER "{\"w\":{\"dtype\":\"F32\",\"shape\":[300000],\"data_offsets\":[0,1200000]}}"
+#define HEADER "{\"w\":{\"dtype\":\"F32\",\"shape\":[300,1000],\"data_offsets\":[0,1200000]}}"
 #define HEADER_BYTES 120
 #define USERS 4
+#define THREADS 2
 
 /* A safetensors file in memory. The server has it as /N.safetensors. */
 static struct model_file {
@@ -106,7 +107,7 @@ static int start_server(void **state)
 static int new_context(void **state)
 {
     struct wf_context_options options = wf_context_defaults();
-    options.threads = 3;
+    options.threads = THREADS;
     options.connections = 8;
     *state = wf_context_new(&options, &(struct wf_error){0});
     return *state ? 0 : -1;
@@ -167,6 +168,19 @@ static bool reads_right(struct opened *opened, uint64_t first)
     return true;
 }
 
+static bool read_file(struct opened *opened, const char *path, struct wf_read *read)
+{
+    struct wf_node node = wf_tree_root();
+    for (struct wf_str rest = wf_str_of(path); rest.bytes > 0;) {
+        char name[NAME_MAX] = "";
+        struct wf_str step = wf_str_take_until(&rest, '/');
+        if (!wf_tree_enter(opened->tree, node, &opened->error) ||
+            !wf_tree_lookup(opened->tree, node, memcpy(name, step.data, step.bytes), &node))
+            return false;
+    }
+    return wf_tree_read(opened->tree, node, read, &opened->error);
+}
+
 static bool is_requested(void *flag)
 {
     return *(bool *)flag;
@@ -175,17 +189,11 @@ static bool is_requested(void *flag)
 /* It runs a pass on the context's pool. One that is cancelled may outlast this call. */
 static bool has_right_maximum(struct opened *opened, bool cancels)
 {
-    struct wf_node node = wf_tree_root();
-    const char *steps[] = {"views", "stats.tsv"};
-    for (size_t i = 0; i < WF_COUNT(steps); i++)
-        if (!wf_tree_enter(opened->tree, node, &opened->error) ||
-            !wf_tree_lookup(opened->tree, node, steps[i], &node))
-            return false;
     char table[1024] = "";
     struct wf_decoder decoder = opened->context->decoder;
     decoder.cancel = &(struct wf_cancel){is_requested, &cancels};
     struct wf_read read = {0, sizeof table - 1, table, &decoder};
-    if (!wf_tree_read(opened->tree, node, &read, &opened->error))
+    if (!read_file(opened, "views/stats.tsv", &read))
         return cancels && opened->error.code == EINTR;
     char maximum[32];
     (void)snprintf(maximum, sizeof maximum, "%.8e", value_of(opened->number, ELEMENTS - 1));
@@ -323,6 +331,50 @@ static void threads_and_connections_start_again_after_a_stop(void **state)
     close_model(&models[1]);
 }
 
+static const struct wf_source_ops *real_ops;
+static atomic_uint current_reads;
+static atomic_bool has_too_many_reads;
+
+static bool read_slowly(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
+                        const struct wf_cancel *cancel, struct wf_error *error)
+{
+    if (++current_reads > THREADS)
+        has_too_many_reads = true;
+    wf_pause();
+    current_reads--;
+    return real_ops->read(source, offset, bytes, out, cancel, error);
+}
+
+static void *read_rows(void *opened)
+{
+    struct opened own = *(struct opened *)opened;
+    char table[30000] = "";
+    struct wf_read read = {0, sizeof table - 1, table, &own.context->decoder};
+    return read_file(&own, "views/rows/w.tsv", &read) && strstr(table, "\n299\t") ? opened : NULL;
+}
+
+static void the_number_of_threads_bounds_the_work_for_rows(void **state)
+{
+    struct opened opened;
+    assert_true(open_model(&opened, *state, 0, false));
+    real_ops = opened.model->sources[0]->ops;
+    struct wf_source_ops slow_ops = *real_ops;
+    slow_ops.read = read_slowly;
+    opened.model->sources[0]->ops = &slow_ops;
+    pthread_t readers[4 * THREADS];
+    for (size_t i = 0; i < WF_COUNT(readers); i++)
+        assert_int_equal(pthread_create(&readers[i], NULL, read_rows, &opened), 0);
+    size_t successes = 0;
+    for (size_t i = 0; i < WF_COUNT(readers); i++) {
+        void *result;
+        pthread_join(readers[i], &result);
+        successes += result != NULL;
+    }
+    close_model(&opened);
+    assert_int_equal(successes, WF_COUNT(readers));
+    assert_false(has_too_many_reads);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, new_context, free_context)
 
 int main(void)
@@ -331,6 +383,7 @@ int main(void)
         TEST(models_open_and_close_in_any_order_from_any_thread),
         TEST(closing_a_remote_model_fails_no_read_of_another),
         TEST(a_write_fails_only_the_models_that_had_the_file_open),
+        TEST(the_number_of_threads_bounds_the_work_for_rows),
         TEST(threads_and_connections_start_again_after_a_stop),
     };
     return cmocka_run_group_tests(tests, start_server, NULL);

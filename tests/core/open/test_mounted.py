@@ -9,7 +9,7 @@ import pytest
 
 from support.figures import diff_rows
 from support.gguf_files import Value, ramp, write_gguf
-from support.program import ROOT, cat, refusal, run
+from support.program import PROGRAM, ROOT, cat, mounted, output_of, refusal, run
 from support.safetensors_files import write_weights
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -87,3 +87,31 @@ def test_a_copy_that_was_edited_is_refused(mount, tmp_path, row):
     run("diff", copy, tmp_path / "w.safetensors")
     (copy / "tensors.tsv").write_text(f"name\n{row}\n")
     assert "tensors.tsv is not as weightfs writes it" in refusal(copy)
+
+
+def test_it_may_have_more_tensors_than_a_process_has_open_files(mount, tmp_path):
+    model = tmp_path / "many.safetensors"
+    write_weights(model, {f"t{i}": np.full(3, i, "f4") for i in range(5000)})
+    root = mount(model)
+    limited = ("prlimit", "--nofile=1024", PROGRAM)
+    assert output_of(*limited, "cat", root, "views/checksums.txt").encode() == cat(
+        model, "views/checksums.txt"
+    )
+    output_of(*limited, "diff", root, root)
+
+
+def test_files_without_a_descriptor_are_still_the_original_ones(mount, tmp_path):
+    """They are found under a mount that covers them, and a replaced one is noticed."""
+    model = tmp_path / "many.safetensors"
+    write_weights(model, {f"t{i}": np.full(3, i, "f4") for i in range(100)})
+    copy = tmp_path / "copy"
+    shutil.copytree(mount(model), copy, copy_function=shutil.copyfile)
+    last = os.open(copy / "tensors/t99", os.O_PATH)
+    shutil.copy2(copy / "tensors/t98/raw", tmp_path / "other")
+    os.utime(tmp_path / "other", ns=(0, (copy / "tensors/t99/raw").stat().st_mtime_ns))
+    with mounted(copy, copy, program=("prlimit", "--nofile=64", PROGRAM, "-f")):
+        assert (copy / "tensors/t98/f32").read_bytes() == np.full(3, 98, "f4").tobytes()
+        os.rename(tmp_path / "other", "raw", dst_dir_fd=last)
+        with pytest.raises(OSError, match="Input/output error"):
+            (copy / "tensors/t99/f32").read_bytes()
+    os.close(last)
