@@ -6,7 +6,18 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 QUICK_START := -no-pie $(if $(findstring clang,$(CC)),,-static-libasan -static-libubsan)
 FUSE318 = $(abspath $(TOOLS)/fuse318)
 
-.PHONY: test check test-programs test-sanitized test-libfuse-3.18 test-real ci
+THREAD_SANITIZER = BUILD=$(BUILD)/threads CC=clang SANITIZE=-fsanitize=thread CFLAGS='-O1 -g1'
+
+TESTS := tests
+# The sweep of faults is left out: it starts hundreds of processes that all use threads alike.
+THREADED_TESTS := tests/test_programs.py tests/fs/mount tests/core/io tests/core/remote \
+	tests/core/open/test_many.py tests/fs/tree/test_views.py tests/fs/tree/test_rows.py \
+	tests/fs/commands/test_diff.py -k "not fault_in_each_request"
+# The bits that these check depend on what the compiler makes of floating-point code.
+NUMERIC_TESTS := tests/test_programs.py tests/core/dtypes tests/fs/tree/test_text.py
+
+.PHONY: test check test-programs test-sanitized test-threads test-clang test-libfuse-3.18 \
+	test-real ci
 
 $(filter-out $(KERNEL_TESTS:%=$(BUILD)/%),$(UNIT_TESTS)): %: %.o $(LIBRARY)
 	$(LINK) -o $@ $(filter %.o,$^) $(LIBRARY) $(WF_LDLIBS) $(shell $(PKG_CONFIG) --libs cmocka)
@@ -20,13 +31,22 @@ check: test
 test:
 	@$(DEPENDENCIES) build run test
 	@$(MAKE) $(JOBS) --silent test-programs $(TOOLS)/venv/ready
-	WEIGHTFS=$(PROGRAM) $(PYTHON) -m pytest -q tests -m '$(PYTEST_MARKS)' \
+	WEIGHTFS=$(PROGRAM) $(PYTHON) -m pytest -q $(TESTS) -m '$(PYTEST_MARKS)' \
 		--numprocesses=auto --maxprocesses=8 --dist=worksteal $(PYTEST_FLAGS)
 
 test-sanitized:
 	@$(MAKE) test BUILD=$(BUILD)/sanitized SANITIZE='$(SANITIZERS)' CFLAGS='-O1 -g1' \
-		HARDENING_CFLAGS= HARDENING_LDFLAGS='$(QUICK_START)' \
-		PYTEST_MARKS='not unsanitized$(if $(CI), and not bulk)'
+		HARDENING_CFLAGS= HARDENING_LDFLAGS='$(QUICK_START)' PYTEST_MARKS='not unsanitized'
+
+# A daemon whose disk has stalled exits without joining its threads, which is no leak.
+test-threads:
+	@$(DEPENDENCIES) clang
+	@TSAN_OPTIONS=halt_on_error=1:report_thread_leaks=0 $(MAKE) test $(THREAD_SANITIZER) \
+		PYTEST_MARKS='not unsanitized' TESTS='$(THREADED_TESTS)'
+
+test-clang:
+	@$(DEPENDENCIES) clang
+	@$(MAKE) test BUILD=$(BUILD)/clang CC=clang TESTS='$(NUMERIC_TESTS)'
 
 test-libfuse-3.18: $(TOOLS)/fuse318/ready
 	@PKG_CONFIG_PATH=$(FUSE318)/lib/pkgconfig $(MAKE) test BUILD=$(BUILD)/libfuse-3.18 \
@@ -42,7 +62,7 @@ test-real: $(TOOLS)/ggml/ready $(TOOLS)/oracles/ready $(TOOLS)/seaweedfs/ready
 
 # For .ci/run. Each check has a log of its own, which is printed when the check ends.
 CI_LOGS ?= $(BUILD)/ci
-ci: $(addprefix ci/,test-sanitized test lint test-arm)
+ci: $(addprefix ci/,test-sanitized test test-threads lint test-fuzz test-clang test-arm)
 
 ci/%:
 	@mkdir -p $(CI_LOGS); start=$$(date +%s); $(MAKE) $* >$(CI_LOGS)/$*.log 2>&1; status=$$?; \

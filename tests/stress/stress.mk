@@ -6,8 +6,8 @@ RUN_STRESS = STRESS_SECONDS=$(STRESS_SECONDS) $(PYTHON) -m pytest -q -s --timeou
 .PHONY: stress
 
 stress:
-	@$(DEPENDENCIES) build run test
+	@$(DEPENDENCIES) build run test clang
 	@$(MAKE) $(JOBS) --silent $(PROGRAM) $(TOOLS)/venv/ready
-	@$(MAKE) $(JOBS) --silent all BUILD=$(BUILD)/threads SANITIZE=-fsanitize=thread CFLAGS='-O1 -g'
+	@$(MAKE) $(JOBS) --silent all $(THREAD_SANITIZER)
 	WEIGHTFS=$(PROGRAM) $(RUN_STRESS)
 	WEIGHTFS=$(BUILD)/threads/weightfs $(RUN_STRESS)

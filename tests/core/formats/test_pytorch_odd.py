@@ -150,7 +150,6 @@ def test_zipped_again_with_other_members_and_a_comment(path):
     assert cat(path, "views/checksums.txt") == cat(FIXTURES / "views.pt", "views/checksums.txt")
 
 
-@pytest.mark.bulk
 def test_many_tensors(path):
     count = 70_000  # more members than a zip's own count can hold
     tensor = b"h\x00((h\x01h\x02U%c%bNK\x01tQK\x00))tR"

@@ -195,7 +195,6 @@ def test_a_cut_download_serves_its_whole_tensors(tmp_path, mount):
             (root / "tensors/b" / name).open("rb")
 
 
-@pytest.mark.bulk
 def test_a_header_of_222747_tensors(tmp_path):
     count = 222_747
     header = ",".join(

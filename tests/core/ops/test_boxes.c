@@ -47,7 +47,7 @@ static bool read_counting(const struct wf_source *source, uint64_t offset, size_
 
 static const struct wf_source_ops ops = {.read = read_counting};
 static struct wf_store store;
-static struct counting file = {.source = {&ops, &store}};
+static struct counting file = {.source = {.ops = &ops, .store = &store}};
 
 static struct wf_tensor *new_stored(struct wf_model *model, struct counting *source, uint64_t first,
                                     uint64_t count, const char *dtype)

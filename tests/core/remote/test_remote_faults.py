@@ -73,7 +73,7 @@ def plain(tmp_path):
 
 
 @pytest.mark.parametrize("name", PASSING)
-@pytest.mark.parametrize("side", [pytest.param("web", marks=pytest.mark.bulk), "hub", "storage"])
+@pytest.mark.parametrize("side", ["web", "hub", "storage"])
 def test_a_passing_fault_in_each_request(web, hub, tmp_path, side, name):
     model = write_checkpoint(tmp_path / "org/m", shards=2)
     url = f"{web.url}/org/m/model.safetensors.index.json" if side == "web" else "hf://org/m"

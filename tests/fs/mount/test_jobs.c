@@ -100,7 +100,8 @@ static struct probe *start_queue(unsigned at_once, uint64_t tick)
         at_once, tick, is_interrupted, answer, want_spare, &test.wants_spare, is_abandoned,
     };
     struct wf_error error;
-    test = (struct fixture){.jobs = wf_jobs_new(&options, &error)};
+    test = (struct fixture){0};
+    test.jobs = wf_jobs_new(&options, &error);
     assert_non_null(test.jobs);
     return test.probes;
 }

@@ -234,9 +234,7 @@ def test_the_tree_answers_and_readers_get_their_bytes_in_the_end(stall, cause):
 @pytest.mark.parametrize(
     ("cause", "options", "kind"),
     [
-        (cause, "threads=1", kind)
-        if cause == "pread"
-        else pytest.param(cause, "", kind, marks=pytest.mark.bulk)
+        (cause, "threads=1" if cause == "pread" else "", kind)
         for cause, kinds in CAUSES.items()
         for kind in kinds
         if kind != "mapping"  # a crowd maps the small files, so that each waits for its own page

@@ -102,7 +102,7 @@ def test_names_that_repeat_or_are_not_text(tmp_path):
         ([Tensor("odd", [4], 156, bytes(32))], "tensor odd has no f32"),
         ([ramp("__metadata__", 1)], "cannot hold the name of tensor __metadata__"),
         ([ramp(b"\xff", 1), ramp("%FF", 1)], "cannot hold the name of tensor %FF"),
-        pytest.param([ramp(b"\1" * (17 << 20), 1)], "limit of 100 MB", marks=pytest.mark.bulk),
+        ([ramp(b"\1" * (17 << 20), 1)], "limit of 100 MB"),
     ],
     ids=["no f32", "reserved", "ambiguous", "long"],
 )
