@@ -26,7 +26,7 @@ WF_AVX2_INLINE __m256i round_eight(const float *values)
     return _mm256_srli_epi32(_mm256_blendv_epi8(nearest, quiet, is_nan), 16);
 }
 
-/* Returns how many it rounded: all but the last few. */
+/* Rounds as many values as fill whole vectors, and returns that number. */
 WF_AVX2 static size_t round_most_avx2(const float *values, uint16_t *out, size_t count)
 {
     size_t done = 0;

@@ -4,7 +4,7 @@
 
 #include "core/dtypes/simd.h"
 
-/* To the nearest, and of two to the even one. A NaN stays one. */
+/* Rounds to nearest, with ties to even. A NaN stays a NaN. */
 void wf_round_to_bf16(enum wf_simd simd, const float *values, uint16_t *out, size_t count);
 
 #endif

@@ -1,4 +1,4 @@
-/* The inner loops of quantized weights. Every level gives the bits that the scalar one does. */
+/* The inner loops of quantized weights. Each SIMD version gives the bits of the scalar one. */
 #ifndef WF_CODES_H
 #define WF_CODES_H
 
@@ -9,7 +9,7 @@
 
 enum wf_code_order {
     WF_ORDER_LOW_FIRST,   /* from the lowest bit up; a code may straddle bytes and words */
-    WF_ORDER_WHOLE_CODES, /* the same, but a 32-bit word leaves unused what cannot hold a code */
+    WF_ORDER_WHOLE_CODES, /* from the lowest bit up, but no code straddles 32-bit words */
     WF_ORDER_HIGH_FIRST,  /* 4 bits: the high half of each byte, then the low */
     WF_ORDER_AWQ,         /* 4 bits: the nibbles of a word hold codes 0 2 4 6 1 3 5 7 */
 };
@@ -17,7 +17,7 @@ enum wf_code_order {
 struct wf_code_format {
     uint32_t bits; /* 1 to 8 */
     enum wf_code_order order;
-    const float *levels; /* what each code stands for; NULL for the code itself */
+    const float *levels; /* the value of each code; NULL if that is the code itself */
 };
 
 /* The position of the lowest bit of code number `index`. */
@@ -47,7 +47,7 @@ static inline float wf_code_level(const struct wf_code_format *format, uint32_t 
     return format->levels ? format->levels[code] : (float)code;
 }
 
-/* What applies to the groups of one row, indexed by group. */
+/* The zeros, scales and biases of one row, indexed by group. */
 struct wf_groups {
     const float *zeros;
     const float *scales;
@@ -65,18 +65,18 @@ static inline struct wf_groups wf_groups_from(struct wf_groups groups, size_t fi
 }
 
 struct wf_code_kernels {
-    /* The levels of codes `first` to `first + count` of a run. */
+    /* Unpacks the levels of `count` consecutive codes, starting with code number `first`. */
     void (*unpack_run)(const struct wf_code_format *format, const uint8_t *run, size_t first,
                        size_t count, float *out);
-    /* The level of the code at bit `shift` of each word. It lies wholly within the word. */
+    /* Unpacks the level of the code at bit `shift` of each word. The code lies within its word. */
     void (*unpack_field)(const struct wf_code_format *format, const uint8_t *words, uint32_t shift,
                          size_t count, float *out);
 
-    /* These turn levels into values in place. First for `count` groups of `size` levels each. */
+    /* The next three turn levels into values in place. Here each of `count` groups has `size`. */
     void (*apply_runs)(struct wf_groups groups, size_t count, size_t size, float *values);
-    /* Each level is a group of its own. */
+    /* Here each level is a group of its own. */
     void (*apply_each)(struct wf_groups groups, size_t count, float *values);
-    /* `index` names the group of each level. All groups have the same bias. */
+    /* Here `index` gives the group of each level. All groups have the same bias. */
     void (*apply_indexed)(struct wf_groups groups, size_t group_count, const uint32_t *index,
                           size_t count, float *values);
 };

@@ -20,7 +20,7 @@
 #define IF_NEON(kernel) NULL
 #endif
 
-/* Which kernels a type has: each of these includes the one before. */
+/* These list the kernels that a type has. Each macro includes the one before it. */
 #define SCALAR(type) [WF_SIMD_SCALAR] = wf_##type##_scalar
 #define AVX2(type) SCALAR(type), [WF_SIMD_AVX2] = IF_AVX2(wf_##type##_avx2)
 #define AVX2_NEON(type) AVX2(type), [WF_SIMD_NEON] = IF_NEON(wf_##type##_neon)
@@ -34,12 +34,12 @@
     SIZE(wf_##type##_elements, sizeof(struct wf_##type)), .number = WF_NUMBER_QUANTIZED,           \
                                                           .kernels = {levels(type)}
 
-/* Big-endian blocks, for the types that llama.cpp's converter handles: it swaps the f16 scales. */
+/* For a big-endian file, llama.cpp's converter swaps the f16 scales of the types that it knows. */
 #define SWAP(type, first_scale, scales)                                                            \
     .swapped = {offsetof(struct wf_##type, first_scale), .word_bytes = 2, .words = (scales)}
 #define ONLY_BYTES .swapped = {.word_bytes = 1}
 
-/* Where a type occurs. A ggml id means it in a range of quantization versions. */
+/* These say which formats have a type. A ggml id is valid for a range of quantization versions. */
 #define GGML_VERSIONS(id, first, last)                                                             \
     .ggml_id = (id), .ggml_versions = (2U << (last)) - (1U << (first))
 #define GGML_SINCE(id, first) GGML_VERSIONS(id, first, WF_GGML_CURRENT_LAYOUT)

@@ -22,13 +22,13 @@ struct wf_dtype {
     enum wf_number number;
     wf_kernel *kernels[WF_SIMD_COUNT]; /* all NULL where no decoding is defined */
 
-    /* The words of a block that a big-endian file reverses. All zero where that is not settled. */
+    /* The words of a block that a big-endian file reverses. All zero if no writer defines that. */
     struct {
         uint32_t offset, word_bytes, words;
     } swapped;
 };
 
-/* Every type in turn, then NULL. */
+/* Returns the type at an index of the table, or NULL past its end. */
 const struct wf_dtype *wf_dtype_at(size_t index);
 
 /* The quantization version of today's block layouts; 0 and 1 are those of early 2023. */
@@ -42,13 +42,13 @@ const struct wf_dtype *wf_dtype_of_onnx(uint64_t id);
 /* The id that today's ggml has for the type, if any. */
 bool wf_dtype_ggml_id(const struct wf_dtype *dtype, uint32_t *id);
 
-/* The kernel for `simd`, which is available, or else the scalar one. NULL if there is none. */
+/* Returns the kernel for an available `simd`, or else the scalar one, or else NULL. */
 wf_kernel *wf_dtype_kernel(const struct wf_dtype *dtype, enum wf_simd simd);
 
-/* Whether there is a kernel and, for big-endian data, a settled way to swap a block. */
+/* Whether there is a kernel and, for big-endian data, a known way to swap a block. */
 bool wf_dtype_decodes(const struct wf_dtype *dtype, bool big_endian);
 
-/* Turns big-endian blocks of a type that decodes so into little-endian ones. */
+/* Turns big-endian blocks into little-endian ones. wf_dtype_decodes must allow it. */
 void wf_dtype_swap(const struct wf_dtype *dtype, uint8_t *blocks, size_t count);
 
 /* The stored size. False if `elements` is not a whole number of blocks, or on overflow. */

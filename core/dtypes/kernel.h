@@ -11,7 +11,7 @@
 /* The table in dtype.c says which of the three exist. */
 #define WF_DECLARE_KERNELS(type) wf_kernel wf_##type##_scalar, wf_##type##_avx2, wf_##type##_neon
 
-/* Follows `struct wf_TYPE`, whose members are all bytes so that a block may lie at any address. */
+/* Put this after `struct wf_TYPE`. Its members are all bytes, so a block needs no alignment. */
 #define WF_DECLARE_BLOCK(type, elements, bytes)                                                    \
     _Static_assert(sizeof(struct wf_##type) == (bytes), "the size of a block of " #type);          \
     _Static_assert(_Alignof(struct wf_##type) == 1, "the alignment of a block of " #type);         \
@@ -30,7 +30,7 @@
 
 /*
  * Defines wf_TYPE_LEVEL for a plain type, given `void TYPE(const uint8_t *bytes, float *out)`,
- * which turns `step_bytes` into `step_elements`. What is left over goes through it too, so that
+ * which turns `step_bytes` into `step_elements`. The last few elements use it too, so that
  * the bits of a NaN do not depend on where a read begins or ends.
  */
 #define WF_VECTOR_KERNEL(type, level, step_bytes, step_elements)                                   \

@@ -55,7 +55,7 @@ static inline float wf_e4m3_to_f32(uint8_t code)
     return (code & 0x7F) == 0x7F ? NAN : wf_finite_minifloat(code, 4, 3, 7);
 }
 
-/* The FNUZ types have no infinity, and their one NaN stands where -0 would. */
+/* The FNUZ types have no infinity, and their one NaN has the code of -0. */
 static inline float wf_e4m3fnuz_to_f32(uint8_t code)
 {
     return code == 0x80 ? NAN : wf_finite_minifloat(code, 4, 3, 8);

@@ -9,7 +9,7 @@ static wf_product_kernel *const kernels[WF_SIMD_COUNT] = {
 #endif
 };
 
-/* Some columns of one strip. They go through a copy, which has room for the others. */
+/* Computes only some columns of a strip, in a copy that has room for the whole strip. */
 static void add_part_of_strip(wf_product_kernel *kernel, struct wf_product product, size_t first,
                               size_t columns)
 {

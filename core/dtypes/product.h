@@ -24,7 +24,7 @@ struct wf_product {
 /* `out` begins at the column `first` of the right matrix. */
 void wf_product_add(enum wf_simd simd, struct wf_product product, size_t first, size_t columns);
 
-/* The kernels behind it, which take whole strips. */
+/* wf_product_add calls these kernels, which take whole strips. */
 typedef void wf_product_kernel(struct wf_product product, size_t strips);
 wf_product_kernel wf_product_scalar, wf_product_avx2, wf_product_neon;
 

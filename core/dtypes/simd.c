@@ -6,7 +6,7 @@
 
 static bool detect_avx2(void)
 {
-    /* The builtin also checks that the system saves the wide registers. Not all know F16C. */
+    /* The builtin also checks that the system saves the wide registers. F16C needs a CPUID call. */
     unsigned eax, ebx, ecx, edx;
     return __builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
            (ecx & bit_F16C) && (ecx & bit_FMA);

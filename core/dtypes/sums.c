@@ -18,7 +18,7 @@ struct pair_columns {
     double products[WF_SUM_COLUMNS];
 };
 
-/* Each fills the columns from the whole rows among `count` elements. */
+/* Each kernel sums the whole rows of WF_SUM_COLUMNS elements, and leaves the remainder. */
 struct kernels {
     void (*values)(struct value_columns *columns, const float *values, size_t count);
     void (*pairs)(struct pair_columns *columns, const float *a, const float *b, size_t count);

@@ -1,7 +1,7 @@
 /*
  * The inner loops of statistics and comparison. Element i goes to column i % WF_SUM_COLUMNS at
  * every SIMD level, so all levels add in the same order and give the same bits. Sums are doubles,
- * in which no float's square overflows: one that is not finite means that some value was not.
+ * in which no float's square overflows: a sum is finite exactly if all its values are.
  */
 #ifndef WF_SUMS_H
 #define WF_SUMS_H

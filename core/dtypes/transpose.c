@@ -7,7 +7,7 @@
 #define VECTOR_BYTES 16
 #define MAX_SIDE 8
 
-/* So that sizes are constants, loops unroll and the square stays in registers. */
+/* Inlining makes the sizes constant, so that loops unroll and the square stays in registers. */
 #define INLINE static inline __attribute__((always_inline))
 
 typedef uint16_t halves __attribute__((vector_size(VECTOR_BYTES)));

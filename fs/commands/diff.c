@@ -9,14 +9,14 @@
 
 #include <stdlib.h>
 
-/* As diff(1) has them. */
+/* These are the exit statuses of diff(1). */
 enum {
     EXIT_SAME = 0,
     EXIT_DIFFERENT = 1,
     EXIT_TROUBLE = 2,
 };
 
-/* Passes that are under way at once, so that small tensors too keep every thread busy. */
+/* This many passes run at once, so that even small tensors keep every thread busy. */
 #define WINDOW 128
 
 struct run {
@@ -25,7 +25,7 @@ struct run {
     struct wf_model *models[2];
     struct wf_diff diff;
     struct wf_pass_group group;
-    struct wf_pass *passes[WINDOW]; /* that of finding i is at i % WINDOW */
+    struct wf_pass *passes[WINDOW]; /* the pass of finding i is at i % WINDOW */
     const struct wf_pass *awaited;
     uint64_t done_elements;
     uint64_t total_elements;
@@ -33,7 +33,7 @@ struct run {
     bool is_incomplete; /* tensor data of either model was passed over */
 };
 
-static bool is_for_scripts(const struct run *run)
+static bool wants_tsv(const struct run *run)
 {
     return run->options->flags & WF_FLAG_TSV;
 }
@@ -87,7 +87,7 @@ static bool pair_tensors(struct run *run, struct wf_error *error)
     bool as_stored = run->options->open.names == WF_NAMES_STORED || diff->b_is_adapter;
     if (!wf_pairing_find(&diff->pairing, run->models[0], run->models[1], as_stored, error))
         return false;
-    for (unsigned s = diff->b_is_adapter; s < 2; s++) { /* A plus B has the warnings of both */
+    for (unsigned s = diff->b_is_adapter; s < 2; s++) { /* A merged B repeats A's warnings. */
         const struct wf_model *model = diff->pairing.sides[s].model;
         wf_log_warnings((struct wf_str){model->warnings.lines.data, model->warnings.lines.bytes});
         run->is_incomplete |= model->warnings.is_incomplete;
@@ -104,7 +104,7 @@ static bool pair_tensors(struct run *run, struct wf_error *error)
     return true;
 }
 
-static bool is_cut(const struct wf_tensor *tensor)
+static bool is_unreadable(const struct wf_tensor *tensor)
 {
     return tensor && tensor->unreadable;
 }
@@ -112,11 +112,11 @@ static bool is_cut(const struct wf_tensor *tensor)
 static bool needs_pass(const struct run *run, const struct wf_finding *finding)
 {
     struct wf_pair pair = finding->pair;
-    if (is_cut(pair.a) || is_cut(pair.b))
+    if (is_unreadable(pair.a) || is_unreadable(pair.b))
         return false;
-    /* Only the report has figures for the rows in common. */
+    /* For different shapes, the report compares the rows that both have; --tsv does not. */
     if (finding->verdict == WF_OTHER_SHAPE)
-        return !is_for_scripts(run) && wf_pair_fit(pair) == WF_FIT_ROWS &&
+        return !wants_tsv(run) && wf_pair_fit(pair) == WF_FIT_ROWS &&
                wf_comparison_is_numeric(pair.a, pair.b) && pair.a->elements && pair.b->elements;
     return finding->verdict == WF_UNREAD;
 }
@@ -145,7 +145,7 @@ static bool start_pair(struct run *run, size_t index, struct wf_error *error)
     return wf_pass_start(&run->group, run->passes[index % WINDOW], error);
 }
 
-/* Stands in for a cancel, which is asked often enough. It never cancels. */
+/* This poses as a cancel callback, because a wait calls that regularly. It never cancels. */
 static bool note_progress(void *context)
 {
     const struct run *run = context;
@@ -159,8 +159,8 @@ static bool finish_pair(struct run *run, struct wf_finding *finding, struct wf_p
                         struct wf_error *error)
 {
     struct wf_pair pair = finding->pair;
-    if (is_cut(pair.a) || is_cut(pair.b))
-        return wf_tensor_check(is_cut(pair.a) ? pair.a : pair.b, error);
+    if (is_unreadable(pair.a) || is_unreadable(pair.b))
+        return wf_tensor_check(is_unreadable(pair.a) ? pair.a : pair.b, error);
     if (!pass)
         return true;
     run->awaited = pass;
@@ -206,13 +206,13 @@ static bool compare(struct run *run, struct wf_error *error)
     for (size_t i = 0; i < WINDOW; i++)
         wf_pass_free(run->passes[i]);
     wf_pass_group_wait(&run->group);
-    return ok && (is_for_scripts(run) ||
+    return ok && (wants_tsv(run) ||
                   wf_key_changes_find(&run->diff.keys, run->models[0], run->models[1], error));
 }
 
 static bool print(struct run *run)
 {
-    if (!is_for_scripts(run)) {
+    if (!wants_tsv(run)) {
         wf_output_for_eyes();
         return wf_diff_print_report(&run->diff, run->options->flags & WF_FLAG_ALL);
     }

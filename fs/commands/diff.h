@@ -21,20 +21,20 @@ struct wf_finding {
     struct wf_pair pair;
     const char *name;
     enum wf_verdict verdict;
-    bool has_figures; /* for another shape, they cover the rows in common */
+    bool has_figures; /* if the shapes differ, they cover the rows that both have */
     struct wf_distance distance;
     struct wf_figures figures;
 };
 
 struct wf_diff {
     struct wf_pairing pairing;
-    bool b_is_adapter; /* so that A is compared with A plus B */
+    bool b_is_adapter; /* A is then compared with A plus B */
     struct wf_key_changes keys;
     struct wf_finding *findings; /* in natural order */
     size_t count;
 
     size_t verdicts[WF_VERDICT_COUNT]; /* how many findings have each */
-    size_t tolerated;                  /* those that are the same only within the tolerance */
+    size_t tolerated;                  /* how many are the same only within the tolerance */
 };
 
 /* Whether both models have tensors, and no two of them pair. */
@@ -45,11 +45,11 @@ static inline bool wf_diff_has_no_match(const struct wf_diff *diff)
     return only_a > 0 && only_b > 0 && only_a + only_b == diff->count;
 }
 
-/* Both write to standard output, and log a failure. The report reorders the findings. */
+/* These write to standard output, and log any failure. The report reorders the findings. */
 bool wf_diff_print_table(const struct wf_diff *diff);
 bool wf_diff_print_report(struct wf_diff *diff, bool in_full);
 
-/* Appends the report's grid of layers by roles, if a layer changed. `darkest` is a rel_l2. */
+/* Appends the report's grid, if any layer changed. `darkest` is the rel_l2 of the darkest shade. */
 void wf_diff_print_grid(struct wf_buffer *out, const struct wf_diff *diff, double darkest,
                         bool in_full);
 

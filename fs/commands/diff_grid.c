@@ -13,13 +13,13 @@
 
 #define MAX_LAYER_DIGITS 6
 #define MAX_COLUMNS 64      /* more layers than that share columns */
-#define MAX_WIDE_COLUMNS 20 /* up to here, a cell is two characters */
+#define MAX_WIDE_COLUMNS 20 /* with up to this many columns, a cell is two characters wide */
 #define MAX_ROLE_WIDTH 48
-#define MAX_STACKS 4 /* these two hold unless the report is in full */
+#define MAX_STACKS 4 /* --all lifts this limit and the next */
 #define MAX_ROLES 32
 #define SHADES 4
 
-/* A cell shows the last of these that one of its tensors has. */
+/* If the tensors of a cell have different marks, the cell shows the one that comes last here. */
 enum mark {
     EMPTY,
     SAME,
@@ -59,7 +59,7 @@ struct entry {
     const struct wf_finding *finding;
 };
 
-/* Entries that follow each other. */
+/* A range of the sorted entries. */
 struct span {
     const struct entry *first;
     const struct entry *end;
@@ -141,7 +141,7 @@ static int compare_entries(const void *a, const void *b)
     return order != 0 ? order : compare_roles(a, b);
 }
 
-/* Takes the entries that equal the first one off `rest`, which is not empty. */
+/* Splits off the leading entries of a nonempty span that compare equal to its first one. */
 static struct span take_alike(struct span *rest,
                               int (*compare)(const struct entry *, const struct entry *))
 {
@@ -215,7 +215,7 @@ static void print_row(struct grid *grid, struct span row, struct columns columns
     wf_buffer_add_char(grid->out, '\n');
 }
 
-/* Where there are too many roles, those that are the same in every layer go first. */
+/* If there are too many roles, those that changed in no layer are left out first. */
 static void print_stack(struct grid *grid, struct span stack)
 {
     size_t roles = 0;

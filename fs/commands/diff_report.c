@@ -1,4 +1,4 @@
-/* The plain report of `weightfs diff`, which is for eyes and may change. */
+/* The default report of `weightfs diff`. It is meant for people, so its layout may change. */
 #include "fs/commands/command.h"
 #include "fs/commands/diff.h"
 #include "fs/terminal/output.h"
@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #define BAR_WIDTH 12
-#define MAX_LISTED 10 /* in each section, unless the report is in full */
+#define MAX_LISTED 10 /* in each section, unless --all is given */
 #define EXAMPLE_NAMES 3
 
 static const struct {
@@ -62,7 +62,7 @@ static int order_by_dtypes(const void *a, const void *b)
     return compare_dtypes(a, b);
 }
 
-/* By verdict; then first what no figure shows, such as new NaNs; then by falling rel_l2. */
+/* Sorts by verdict, then by changes that no figure shows (such as new NaNs), then by rel_l2. */
 static int order_by_change(const void *first, const void *second)
 {
     const struct wf_finding *a = first;
@@ -129,21 +129,21 @@ static void print_change(struct wf_buffer *out, const struct wf_finding *finding
     wf_buffer_add_text(out, finding->has_figures ? "\n" : "  (no f32; compared as stored)\n");
 }
 
-static void print_form(struct wf_buffer *out, const struct wf_tensor *tensor)
+static void print_dtype_and_shape(struct wf_buffer *out, const struct wf_tensor *tensor)
 {
     wf_buffer_printf(out, "%s [", tensor->dtype_name);
     wf_print_shape(out, tensor, ", ");
     wf_buffer_add_char(out, ']');
 }
 
-static void print_forms(struct wf_buffer *out, const struct wf_finding *finding)
+static void print_shapes(struct wf_buffer *out, const struct wf_finding *finding)
 {
     struct wf_pair pair = finding->pair;
     wf_buffer_printf(out, "  %s  ", finding->name);
-    print_form(out, wf_pair_either(pair));
+    print_dtype_and_shape(out, wf_pair_either(pair));
     if (finding->verdict == WF_OTHER_SHAPE) {
         wf_buffer_add_text(out, " -> ");
-        print_form(out, pair.b);
+        print_dtype_and_shape(out, pair.b);
     }
     if (finding->has_figures) {
         wf_buffer_printf(out, "\n    in the %" PRIu64 " rows that both have: ",
@@ -164,7 +164,7 @@ static bool print_section(struct wf_buffer *out, const struct wf_finding *findin
         if (findings->verdict == WF_CHANGED)
             print_change(out, &findings[i], scale);
         else
-            print_forms(out, &findings[i]);
+            print_shapes(out, &findings[i]);
         if (!wf_output_if_full(out))
             return false;
     }
@@ -174,7 +174,7 @@ static bool print_section(struct wf_buffer *out, const struct wf_finding *findin
     return true;
 }
 
-/* With no match, a few names show how the two models name their tensors. */
+/* If no names match, a few examples show how each model names its tensors. */
 static bool print_tensors(struct wf_buffer *out, const struct wf_diff *diff, bool in_full)
 {
     double scale = find_scale(diff);
@@ -194,7 +194,7 @@ static bool print_tensors(struct wf_buffer *out, const struct wf_diff *diff, boo
     return true;
 }
 
-/* The findings are in the order of their dtypes. One kind of pair alone would repeat the total. */
+/* The findings must be sorted by dtype. A single row would repeat the total, and is left out. */
 static void print_by_dtype(struct wf_buffer *out, const struct wf_finding *findings, size_t count)
 {
     if (compare_dtypes(&findings[0], &findings[count - 1]) == 0)
@@ -240,7 +240,7 @@ static void print_largest(struct wf_buffer *out, const struct wf_finding *larges
                          largest->figures.rel_l2);
 }
 
-/* The findings are in the order of their change, until this sorts them by dtype. */
+/* Expects the findings sorted by change, and may leave them sorted by dtype. */
 static void print_totals(struct wf_buffer *out, struct wf_diff *diff)
 {
     struct wf_finding largest = {0};

@@ -13,7 +13,7 @@ static const struct flag {
     const char *usage;
     const char *help;
     enum wf_flag bit;   /* 0 if every command takes it */
-    const char *option; /* of -o, for which it stands */
+    const char *option; /* the -o option that it sets, or NULL */
 } flags[] = {
     {"-f", "-f", "stay in the foreground, and log to standard error", .bit = WF_FLAG_FOREGROUND},
     {"-l", "-l", "show each entry's type and size too", .bit = WF_FLAG_LONG},
@@ -25,7 +25,7 @@ static const struct flag {
     {"--lora", "--lora ADAPTER", "the same as -o lora=ADAPTER", .option = "lora"},
     {"--lora-scale", "--lora-scale X", "the same as -o lora_scale=X", .option = "lora_scale"},
     {"--minus", "--minus BASE", "the same as -o minus=BASE", WF_FLAG_MINUS, "minus"},
-    {"--help", "-h, --help", "show help, after a command its own", .bit = WF_FLAG_HELP},
+    {"--help", "-h, --help", "show this help, or that of a command", .bit = WF_FLAG_HELP},
     {"--version", "-V, --version", "show the version", .bit = WF_FLAG_VERSION},
 };
 
@@ -34,7 +34,7 @@ static bool takes_value(const struct flag *flag)
     return flag->option || flag->bit == WF_FLAG_TOLERANCE;
 }
 
-/* The row for what getopt_long returned, if any. A flag's letter comes first in its usage. */
+/* Finds the row for a result of getopt_long. A flag's short form comes first in its usage. */
 static const struct flag *find_flag(int key)
 {
     for (int i = 0; i < (int)WF_COUNT(flags); i++)
@@ -80,7 +80,7 @@ bool wf_flags_parse(struct wf_options *options, int argc, char **argv, struct wf
             long_flags[count++] =
                 (struct option){flags[i].name + 2, takes_value(&flags[i]), NULL, FIRST_ROW + i};
 
-    /* The leading "-" hands over operands in their turn, even under POSIXLY_CORRECT. */
+    /* The leading "-" makes getopt return operands in order, even under POSIXLY_CORRECT. */
     options->operands = argv + 1;
     while (optind < argc) {
         const char *word = argv[optind];

@@ -15,6 +15,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define WITHOUT_FUSE "`weightfs ls` and `weightfs cat` work without it"
@@ -101,7 +102,7 @@ static bool mount_session(const struct wf_options *options, const struct wf_moun
 {
     if (!(options->flags & WF_FLAG_FOREGROUND))
         wf_descriptors_close_inherited();
-    return (!wf_mount_options_auto_unmount(options) || wf_guard_start(mountpoint, error)) &&
+    return (!wf_mount_options_find(options, "auto_unmount") || wf_guard_start(mountpoint, error)) &&
            (fuse_session_mount(session, mountpoint->path) == 0 ||
             wf_fail(error, "%s: cannot mount here", mountpoint->path));
 }
@@ -156,7 +157,8 @@ int wf_command_mount(const struct wf_options *options)
     struct wf_workers workers = {.daemon = &daemon};
     struct wf_mountpoint mountpoint = {0};
     struct wf_error error;
-    daemon.max_read = wf_mount_options_max_read(options);
+    const char *max_read = wf_mount_options_find(options, "max_read=*");
+    daemon.max_read = max_read ? (unsigned)strtoul(strchr(max_read, '=') + 1, NULL, 10) : 0;
 
     wf_context_stop_threads(opened.context);
     watch_files(opened.model);

@@ -9,11 +9,11 @@
 static const char about_models[] =
     "MODEL is a GGUF, ggml, safetensors, PyTorch, ONNX or numpy file, a llamafile, any part of\n"
     "a split model, an index, a folder, an Ollama manifest, or a mount point of weightfs.\n"
-    "It may lie elsewhere: hf://ORG/NAME[@REV][/PATH or :QUANT], https://..., s3://BUCKET/KEY\n"
+    "It may also be a URL: hf://ORG/NAME[@REV][/PATH or :QUANT], https://..., s3://BUCKET/KEY\n"
     "or ollama://NAME[:TAG].\n";
 
 static const char about_mount[] =
-    "Mounts the model, and returns once the tree answers. With no MOUNTPOINT it makes a folder\n"
+    "Mounts the model, and returns once the mount is ready. With no MOUNTPOINT it makes a folder\n"
     "named after the model, and prints its name. Unmount with: fusermount3 -u MOUNTPOINT\n"
     "Besides the options below it takes allow_other, auto_unmount, and those of libfuse.\n\n"
     "  weightfs model.gguf m; cat m/summary.txt\n"
@@ -22,7 +22,7 @@ static const char about_mount[] =
 
 static const char about_info[] =
     "Shows the summary, the keys with shortened values, and a table of the tensors. It reads\n"
-    "headers alone. Its layout is for people; scripts want `weightfs cat`.\n\n"
+    "headers alone. Its layout is for people; scripts should use `weightfs cat`.\n\n"
     "  weightfs info hf://HuggingFaceTB/SmolLM2-135M-Instruct\n";
 
 static const char about_ls[] =
@@ -43,15 +43,15 @@ static const char about_diff[] =
     "  weightfs diff --tolerance 1e-3 ./original model.onnx && echo fine\n"
     "  weightfs diff --tsv ./base ./tuned | sort -gk7 | tail\n";
 
-/* The first is the default. */
+/* The first command is the default. */
 static const struct command {
     const char *name;
     const char *usage;
     const char *summary;
     const char *about;
     unsigned flags;
-    int least_operands;
-    int most_operands;
+    int min_operands;
+    int max_operands;
     int (*run)(const struct wf_options *options);
 } commands[] = {
     {"mount", "[mount] [-f] MODEL [MOUNTPOINT]", "mount the model as a directory tree", about_mount,
@@ -79,7 +79,7 @@ static const char *first_operand(const struct wf_options *options)
     return options->operand_count > 0 ? options->operands[0] : "";
 }
 
-/* Of one command, or if that is NULL of the program. */
+/* Appends one command's help, or the program's if `command` is NULL. */
 static void add_help(struct wf_buffer *out, const struct command *command)
 {
     if (command) {
@@ -132,8 +132,8 @@ static bool check_usage(const struct command *command, const struct wf_options *
     if (foreign)
         return wf_fail(error, "%s does not take %s", command->name,
                        wf_flag_name((enum wf_flag)(foreign & -foreign)));
-    if (options->operand_count < command->least_operands ||
-        options->operand_count > command->most_operands)
+    if (options->operand_count < command->min_operands ||
+        options->operand_count > command->max_operands)
         return wf_fail(error, "usage: weightfs %s", command->usage);
     return wf_mount_options_check(options, error);
 }

@@ -1,19 +1,6 @@
 #include "fs/mount/direct_mmap.h"
 
-#if defined(FUSE_CAP_DIRECT_IO_ALLOW_MMAP)
-
-void wf_direct_mmap_attach(struct fuse_session *session)
-{
-    (void)session;
-}
-
-bool wf_direct_mmap_request(struct fuse_conn_info *connection)
-{
-    connection->want |= connection->capable & FUSE_CAP_DIRECT_IO_ALLOW_MMAP;
-    return connection->capable & FUSE_CAP_DIRECT_IO_ALLOW_MMAP;
-}
-
-#elif FUSE_VERSION >= FUSE_MAKE_VERSION(3, 14)
+#if !defined(FUSE_CAP_DIRECT_IO_ALLOW_MMAP) && FUSE_VERSION >= FUSE_MAKE_VERSION(3, 14)
 
 /*
  * These versions of libfuse do not know the flag, but they let us hook their I/O. We look for it in
@@ -79,6 +66,11 @@ bool wf_direct_mmap_request(struct fuse_conn_info *connection)
 
 #else
 
+/* A newer libfuse negotiates the flag itself, and with an older one it cannot be had. */
+#ifndef FUSE_CAP_DIRECT_IO_ALLOW_MMAP
+#define FUSE_CAP_DIRECT_IO_ALLOW_MMAP 0
+#endif
+
 void wf_direct_mmap_attach(struct fuse_session *session)
 {
     (void)session;
@@ -86,8 +78,8 @@ void wf_direct_mmap_attach(struct fuse_session *session)
 
 bool wf_direct_mmap_request(struct fuse_conn_info *connection)
 {
-    (void)connection;
-    return false;
+    connection->want |= connection->capable & FUSE_CAP_DIRECT_IO_ALLOW_MMAP;
+    return connection->capable & FUSE_CAP_DIRECT_IO_ALLOW_MMAP;
 }
 
 #endif

@@ -7,15 +7,12 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#define AUTO_UNMOUNT "auto_unmount"
-#define MAX_READ "max_read="
-
-/* These options are meant for mount(8) and systemd, or have no meaning on a read-only tree. */
+/* These options are for mount(8), systemd or guard.c, or have no meaning on a read-only tree. */
 static const char *const dropped_patterns[] = {
-    "defaults", "auto",    "noauto",    "user",    "user=*",     "users",   "nouser",
-    "owner",    "noowner", "group",     "nogroup", "nofail",     "_netdev", "comment=*",
-    "[xX]-*",   "*atime",  "*lazytime", "rw",      "suid",       "dev",     "*iversion",
-    "mand",     "nomand",  "silent",    "loud",    "*symfollow",
+    "defaults", "auto",    "noauto",    "user",    "user=*",     "users",        "nouser",
+    "owner",    "noowner", "group",     "nogroup", "nofail",     "_netdev",      "comment=*",
+    "[xX]-*",   "*atime",  "*lazytime", "rw",      "suid",       "dev",          "*iversion",
+    "mand",     "nomand",  "silent",    "loud",    "*symfollow", "auto_unmount",
 };
 
 static bool is_dropped(const char *option)
@@ -77,21 +74,13 @@ bool wf_mount_options_check(const struct wf_options *options, struct wf_error *e
     return true;
 }
 
-bool wf_mount_options_auto_unmount(const struct wf_options *options)
+const char *wf_mount_options_find(const struct wf_options *options, const char *pattern)
 {
+    const char *found = NULL;
     for (const char *option = NULL; (option = next_option(options, option));)
-        if (strcmp(option, AUTO_UNMOUNT) == 0)
-            return true;
-    return false;
-}
-
-unsigned wf_mount_options_max_read(const struct wf_options *options)
-{
-    unsigned bytes = 0;
-    for (const char *option = NULL; (option = next_option(options, option));)
-        if (wf_str_starts_with(wf_str_of(option), MAX_READ))
-            bytes = (unsigned)strtoul(option + strlen(MAX_READ), NULL, 10);
-    return bytes;
+        if (fnmatch(pattern, option, 0) == 0)
+            found = option;
+    return found;
 }
 
 /* mount and df show this absolute path. A link keeps its name, because its target may be a hash. */
@@ -124,7 +113,7 @@ bool wf_mount_options_build(const struct wf_options *options, const char *model_
     bool ok =
         add_source_name(&list, model_path) && fuse_opt_add_opt(&list, "subtype=weightfs") == 0;
     for (const char *option = NULL; ok && (option = next_option(options, option));) {
-        if (is_dropped(option) || strcmp(option, AUTO_UNMOUNT) == 0 || !libfuse_knows(option))
+        if (is_dropped(option) || !libfuse_knows(option))
             continue;
         ok = add_option(&list, option);
         /* Without this, nothing would enforce the modes that we derive from the model's files. */

@@ -1,21 +1,21 @@
-/* What the code of a file in the tree works with: the file itself, and a read of it. */
+/* The arguments that a kind's functions get: a file of the tree, and a read of that file. */
 #ifndef WF_FILE_H
 #define WF_FILE_H
 
 #include "core/analysis/pass.h"
 #include "core/model/model.h"
 
-/* What reading a file costs, from which the mount chooses how to serve it. */
+/* The cost of reading a file. The mount uses it to choose how to serve the file. */
 enum wf_cost {
     WF_COST_TEXT, /* made from the header, so it never waits for a disk */
-    WF_COST_BULK, /* made from tensor data, at the cost of the range */
+    WF_COST_BULK, /* made from tensor data, in time that grows with the range */
     WF_COST_PASS, /* needs a pass over a whole tensor first */
     WF_COST_ROWS, /* needs a pass for each row that is read */
 };
 
-/* What all the files of a tree have in common. */
+/* The state that all files of a tree share. */
 struct wf_common {
-    struct wf_buffer warnings; /* the model's, then those about absent views */
+    struct wf_buffer warnings; /* the model's warnings, then those about absent views */
     struct wf_texts *texts;
     struct wf_pass_group passes;
 };
@@ -23,10 +23,10 @@ struct wf_common {
 struct wf_file {
     const struct wf_model *model;
     struct wf_common *common;
-    void *state;      /* that of its kind, or NULL */
-    unsigned variant; /* the same */
-    uint32_t item;    /* which key or tensor it is about; else 0 */
-    bool is_listed;   /* its size is wanted only if it is cheap; else fail with EAGAIN */
+    void *state;      /* its kind's state, or NULL */
+    unsigned variant; /* its kind's variant */
+    uint32_t item;    /* the index of its key or tensor, or 0 if it has none */
+    bool is_listed;   /* for a listing: `size` fails with EAGAIN if it would be costly */
 };
 
 static inline const struct wf_tensor *wf_file_tensor(const struct wf_file *file)
@@ -39,7 +39,7 @@ bool wf_file_has_f32(const struct wf_file *file);
 bool wf_file_check_f32(const struct wf_file *file, const struct wf_decoder *decoder,
                        struct wf_error *error);
 
-/* While the tree is being opened: adds a warning that there is no views/`name`, and why. */
+/* Warns that views/`name` is absent, and why. Call it only while the tree is being opened. */
 void wf_file_warn_absent(const struct wf_file *file, const char *name, struct wf_error *why);
 
 /* A range of a file, and where its bytes go. */
@@ -51,21 +51,21 @@ struct wf_read {
 };
 
 /*
- * Splits off what `read` wants of the next `bytes` bytes of a file, which may be nothing. Offsets
- * in the rest then count from the end of those bytes.
+ * These calls serve a file part by part. This one returns the overlap of `read` with the next part,
+ * which is `bytes` long. It leaves the remainder in `read`, relative to the end of that part.
  */
 struct wf_read wf_read_take(struct wf_read *read, uint64_t bytes);
 
-/* The same, answered from memory. */
+/* Serves the next part from memory. */
 void wf_read_take_from(struct wf_read *read, const void *data, size_t bytes);
 
-/* The same, from a buffer, which it frees. Fails if that ran out of memory. */
+/* Serves the next part from a buffer, and frees it. Fails if the buffer ran out of memory. */
 bool wf_read_take_rendered(struct wf_read *read, struct wf_buffer *text, struct wf_error *error);
 
-/* The same, answered with one repeated byte. */
+/* Serves the next part as one repeated byte. */
 void wf_read_take_filler(struct wf_read *read, char filler, uint64_t bytes);
 
-/* For a file's size: the length of a buffer, which it frees. Fails as wf_read_take_rendered. */
+/* Gives the length of a buffer, and frees it. Fails if the buffer ran out of memory. */
 bool wf_rendered_bytes(struct wf_buffer *text, uint64_t *bytes, struct wf_error *error);
 
 #endif

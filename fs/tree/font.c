@@ -22,7 +22,7 @@ static const char *const sheet[] = {
     "..... .##.. ..##. .##.. .#### .#### .###. .#... .###. #...# #...# ",
 };
 
-void wf_font_paint(const char *text, unsigned y, uint8_t ink, uint8_t *pixels)
+void wf_font_paint(const char *text, unsigned y, uint8_t color, uint8_t *pixels)
 {
     for (; *text; text++, pixels += WF_LETTER_WIDTH) {
         const char *letter = strchr(letters, *text);
@@ -32,6 +32,6 @@ void wf_font_paint(const char *text, unsigned y, uint8_t ink, uint8_t *pixels)
         const char *row = sheet[(index / LETTERS_ACROSS * WF_LETTER_HEIGHT + y) / ZOOM];
         for (unsigned x = 0; x < WF_LETTER_WIDTH; x++)
             if (row[(index % LETTERS_ACROSS * WF_LETTER_WIDTH + x) / ZOOM] == '#')
-                pixels[x] = ink;
+                pixels[x] = color;
     }
 }

@@ -8,6 +8,6 @@
 #define WF_LETTER_HEIGHT 14U
 
 /* Paints row `y` of the text, for which `pixels` must have room. An unknown letter is a gap. */
-void wf_font_paint(const char *text, unsigned y, uint8_t ink, uint8_t *pixels);
+void wf_font_paint(const char *text, unsigned y, uint8_t color, uint8_t *pixels);
 
 #endif

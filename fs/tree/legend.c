@@ -35,12 +35,12 @@ struct wf_legend wf_legend_of(const struct wf_tensor *tensor, unsigned width,
     return legend;
 }
 
-/* The first is flush left, the last flush right. */
+/* The first label is flush left, and the last is flush right. */
 static void paint_ticks(const struct wf_legend *legend, unsigned y, uint8_t *pixels)
 {
     for (unsigned i = 0; i < WF_COUNT(legend->ticks); i++) {
         size_t spare = legend->width - strlen(legend->ticks[i]) * WF_LETTER_WIDTH;
-        wf_font_paint(legend->ticks[i], y, WF_COLOR_INK, pixels + spare * i / 2);
+        wf_font_paint(legend->ticks[i], y, WF_COLOR_TEXT, pixels + spare * i / 2);
     }
 }
 
@@ -52,7 +52,7 @@ static void paint_swatches(unsigned y, uint8_t *pixels)
                                         [WF_COLOR_NAN] = "nan"};
     for (unsigned color = 0; color < WF_COUNT(names); color++) {
         memset(pixels, (int)color, WF_LETTER_HEIGHT);
-        wf_font_paint(names[color], y, WF_COLOR_INK, pixels + WF_LETTER_HEIGHT + MARGIN);
+        wf_font_paint(names[color], y, WF_COLOR_TEXT, pixels + WF_LETTER_HEIGHT + MARGIN);
         pixels += (strlen(names[color]) + 3) * WF_LETTER_WIDTH;
     }
 }
@@ -65,7 +65,7 @@ void wf_legend_paint(const struct wf_legend *legend, unsigned y, uint8_t *pixels
     y = (y - MARGIN) % LINE_HEIGHT;
     pixels += MARGIN;
     if (line == LINE_SHAPE)
-        wf_font_paint(legend->shape, y, WF_COLOR_INK, pixels);
+        wf_font_paint(legend->shape, y, WF_COLOR_TEXT, pixels);
     else if (line == LINE_TICKS)
         paint_ticks(legend, y, pixels);
     else if (line == LINE_SWATCHES)

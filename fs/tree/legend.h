@@ -1,5 +1,5 @@
 /*
- * What stands below a heat map:
+ * The legend below a heat map:
  *
  *     [576 x 576]
  *     ::::::::::::::::::::::::::::::      the ramp of colors
@@ -11,7 +11,7 @@
 
 #include "core/model/tensor.h"
 
-#define WF_LEGEND_LEAST_WIDTH 320U
+#define WF_LEGEND_MIN_WIDTH 320U
 #define WF_LEGEND_HEIGHT 80U
 
 /* The palette of a heat map. */
@@ -20,9 +20,9 @@ enum {
     WF_COLOR_DEAD,
     WF_COLOR_INFINITY,
     WF_COLOR_NAN,
-    WF_COLOR_PAPER,
-    WF_COLOR_INK,
-    WF_COLOR_RAMP, /* the rest, from faint to bright */
+    WF_COLOR_BACKGROUND,
+    WF_COLOR_TEXT,
+    WF_COLOR_RAMP, /* the first of the remaining colors, which go from faint to bright */
     WF_RAMP_COLORS = 256 - WF_COLOR_RAMP,
 };
 
@@ -36,7 +36,7 @@ struct wf_legend {
 struct wf_legend wf_legend_of(const struct wf_tensor *tensor, unsigned width,
                               const double *magnitudes);
 
-/* Paints row `y` of the legend on a row of paper. */
+/* Paints row `y` of the legend over a row of the background color. */
 void wf_legend_paint(const struct wf_legend *legend, unsigned y, uint8_t *pixels);
 
 #endif

@@ -2,7 +2,7 @@
 #include "fs/tree/kind.h"
 #include "fs/tree/print.h"
 
-/* For all but a string: a line, or one for each element. */
+/* Renders any value but a string as one line, or an array as a line for each element. */
 static bool render_lines(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out)
 {
     struct wf_value value = file->model->keys[file->item]->value;
@@ -31,12 +31,8 @@ static bool read_key(const struct wf_file *file, struct wf_read *read, struct wf
     const struct wf_value *value = &file->model->keys[file->item]->value;
     if (value->type != WF_STRING)
         return wf_text_read(file, render_lines, read, error);
-
-    size_t stored = (size_t)wf_min(read->bytes, value->string.bytes - read->offset);
-    if (stored > 0)
-        memcpy(read->out, value->string.data + read->offset, stored);
-    if (stored < read->bytes)
-        read->out[stored] = '\n';
+    wf_read_take_from(read, value->string.data, value->string.bytes);
+    wf_read_take_filler(read, '\n', 1);
     return true;
 }
 
@@ -47,10 +43,7 @@ static const struct wf_kind key = {
     .read = read_key,
 };
 
-const struct wf_kind wf_kind_metadata = {
-    .name = "metadata",
-    .children = (const struct wf_kind *const[]){&key, NULL},
-};
+const struct wf_kind wf_kind_metadata = WF_DIRECTORY("metadata", &key);
 
 static void render_json_element(struct wf_place *place, struct wf_buffer *out)
 {
@@ -61,7 +54,7 @@ static void render_json_element(struct wf_place *place, struct wf_buffer *out)
     wf_buffer_add_char(out, place->in_array ? ',' : ']');
 }
 
-/* A key a line. `step` counts the keys that were begun. */
+/* Renders one key on each line. `step` counts the keys that have been started. */
 static bool render_json(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out)
 {
     if (place->in_array) {

@@ -51,7 +51,7 @@ static void add_stream(struct wf_buffer *out, const struct wf_picture *picture)
     uLong adler = adler32_z(0, NULL, 0);
     wf_buffer_add_text(out, ZLIB_HEADER);
     for (unsigned y = 0; y < picture->height; y++) {
-        wf_buffer_add_uint(out, y + 1 == picture->height, 1); /* the last block? */
+        wf_buffer_add_uint(out, y + 1 == picture->height, 1); /* This flag marks the last block. */
         wf_buffer_add_uint(out, line_bytes, sizeof(uint16_t));
         wf_buffer_add_uint(out, ~line_bytes, sizeof(uint16_t));
         uint8_t *line = wf_buffer_extend(out, line_bytes);
@@ -69,7 +69,7 @@ void wf_png_write(struct wf_buffer *out, const struct wf_picture *picture)
     /* 8 bits for a pixel, from a palette; the one compression and filter method; no interlacing. */
     static const uint8_t format[] = {8, 3, 0, 0, 0};
 
-    /* All the room at once: doubling would take twice as much, and leave holes in the heap. */
+    /* Growing the buffer by doubling would take twice the memory, and leave holes in the heap. */
     size_t bytes = wf_png_bytes(picture->width, picture->height);
     if (wf_buffer_extend(out, bytes))
         out->bytes -= bytes;

@@ -22,18 +22,6 @@ static void print_number(struct wf_buffer *out, const struct wf_value *value)
     }
 }
 
-static bool is_nonfinite(const struct wf_value *value)
-{
-    return (value->type == WF_F32 && !isfinite(value->f32)) ||
-           (value->type == WF_F64 && !isfinite(value->f64));
-}
-
-static bool is_negative_zero(const struct wf_value *value)
-{
-    return (value->type == WF_F32 && value->f32 == 0 && signbit(value->f32)) ||
-           (value->type == WF_F64 && value->f64 == 0 && signbit(value->f64));
-}
-
 static void print_json_array(struct wf_buffer *out, struct wf_array rest)
 {
     wf_buffer_add_char(out, '[');
@@ -47,15 +35,16 @@ static void print_json_array(struct wf_buffer *out, struct wf_array rest)
 
 void wf_print_json(struct wf_buffer *out, const struct wf_value *value)
 {
+    double real = value->type == WF_F32 ? value->f32 : value->type == WF_F64 ? value->f64 : 0;
     if (value->type == WF_ARRAY) {
         print_json_array(out, value->array);
     } else if (value->type == WF_STRING) {
         wf_escape_json(out, value->string);
     } else if (value->type == WF_JSON) {
         wf_buffer_add(out, value->string.data, value->string.bytes);
-    } else if (is_negative_zero(value)) {
+    } else if (real == 0 && signbit(real)) {
         wf_buffer_add_text(out, "-0.0"); /* Python reads -0 as an integer, which has no sign */
-    } else if (is_nonfinite(value)) {
+    } else if (!isfinite(real)) {
         wf_buffer_add_char(out, '"');
         print_number(out, value);
         wf_buffer_add_char(out, '"');
@@ -74,7 +63,7 @@ void wf_print_line(struct wf_buffer *out, const struct wf_value *value)
         print_number(out, value);
 }
 
-/* The two below stop soon after `out` has grown to `limit` bytes. */
+/* The next two functions stop soon after `out` has grown to `limit` bytes. */
 static void print_brief_text(struct wf_buffer *out, struct wf_str text, size_t limit)
 {
     struct wf_str rest = text;
@@ -86,13 +75,13 @@ static void print_brief_text(struct wf_buffer *out, struct wf_str text, size_t l
 
 static void print_brief_array(struct wf_buffer *out, struct wf_array array, size_t limit)
 {
-    const size_t least_string_width = 16;
+    const size_t min_string_width = 16;
     struct wf_array rest = array;
     wf_buffer_add_char(out, '[');
     for (struct wf_value element;
          out->bytes < limit && !out->failed && wf_array_take(&rest, &element);) {
         const char *quote = element.type == WF_STRING ? "\"" : "";
-        size_t width = (size_t)wf_max(limit - out->bytes, *quote ? least_string_width : 0);
+        size_t width = (size_t)wf_max(limit - out->bytes, *quote ? min_string_width : 0);
         wf_buffer_add_text(out, quote);
         wf_print_brief(out, &element, width);
         wf_buffer_printf(out, "%s%s", quote, rest.count > 0 ? ", " : "");

@@ -6,19 +6,19 @@
 #include "core/model/tensor.h"
 #include "core/model/value.h"
 
-/* Strict JSON on one line. */
+/* Prints strict JSON on one line. */
 void wf_print_json(struct wf_buffer *out, const struct wf_value *value);
 
-/* As an element of an array is printed: one line, with no newline. */
+/* Prints a value on one line with no newline, as metadata/ shows the elements of an array. */
 void wf_print_line(struct wf_buffer *out, const struct wf_value *value);
 
-/* For people: about `width` bytes of it, and the length of what was shortened. */
+/* Prints about `width` bytes of a value, and its full length if it was shortened. */
 void wf_print_brief(struct wf_buffer *out, const struct wf_value *value, size_t width);
 
-/* "u32", "array[string]". */
+/* Prints a name such as "u32" or "array[string]". */
 void wf_print_type(struct wf_buffer *out, const struct wf_value *value);
 
-/* The extents with `separator` between them; nothing for a scalar. */
+/* Prints the extents with `separator` between them, and nothing for a scalar. */
 void wf_print_shape(struct wf_buffer *out, const struct wf_tensor *tensor, const char *separator);
 
 #endif

@@ -24,16 +24,6 @@ static const struct wf_kind warnings = {
 extern const struct wf_kind wf_kind_metadata, wf_kind_metadata_json, wf_kind_metadata_table,
     wf_kind_summary, wf_kind_tensors, wf_kind_tensor_table, wf_kind_views;
 
-static const struct wf_kind *const children[] = {
-    &wf_kind_metadata,
-    &wf_kind_metadata_json,
-    &wf_kind_metadata_table,
-    &wf_kind_summary,
-    &wf_kind_tensors,
-    &wf_kind_tensor_table,
-    &wf_kind_views,
-    &warnings,
-    NULL,
-};
-
-const struct wf_kind wf_kind_root = {.name = "", .children = children};
+const struct wf_kind wf_kind_root = WF_DIRECTORY(
+    "", &wf_kind_metadata, &wf_kind_metadata_json, &wf_kind_metadata_table, &wf_kind_summary,
+    &wf_kind_tensors, &wf_kind_tensor_table, &wf_kind_views, &warnings);

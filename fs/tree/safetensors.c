@@ -3,9 +3,9 @@
  *
  *     u64 length | JSON, in natural order | spaces up to a multiple of 64 | data
  *
- * The format allows no gaps in the data, and torch needs each tensor aligned to its element. So the
- * data goes through the tensors four times, widest elements first, and has a section for each
- * visit.
+ * The format allows no gaps, and torch needs each tensor aligned to its element size, so the data
+ * is sorted by that size, largest first. Each tensor has a section for each size, and fills only
+ * one.
  */
 #include "fs/tree/safetensors.h"
 
@@ -19,9 +19,9 @@
 #define WIDTHS 4U /* 8, 4, 2 and 1 bytes */
 #define DATA_ALIGNMENT 64
 #define RESERVED_NAME "__metadata__"
-#define JSON_START "{\"" RESERVED_NAME "\":{\"format\":\"pt\"}" /* which transformers asks for */
+#define JSON_START "{\"" RESERVED_NAME "\":{\"format\":\"pt\"}" /* transformers requires this */
 
-/* The files below are those of `data`: they have the right model, and the whole as their state. */
+/* The static functions get the `file` of a wf_sections, whose state is the wf_safetensors. */
 static struct wf_sections *data_of(const struct wf_file *file)
 {
     return &((struct wf_safetensors *)file->state)->data[file->variant];
@@ -48,8 +48,8 @@ static struct element element_of(const struct wf_tensor *tensor, enum wf_precisi
 
 static uint32_t section_of(const struct wf_model *model, uint32_t item, struct element element)
 {
-    uint32_t visit = WIDTHS - 1 - (uint32_t)__builtin_ctzll(element.bytes);
-    return visit * model->tensor_count + item;
+    uint32_t group = WIDTHS - 1 - (uint32_t)__builtin_ctzll(element.bytes);
+    return group * model->tensor_count + item;
 }
 
 static uint64_t section_bytes(const struct wf_file *file, uint32_t section)
@@ -74,7 +74,7 @@ static void print_entry(struct wf_buffer *out, const struct wf_file *file, uint3
                      start + tensor->elements * element.bytes);
 }
 
-/* The data has been measured. */
+/* wf_sections_measure must have run, because the entries hold offsets into the data. */
 static bool render_json(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out)
 {
     uint32_t item = (uint32_t)place->step++;
@@ -152,7 +152,7 @@ bool wf_safetensors_read(const struct wf_safetensors *whole, const struct wf_fil
     return true;
 }
 
-/* A name that is not UTF-8 goes into JSON escaped, which may be how another tensor is called. */
+/* A name that is not UTF-8 is escaped for JSON, and may then equal another tensor's name. */
 static bool has_usable_name(const struct wf_model *model, const struct wf_tensor *tensor)
 {
     if (wf_str_is(tensor->name.unique, tensor->name.shown))
@@ -164,7 +164,7 @@ static bool has_usable_name(const struct wf_model *model, const struct wf_tensor
 }
 
 /* No entry is longer than this, with every byte of its name as \u00XX and numbers of 20 digits. */
-static uint64_t most_entry_bytes(const struct wf_tensor *tensor)
+static uint64_t max_entry_bytes(const struct wf_tensor *tensor)
 {
     return 6 * tensor->name.unique.bytes + 21 * (uint64_t)tensor->rank + 128;
 }
@@ -183,7 +183,7 @@ static bool header_fits(const struct wf_safetensors *whole, struct wf_error *why
 
 static bool model_fits(const struct wf_file *file, struct wf_error *why)
 {
-    uint64_t most_bytes = sizeof JSON_START + DATA_ALIGNMENT;
+    uint64_t max_bytes = sizeof JSON_START + DATA_ALIGNMENT;
     for (uint32_t i = 0; i < file->model->tensor_count; i++) {
         const struct wf_tensor *tensor = file->model->tensors[i];
         if (tensor->part_of)
@@ -194,9 +194,9 @@ static bool model_fits(const struct wf_file *file, struct wf_error *why)
             return wf_fail(why, "tensor %s has no f32", tensor->name.shown);
         if (!has_usable_name(file->model, tensor))
             return wf_fail(why, "the format cannot hold the name of tensor %s", tensor->name.shown);
-        most_bytes += most_entry_bytes(tensor);
+        max_bytes += max_entry_bytes(tensor);
     }
-    return most_bytes <= WF_MAX_JSON_BYTES || header_fits(file->state, why);
+    return max_bytes <= WF_MAX_JSON_BYTES || header_fits(file->state, why);
 }
 
 bool wf_safetensors_open(struct wf_safetensors *whole, const struct wf_model *model,

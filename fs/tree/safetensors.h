@@ -4,7 +4,7 @@
 
 #include "fs/tree/sections.h"
 
-/* The variant of a file that serves one. */
+/* The `variant` of the file's kind is one of these. */
 enum wf_precision {
     WF_AS_F32,
     WF_AS_BF16,
@@ -17,15 +17,15 @@ struct wf_safetensors {
 };
 
 /*
- * Gets it zeroed; it may not move afterwards. Fails with the reason if the model does not fit the
- * format, and with the code ENOMEM if memory ran out. Close it either way.
+ * Sets up a zeroed struct, which may not move afterwards. Fails with the reason if the model does
+ * not fit the format, and with the code ENOMEM if memory ran out. Close it even if this fails.
  */
 bool wf_safetensors_open(struct wf_safetensors *whole, const struct wf_model *model,
                          struct wf_common *common, struct wf_error *why);
 
 void wf_safetensors_close(struct wf_safetensors *whole);
 
-/* The `size` and `read` of that file. */
+/* These implement the `size` and `read` of the file's kind. */
 bool wf_safetensors_size(const struct wf_safetensors *whole, const struct wf_file *file,
                          uint64_t *bytes, struct wf_error *error);
 bool wf_safetensors_read(const struct wf_safetensors *whole, const struct wf_file *file,

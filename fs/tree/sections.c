@@ -41,7 +41,7 @@ struct wf_read wf_sections_take(const struct wf_sections *sections, struct wf_re
                                 uint32_t *index)
 {
     const uint64_t *starts = sections->marks + 1;
-    size_t low = 0; /* ends as the last mark that is not past the offset */
+    size_t low = 0; /* The search finds the last mark at or before the offset. */
     for (size_t high = count_marks(sections); high - low > 1;) {
         size_t middle = low + (high - low) / 2;
         if (starts[middle] <= read->offset)

@@ -1,28 +1,27 @@
 /*
- * A run of bytes made of numbered sections, end to end: the rows of a table, the tensors of a
- * model. Only the start of every few is kept.
+ * Maps offsets to numbered sections that lie end to end, such as the rows of a table or the tensors
+ * of a model. To save memory, only the offset of every 16th section is stored, as a mark.
  */
 #ifndef WF_SECTIONS_H
 #define WF_SECTIONS_H
 
 #include "fs/tree/file.h"
 
-/* Its owner sets the first three, and zeroes the last. */
+/* The owner sets the first three fields, and zeroes `marks`. */
 struct wf_sections {
     struct wf_file file;
-    uint64_t (*bytes_of)(const struct wf_file *file,
-                         uint32_t index); /* 0 for one that is left out */
+    uint64_t (*bytes_of)(const struct wf_file *file, uint32_t index); /* may be 0 */
     uint32_t count;
-    uint64_t *_Atomic marks; /* the total, and then those starts */
+    uint64_t *_Atomic marks; /* the total size, and then the marks */
 };
 
-/* Comes before the calls below. Only the first call costs anything; threads may race for it. */
+/* Call it before the two below. Only the first call does any work, and threads may race. */
 bool wf_sections_measure(struct wf_sections *sections, uint64_t *total_bytes,
                          struct wf_error *error);
 
 uint64_t wf_sections_start(const struct wf_sections *sections, uint32_t index);
 
-/* Splits off what a read, which is not empty, wants of the first section that it touches. */
+/* Splits off the part of a nonempty read that lies in its first section, which is `index`. */
 struct wf_read wf_sections_take(const struct wf_sections *sections, struct wf_read *read,
                                 uint32_t *index);
 

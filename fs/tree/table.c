@@ -1,11 +1,10 @@
 #include "fs/tree/table.h"
 
-/* Enough to keep a thread busy while a reply travels, and little to waste if the reader leaves. */
+/* This keeps a thread busy while a reply is sent, and wastes little if the reader stops. */
 #define BYTES_AHEAD_PER_THREAD (32 * WF_MIB)
 
-/* A pass that starts tells a remote file what to fetch, and this much keeps all connections busy.
- */
-#define LEAST_BYTES_AHEAD (128 * WF_MIB)
+/* Starting a pass makes a remote file prefetch, and this much keeps all connections busy. */
+#define MIN_BYTES_AHEAD (128 * WF_MIB)
 
 void wf_table_open(const struct wf_file *file, const struct wf_table *table)
 {
@@ -38,25 +37,26 @@ bool wf_table_size(const struct wf_file *file, uint64_t *bytes, struct wf_error 
     return true;
 }
 
-/* Starts the passes for the first rows of a range. A serial pass needs a row for each thread. */
+/* Starts the passes for the first rows of a range. Some passes use one thread, so start enough
+ * rows. */
 static void work_ahead(const struct wf_file *file, struct wf_read range)
 {
     struct wf_table_state *rows = file->state;
     unsigned threads = range.decoder->threads;
     unsigned unfinished = 0;
     uint64_t bytes = 0;
-    for (unsigned row = 0; row < WF_MOST_ROWS_AHEAD && range.bytes > 0; row++) {
+    for (unsigned row = 0; row < WF_MAX_ROWS_AHEAD && range.bytes > 0; row++) {
         uint32_t item;
         wf_sections_take(&rows->sections, &range, &item);
         if (wf_results_prepare(&rows->results, item)) {
-            if (row == 0) /* so that a table that is ready costs one look for each row */
+            if (row == 0) /* A finished table then costs one check for each row. */
                 return;
         } else {
             unfinished++;
             bytes += file->model->tensors[item]->raw_bytes;
         }
         if (unfinished > threads &&
-            bytes >= wf_max(threads * BYTES_AHEAD_PER_THREAD, LEAST_BYTES_AHEAD))
+            bytes >= wf_max(threads * BYTES_AHEAD_PER_THREAD, MIN_BYTES_AHEAD))
             break;
     }
 }
@@ -75,12 +75,11 @@ static bool read_row(const struct wf_file *file, uint32_t item, struct wf_read *
 bool wf_table_read(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
 {
     struct wf_table_state *rows = file->state;
-    struct wf_read rest = *read;
-    wf_read_take_from(&rest, rows->table->header, strlen(rows->table->header));
-    while (rest.bytes > 0) {
+    wf_read_take_from(read, rows->table->header, strlen(rows->table->header));
+    while (read->bytes > 0) {
         uint32_t item;
-        work_ahead(file, rest);
-        struct wf_read row = wf_sections_take(&rows->sections, &rest, &item);
+        work_ahead(file, *read);
+        struct wf_read row = wf_sections_take(&rows->sections, read, &item);
         if (!read_row(file, item, &row, error))
             return false;
     }

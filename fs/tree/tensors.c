@@ -81,10 +81,7 @@ static const struct wf_kind tensor_directory = {
     .children = (const struct wf_kind *const[]){&dtype, &f32, &raw, &shape, NULL},
 };
 
-const struct wf_kind wf_kind_tensors = {
-    .name = "tensors",
-    .children = (const struct wf_kind *const[]){&tensor_directory, NULL},
-};
+const struct wf_kind wf_kind_tensors = WF_DIRECTORY("tensors", &tensor_directory);
 
 static bool render_table(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out)
 {

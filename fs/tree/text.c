@@ -5,11 +5,11 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* A read renders at most this much that it does not need. Shorter texts are not remembered. */
+/* A read renders at most this much before its range. A shorter text gets no bookmarks. */
 #define BOOKMARK_SPACING (16 * WF_KIB)
 
-/* A piece this long, such as a whole tokenizer in one string, is kept and not rendered again. */
-#define KEPT_PIECE_BYTES (256 * WF_KIB)
+/* A fragment this long, such as a whole tokenizer in one string, is kept and not rendered again. */
+#define KEPT_FRAGMENT_BYTES (256 * WF_KIB)
 
 /* A listing gives up on the size of a text that is longer than this. */
 #define LISTED_BYTES WF_KIB
@@ -96,7 +96,7 @@ static const struct text *recall(struct wf_texts *texts, struct text_key key)
     return text;
 }
 
-/* Takes over the bookmarks, unless it fails or another thread was quicker. */
+/* Takes ownership of the bookmarks, unless it fails or another thread stored the text first. */
 static bool remember(struct wf_texts *texts, struct text *measured)
 {
     pthread_mutex_lock(&texts->lock);
@@ -120,18 +120,18 @@ static bool remember(struct wf_texts *texts, struct text *measured)
 /* Renders the whole text, for its size and bookmarks. */
 static bool measure(const struct wf_file *file, struct text *text, struct wf_error *error)
 {
-    struct wf_buffer piece = {0};
+    struct wf_buffer fragment = {0};
     struct wf_place place = {0};
     uint64_t next_bookmark = BOOKMARK_SPACING;
 
     bool more = true;
-    while (more && !piece.failed && !(file->is_listed && text->bytes > LISTED_BYTES)) {
+    while (more && !fragment.failed && !(file->is_listed && text->bytes > LISTED_BYTES)) {
         struct bookmark here = {.offset = text->bytes, .place = place};
-        piece.bytes = 0;
-        more = text->key.render(file, &place, &piece);
-        text->bytes += piece.bytes;
+        fragment.bytes = 0;
+        more = text->key.render(file, &place, &fragment);
+        text->bytes += fragment.bytes;
 
-        bool keep = piece.bytes >= KEPT_PIECE_BYTES && !piece.failed;
+        bool keep = fragment.bytes >= KEPT_FRAGMENT_BYTES && !fragment.failed;
         if (!keep && here.offset < next_bookmark)
             continue;
         struct bookmark *added = wf_buffer_extend(&text->bookmarks, sizeof here);
@@ -140,12 +140,12 @@ static bool measure(const struct wf_file *file, struct text *text, struct wf_err
         *added = here;
         next_bookmark = keep ? text->bytes : here.offset + BOOKMARK_SPACING;
         if (keep) {
-            added->kept = piece;
-            piece = (struct wf_buffer){0};
+            added->kept = fragment;
+            fragment = (struct wf_buffer){0};
         }
     }
-    bool ok = !piece.failed && !text->bookmarks.failed;
-    wf_buffer_free(&piece);
+    bool ok = !fragment.failed && !text->bookmarks.failed;
+    wf_buffer_free(&fragment);
     if (!ok)
         return wf_fail_memory(error);
     return !more || wf_fail_errno(error, EAGAIN, "the size is not known yet");
@@ -194,15 +194,15 @@ static size_t count_bookmarks_to(const struct text *text, uint64_t offset)
     return low;
 }
 
-/* Copies what `read` wants of a piece that starts at `offset`, and returns the piece's end. */
+/* Copies the part of a fragment at `offset` that lies within `read`. Returns the fragment's end. */
 static uint64_t copy_overlap(const struct wf_read *read, uint64_t offset,
-                             const struct wf_buffer *piece)
+                             const struct wf_buffer *fragment)
 {
     uint64_t start = wf_max(offset, read->offset);
-    uint64_t end = wf_min(offset + piece->bytes, read->offset + read->bytes);
+    uint64_t end = wf_min(offset + fragment->bytes, read->offset + read->bytes);
     if (start < end)
-        memcpy(read->out + (start - read->offset), piece->data + (start - offset), end - start);
-    return offset + piece->bytes;
+        memcpy(read->out + (start - read->offset), fragment->data + (start - offset), end - start);
+    return offset + fragment->bytes;
 }
 
 bool wf_text_read(const struct wf_file *file, wf_render *render, const struct wf_read *read,
@@ -216,17 +216,17 @@ bool wf_text_read(const struct wf_file *file, wf_render *render, const struct wf
     const uint64_t end = read->offset + read->bytes;
     size_t next = count_bookmarks_to(text, read->offset);
     struct bookmark at = next > 0 ? *bookmark_at(text, next - 1) : (struct bookmark){0};
-    struct wf_buffer piece = {0};
+    struct wf_buffer fragment = {0};
 
-    for (bool more = true; more && at.offset < end && !piece.failed;) {
-        piece.bytes = 0;
+    for (bool more = true; more && at.offset < end && !fragment.failed;) {
+        fragment.bytes = 0;
         if (at.kept.bytes == 0)
-            more = render(file, &at.place, &piece);
-        at.offset = copy_overlap(read, at.offset, at.kept.bytes > 0 ? &at.kept : &piece);
+            more = render(file, &at.place, &fragment);
+        at.offset = copy_overlap(read, at.offset, at.kept.bytes > 0 ? &at.kept : &fragment);
         if (next < count_bookmarks(text) && bookmark_at(text, next)->offset == at.offset)
             at = *bookmark_at(text, next++);
     }
-    bool ok = !piece.failed;
-    wf_buffer_free(&piece);
+    bool ok = !fragment.failed;
+    wf_buffer_free(&fragment);
     return ok || wf_fail_memory(error);
 }

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-/* A module's name, or its last parts. */
+/* These match a module's whole name, or its last dotted parts. */
 static const char *const embeddings[] = {
     "token_embd",
     "embed_tokens",
@@ -26,7 +26,7 @@ static const char *const embeddings[] = {
     "vocab_projector",
 };
 
-/* These are too common as the end of a name. */
+/* These match only a whole name, because too many other names end in them. */
 static const char *const whole_names[] = {
     "output", "shared", "model.shared", "proj_out", "embed", "head", "transformer.output_layer",
 };
@@ -64,8 +64,8 @@ bool wf_tokens_need_file(const struct wf_model *model)
     return tokenizer_file(model) != NULL;
 }
 
-/* For a parser that failed: a damaged vocabulary is as good as none. */
-static bool forget(struct wf_vocabulary *vocabulary, const struct wf_error *error)
+/* Treats a vocabulary that failed to parse as absent. Only lack of memory is an error. */
+static bool discard(struct wf_vocabulary *vocabulary, const struct wf_error *error)
 {
     wf_vocabulary_free(vocabulary);
     return error->code != ENOMEM;
@@ -78,7 +78,7 @@ static bool load_vocabulary(struct wf_vocabulary *vocabulary, const struct wf_mo
     if (!file) {
         const struct wf_array *list = wf_vocabulary_key(model);
         return !list || wf_vocabulary_of_list(vocabulary, *list, error) ||
-               forget(vocabulary, error);
+               discard(vocabulary, error);
     }
     if (file->bytes == 0 || !wf_json_check_size(file->bytes, error))
         return true;
@@ -87,12 +87,12 @@ static bool load_vocabulary(struct wf_vocabulary *vocabulary, const struct wf_mo
         return wf_fail_memory(error);
     bool ok = wf_side_file_read(file, 0, (size_t)file->bytes, text, NULL, error) &&
               (wf_vocabulary_of_json(vocabulary, (struct wf_str){text, file->bytes}, error) ||
-               forget(vocabulary, error));
+               discard(vocabulary, error));
     free(text);
     return ok;
 }
 
-/* A spreadsheet would take these for the start of a formula, and a CSV reader for a quotation. */
+/* A spreadsheet would read these signs as a formula, and a CSV reader the quote as quoting. */
 static void print_cell(struct wf_buffer *out, struct wf_str token)
 {
     static const char signs[] = {'=', '+', '-', '@', '"'};

@@ -1,23 +1,23 @@
-/* The column `token` of a table: which tensors have a row for each token, and their cells. */
+/* The `token` column of views/rows: which tensors have a row for each token, and its text. */
 #ifndef WF_TOKENS_H
 #define WF_TOKENS_H
 
 #include "core/model/model.h"
 
-/* The cells of rows 0 and on, end to end. Past `count` each is "-". A zeroed one has no tokens. */
+/* The column's cells, end to end. Rows from `count` on show "-". A zeroed struct has no tokens. */
 struct wf_tokens {
     struct wf_buffer cells;
     size_t *ends;
     uint32_t count;
 };
 
-/* By its name alone: whether it is the input or output embeddings. */
+/* Whether the tensor's name says that it holds the input or output embeddings. */
 bool wf_tokens_may_label(const struct wf_tensor *tensor);
 
-/* Whether loading them reads a file. */
+/* Whether wf_tokens_load has to read a side file. */
 bool wf_tokens_need_file(const struct wf_model *model);
 
-/* From GGUF's keys or a tokenizer.json. A vocabulary that is absent or damaged gives no tokens. */
+/* Reads GGUF's keys or a tokenizer.json. An absent or damaged vocabulary gives no tokens. */
 struct wf_tokens *wf_tokens_load(const struct wf_model *model, struct wf_error *error);
 
 /* Takes NULL. */

@@ -1,4 +1,4 @@
-/* Walking the tree. It is all derived from the kinds, starting at wf_kind_root. */
+/* The shape of the tree follows from the kinds and their children, starting at wf_kind_root. */
 #include "fs/tree/tree.h"
 
 #include "fs/tree/kind.h"
@@ -9,8 +9,8 @@
 #define MAX_KINDS 64
 
 /*
- * Up to this many files of a model are examined at each open. For each further one the next look at
- * them all is put off by this long, about ten times what it takes, or the cost would be quadratic.
+ * If a model has few files, each open checks all of them for changes. With many files that would
+ * take quadratic time, so each further file delays the next full check by ten times its own cost.
  */
 #define FEW_SOURCES 8
 #define NANOSECONDS_PER_SOURCE 10000
@@ -19,10 +19,10 @@ extern const struct wf_kind wf_kind_root;
 
 struct wf_tree {
     const struct wf_model *model;
-    struct wf_common *common;
-    _Atomic uint64_t next_look;
+    struct wf_common common;
+    _Atomic uint64_t next_full_check;
 
-    /* Every kind, numbered for inodes. */
+    /* A kind's index in this array is part of its inode numbers. */
     struct numbered_kind {
         const struct wf_kind *kind;
         unsigned parent;
@@ -46,7 +46,8 @@ static unsigned kind_number(const struct wf_tree *tree, const struct wf_kind *ki
 static struct wf_file file_of(const struct wf_tree *tree, struct wf_node node)
 {
     void *state = node.kind->state ? tree->kinds[kind_number(tree, node.kind)].state : NULL;
-    return (struct wf_file){tree->model, tree->common, state, node.kind->variant, node.item, false};
+    struct wf_common *common = (struct wf_common *)&tree->common; /* It has locks of its own. */
+    return (struct wf_file){tree->model, common, state, node.kind->variant, node.item, false};
 }
 
 static bool open_state(struct wf_tree *tree, struct numbered_kind *entry, struct wf_error *error)
@@ -93,9 +94,7 @@ static bool add_kind(struct wf_tree *tree, const struct wf_kind *kind, unsigned 
 
 static bool fill_tree(struct wf_tree *tree, struct wf_pool *pool, struct wf_error *error)
 {
-    struct wf_common *common = tree->common = calloc(1, sizeof *common);
-    if (!common)
-        return wf_fail_memory(error);
+    struct wf_common *common = &tree->common;
     common->passes.pool = pool;
     if (!(common->texts = wf_texts_new()))
         return wf_fail_memory(error);
@@ -125,24 +124,21 @@ void wf_tree_close(struct wf_tree *tree)
     if (!tree)
         return;
     for (unsigned i = tree->kind_count; i-- > 0;) {
-        if (tree->kinds[i].owns_state) {
-            if (tree->kinds[i].kind->state->close)
-                tree->kinds[i].kind->state->close(tree->kinds[i].state);
-            free(tree->kinds[i].state);
-        }
+        if (!tree->kinds[i].owns_state)
+            continue;
+        if (tree->kinds[i].kind->state->close)
+            tree->kinds[i].kind->state->close(tree->kinds[i].state);
+        free(tree->kinds[i].state);
     }
-    if (tree->common) {
-        wf_pass_group_wait(&tree->common->passes);
-        wf_texts_free(tree->common->texts);
-        wf_buffer_free(&tree->common->warnings);
-    }
-    free(tree->common);
+    wf_pass_group_wait(&tree->common.passes);
+    wf_texts_free(tree->common.texts);
+    wf_buffer_free(&tree->common.warnings);
     free(tree);
 }
 
 struct wf_str wf_tree_warnings(const struct wf_tree *tree)
 {
-    return (struct wf_str){tree->common->warnings.data, tree->common->warnings.bytes};
+    return (struct wf_str){tree->common.warnings.data, tree->common.warnings.bytes};
 }
 
 void wf_tree_explain(const struct wf_tree *tree, struct wf_buffer *out)
@@ -185,7 +181,7 @@ uint64_t wf_tree_last_inode(const struct wf_tree *tree)
 {
     uint64_t items = 1;
     for (unsigned i = 0; i < tree->kind_count; i++)
-        items = wf_max(items, count_items(tree, tree->kinds[i].kind));
+        items = wf_max(items, tree->kinds[i].item_count);
     return items * MAX_KINDS;
 }
 
@@ -253,7 +249,7 @@ bool wf_tree_lookup(const struct wf_tree *tree, struct wf_node directory, const 
     return false;
 }
 
-/* What would be at that position of the directory, whether or not it exists. */
+/* Finds the node at a position in the directory, whether or not that node exists. */
 static bool child_at(const struct wf_tree *tree, struct wf_node directory, uint64_t position,
                      struct wf_node *child)
 {
@@ -285,7 +281,7 @@ bool wf_tree_list(const struct wf_tree *tree, struct wf_node directory, uint64_t
         ++*position;
         if (!exists(tree, entry->node))
             continue;
-        /* The longest name leaves room for "~" with a count, and for any suffix. */
+        /* Even the longest name leaves room for a duplicate's "~N" and for any suffix. */
         stpcpy(stpcpy(entry->name, item_name(tree, entry->node)), entry->node.kind->name);
         return true;
     }
@@ -333,17 +329,17 @@ bool wf_tree_size_if_cheap(struct wf_tree *tree, struct wf_node node, uint64_t *
     return find_size(node.kind, &file, bytes, &ignored);
 }
 
-/* So that a change to any file soon fails the whole model. It never waits for a disk. */
-static bool look_for_changes(struct wf_tree *tree, struct wf_error *error)
+/* Makes a change to any one file soon fail the whole model. It never waits for a disk. */
+static bool check_for_changes(struct wf_tree *tree, struct wf_error *error)
 {
     const struct wf_model *model = tree->model;
     if (model->source_count <= FEW_SOURCES)
         return wf_model_check(model, WF_CHECK_KNOWN, error);
-    if (wf_now() < tree->next_look) /* any source knows of a change that was found in another */
+    if (wf_now() < tree->next_full_check) /* Every source reports a known change in any other. */
         return wf_source_check(model->sources[0], WF_CHECK_KNOWN, error);
     if (!wf_model_check(model, WF_CHECK_KNOWN, error))
         return false;
-    tree->next_look =
+    tree->next_full_check =
         wf_now() + (uint64_t)(model->source_count - FEW_SOURCES) * NANOSECONDS_PER_SOURCE;
     return true;
 }
@@ -359,7 +355,7 @@ bool wf_tree_check(struct wf_tree *tree, struct wf_node file, const struct wf_de
     struct wf_file own = file_of(tree, file);
     bool needs_all = file.kind->cost != WF_COST_TEXT && !is_about_tensor(tree, file);
     return (needs_all ? wf_model_check(tree->model, WF_CHECK_FULLY, error)
-                      : look_for_changes(tree, error)) &&
+                      : check_for_changes(tree, error)) &&
            (!file.kind->check || file.kind->check(&own, decoder, error));
 }
 
@@ -367,7 +363,7 @@ bool wf_tree_check_unchanged(struct wf_tree *tree, struct wf_node file, struct w
 {
     if (file.kind->cost != WF_COST_TEXT && is_about_tensor(tree, file))
         return wf_tensor_check(tree->model->tensors[file.item], error);
-    return look_for_changes(tree, error);
+    return check_for_changes(tree, error);
 }
 
 bool wf_tree_read(struct wf_tree *tree, struct wf_node file, struct wf_read *read,
@@ -380,9 +376,9 @@ bool wf_tree_read(struct wf_tree *tree, struct wf_node file, struct wf_read *rea
     if (read->bytes == 0)
         return true;
     struct wf_file own = file_of(tree, file);
-    if (file.kind->render)
-        return wf_text_read(&own, file.kind->render, read, error);
-    return file.kind->read(&own, read, error);
+    struct wf_read range = *read;
+    return file.kind->render ? wf_text_read(&own, file.kind->render, &range, error)
+                             : file.kind->read(&own, &range, error);
 }
 
 void wf_tree_leave(struct wf_tree *tree, struct wf_node file)

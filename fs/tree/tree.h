@@ -12,7 +12,7 @@
 
 struct wf_tree;
 
-/* A file or directory: its kind, and which key or tensor it is about (else 0). */
+/* A file or directory. `item` is the index of its key, tensor or name, and otherwise 0. */
 struct wf_node {
     const struct wf_kind *kind;
     uint32_t item;
@@ -23,7 +23,7 @@ struct wf_entry {
     char name[NAME_MAX + 1];
 };
 
-/* Borrows both. Starts no thread, so the process may still fork. */
+/* Borrows the context and the model. It starts no thread, so the process may still fork. */
 struct wf_tree *wf_tree_open(struct wf_context *context, const struct wf_model *model,
                              struct wf_error *error);
 
@@ -33,61 +33,61 @@ void wf_tree_close(struct wf_tree *tree);
 /* The lines of warnings.txt. */
 struct wf_str wf_tree_warnings(const struct wf_tree *tree);
 
-/* Appends lines on the views that are absent with no warning, or rest on assumptions. */
+/* Appends lines about views that are absent without a warning, or that rely on assumptions. */
 void wf_tree_explain(const struct wf_tree *tree, struct wf_buffer *out);
 
 struct wf_node wf_tree_root(void);
 bool wf_node_is_directory(struct wf_node node);
 enum wf_cost wf_node_cost(struct wf_node node);
 
-/* Inode numbers are arithmetic. The root's is 1. */
+/* An inode number is computed from the node's kind and item. The root's is 1. */
 uint64_t wf_tree_inode(const struct wf_tree *tree, struct wf_node node);
-uint64_t wf_tree_last_inode(const struct wf_tree *tree); /* none is higher */
+uint64_t wf_tree_last_inode(const struct wf_tree *tree); /* an upper bound */
 bool wf_tree_node(const struct wf_tree *tree, uint64_t inode, struct wf_node *node);
 
-/* The owner, in a cache, of the chunks of all files of this kind in this tree. */
+/* The `owner` part of the cache keys for all files of this kind in this tree. */
 uint64_t wf_tree_cache_owner(const struct wf_tree *tree, struct wf_node node);
 
 /* The root is its own parent. */
 struct wf_node wf_tree_parent(const struct wf_tree *tree, struct wf_node node);
 
-/* Comes before the two calls below, which cannot fail. It never waits for a disk. */
+/* Prepares a directory for wf_tree_lookup and wf_tree_list. It never waits for a disk. */
 bool wf_tree_enter(const struct wf_tree *tree, struct wf_node directory, struct wf_error *error);
 
 bool wf_tree_lookup(const struct wf_tree *tree, struct wf_node directory, const char *name,
                     struct wf_node *child);
 
-/* Gives the entry at or after `*position`, 0 at first, and moves past it. False at the end. */
+/* Gives the next entry and advances `*position`, which starts at 0. Returns false at the end. */
 bool wf_tree_list(const struct wf_tree *tree, struct wf_node directory, uint64_t *position,
                   struct wf_entry *entry);
 
 uint64_t wf_tree_count_subdirectories(const struct wf_tree *tree, struct wf_node directory);
 
-/* The exact size, found with no tensor data. 0 for a directory. */
+/* Finds the exact size without reading tensor data. A directory's size is 0. */
 bool wf_tree_size(struct wf_tree *tree, struct wf_node node, uint64_t *bytes,
                   struct wf_error *error);
 
-/* Whether wf_tree_size would wait for a disk. Once it has worked, it never does again. */
+/* Whether wf_tree_size would wait for a disk. After one success it never waits again. */
 bool wf_tree_size_waits(const struct wf_tree *tree, struct wf_node node);
 
-/* For a listing: false if a long text would have to be rendered first. */
+/* Finds the size for a listing. Returns false if a long text would have to be rendered first. */
 bool wf_tree_size_if_cheap(struct wf_tree *tree, struct wf_node node, uint64_t *bytes);
 
 /*
- * For `open`: fails if the file is known to be unreadable, or the model has changed. Like the two
- * calls below, it never waits for a disk if the file is WF_COST_TEXT.
+ * Call it when a file is opened. It fails if the file is known to be unreadable, or the model has
+ * changed. For a WF_COST_TEXT file, neither this nor the next two calls wait for a disk.
  */
 bool wf_tree_check(struct wf_tree *tree, struct wf_node file, const struct wf_decoder *decoder,
                    struct wf_error *error);
 
-/* For handing out bytes that were read earlier: fails if the data behind them has changed. */
+/* Call it before serving cached bytes. It fails if the file's data has changed on disk. */
 bool wf_tree_check_unchanged(struct wf_tree *tree, struct wf_node file, struct wf_error *error);
 
-/* Waits for whatever the range needs. Lowers `read->bytes` only at the end of the file. */
+/* Reads a range, however long that takes. It lowers `read->bytes` only at the end of the file. */
 bool wf_tree_read(struct wf_tree *tree, struct wf_node file, struct wf_read *read,
                   struct wf_error *error);
 
-/* For `close`: a reader is done with the file, so nothing more need be computed ahead for it. */
+/* Call it when a file is closed. It cancels any work that was started ahead of the reader. */
 void wf_tree_leave(struct wf_tree *tree, struct wf_node file);
 
 #endif

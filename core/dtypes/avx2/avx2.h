@@ -1,6 +1,6 @@
 /*
- * What the AVX2 kernels share; empty on other processors. The program is built for the baseline,
- * so each function asks for the instructions itself. FMA is left out: it would round differently.
+ * Helpers for the AVX2 kernels; empty on other processors. The program is built for the baseline,
+ * so each function enables the instructions itself. FMA is left out: it would round differently.
  */
 #ifndef WF_AVX2_H
 #define WF_AVX2_H
@@ -47,7 +47,7 @@ WF_AVX2_INLINE __m256 wf_avx2_two_bit_levels(const void *d)
     return _mm256_setr_ps(-1, 0, 1, 2, -1, 0, 1, 2) * wf_avx2_f16(d);
 }
 
-/* From each byte, the `bits` that start at `shift`. */
+/* Extracts from each byte the field of `bits` bits that starts at bit `shift`. */
 WF_AVX2_INLINE __m256i wf_avx2_fields(__m256i bytes, int shift, int bits)
 {
     return _mm256_srli_epi16(bytes, shift) & _mm256_set1_epi8((char)((1 << bits) - 1));
@@ -105,14 +105,14 @@ WF_AVX2_INLINE void wf_avx2_scale_offset32(float *out, __m256i codes, __m256 sca
     wf_avx2_scale_offset16(out + 16, _mm256_extracti128_si256(codes, 1), scale, offset);
 }
 
-/* The same as scale32, with a scale for each half. */
+/* Stores code x scale for 32 signed bytes, with a scale for each half. */
 WF_AVX2_INLINE void wf_avx2_scale_halves(float *out, __m256i codes, const float scales[2])
 {
     wf_avx2_scale16(out, _mm256_castsi256_si128(codes), _mm256_broadcast_ss(&scales[0]));
     wf_avx2_scale16(out + 16, _mm256_extracti128_si256(codes, 1), _mm256_broadcast_ss(&scales[1]));
 }
 
-/* For codes that lie in memory as they are: widening on load saves a shuffle. */
+/* Scales codes that are stored as whole bytes. Widening them on load saves a shuffle. */
 WF_AVX2_INLINE void wf_avx2_scale_stored(float *out, const int8_t *codes, size_t count,
                                          __m256 scale)
 {

@@ -1,4 +1,4 @@
-/* Eight codes at a time. The scalar kernels take the edges, and formats that are rare or small. */
+/* These take eight codes at a time, and leave the edges and rare formats to the scalar kernels. */
 #include "core/dtypes/codes.h"
 #include "core/dtypes/avx2/avx2.h"
 
@@ -119,10 +119,10 @@ WF_AVX2 static void apply_each(struct wf_groups groups, size_t count, float *val
     scalar->apply_each(wf_groups_from(groups, i), count - i, values + i);
 }
 
-/* The most groups whose zeros and scales are paired on the stack. Real weights have far fewer. */
+/* Zeros and scales of up to this many groups are paired on the stack. Real weights have fewer. */
 #define MAX_PAIRS 2048
 
-/* Plain loads, which most processors do faster than a gather: pairs 0 and 1, then 4 and 5. */
+/* Loads the pairs for indexes 0, 1, 4 and 5. Most processors do that faster than a gather. */
 WF_AVX2_INLINE __m256 load_pairs(const float *pairs, const uint32_t *index)
 {
     __m256 found[4];

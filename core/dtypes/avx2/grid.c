@@ -4,7 +4,7 @@
 
 #ifdef __x86_64__
 
-/* For each byte of signs, the sign bits of eight floats. Looking them up beats spreading them. */
+/* This table maps a byte of signs to the sign bits of eight floats, faster than shifts would. */
 #define BIT(n, i) (((n) >> (i)&1U) << 31)
 #define ROW(n)                                                                                     \
     {                                                                                              \

@@ -33,7 +33,7 @@ WF_AVX2_INLINE void mxfp4(const struct wf_mxfp4 *block, float *out)
 }
 WF_AVX2_KERNEL(mxfp4)
 
-/* wf_nvfp4_scale of all four. Seven bits to the left, E4M3 is an f16 of 1/256 its size. */
+/* Computes wf_nvfp4_scale four times. Shifted left by 7, an E4M3 is an f16 of 1/256 its value. */
 WF_AVX2_INLINE __m128 nvfp4_scales(const struct wf_nvfp4 *block)
 {
     __m128i codes = _mm_cvtepu8_epi16(_mm_cvtsi32_si128((int)wf_load_u32(block->scales)));

@@ -6,7 +6,7 @@
 
 #define VECTOR_KERNEL(type, bytes, elements) WF_AVX2 WF_VECTOR_KERNEL(type, avx2, bytes, elements)
 
-/* `values` makes eight floats of the eight elements at `bytes`. */
+/* `values` is an expression that converts the eight elements at `bytes` to floats. */
 #define KERNEL(type, values)                                                                       \
     WF_AVX2_INLINE void type(const uint8_t *bytes, float *out)                                     \
     {                                                                                              \
@@ -34,8 +34,8 @@ WF_AVX2_INLINE __m128 narrow_f64(const uint8_t *bytes)
 }
 
 /*
- * AVX2 cannot convert 64-bit integers, so they go by way of exact doubles. One that has too many
- * bits for that trades its lowest 11 for a sticky bit, which lies far below where a float rounds.
+ * AVX2 cannot convert 64-bit integers, so they become exact doubles first. If one has too many bits
+ * for that, a sticky bit replaces its lowest 11. That bit lies far below where a float rounds.
  */
 WF_AVX2_INLINE __m128 narrow_i64(const uint8_t *bytes)
 {
@@ -46,7 +46,7 @@ WF_AVX2_INLINE __m128 narrow_i64(const uint8_t *bytes)
     __m256i whole =
         _mm256_blendv_epi8(sticky, exact, _mm256_cmpeq_epi64(excess, _mm256_setzero_si256()));
 
-    /* Each half becomes the mantissa of a power of two, which is then taken off again. */
+    /* Each half becomes the mantissa of a power of two, which is then subtracted again. */
     __m256i low = _mm256_blend_epi32(whole, _mm256_castpd_si256(_mm256_set1_pd(0x1p52)), 0xAA);
     __m256i high =
         _mm256_srli_epi64(whole, 32) ^ _mm256_castpd_si256(_mm256_set1_pd(0x1p84 + 0x1p63));
@@ -56,7 +56,7 @@ WF_AVX2_INLINE __m128 narrow_i64(const uint8_t *bytes)
 
 WF_AVX2_INLINE __m256 convert_e8m0(__m256i codes)
 {
-    /* The top bit of the mantissa makes 2^-127 of code 0, and NaN of code 255. */
+    /* Setting the top bit of the mantissa turns code 0 into 2^-127, and code 255 into NaN. */
     __m256i is_end = _mm256_cmpeq_epi32(codes, _mm256_setzero_si256()) |
                      _mm256_cmpeq_epi32(codes, _mm256_set1_epi32(255));
     return _mm256_castsi256_ps(_mm256_slli_epi32(codes, 23) |
@@ -77,8 +77,8 @@ KERNEL(u8, _mm256_cvtepi32_ps(wf_avx2_load_u8(bytes)))
 KERNEL(boolean, _mm256_cvtepi32_ps(_mm256_min_epu32(wf_avx2_load_u8(bytes), _mm256_set1_epi32(1))))
 
 /*
- * The 8-bit floats go by way of f16, which has room for their fields and their subnormals. A power
- * of two then makes up for the difference in bias. These work on 16 codes, one in each high byte.
+ * The 8-bit floats become f16 first, which has room for their fields and their subnormals. A power
+ * of two then corrects for the difference in bias. These work on 16 codes, one in each high byte.
  */
 
 WF_AVX2_INLINE __m256i load_high_bytes(const uint8_t *bytes)
@@ -86,7 +86,7 @@ WF_AVX2_INLINE __m256i load_high_bytes(const uint8_t *bytes)
     return _mm256_slli_epi16(_mm256_cvtepu8_epi16(wf_avx2_load16(bytes)), 8);
 }
 
-/* All ones, which is a NaN, wherever the bits of `mask` are those of `code`. */
+/* Returns all ones, which is a NaN, in each lane whose bits under `mask` equal `code`. */
 WF_AVX2_INLINE __m256i nan_where(__m256i codes, int mask, int code)
 {
     return _mm256_cmpeq_epi16(codes & _mm256_set1_epi16((short)(mask << 8)),
@@ -124,7 +124,7 @@ WF_AVX2_INLINE void e4m3fnuz(const uint8_t *bytes, float *out)
 }
 VECTOR_KERNEL(e4m3fnuz, 16, 16)
 
-/* Its top exponent is finite, so halve first: a subnormal shifts, and the rest count down. */
+/* Unlike f16's, its top exponent is finite, so each value is halved before it becomes an f16. */
 WF_AVX2_INLINE void e5m2fnuz(const uint8_t *bytes, float *out)
 {
     __m256i codes = load_high_bytes(bytes);

@@ -5,7 +5,7 @@
 #ifdef __x86_64__
 #include <math.h>
 
-/* The one kernel whose scalar twin fuses too. */
+/* Only this kernel may use FMA, because its scalar version does too. */
 #define AVX2_FMA __attribute__((target("avx2,fma")))
 
 WF_INLINE AVX2_FMA void add_scaled(float *out, __m256 sum, float scale)

@@ -4,7 +4,7 @@
 
 #ifdef __x86_64__
 
-/* With few levels, scale those once and let each code pick its own. */
+/* These types have few levels, so the levels are scaled once and each code looks one up. */
 WF_AVX2_INLINE void pick_levels(float *out, const uint8_t codes[16], int bits, __m256 levels)
 {
 #pragma GCC unroll 16

@@ -18,7 +18,7 @@ extern const uint32_t wf_iq3_xxs_grid[256], wf_iq3_s_grid[512];
 /* An IQ1 element is -1, 0 or 1, moved by an eighth: up in the first row, down in the second. */
 static const float wf_iq1_levels[2][4] = {{-0.875F, 0.125F, 1.125F}, {-1.125F, -0.125F, 0.875F}};
 
-/* ggml's are integers, and it divides the scale instead. No product rounds, so that is the same. */
+/* ggml keeps integer levels and divides the scale by 8. No product rounds, so the values agree. */
 static const float wf_iq2_levels[4] = {8 / 8.0F, 25 / 8.0F, 43 / 8.0F};
 static const float wf_iq3_xxs_levels[8] = {1, 3, 5, 7, 9, 11, 13, 15.5F};
 static const float wf_iq3_s_levels[8] = {1, 3, 5, 7, 9, 11, 13, 15};
@@ -45,7 +45,7 @@ static inline float wf_odd_factor(uint32_t stored, unsigned bits)
 }
 
 /*
- * A group is 32 elements, and its word:
+ * Each group of 32 elements has this 16-bit word:
  *
  *     15    | 14 - 12 | 11 - 9 | 8 - 6 | 5 - 3 | 2 - 0
  *     down  | scale   | the high bits of its four indexes
@@ -66,7 +66,7 @@ WF_INLINE struct wf_grid_run wf_iq1_s_run(const struct wf_iq1_s *block, size_t g
 }
 
 /*
- * Each word of `scales` serves 64 elements, and lends a nibble to the f16 `d`, lowest first:
+ * Each word of `scales` covers 64 elements, and holds one nibble of the f16 `d`, lowest first:
  *
  *     15 - 12   | 11 - 9 | 8 - 6 | 5 - 3 | 2 - 0
  *     part of d | a scale for each 16 elements

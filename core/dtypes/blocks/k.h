@@ -25,7 +25,8 @@ struct wf_q3_k {
 WF_DECLARE_BLOCK(q3_k, 256, 110);
 
 /*
- * How Q4_K and Q5_K begin. Eight groups have a scale and a minimum of 6 bits each. For g below 4:
+ * The header of Q4_K and Q5_K. Eight groups have a scale and a minimum of 6 bits each. For g below
+ * 4:
  *
  *                      7   6   5   4   3   2   1   0
  *     groups[g]      | scale |       scale g         |    top bits: those of scale g + 4
@@ -70,7 +71,7 @@ WF_DECLARE_BLOCK(q6_k, 256, 210);
 struct wf_q8_k {
     uint8_t d[4]; /* f32 */
     int8_t codes[256];
-    uint8_t sums[32]; /* serve ggml's dot products, and are no part of the values */
+    uint8_t sums[32]; /* used only by ggml's dot products */
 };
 WF_DECLARE_BLOCK(q8_k, 256, 292);
 

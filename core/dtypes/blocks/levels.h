@@ -4,7 +4,7 @@
 
 #include "core/dtypes/kernel.h"
 
-/* A constant of ggml's format. */
+/* These levels are constants of ggml's format. */
 static const int8_t wf_iq4_levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                          1,    13,   25,  38,  53,  69,  89,  113};
 
@@ -25,7 +25,7 @@ struct wf_iq4_xs {
 };
 WF_DECLARE_BLOCK(iq4_xs, 256, 136);
 
-/* What multiplies `d` in a group of 32. */
+/* Returns the factor by which a group of 32 elements multiplies `d`. */
 static inline float wf_iq4_xs_factor(const struct wf_iq4_xs *block, size_t group)
 {
     int low = block->scales_low[group / 2] >> 4 * (group % 2) & 15;
@@ -39,7 +39,7 @@ struct wf_mxfp4 {
 };
 WF_DECLARE_BLOCK(mxfp4, 32, 17);
 
-/* Half of an E8M0 number, except that ggml does not take 255 for NaN. */
+/* Half of an E8M0 number, except that ggml does not read 255 as NaN. */
 static inline float wf_mxfp4_scale(uint8_t exponent)
 {
     return exponent == 0 ? 0x1p-128F : wf_e8m0_to_f32((uint8_t)(exponent - 1));

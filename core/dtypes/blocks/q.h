@@ -65,7 +65,7 @@ WF_DECLARE_BLOCK(q8_0, 32, 34);
 
 struct wf_q8_1 {
     uint8_t d[2];
-    uint8_t sum[2]; /* serves ggml's dot products, and is no part of the values */
+    uint8_t sum[2]; /* used only by ggml's dot products */
     int8_t codes[32];
 };
 WF_DECLARE_BLOCK(q8_1, 32, 36);

@@ -1,4 +1,4 @@
-/* What the NEON kernels share; empty on other processors. All of it is baseline AArch64. */
+/* Helpers for the NEON kernels; empty on other processors. All of it is baseline AArch64. */
 #ifndef WF_NEON_H
 #define WF_NEON_H
 

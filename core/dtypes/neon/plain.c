@@ -41,7 +41,7 @@ WF_INLINE void bf16(const uint8_t *bytes, float *out)
 }
 WF_VECTOR_KERNEL(bf16, neon, 16, 8)
 
-/* The 8-bit floats go by way of f16, as avx2/plain.c explains. A lane of ones is a NaN. */
+/* The 8-bit floats become f16 first, as avx2/plain.c explains. A lane of ones is a NaN. */
 
 WF_INLINE uint16x8_t load_high_bytes(const uint8_t *bytes)
 {
@@ -83,7 +83,7 @@ WF_VECTOR_KERNEL(e5m2fnuz, neon, 8, 8)
 
 WF_INLINE void e8m0(const uint8_t *bytes, float *out)
 {
-    /* The top bit of a bf16's mantissa makes 2^-127 of code 0, and NaN of code 255. */
+    /* Setting the top bit of a bf16's mantissa turns code 0 into 2^-127, and code 255 into NaN. */
     uint16x8_t codes = vmovl_u8(vld1_u8(bytes));
     uint16x8_t is_end = vceqzq_u16(codes) | vceqq_u16(codes, vdupq_n_u16(255));
     store_bf16(out, codes << 7 | (is_end & 0x40));

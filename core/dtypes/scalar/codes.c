@@ -3,7 +3,7 @@
 static void unpack_run(const struct wf_code_format *format, const uint8_t *run, size_t first,
                        size_t count, float *out)
 {
-    const struct wf_code_format own = *format; /* which stores to `out` cannot change */
+    const struct wf_code_format own = *format; /* Stores to `out` cannot alias this copy. */
     for (size_t i = 0; i < count; i++) {
         uint64_t bit = wf_code_bit(&own, first + i);
         out[i] = wf_code_level(&own, (uint32_t)wf_load_u16(run + bit / 8) >> bit % 8);

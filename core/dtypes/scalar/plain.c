@@ -31,7 +31,7 @@ KERNEL(u16, uint16_t, (float))
 KERNEL(u8, uint8_t, (float))
 KERNEL(boolean, uint8_t, (bool))
 
-/* The C library's copy is vectorized already, so this one serves every level. */
+/* The C library's copy is vectorized already, so every SIMD level uses this kernel. */
 void wf_f32_scalar(const uint8_t *restrict blocks, float *restrict out, size_t count)
 {
     memcpy(out, blocks, count * sizeof *out);
@@ -45,7 +45,7 @@ void wf_e2m1_scalar(const uint8_t *restrict blocks, float *restrict out, size_t 
     }
 }
 
-/* Codes of `bits` each, from the lowest bit up. `value` is what `code` stands for. */
+/* Codes have `bits` each, from the lowest bit up. `value` is an expression that decodes `code`. */
 #define NARROW_KERNEL(type, bits, value)                                                           \
     void wf_##type##_scalar(const uint8_t *restrict blocks, float *restrict out, size_t count)     \
     {                                                                                              \

@@ -1,5 +1,5 @@
 /*
- * What the scalar kernels share. They define the values: the others must match them bit for bit.
+ * Helpers for the scalar kernels. Those define the values, which SIMD must match bit for bit.
  * The order of operations is ggml's and matters, since regrouping changes the sign of zero.
  */
 #ifndef WF_SCALAR_H
@@ -21,7 +21,7 @@ WF_INLINE void wf_unpack(uint8_t *restrict fields, size_t count, const uint8_t *
     }
 }
 
-/* Puts `high` above the `low_bits` that each of `codes` has. */
+/* Extends each code, which has `low_bits` bits, by the matching element of `high`. */
 WF_INLINE void wf_join(uint8_t *restrict codes, size_t count, unsigned low_bits,
                        const uint8_t *restrict high)
 {

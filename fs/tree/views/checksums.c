@@ -36,7 +36,7 @@ static bool open_state(const struct wf_file *file, struct wf_error *error)
         .header = "",
         .row_bytes = row_bytes,
         .print = print_row,
-        .analysis = {plan, conclude, sizeof(uint64_t), .most_spare = WF_MOST_SPARE_ROWS},
+        .analysis = {plan, conclude, sizeof(uint64_t), .most_spare = WF_MAX_SPARE_ROWS},
     };
     (void)error;
     wf_table_open(file, &table);

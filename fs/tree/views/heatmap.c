@@ -1,4 +1,4 @@
-/* views/heatmap/<name>.png: the largest magnitude in each cell, against that of a typical cell. */
+/* views/heatmap/<name>.png: each cell's largest magnitude, relative to that of the median cell. */
 #include "core/analysis/heat.h"
 #include "core/analysis/results.h"
 #include "fs/tree/kind.h"
@@ -9,12 +9,12 @@
 
 #define MIN_PIXELS 64U /* a side with fewer cells is stretched */
 #define MARK_RADIUS 4U /* of a cross, in pixels */
-#define MOST_MARKED_OUTLIERS 16
+#define MAX_MARKED_OUTLIERS 16
 #define OUTLIER_OCTAVES 4 /* a cell this far above a typical one is white */
 #define DASH_PIXELS 4U
 #define DEAD_OCTAVES 4 /* a row or column whose peak is this far below a typical cell is dead */
 
-/* The ramp, by octaves above the typical cell. It is steepest where outliers begin. */
+/* The colors, by octaves above the typical cell. They change fastest where outliers begin. */
 static const struct stop {
     double octaves;
     struct wf_color color;
@@ -32,10 +32,10 @@ static const struct stop {
 
 struct painting {
     struct wf_heat_map map;
-    unsigned zoom_across; /* pixels for a cell */
+    unsigned zoom_across; /* in pixels per cell */
     unsigned zoom_down;
-    int typical;      /* the median level of the cells that are finite and not zero */
-    int least_marked; /* cells from this level up get a cross */
+    int typical;    /* the median level of the cells that are finite and not zero */
+    int min_marked; /* cells from this level up get a cross */
     bool has_marks;
     bool all_zero;
     bool has_ramp; /* some cell is finite and not zero */
@@ -53,8 +53,8 @@ static void mix_palette(struct wf_color palette[WF_PNG_COLORS])
     palette[WF_COLOR_NAN] = (struct wf_color){255, 0, 255};
     palette[WF_COLOR_INFINITY] = (struct wf_color){255, 0, 0};
     palette[WF_COLOR_DEAD] = (struct wf_color){255, 128, 0};
-    palette[WF_COLOR_PAPER] = (struct wf_color){56, 56, 60};
-    palette[WF_COLOR_INK] = (struct wf_color){232, 232, 232};
+    palette[WF_COLOR_BACKGROUND] = (struct wf_color){56, 56, 60};
+    palette[WF_COLOR_TEXT] = (struct wf_color){232, 232, 232};
     const struct stop *from = stops;
     for (int i = 0; i < WF_RAMP_COLORS; i++) {
         double octaves = stops[0].octaves + RAMP_OCTAVES * i / (WF_RAMP_COLORS - 1);
@@ -77,7 +77,7 @@ static size_t count_up_to(const struct wf_heat_map *map, int level)
     return count;
 }
 
-/* The lowest finite level above zero that `rank` cells do not pass. */
+/* Finds the lowest finite, nonzero level that has at least `rank` cells at or below it. */
 static int level_of_rank(const struct wf_heat_map *map, size_t rank)
 {
     int low = 1;
@@ -104,7 +104,7 @@ static unsigned pixels_of(struct wf_heat_axis axis)
 
 static unsigned picture_width(struct wf_heat_shape shape)
 {
-    return (unsigned)wf_max(pixels_of(shape.across), WF_LEGEND_LEAST_WIDTH);
+    return (unsigned)wf_max(pixels_of(shape.across), WF_LEGEND_MIN_WIDTH);
 }
 
 static unsigned picture_height(struct wf_heat_shape shape)
@@ -112,30 +112,30 @@ static unsigned picture_height(struct wf_heat_shape shape)
     return pixels_of(shape.down) + WF_LEGEND_HEIGHT;
 }
 
-/* 0 outside the map, where an index below zero has wrapped to. */
+/* Returns 0 outside the map. A negative index has wrapped around, and so is outside too. */
 static int level_at(const struct wf_heat_map *map, unsigned column, unsigned row)
 {
     bool inside = column < map->shape.across.cells && row < map->shape.down.cells;
     return inside ? map->peaks[row * map->shape.across.cells + column] : 0;
 }
 
-/* One pixel is easy to miss, so NaN, infinity and the greatest outliers reach out in a cross. */
+/* One pixel is easy to miss, so NaN, infinity and the greatest outliers are drawn as crosses. */
 static int marked_level(const struct painting *painting, unsigned x, unsigned y)
 {
     const struct wf_heat_map *map = &painting->map;
     unsigned across = painting->zoom_across;
     unsigned down = painting->zoom_down;
     int level = level_at(map, x / across, y / down);
-    for (unsigned i = 0; i <= 2 * MARK_RADIUS && level < painting->least_marked; i++) {
+    for (unsigned i = 0; i <= 2 * MARK_RADIUS && level < painting->min_marked; i++) {
         int beside = level_at(map, (x + i - MARK_RADIUS) / across, y / down);
         int above = level_at(map, x / across, (y + i - MARK_RADIUS) / down);
-        if (beside >= painting->least_marked || above >= painting->least_marked)
+        if (beside >= painting->min_marked || above >= painting->min_marked)
             level = beside > above ? beside : above;
     }
     return level;
 }
 
-/* A dead line would vanish among the live ones that share its cells, so it is drawn as dashes. */
+/* A dead row or column shares its cells with live ones that would hide it, so it gets dashes. */
 static bool is_dash(const struct painting *painting, int faintest, uint64_t length, unsigned along)
 {
     bool dead = faintest == 0 || faintest < painting->typical - DEAD_OCTAVES * WF_LEVELS_PER_OCTAVE;
@@ -166,7 +166,7 @@ static void paint_row(const void *context, unsigned y, uint8_t *pixels)
 {
     const struct painting *painting = context;
     struct wf_heat_shape shape = painting->map.shape;
-    memset(pixels, WF_COLOR_PAPER, picture_width(shape));
+    memset(pixels, WF_COLOR_BACKGROUND, picture_width(shape));
     if (y >= pixels_of(shape.down))
         wf_legend_paint(&painting->legend, y - pixels_of(shape.down), pixels);
     else
@@ -185,9 +185,9 @@ static void choose_levels(struct painting *painting)
     painting->typical = level_of_rank(map, (zeros + finite + 1) / 2);
 
     int white = painting->typical + OUTLIER_OCTAVES * WF_LEVELS_PER_OCTAVE;
-    int rare = level_of_rank(map, finite - (size_t)wf_min(finite, MOST_MARKED_OUTLIERS)) + 1;
-    painting->least_marked = (int)wf_min(wf_max((size_t)white, (size_t)rare), WF_LEVEL_INFINITY);
-    painting->has_marks = count_up_to(map, painting->least_marked - 1) < cells;
+    int rare = level_of_rank(map, finite - (size_t)wf_min(finite, MAX_MARKED_OUTLIERS)) + 1;
+    painting->min_marked = (int)wf_min(wf_max((size_t)white, (size_t)rare), WF_LEVEL_INFINITY);
+    painting->has_marks = count_up_to(map, painting->min_marked - 1) < cells;
 }
 
 static void paint(const struct wf_pass *pass, struct wf_buffer *png)
@@ -220,7 +220,7 @@ static struct wf_pass *plan(const struct wf_tensor *tensor, const void *earlier)
     return wf_heat_pass(tensor);
 }
 
-/* A map takes up to 640 KiB and a picture 300 KiB, so all of these stay within 8 MiB. */
+/* A map takes up to 640 KiB and a picture 300 KiB, so these limits keep the total within 8 MiB. */
 static const struct wf_analysis analysis = {
     .plan = plan,
     .conclude = paint,
@@ -265,7 +265,4 @@ static const struct wf_kind picture = {
     .check = wf_file_check_f32,
 };
 
-const struct wf_kind wf_kind_heatmap = {
-    .name = "heatmap",
-    .children = (const struct wf_kind *const[]){&picture, NULL},
-};
+const struct wf_kind wf_kind_heatmap = WF_DIRECTORY("heatmap", &picture);

@@ -38,10 +38,9 @@ static bool read_range(const struct wf_file *file, struct wf_read *read, struct 
 {
     const struct wf_tensor *tensor = wf_file_tensor(file);
     struct wf_buffer header = render_header(tensor);
-    struct wf_read rest = *read;
-    return wf_read_take_rendered(&rest, &header, error) &&
-           (rest.bytes == 0 ||
-            wf_read_f32_bytes(rest.decoder, tensor, rest.offset, rest.bytes, rest.out, error));
+    return wf_read_take_rendered(read, &header, error) &&
+           (read->bytes == 0 ||
+            wf_read_f32_bytes(read->decoder, tensor, read->offset, read->bytes, read->out, error));
 }
 
 static const struct wf_kind array = {
@@ -54,7 +53,4 @@ static const struct wf_kind array = {
     .check = wf_file_check_f32,
 };
 
-const struct wf_kind wf_kind_npy = {
-    .name = "npy",
-    .children = (const struct wf_kind *const[]){&array, NULL},
-};
+const struct wf_kind wf_kind_npy = WF_DIRECTORY("npy", &array);

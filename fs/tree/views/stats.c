@@ -7,14 +7,14 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* No figure of floats, not even the least mean, has an exponent of three digits. */
+/* No statistic of f32 values, not even the smallest mean, has an exponent of three digits. */
 #define FIGURE_WIDTH ((int)sizeof "-1.23456789e+00" - 1)
 #define FIGURES 4
 #define COUNTS 3
 #define BAR_WIDTH 40
 
 struct state {
-    struct wf_table_state rows; /* whose results are the statistics */
+    struct wf_table_state rows; /* its results are the statistics */
     struct wf_results histograms;
 };
 
@@ -30,7 +30,7 @@ static void conclude_statistics(const struct wf_pass *pass, struct wf_buffer *re
     wf_buffer_add(result, &statistics, sizeof statistics);
 }
 
-/* A reader of the histogram has read the statistics first. */
+/* The statistics exist, because read_page reads them before the histogram. */
 static struct wf_pass *plan_histogram(const struct wf_tensor *tensor, const void *statistics)
 {
     return wf_histogram_pass(tensor, statistics);
@@ -55,7 +55,7 @@ static void print_figure(struct wf_buffer *out, double figure)
     wf_buffer_printf(out, "%*.8e", FIGURE_WIDTH, isnan(figure) ? NAN : figure); /* never -nan */
 }
 
-/* The seven numbers, each after its label. */
+/* Prints the seven statistics, each after its label. */
 static void print_statistics(struct wf_buffer *out, const struct wf_statistics *statistics,
                              const char *const labels[FIGURES + COUNTS], int width)
 {
@@ -93,7 +93,7 @@ static bool open_state(const struct wf_file *file, struct wf_error *error)
         .row_bytes = row_bytes,
         .print = print_row,
         .analysis = {plan_statistics, conclude_statistics, sizeof(struct wf_statistics),
-                     .most_spare = WF_MOST_SPARE_ROWS},
+                     .most_spare = WF_MAX_SPARE_ROWS},
     };
     static const struct wf_analysis histograms = {plan_histogram, conclude_histogram,
                                                   .most_spare = 1024};
@@ -122,7 +122,7 @@ const struct wf_kind wf_kind_stats_table = {
     .leave = wf_table_leave,
 };
 
-/* All of a page up to the bins. */
+/* Prints the part of a tensor's page that precedes the histogram. */
 static void print_heading(struct wf_buffer *out, const struct wf_tensor *tensor,
                           const struct wf_statistics *statistics)
 {
@@ -183,8 +183,7 @@ static bool read_page(const struct wf_file *file, struct wf_read *read, struct w
     struct wf_buffer text = {0};
     print_heading(&text, wf_file_tensor(file), &statistics);
     print_bins(&text, wf_file_tensor(file), &statistics, &histogram);
-    struct wf_read rest = *read;
-    return wf_read_take_rendered(&rest, &text, error);
+    return wf_read_take_rendered(read, &text, error);
 }
 
 static const struct wf_kind page = {
@@ -198,7 +197,4 @@ static const struct wf_kind page = {
     .check = wf_file_check_f32,
 };
 
-const struct wf_kind wf_kind_stats = {
-    .name = "stats",
-    .children = (const struct wf_kind *const[]){&page, NULL},
-};
+const struct wf_kind wf_kind_stats = WF_DIRECTORY("stats", &page);

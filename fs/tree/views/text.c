@@ -1,5 +1,4 @@
-/* views/text/<name>.txt: the f32 values as text. Each takes the same room, so any range is cheap.
- */
+/* views/text/<name>.txt: the f32 values as text. All have one width, so seeking is cheap. */
 #include "fs/tree/decimal.h"
 #include "fs/tree/kind.h"
 
@@ -18,14 +17,13 @@ static bool read_range(const struct wf_file *file, struct wf_read *read, struct 
     const struct wf_tensor *tensor = wf_file_tensor(file);
     uint64_t columns = tensor->rank > 1 ? tensor->shape[tensor->rank - 1] : 1;
     uint64_t first = read->offset / CELL_BYTES;
-    struct wf_read rest = *read;
-    rest.offset %= CELL_BYTES;
+    read->offset %= CELL_BYTES;
 
-    while (rest.bytes > 0) {
+    while (read->bytes > 0) {
         float values[BATCH_VALUES];
         char cells[BATCH_VALUES][CELL_BYTES];
         size_t count =
-            (size_t)wf_min(wf_divide_up(rest.offset + rest.bytes, CELL_BYTES), BATCH_VALUES);
+            (size_t)wf_min(wf_divide_up(read->offset + read->bytes, CELL_BYTES), BATCH_VALUES);
         if (!wf_tensor_read_f32(read->decoder, tensor, first, count, values, error))
             return false;
         for (size_t i = 0; i < count; i++) {
@@ -34,7 +32,7 @@ static bool read_range(const struct wf_file *file, struct wf_read *read, struct 
         }
         for (uint64_t last = columns - 1 - first % columns; last < count; last += columns)
             cells[last][WF_FIGURE_BYTES] = '\n';
-        wf_read_take_from(&rest, cells, count * CELL_BYTES);
+        wf_read_take_from(read, cells, count * CELL_BYTES);
         first += count;
     }
     return true;
@@ -50,7 +48,4 @@ static const struct wf_kind page = {
     .check = wf_file_check_f32,
 };
 
-const struct wf_kind wf_kind_text = {
-    .name = "text",
-    .children = (const struct wf_kind *const[]){&page, NULL},
-};
+const struct wf_kind wf_kind_text = WF_DIRECTORY("text", &page);
