@@ -102,7 +102,7 @@ def file_faults(path, layer, text):
 
 
 def circles(sources):
-    """Of modules: x.c and x.h are one."""
+    """Finds cycles of includes. x.c and x.h count as one module."""
     graph = {}
     for path, text in sources.items():
         module = path.rpartition(".")[0]

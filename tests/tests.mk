@@ -11,7 +11,7 @@ THREAD_SANITIZER = BUILD=$(BUILD)/threads CC=clang SANITIZE=-fsanitize=thread CF
 TESTS := tests
 # The sweep of faults is left out: it starts hundreds of processes that all use threads alike.
 THREADED_TESTS := tests/test_programs.py tests/fs/mount tests/core/io tests/core/remote \
-	tests/core/open/test_many.py tests/fs/tree/test_views.py tests/fs/tree/test_rows.py \
+	tests/core/open/test_scaling.py tests/fs/tree/test_views.py tests/fs/tree/test_rows.py \
 	tests/fs/commands/test_diff.py -k "not fault_in_each_request"
 # The bits that these check depend on what the compiler makes of floating-point code.
 NUMERIC_TESTS := tests/test_programs.py tests/core/dtypes tests/fs/tree/test_text.py

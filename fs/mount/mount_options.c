@@ -34,8 +34,7 @@ static void ignore_message(enum fuse_log_level level, const char *format, va_lis
     (void)level, (void)format, (void)arguments;
 }
 
-/* Each version of libfuse knows other options, so we try this one on a session that never mounts.
- */
+/* The options vary with libfuse's version, so we try this one on a session that never mounts. */
 static bool libfuse_knows(const char *option)
 {
     static const struct fuse_lowlevel_ops no_operations;

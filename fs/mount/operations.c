@@ -116,8 +116,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
     struct wf_error error;
     bool is_found = wf_tree_lookup(daemon->tree, node, name, &node);
     if (is_found && wf_tree_size_waits(daemon->tree, node)) {
-        /* A lookup may hold its directory's lock, so the size waits for the getattr that follows.
-         */
+        /* A lookup may hold its directory's lock, so it leaves the size to a later getattr. */
         entry.attr = attributes_of(daemon, node);
         entry.ino = entry.attr.st_ino;
     } else if (is_found && !describe(daemon, node, &entry, &error)) {

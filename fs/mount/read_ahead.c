@@ -14,8 +14,7 @@
 /* In polling mode the only worker decodes just as much as it can while its reader wakes up. */
 #define POLLING_CHUNK_BYTES (64 * WF_KIB)
 
-/* If a reader's chunks were evicted before it used them, read-ahead retries every so many chunks.
- */
+/* If a reader's chunks were evicted unread, read-ahead retries only once in this many chunks. */
 #define RETRY_INTERVAL 8
 
 /* A chunk's index in the cache has its number in this many bits, and the node's item above them. */

@@ -7,8 +7,7 @@
 
 #include "fs/mount/mountpoint.h"
 
-/* Records the mount's device number. Call it right after mounting; it sends the daemon no request.
- */
+/* Records the mount's device number. Call it right after mounting; it sends no FUSE request. */
 bool wf_unmount_prepare(struct wf_mountpoint *mountpoint, struct wf_error *error);
 
 enum wf_mount_state {

@@ -22,8 +22,7 @@ void wf_workers_block_signals(void);
 /* Answers the kernel's FUSE_INIT on this thread, so that the process can still fork afterwards. */
 bool wf_workers_handshake(struct fuse_session *session, struct wf_error *error);
 
-/* Starts the workers and gives each its memory, but serves nothing yet. 0 threads is the default.
- */
+/* Starts the workers with their buffers, but serves nothing yet. `threads` 0 is the default. */
 bool wf_workers_start(struct wf_workers *workers, unsigned threads, struct wf_error *error);
 
 /* Serves requests until the tree is unmounted or one of the blocked signals arrives. */

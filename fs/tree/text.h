@@ -15,8 +15,7 @@ struct wf_place {
     struct wf_array rest; /* the elements that are left */
 };
 
-/* Appends the fragment at `place`, such as a line, and advances. Returns whether more may follow.
- */
+/* Appends the fragment at `place`, such as a line, and advances. Returns false at the end. */
 typedef bool wf_render(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out);
 
 struct wf_texts *wf_texts_new(void);

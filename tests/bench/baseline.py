@@ -1,4 +1,4 @@
-"""This build against another of weightfs, in turns. BASELINE names that program."""
+"""This build against another build of weightfs, run alternately. BASELINE names that program."""
 
 import functools
 import os
@@ -17,7 +17,7 @@ from support.torch_files import tensor_of, write_zip
 
 
 def compare(title, rounds, timed, **target):
-    """timed(program) gives seconds."""
+    """`timed(program)` returns a time in seconds."""
     contestants = (functools.partial(timed, p) for p in (PROGRAM, os.environ["BASELINE"]))
     ours, theirs = medians(rounds, *contestants)
     report(title, ours * 1e3, theirs * 1e3, "ms", lower_is_better=True, **target)

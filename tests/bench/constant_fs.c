@@ -1,5 +1,5 @@
 /*
- * What FUSE itself can carry: one direct_io file of constant bytes, on libfuse's own loop.
+ * Measures the limit of FUSE itself: one direct_io file of constant bytes, on libfuse's own loop.
  *
  *     constant_fs IGNORED MOUNTPOINT
  */

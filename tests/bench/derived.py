@@ -29,7 +29,7 @@ def random_bf16(shape, seed=1):
 
 
 def write_llama(folder):
-    """309M parameters. Its layers are alike, which neither contestant can tell."""
+    """309M parameters. Its layers are equal, which neither program takes advantage of."""
     width, hidden = models.WIDTH, models.HIDDEN
     narrow = width // models.HEADS * models.KV_HEADS
     shapes = {f"self_attn.{name}_proj": (width, width) for name in "qo"}

@@ -22,7 +22,7 @@ def scan(root):
 
 
 def tar(path):
-    """Into /dev/null, tar would read nothing."""
+    """tar reads no files if its output is /dev/null, so that is avoided."""
     command("tar", "-cf", "/dev/zero", "-C", path.parent, path.name)
 
 
@@ -104,14 +104,14 @@ def limits():
         free = functools.partial(reading, (baseline, "-f"), models.every_type(), VIEW, read)
         report(f"constant daemon, {title}", *medians(15, limit, free), "ms", lower_is_better=True)
     for title, _, rounds, *work in jobs():
-        if title not in readers:  # it has one file and no pages, so the baseline stands in
+        if title not in readers:  # it has one file and no page cache, so use the baseline
             free = functools.partial(timed, baseline, *work)
             pair = medians(min(rounds, 5), pinned()(free), free)
             report(f"the baseline itself, {title}", *pair, "ms", lower_is_better=True)
 
 
 def idle():
-    """How often a daemon wakes in the second second after a read"""
+    """How often a daemon wakes between one and two seconds after a read"""
 
     def wakes(pid):
         lines = (

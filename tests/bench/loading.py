@@ -1,4 +1,4 @@
-"""Views that stand in for a script: the folders for transformers, and the figures of rows."""
+"""Views that replace a script: the folders for transformers, and the figures of rows."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""Timing contestants in turn, and printing what came of it."""
+"""Timing several contestants alternately, and printing the results."""
 
 import os
 import statistics
@@ -22,7 +22,7 @@ def seconds(job, *arguments):
 
 
 def medians(rounds, *contestants):
-    """Each contestant returns a figure. They take turns, so that noise meets them alike."""
+    """Each contestant returns a figure. They alternate, so that noise affects them equally."""
     figures = [[contestant() for contestant in contestants] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*figures, strict=True)]
 

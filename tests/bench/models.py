@@ -33,7 +33,7 @@ def kept(write):
 
 @functools.cache
 def reference_tensors(path):
-    """Kept, because gguf-py takes many seconds over a large vocabulary."""
+    """These are cached, because gguf-py takes many seconds over a large vocabulary."""
     return gguf.GGUFReader(path).tensors
 
 
@@ -113,7 +113,7 @@ def tenfold(path):
 
 
 def tame_blocks(random, size):
-    """Bytes whose every pairing is a modest normal number, so no scale is NaN or subnormal."""
+    """Any two of these bytes make a moderate f16, so no scale is NaN or subnormal."""
     return random.integers(0x20, 0x3C, size, np.uint8).tobytes()
 
 

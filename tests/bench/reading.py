@@ -104,7 +104,7 @@ def types():
     """1 MiB reads of f32, against a FUSE daemon that returns constant bytes"""
     with serving(models.every_type()) as daemon, constant_daemon() as constant:
         paths = [folder / "f32" for folder in (daemon.root / "tensors").iterdir()]
-        # Each round takes all types, so that a slow spell of the machine falls on none alone.
+        # Each round takes all types, so that a slow moment affects them all equally.
         contestants = [
             functools.partial(read_rate, path, MIB, 64 * MIB)
             for ours in paths

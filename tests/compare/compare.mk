@@ -1,5 +1,5 @@
-# `make compare-release RELEASE=4465b5c` prints what this build shows otherwise than that commit,
-# or than the program that RELEASE names. ONLY=TEXT keeps the cases whose command holds TEXT.
+# `make compare-release RELEASE=4465b5c` prints how this build's output differs from that commit's.
+# RELEASE may also name a program. ONLY=TEXT keeps the cases whose command line contains TEXT.
 
 RELEASE_PROGRAM = $(or $(wildcard $(RELEASE)),$(TOOLS)/commits/$(shell \
 	git rev-parse --verify '$(RELEASE)^{commit}')/build/weightfs)

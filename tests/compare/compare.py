@@ -1,4 +1,4 @@
-"""`compare.py OTHER [TEXT]` prints what this build shows otherwise than the program OTHER.
+"""`compare.py OTHER [TEXT]` prints how the output of this build differs from that of OTHER.
 
 It mounts each sample and fixture with both, compares every name, size and byte, and compares the
 output of `info` and `diff`. The exit status is 1 if anything differs.

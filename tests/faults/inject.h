@@ -10,7 +10,7 @@
 
 /*
  * Each call lowers it, and the one that takes it to 0 fails. If the variable WEIGHTFS_COUNTDOWN
- * names a file, it is the start of that, so that another process can set it.
+ * names a file, the counter lies in that file, so that another process can set it.
  */
 extern _Atomic int64_t *countdown;
 

@@ -36,7 +36,7 @@ def numpy_seeds():
     yield "text", npy_bytes(np.array(["ab", "c"]), (2, 0))
     yield "stored", containers.small_npz(deflated=False)
     yield "deflated", containers.small_npz(deflated=True)
-    # Long enough to leave marks in the index.
+    # This one is long enough to have seek points.
     yield "marks", zip_bytes({"w.npy": npy_bytes(np.arange(300_000) // 50_000)}, deflated=True)
 
 

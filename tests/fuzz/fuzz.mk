@@ -39,5 +39,5 @@ $(SEEDS)/ready: tests/fuzz/write_seeds.py $(wildcard tests/fuzz/*.py tests/suppo
 	PYTHONPATH=tests $(PYTHON) $< $(@D)
 	@touch $@
 
-# The test of cut files takes its files from the seeds, and walks them as the fuzzer does.
-$(BUILD)/tests/core/formats/test_cuts: $(WALK) | $(SEEDS)/ready
+# The test of truncation takes its files from the seeds, and walks them as the fuzzer does.
+$(BUILD)/tests/core/formats/test_truncation: $(WALK) | $(SEEDS)/ready

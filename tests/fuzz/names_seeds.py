@@ -1,4 +1,4 @@
-"""Seeds of the target `gguf` that reach the rules and fields of each family."""
+"""Seeds of the target `gguf-tree` that reach the rules and fields of each family."""
 
 import tempfile
 from pathlib import Path

@@ -23,7 +23,7 @@ static struct wf_model *open_bytes(struct wf_str file)
     return model;
 }
 
-/* At the tensor's end, which a wrong type or offset is least likely to get right. */
+/* Compares the tensor's end, which a wrong type or offset is least likely to get right. */
 static void require_same_values(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                                 const struct wf_tensor *copy)
 {

@@ -2,7 +2,7 @@
 
     PYTHONPATH=tests python tests/fuzz/write_seeds.py FOLDER
 
-tests/core/formats/test_cuts.c cuts some of them too.
+tests/core/formats/test_truncation.c truncates some of them too.
 """
 
 import json
@@ -38,7 +38,7 @@ def written(write, *arguments):
 
 
 def safetensors(tensors):
-    """From a dtype and a shape for each name."""
+    """Makes a file from a dtype and a shape for each name."""
     filled = {
         name: (dtype, shape, noise(math.prod(shape) * DTYPE_BITS[dtype] // 8))
         for name, (dtype, shape) in tensors.items()
@@ -47,7 +47,7 @@ def safetensors(tensors):
 
 
 def bundle(model, files):
-    """As fuzz.c takes it apart. Contents that are not bytes become JSON."""
+    """Joins files into the bundle that fuzz.c expects. Contents that are not bytes become JSON."""
     parts = [model.encode()]
     for name, content in files.items():
         encoded = content if isinstance(content, bytes) else json.dumps(content).encode()

@@ -48,7 +48,7 @@ def folder(fuse, tmp_path_factory):
 
 
 def test_no_block_goes_untested():
-    """Whoever adds one adds its test, and counts it here."""
+    """A new block in the page needs a test, and a higher count here."""
     assert sum(map(len, read_recipes().values())) == 20
 
 

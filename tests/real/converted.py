@@ -39,7 +39,7 @@ def without_masks(folder, copy):
 
 
 def converted(name):
-    """As F32."""
+    """Converts the model to an F32 GGUF."""
     folder = original(name)
 
     def write(path):

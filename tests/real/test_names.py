@@ -1,4 +1,4 @@
-"""The config of each family, in transformers: the outputs of the original."""
+"""With each family's rebuilt config, transformers gives the outputs of the original."""
 
 import json
 

@@ -79,7 +79,7 @@ def of_torchao():
         ("torchao-int8", of_torchao),
     ],
 )
-def test_a_librarys_own_config_raises_no_doubt(tmp_path, case, make):
+def test_a_librarys_own_config_gets_no_warning(tmp_path, case, make):
     module = load(case)
     module.config = {"quantization_config": json.loads(json.dumps(make(), default=str))}
     assert cat(module.write(tmp_path), "warnings.txt").decode() == ""

@@ -1,4 +1,4 @@
-"""views/hf.* in transformers: the outputs and token ids of the original."""
+"""In transformers, views/hf.* give the outputs and token ids of the original."""
 
 import functools
 import json
@@ -197,7 +197,7 @@ def test_a_pre_tokenizer_cuts_as_llama_cpp_does(tmp_path, llama_bin, name):
 
 @pytest.mark.parametrize("name", VOCABULARIES)
 def test_a_published_vocabulary_gives_the_ids_that_llama_cpp_recorded(tmp_path, name):
-    """Those come from each model's own tokenizer."""
+    """The recorded ids come from each model's own tokenizer."""
     path = CONVERTER / f"models/ggml-vocab-{name}.gguf"
     # Those of qwen35 lack the NFC that transformers gives that tokenizer.
     keys = tokenizer_keys(name) | (NO_NFC if name == "qwen35" else {})

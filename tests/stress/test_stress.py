@@ -38,7 +38,7 @@ SLACK_MIB = 64 if b"__tsan_init" in PROGRAM.read_bytes() else 4
 
 
 def random_tensor(kind, generator):
-    """Random blocks with finite values, since one NaN may stand for another."""
+    """Random blocks with finite values, because a NaN's bits may differ from the reference's."""
     block_elements, block_bytes = gguf.GGML_QUANT_SIZES[kind]
     count = np.prod(SHAPE) // block_elements
     blocks = generator.integers(0, 256, (2 * count, block_bytes), np.uint8)

@@ -1,4 +1,4 @@
-"""Tiny pairs that take each way through a merge. Each writes `base` and `adapter` in a folder."""
+"""Tiny cases for each code path of a merge. Each writes `base` and `adapter` in a folder."""
 
 import json
 from pathlib import Path

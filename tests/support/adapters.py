@@ -43,7 +43,7 @@ def values_of(model: Path, *arguments: object) -> dict[str, NDArray[np.float32]]
 
 
 def assert_merged(actual: Weights, base: Weights, changed: Weights) -> None:
-    """What changed is right within 1e-5 of its largest value, and all else is the base's."""
+    """Changed tensors match to 1e-5 of their largest value, and the others equal the base's."""
     assert changed
     assert set(actual) == set(base) | set(changed)
     for name, values in actual.items():

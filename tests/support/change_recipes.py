@@ -46,7 +46,7 @@ def laid_out(folder: Path, plain_gguf: Path, **models: Path) -> Iterator[Path]:
 
 
 class ChangeRecipes:
-    """For a fixture `changes`, from laid_out, and `merged`, the tensors that it changes."""
+    """Needs two fixtures: `changes`, from laid_out, and `merged`, the adapter's result."""
 
     def test_what_tuning_changed(self, changes):
         run_recipe("What did tuning change, as pictures?", changes)

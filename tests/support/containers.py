@@ -19,7 +19,7 @@ LLAMAFILE_START = b"MZqFpD='\n" + bytes(100)
 
 
 class Module(SimpleNamespace):
-    """With the state of an nn.Module."""
+    """An object that pickles like an nn.Module."""
 
     def __init__(self, parameters: Any = (), children: Any = (), **attributes: Any) -> None:
         members = {"_parameters": parameters, "_buffers": (), "_modules": children}
@@ -28,7 +28,7 @@ class Module(SimpleNamespace):
 
 
 class Holder:
-    """Of a class that weightfs does not know."""
+    """An object of a class that weightfs does not know."""
 
     def __init__(self, **attributes: Any) -> None:
         vars(self).update(attributes)
@@ -59,7 +59,7 @@ def in_archive(members: Mapping[str, bytes]) -> bytes:
 
 
 def saved_bytes(root: Any) -> bytes:
-    """As torch.save writes it."""
+    """Returns the bytes that torch.save would write."""
     return in_archive(members_of(root))
 
 

@@ -20,7 +20,7 @@ static inline void fill_randomly(uint8_t *bytes, size_t count)
         bytes[i] = random_byte();
 }
 
-/* The first index where the bits differ, or `count`. Any NaN stands for any other. */
+/* The first index where the bits differ, or `count`. All NaNs count as equal. */
 static inline size_t first_difference(const float *a, const float *b, size_t count)
 {
     size_t i = 0;

@@ -1,4 +1,4 @@
-"""The least that makes a GGUF one of a known architecture."""
+"""The smallest GGUF whose architecture weightfs recognizes."""
 
 from support.gguf_files import ramp, write_gguf
 
@@ -21,7 +21,7 @@ KEYS = {
 
 
 def tiny_llama(path, keys=(), more=(), rows=8, **layout):
-    """With further keys and tensors. `rows` is those of the embeddings."""
+    """Adds `keys` and the tensors in `more`. The embeddings have `rows` rows."""
     shapes = SHAPES | {"token_embd": (rows, WIDTH)}
     tensors = [ramp(f"{name}.weight", *shape) for name, shape in shapes.items()]
     return write_gguf(path, KEYS | dict(keys), [*tensors, *more], **layout)

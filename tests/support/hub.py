@@ -1,4 +1,4 @@
-"""A stand-in for the Hugging Face hub. The folder ORG/NAME is a repository with one commit."""
+"""A mock of the Hugging Face hub. The folder ORG/NAME is a repository with one commit."""
 
 import functools
 import hashlib
@@ -45,7 +45,7 @@ def refusal(status, code, message="refused"):
 
 
 class Storage(Server):
-    """Where large files lie. A link lasts until `epoch` moves, and may be good for one range."""
+    """Where large files lie. A link expires when `epoch` changes, and may allow just one range."""
 
     epoch = 0
 

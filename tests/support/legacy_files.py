@@ -18,7 +18,7 @@ TOKENS = [b"<s>", b"", b"a b", b"\xff\n", b"the"]
 
 
 def numbers(*values: float) -> bytes:
-    """Each as an i32, or as an f32 if it is a float."""
+    """Packs each number as an i32, or as an f32 if it is a float."""
     return b"".join(struct.pack("<f" if isinstance(v, float) else "<i", v) for v in values)
 
 

@@ -22,7 +22,7 @@ TYPES = {
 
 
 def random_array(dtype, *shape, seed=0):
-    """Any bits but those of a NaN or an infinity."""
+    """The values have random bits, but are never NaN or infinite."""
     kind = helper.tensor_dtype_to_np_dtype(TYPES[dtype])
     bits = 1 if dtype == "BOOL" else int(dtype[1]) if dtype[1] in "246" else 8
     bits = 8 if kind.itemsize > 1 else bits
@@ -39,7 +39,7 @@ def scales(*shape, dtype=np.float32, seed=0):
 
 
 def initializers(tensors):
-    """From arrays by name, or from TensorProtos as they are."""
+    """Takes arrays by name, or TensorProtos, which it leaves as they are."""
     if not isinstance(tensors, dict):
         return list(tensors)
     return [numpy_helper.from_array(np.asarray(array), name) for name, array in tensors.items()]
@@ -62,7 +62,7 @@ def model_of(nodes=(), tensors=(), inputs=(), outputs=()):
 
 
 def write_onnx(path, model, **external):
-    """With `external`, as onnx.save takes them, all raw data goes to other files."""
+    """With `external`, which are onnx.save's options, all raw data goes to other files."""
     path.parent.mkdir(parents=True, exist_ok=True)
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
@@ -71,7 +71,7 @@ def write_onnx(path, model, **external):
 
 
 def in_fields(name, array):
-    """A tensor in float_data, int32_data and their kin."""
+    """A tensor in a typed field such as float_data or int32_data."""
     kind = helper.np_dtype_to_tensor_dtype(array.dtype)
     return helper.make_tensor(name, kind, array.shape, array, raw=False)
 
@@ -119,7 +119,7 @@ def varint(number):
 
 
 def field(number, value):
-    """Of an integer, of bytes, or of a numpy float."""
+    """Encodes a protobuf field from an integer, bytes or a numpy float."""
     if isinstance(value, bytes):
         return varint(number << 3 | 2) + varint(len(value)) + value
     if isinstance(value, np.floating):

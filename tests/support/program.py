@@ -17,7 +17,7 @@ DEADLINE_SECONDS = 60
 
 
 def run(*arguments: object, status: int = 0) -> subprocess.CompletedProcess[bytes]:
-    """Runs a command of weightfs and insists on its exit status."""
+    """Runs a command of weightfs and checks its exit status."""
     command = [str(PROGRAM), *map(str, arguments)]
     result = subprocess.run(command, capture_output=True, timeout=DEADLINE_SECONDS, check=False)
     assert result.returncode == status, f"{command}: {result.returncode}, {result.stderr!r}"
@@ -67,7 +67,7 @@ def wait_until(condition: Callable[[], object], failure: str = "the wait timed o
 
 
 def preloading(shim: str, **variables: object) -> list[object]:
-    """A `program` for `mounted`, with a library of tests/shims and its environment."""
+    """Returns a `program` for `mounted` that preloads a shim, with these variables set."""
     variables["LD_PRELOAD"] = PROGRAM.parent / f"tests/shims/{shim}.so"
     variables["ASAN_OPTIONS"] = "verify_asan_link_order=0"
     return ["env", *(f"{name}={value}" for name, value in variables.items()), PROGRAM, "-f"]
@@ -83,7 +83,7 @@ def is_mounted(path: Path) -> bool:
 
 
 def unmount(path: Path) -> None:
-    """Lazily, because a failed test may still hold a file or a mapping."""
+    """Unmounts lazily, because a failed test may still hold a file or a mapping."""
     subprocess.run(["fusermount3", "-uqz", path], check=False)
 
 
@@ -102,7 +102,7 @@ class Daemon:
 def mounted(
     model: Path, root: Path, options: str = "", program: Sequence[object] = (PROGRAM, "-f")
 ) -> Iterator[Daemon]:
-    """Serves `model` on `root` in the foreground, and insists that the daemon leaves cleanly."""
+    """Serves `model` on `root` in the foreground, and checks that the daemon exits cleanly."""
     root.mkdir(exist_ok=True)
     command = [*map(str, program), *(["-o", options] if options else []), str(model), str(root)]
     with tempfile.TemporaryFile() as stderr, subprocess.Popen(command, stderr=stderr) as process:

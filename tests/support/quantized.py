@@ -48,7 +48,7 @@ class Module:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The one object of the config, under whichever name."""
+        """Returns the config's only object, whatever its key is."""
         (settings,) = self.config.values()
         return settings
 

@@ -1,6 +1,6 @@
-"""A program: `reader.py read|map PATH...` takes in all the files at once, in a thread for each.
+"""A program: `reader.py read|map PATH...` reads all the files at once, in a thread for each.
 
-It prints an empty line as the threads set off, and at the end a SHA-256 for each file. The tests
+It prints an empty line when the threads start, and at the end a SHA-256 for each file. The tests
 start it hundreds of times, so it imports little.
 """
 
@@ -23,7 +23,7 @@ def main(how, *paths):
             content = (
                 mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) if how == "map" else file.read()
             )
-        digests[i] = hashlib.sha256(content).hexdigest()  # from 2 KiB on, others run meanwhile
+        digests[i] = hashlib.sha256(content).hexdigest()  # releases the GIL from 2 KiB on
 
     threads = [threading.Thread(target=digest, args=(i,)) for i in range(len(paths))]
     for thread in threads:

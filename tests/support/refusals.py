@@ -1,4 +1,4 @@
-"""Headers that ask for too much, and the proof that weightfs does not give it to them."""
+"""Helpers to check that a header with huge sizes is refused without allocating them."""
 
 import functools
 import os

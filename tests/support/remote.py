@@ -1,4 +1,4 @@
-"""Models for servers to hold, and the comparison of a remote one with its twin on disk."""
+"""Models for servers to hold, and the comparison of a remote one with its copy on disk."""
 
 import os
 from pathlib import Path
@@ -46,7 +46,7 @@ def write_pipeline(folder):
 
 
 def write_models(root):
-    """One of each format. Returns the paths to open; that of a folder ends with a slash."""
+    """Writes a model of each format. MODELS lists their paths; a folder's ends with a slash."""
     write_plain(root / "plain.gguf", rows=40)
     write_plain(root / "odd name é#?%41.gguf", rows=1)
     write_split(root / "split", {}, [[Tensor.of(name, noise(8, 8))] for name in "abc"])

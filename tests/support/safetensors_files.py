@@ -50,7 +50,7 @@ def write_shards(
     pattern: str = "model-{number:05}-of-{count:05}.safetensors",
     index: str | None = "model.safetensors.index.json",
 ) -> list[Path]:
-    """Of several copies of a tensor, the index names the last."""
+    """If several shards hold a tensor, the index names the last of them."""
     paths = [
         write_weights(folder / pattern.format(number=number, count=len(shards)), shard)
         for number, shard in enumerate(shards, 1)

@@ -130,7 +130,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    """Serves a folder. `fault` may give another reply to a request; status 0 is none at all."""
+    """Serves a folder. `fault` may give another reply to a request; status 0 means no reply."""
 
     request_queue_size = socket.SOMAXCONN
 

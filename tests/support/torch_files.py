@@ -2,7 +2,7 @@
 
     write_zip(path, {"w": tensor_of(array), "step": 3})
 
-Python's own pickler writes the opcodes. `Global`, `Call` and `Storage` stand for torch's parts.
+Python's own pickler writes the opcodes. `Global`, `Call` and `Storage` model torch's objects.
 """
 
 import io
@@ -35,7 +35,7 @@ class Call:
 @dataclass
 class Storage:
     values: NDArray[Any]
-    count: int | None = None  # what the pickle says, if not the truth
+    count: int | None = None  # a false value for the pickle to state
     part: tuple[str, int, int] | None = None  # in the older format: key, first, count
     class_name: str | None = None
 

@@ -103,7 +103,7 @@ def test_names(save, stored, shown):
 
 
 def test_edges_decide_and_not_names(save):
-    """Through Gather, Identity and Constant, from a subgraph that hides one outer name."""
+    """The edges lead through Gather, Identity and Constant, in a subgraph that shadows a name."""
     own_scale = node(
         "Constant", [], ["w_zero_point"], value=numpy_helper.from_array(scales(seed=1))
     )

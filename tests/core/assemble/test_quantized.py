@@ -26,7 +26,7 @@ def assert_decoded(root, module, name=None):
 
 
 def assert_random_ranges(path, values, count):
-    """From four threads, with sizes from a byte to a few MB."""
+    """Reads from four threads, with sizes from a byte to a few MB."""
     random = np.random.default_rng(1)
     expected = values.tobytes()
     offsets = random.integers(len(expected), size=count).tolist()

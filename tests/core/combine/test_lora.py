@@ -68,7 +68,7 @@ def test_a_pipeline_as_diffusers_fuses_it(case, tmp_path):
     ],
 )
 def test_a_lone_unet_and_a_checkpoint_of_one_file(name, tmp_path):
-    """There the matrix is a 1 x 1 convolution."""
+    """In those two, the adapted matrix is a 1 x 1 convolution."""
     target = "unet.down_blocks.1.attentions.0.proj_in.weight"
     base = {name: load_file(DIFFUSERS / "base.safetensors")[target][..., None, None]}
     factors = load_file(DIFFUSERS / "kohya.safetensors")
@@ -157,7 +157,7 @@ def test_a_gguf_adapter_with_experts_and_a_whole_norm(samples, alpha, tmp_path):
 
 
 def test_adapters_of_both_kinds_add_up(samples):
-    """The second one's copy of the embeddings does not undo the first."""
+    """The second adapter's copy of the embeddings does not undo the first adapter."""
     pair = samples / "pairs/llama"
     base, once = values_of(pair / "model.gguf"), ["--lora", pair / "lora_embed.gguf"]
     merged = values_of(pair / "model.gguf", *once)
@@ -307,7 +307,7 @@ def test_a_saved_head_unties_it(samples, base, tmp_path):
     assert b"but not lm_head.weight" in cat(base, "warnings.txt", *arguments)
 
 
-def test_the_file_of_a_peft_folder_stands_for_the_folder():
+def test_the_file_of_a_peft_folder_opens_the_folder():
     base = PEFT / "base.safetensors"
     merged = values_of(base, "--lora", PEFT / "patterns/adapter_model.safetensors")
     assert_merged(merged, load_file(base), results_of(PEFT, "patterns"))

@@ -28,7 +28,7 @@ def renamed(model):
 
 
 def original_tensors(folder):
-    """Without BERT's pooler, which the converter drops."""
+    """Leaves out BERT's pooler, which the converter drops."""
     tensors = load_file(folder / "model.safetensors")
     return {name: tensor for name, tensor in tensors.items() if not name.startswith("pooler.")}
 
@@ -89,7 +89,7 @@ def flattened(config):
     return config | rope.get("full_attention", rope)
 
 
-# What the GGUF does not hold, but to the same effect. tests/real compares the outputs.
+# The GGUF lacks these settings, which changes no output. tests/real checks that.
 EQUIVALENT = {
     "architectures": {"mistral", "mpt", "phimoe"},
     "model_type": {"mistral"},
@@ -142,7 +142,7 @@ def quantize(tensor, kind):
     return stored, Tensor.of(tensor.name, quants.dequantize(blocks, kind))
 
 
-# Pairs with every operation, and the tensors of theirs whose blocks it cuts.
+# These pairs cover every operation. Each lists the tensors whose blocks the operation splits.
 CUT = {
     "llama-fused": "^$",
     "mixtral": "^$",
@@ -158,7 +158,7 @@ CUT = {
 @pytest.mark.parametrize("options", ["threads=16", "cache=0"])
 @pytest.mark.parametrize("name", CUT)
 def test_any_range_of_a_quantized_model(mount, parts, tmp_path, name, options):
-    """The same model with gguf-py's decoded values is renamed as the pairs confirm."""
+    """The reference is the same model decoded by gguf-py, whose renaming other tests check."""
     keys, tensors, _ = parts(name)
     stored, decoded = zip(
         *(
@@ -438,7 +438,7 @@ def test_there_is_no_config_without_a_usable_key(parts, rewrite, value):
 
 @pytest.mark.parametrize(("head", "factor"), [(128, 8.0), (64, 32.0)])
 def test_the_rope_scaling_of_llama_3(parts, rewrite, head, factor):
-    """With the sizes of 3.1 and 3.2, by the formula in Meta's reference code."""
+    """Uses the sizes of Llama 3.1 and 3.2, and the formula in Meta's reference code."""
     turns = 8192 * 5e5 ** -(np.arange(0, head, 2) / head) / (2 * np.pi)
     share = np.clip((turns - 1) / (4 - 1), 0, 1)
     divisors = (1 / (share + (1 - share) / factor)).astype("f4")

@@ -117,7 +117,7 @@ def test_types_with_no_float_reading_keep_their_bytes(mount, tmp_path, name, siz
 
 @SIMD
 def test_wide_numbers_round_once_to_nearest_even(mount, tmp_path, options):
-    # By way of a double, the values just past a tie would land on it, and then round down.
+    # Converting through a double would move values just past a tie onto it, and round down.
     stored_and_rounded = {
         "I32": [(2**24 + 1, 2**24), (-(2**24) - 3, -(2**24) - 4), (2**31 - 1, 2**31)],
         "U32": [(2**31 + 128, 2**31), (2**31 + 129, 2**31 + 256), (2**32 - 1, 2**32)],

@@ -1,5 +1,5 @@
 /*
- * Every SIMD kernel against its scalar twin, and every kernel against the bounds of its buffers.
+ * Every SIMD kernel against its scalar version, and every kernel against the bounds of its buffers.
  * It does without cmocka, so that `make test-arm` needs no library for the other processor.
  */
 #include <stdio.h>
@@ -152,7 +152,7 @@ int main(void)
         failed += kernels == 0;
     }
 
-    /* In cmocka's words, which test_programs.py counts. */
+    /* test_programs.py counts the cases from this line, which imitates cmocka's. */
     printf("[  %s  ] %zu test(s).\n", failed ? "FAILED" : "PASSED", failed ? failed : passed);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -87,7 +87,7 @@ int main(void)
         printf("%s: the product has the right bits\n", wf_simd_name(simd));
         levels++;
     }
-    /* In cmocka's words, which test_programs.py counts. */
+    /* test_programs.py counts the cases from this line, which imitates cmocka's. */
     printf("[  PASSED  ] %zu test(s).\n", levels);
     return EXIT_SUCCESS;
 }

@@ -50,10 +50,10 @@ static void levels_give_the_same_bits(void **state)
 static void what_is_not_finite_shows_in_the_sums(void **state)
 {
     (void)state;
-    const float strays[] = {NAN, INFINITY, -INFINITY};
-    for (size_t i = 0; i < WF_COUNT(strays) * 19; i++) {
+    const float nonfinite[] = {NAN, INFINITY, -INFINITY};
+    for (size_t i = 0; i < WF_COUNT(nonfinite) * 19; i++) {
         float values[19] = {0};
-        values[i % 19] = strays[i / 19];
+        values[i % 19] = nonfinite[i / 19];
         assert_true(!isfinite(wf_sum_values(wf_simd_best(), values, 19).squares));
         assert_true(!isfinite(wf_sum_pairs(wf_simd_best(), values, values, 19).error_squares));
         assert_true(!isfinite(wf_sum_pairs(wf_simd_best(), b, values, 19).error_squares));

@@ -114,7 +114,7 @@ def test_bad_header_is_refused_in_little_memory(tmp_path, cause):
 
 @pytest.fixture(scope="module")
 def deflated(tmp_path_factory):
-    """Of several marks, with blocks of each kind: stored noise, coded numbers and long runs."""
+    """The data spans several seek points, and has noise, compressible numbers and long runs."""
     generator = np.random.default_rng(0)
     noise = generator.integers(1 << 32, size=400_000, dtype=np.uint32)
     array = np.concatenate([noise, noise % 50, np.zeros(900_000, np.uint32), noise[:1000]])
@@ -229,7 +229,7 @@ def test_folder_with_a_model_opens_as_it_does_alone(tmp_path):
     assert warnings_of(tmp_path) == ""
 
 
-def test_folder_without_one_stands_for_its_best_file(tmp_path):
+def test_folder_without_one_opens_its_best_file(tmp_path):
     write(tmp_path / "mean.NPY", npy_bytes(floats(1)))
     assert tensor_names(tmp_path) == ["tensor"]
     npz(tmp_path / "a.npz", "a")

@@ -285,7 +285,7 @@ def test_subgraphs_nest_up_to_the_limit(tmp_path):
 
 
 def many_names():
-    """Names that 64 subgraphs each have to hand outwards."""
+    """A model with many names, which each of 64 nested subgraphs passes to its parent."""
     graph = field(1, b"".join(field(1, b"%d" % number) for number in range(20_000)))
     for _ in range(64):
         graph = field(1, field(5, field(6, graph)))
@@ -326,7 +326,7 @@ def test_a_huge_string_is_refused_unread(tmp_path):
 
 @pytest.mark.parametrize("number", [9, 5])
 def test_opening_reads_no_tensor_data(tmp_path, number):
-    """Gigabytes of raw_data or of varints, which are a hole in the file."""
+    """The gigabytes of raw_data or of varints are a hole in the file."""
     size = 2**38 if number == 9 else 2**33
     start = field(1, size) + field(2, 2) + field(8, b"w") + varint(number << 3 | 2) + varint(size)
     for outer in (5, 7):

@@ -1,4 +1,4 @@
-"""Checkpoints that torch wrote, against what torch.load finds in them; and strides at size."""
+"""Checkpoints that torch wrote, against torch.load; and large strided tensors."""
 
 import hashlib
 import json

@@ -238,7 +238,7 @@ def test_the_tree_is_as_new_and_as_private_as_any_of_the_files(tmp_path, mount):
 
 
 def write_folder(folder, names):
-    """Files of the format that their names promise. Each has one tensor, named as the file is."""
+    """Writes each file in the format of its extension. Its one tensor has the name of the file."""
     for name in names.split():
         if name.endswith(".gguf"):
             write_gguf(folder / name, {}, [Tensor.of(name, A["a"])])

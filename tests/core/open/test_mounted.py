@@ -17,7 +17,7 @@ BASE, TUNED = (ROOT / f"docs/demo/{name}.gguf" for name in ("base", "tuned"))
 SAME_FILES = ["tensors.tsv", "metadata.tsv", "metadata.json", "views/checksums.txt"]
 
 
-def assert_stands_for(root, model, *options):
+def assert_same_model(root, model, *options):
     for name in [*SAME_FILES, "views/stats.tsv"]:
         assert cat(root, name) == cat(model, name, *options), name
     mine, theirs = (
@@ -35,7 +35,7 @@ def assert_stands_for(root, model, *options):
 )
 def test_it_is_the_model_that_it_shows(mount, model):
     root = mount(model)
-    assert_stands_for(root, model)
+    assert_same_model(root, model)
     assert diff_rows(root, model, status=0) == diff_rows(model, model, status=0)
     run("diff", model, root)
 
@@ -45,11 +45,11 @@ def test_keys_keep_their_types_and_names_their_bytes(mount, tmp_path):
     keys |= {"bytes": b"\xff", "tokens": [b"\x80\t\\n", "\ufffd", ""]}
     model = write_gguf(tmp_path / "a.gguf", keys, [ramp("a/%b", 2, 3), ramp("..", 4), ramp("", 1)])
     root = mount(model, f"minus={model}")
-    assert_stands_for(root, model, "--minus", model)
+    assert_same_model(root, model, "--minus", model)
     assert b"Keys: 0 changed." in run("diff", root, model, status=1).stdout
     write_weights(tmp_path / "b/model.safetensors", {"w": np.ones(2, "f4")})
     (tmp_path / "b/config.json").write_text(json.dumps({"a": 8.0, "b": None, "c": [1, "x", {}]}))
-    assert_stands_for(mount(tmp_path / "b"), tmp_path / "b")
+    assert_same_model(mount(tmp_path / "b"), tmp_path / "b")
 
 
 def test_a_mount_of_mounts(mount):

@@ -23,7 +23,7 @@ def move_to_blobs(path, blobs, prefix=""):
 
 @pytest.fixture
 def cache(tmp_path):
-    """Two snapshots, of which the earlier in order is current."""
+    """A cache with two snapshots. The current one sorts first."""
     root = tmp_path / "models--org--name"
     write_shards(root / "snapshots/aaa", [{"a": ONES}, {"b": TWOS}])
     write_json(root / "snapshots/aaa/config.json", {"model_type": "llama"})

@@ -1,4 +1,4 @@
-"""hf://, against a stand-in that the hub's own client accepts too."""
+"""hf://, against a mock hub that the hub's own client accepts too."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""A model on a web server is its twin on disk, and costs only the bytes that are read."""
+"""A model on a web server equals its copy on disk, and only the bytes that are read are fetched."""
 
 import os
 import pty
@@ -106,7 +106,7 @@ def test_a_public_model_is_readable_by_all(site, mount):
     assert mount(f"{site.http}/plain.gguf").stat().st_mode & 0o777 == 0o555
 
 
-def test_a_query_stands_for_one_file(web, tmp_path):
+def test_a_url_with_a_query_is_one_file(web, tmp_path):
     write_checkpoint(tmp_path)
     result = run("ls", f"{web.url}/model-00002-of-00003.safetensors?a=%2B+b", "tensors")
     assert result.stdout == b"layers.1.w\n"

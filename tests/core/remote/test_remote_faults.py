@@ -33,7 +33,7 @@ def shortened(server, request):
     return server.answer(request)
 
 
-# Each gets the server and a request, and gives a reply after which asking again will do.
+# Each gets the server and a request, and returns a faulty reply that a retry overcomes.
 PASSING = {
     "no reply": lambda server, request: Reply(0),
     "cut": lambda server, request: changed(server.answer(request), cut_after=70001),
@@ -43,7 +43,7 @@ PASSING = {
     "503": lambda server, request: Reply(503, body=b"busy"),
 }
 
-# Of a right reply, each makes one that must be refused with these words.
+# Each turns a good reply into one that weightfs must refuse, with these words.
 LASTING = {
     "ignores range": lambda r: Reply(
         200, {"ETag": r.headers["ETag"]}, (r.body[0], 0, r.body[0].stat().st_size)
@@ -87,14 +87,14 @@ def test_a_passing_fault_in_each_request(web, hub, tmp_path, side, name):
         server.take_log()
 
 
-def test_a_refusal_in_each_request_is_never_passed_over(web, tmp_path):
+def test_a_refusal_in_each_request_is_never_ignored(web, tmp_path):
     write_checkpoint(tmp_path, shards=2)
     command = [PROGRAM, "cat", f"{web.url}/", "metadata.json", "views/checksums.txt"]
     expected = subprocess.run(command, capture_output=True, check=True).stdout
     for path in {request.path for request in web.log}:
         web.fault = lambda request, path=path: Reply(403) if request.path == path else None
         result = subprocess.run(command, capture_output=True, check=False)
-        if result.returncode == 0:  # it was only asked for ahead of time
+        if result.returncode == 0:  # the request was only a prefetch
             assert result.stdout == expected and not (tmp_path / path[1:]).exists()
         else:
             assert result.stderr.count(b"\n") == 1 and b"HTTP 403" in result.stderr

@@ -17,7 +17,7 @@ def bucket(web, tmp_path, monkeypatch):
 
 
 def signed_as(request):
-    """Its access key and region."""
+    """Returns the request's access key and region."""
     found = re.search(
         r"Credential=(\w+)/\d+/([\w-]+)/s3/", request.headers.get("authorization", "")
     )

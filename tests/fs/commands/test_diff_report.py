@@ -15,7 +15,7 @@ ONES = np.ones(4, np.float32)
 @pytest.fixture
 def report(tmp_path):
     def report(a, b, *arguments, keys=({}, {})):
-        """Of two models with those tensors and keys."""
+        """Returns the report for two models with these tensors and keys."""
         models = [
             write_gguf(tmp_path / side, own, [Tensor.of(*item) for item in arrays.items()])
             for side, arrays, own in zip("ab", (a, b), keys, strict=True)

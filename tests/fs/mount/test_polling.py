@@ -1,4 +1,4 @@
-"""A reader of many little things gets a worker of its own, which follows it on a busy machine."""
+"""In polling mode a worker may move to its reader's core, but never stays pinned there."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ CORES = os.sched_getaffinity(0)
 def test_small_reads_are_right_and_workers_keep_their_cores(fuse, tmp_path, load, cores):
     values = floats(512, 1024)
     model = write_gguf(tmp_path / "m.gguf", {}, [Tensor.of("w", values)])
-    dd = shutil.copy(shutil.which("dd"), tmp_path / "a) 1 2\n(")  # the daemon parses around this
+    dd = shutil.copy(shutil.which("dd"), tmp_path / "a) 1 2\n(")  # a name that is hard to parse
     program = ["taskset", "-c", ",".join(map(str, cores)), PROGRAM, "-f"]
     with mounted(model, tmp_path / "root", "", program) as daemon:
         command = ["taskset", "-c", str(max(CORES)), dd, "bs=512"]

@@ -1,4 +1,4 @@
-"""A disk that stops answering holds up only those who need its bytes, and they can leave.
+"""A disk that stops answering blocks only the readers of its bytes, and those can be killed.
 
 Only child processes touch a stalled mount, so that a failure cannot leave pytest itself stuck.
 """
@@ -66,7 +66,7 @@ def models(tmp_path_factory):
 
 
 def state_of(thread):
-    """Its state, and how often it has gone to sleep."""
+    """Returns its state, and how often it has gone to sleep."""
     with open(f"{thread}/status", "rb", buffering=0) as file:  # noqa: PTH123, for speed
         return re.findall(r"\n(?:State|voluntary_ctxt_switches):\s*(\S+)", file.read().decode())
 
@@ -104,11 +104,11 @@ class Stall:
         return output
 
     def block(self, kinds, count):
-        """For each kind a process of `count` readers, once all of them wait."""
+        """Starts a process of `count` readers for each kind, and returns once all are blocked."""
         readers = {}
         for kind in kinds:
             how, pattern = READS[kind]
-            # Threads that fault on one locked page keep waking each other, and never come to rest.
+            # Threads that fault on one locked page keep waking each other, and never all sleep.
             paths = [pattern.format(i) for i in range(1 if kind == "mapping" else count)]
             program = [sys.executable, "-IS", ROOT / "tests/support/reader.py", how]
             readers[kind] = self.start(*program, *(self.daemon.root / path for path in paths))
@@ -118,7 +118,7 @@ class Stall:
             assert reader.stdout.read(1) == b"\n", reader.stderr.read()
 
         def states():
-            """But for the main threads, which poll for the GIL while a reader waits in mmap."""
+            """Leaves out the main threads, which poll for the GIL while a reader waits in mmap."""
             return [threads_of(reader)[1:] for reader in readers.values()]
 
         def all_wait():
@@ -129,11 +129,11 @@ class Stall:
             asleep = all(state in "SD" for threads in before for state, _ in threads)
             return asleep and before == states()
 
-        wait_until(all_wait, "the readers do not come to rest")
+        wait_until(all_wait, "the readers are still active")
         return readers
 
     def assert_answers(self):
-        """With files that no one has read yet, so that the kernel cannot answer alone."""
+        """Uses files that no one has read yet, so that the kernel cannot answer alone."""
         root = self.daemon.root
         assert b"plain.small.%d.npy\n" % (CROWD - 1) in self.output("ls", "-lR", root)
         assert self.output("cat", root / "metadata/config._class_name.txt") == b"Pipeline\n"
@@ -158,7 +158,7 @@ class Stall:
 
 @contextmanager
 def stalled_by_shim(models, folder, options, stalls_stat):
-    """All files but the shard of HEALTHY."""
+    """Stalls all files but the shard of HEALTHY."""
     model, flag = models / "pipeline", folder / "flag"
     patterns = ["plain/model-00002-*", "quantized/*.safetensors", "transposed/*.bin"]
     files = "".join(f":{path}:" for pattern in patterns for path in model.glob(pattern))
@@ -173,7 +173,7 @@ def stalled_by_shim(models, folder, options, stalls_stat):
 def on_stopped_mount(models, folder, options):
     with mounted(models / "model.gguf", folder / "lower") as lower:
         model = lower.root / "views/model.gguf"
-        # The kernel learns that closing needs no answer. Else no program could close it, nor exit.
+        # This shows the kernel that close needs no reply. Otherwise closing would hang later.
         os.close(os.open(model, os.O_RDONLY))
         with mounted(model, folder / "root", options) as daemon:
             (daemon.root / "views/stats/plain.a.txt").read_bytes()  # keeps a row of stats.tsv
@@ -203,7 +203,7 @@ def stall(fuse, models, tmp_path, cause, options):
 
 @pytest.mark.parametrize(("cause", "options"), [("pread", "")])
 def test_a_stall_after_many_small_reads_holds_up_no_one(stall):
-    """Those leave one worker alone with the requests, and that is the one that gets stuck."""
+    """Small reads start polling mode, so the only listening worker is the one that gets stuck."""
     files = (stall.daemon.root / f"tensors/plain.{name}/raw" for name in ("a", "big"))
     program = """
 import os, sys

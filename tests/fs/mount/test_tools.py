@@ -1,4 +1,4 @@
-"""Everyday tools give on each kind of file, on a fresh mount, what they give on a copy."""
+"""Everyday tools give the same results on a fresh mount as on a copy, for each kind of file."""
 
 import shutil
 import subprocess
@@ -27,7 +27,7 @@ TOOLS = {
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    """With tables of several buffers, and a first tensor that bypasses the page cache."""
+    """Its tables take several reads, and its first tensor bypasses the page cache."""
     tensors = [ramp("a", 200, 256), *(ramp(f"t{i}", 4, 8) for i in range(400))]
     keys = {"array": [f"token {i}" for i in range(5000)], "text": "a\nb\nc\nd"}
     return write_gguf(tmp_path_factory.mktemp("tools") / "m.gguf", keys, tensors)

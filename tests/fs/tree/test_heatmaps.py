@@ -8,7 +8,7 @@ from support.gguf_files import Tensor, ramp, write_gguf
 from support.program import cat
 
 ORANGE, MAGENTA, RED = (255, 128, 0), (255, 0, 255), (255, 0, 0)
-PAPER, INK, LEGEND_HEIGHT = (56, 56, 60), (232, 232, 232), 80
+BACKGROUND, INK, LEGEND_HEIGHT = (56, 56, 60), (232, 232, 232), 80
 
 
 def decode_all(content):
@@ -17,9 +17,9 @@ def decode_all(content):
 
 
 def decode(content):
-    """The plot, without the legend below it and the paper beside it."""
+    """The plot, without the legend below it and the background beside it."""
     plot = decode_all(content)[:-LEGEND_HEIGHT]
-    return plot[:, ~where(plot, PAPER).all(axis=0)]
+    return plot[:, ~where(plot, BACKGROUND).all(axis=0)]
 
 
 def where(picture, color):
@@ -28,7 +28,7 @@ def where(picture, color):
 
 @pytest.fixture(scope="module")
 def picture(tmp_path_factory):
-    """Of a matrix with 4 x 3 values in each pixel."""
+    """The heat map of a matrix with 4 x 3 values in each pixel."""
     weights = np.random.default_rng(3).standard_normal((2048, 1536), np.float32)
     weights[401] *= 5
     weights[:, 301] *= -5

@@ -82,7 +82,7 @@ def test_a_tokenizer_has_the_parts_of_its_original(samples, name):
     assert [(token["id"], token["special"]) for token in ours["added_tokens"]] == [
         (token["id"], token["special"]) for token in theirs["added_tokens"] if token["id"] < 384
     ]
-    # The cuts of one token may come in any order.
+    # The merges that make one token may come in any order.
     merges = [merge.split(" ") for merge in ours["model"].get("merges", [])]
     assert sorted(merges) == sorted(theirs["model"].get("merges", []))
     assert list(map("".join, merges)) == list(map("".join, theirs["model"].get("merges", [])))

@@ -115,7 +115,7 @@ def test_what_safetensors_cannot_hold_is_absent_with_a_reason(tmp_path, tensors,
 
 
 @pytest.mark.parametrize("case", ["awq", "bnb-int8", "bnb-nf4", "ct-4"])
-def test_a_quantized_weight_stands_for_its_pieces(tmp_path, case):
+def test_a_quantized_weight_replaces_its_pieces(tmp_path, case):
     module = quantized.load(case)
     folder = tmp_path / "quantized"
     folder.mkdir()

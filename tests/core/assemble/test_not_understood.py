@@ -1,4 +1,4 @@
-"""Whatever is not accounted for gets a warning, one for each kind, and ordinary models get none."""
+"""Tensors and settings that weightfs does not understand get a warning; ordinary models do not."""
 
 import ml_dtypes
 import numpy as np
@@ -62,7 +62,7 @@ def test_the_integers_of_ordinary_models_are_no_codes(tmp_path):
     assert not warnings_of(write_weights(tmp_path / "model.safetensors", tensors | FLOATS))
 
 
-def test_the_samples_raise_no_doubt(samples):
+def test_the_samples_get_no_warning(samples):
     models = [*samples.glob("safetensors/*.safetensors"), *samples.glob("pairs/*/model.gguf")]
     assert models
     assert not "".join(map(warnings_of, models))
@@ -98,7 +98,7 @@ def test_a_scale_beside_codes_that_were_cast_to_a_wide_float(tmp_path):
     assert warning.endswith(": a.weight_scale_inv")
 
 
-def test_biases_and_scales_of_activations_are_no_doubt(tmp_path):
+def test_biases_and_scales_of_activations_get_no_warning(tmp_path):
     module = load("fp8-tensor")
     module.pieces |= dict.fromkeys([".bias", ".input_scale", ".k_scale", "_norm.weight"], VECTOR)
     assert not warnings_of(module.write(tmp_path))
@@ -155,7 +155,7 @@ def test_a_setting_that_is_not_known(tmp_path, case, path, value, named):
     assert warning.endswith(f": {named}")
 
 
-def test_what_is_switched_off_or_names_a_module_is_no_doubt(tmp_path):
+def test_what_is_switched_off_or_names_a_module_gets_no_warning(tmp_path):
     module = load("mlx-4")
     module.settings.update({"a": True, "lm_head": False, "layers.0.rope": False})
     module.settings.update(rotation=None, transforms={}, permuted=[])

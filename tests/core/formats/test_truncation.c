@@ -42,7 +42,7 @@ static void assert_part_of(const struct wf_model *cut, const struct wf_model *wh
     }
 }
 
-/* Returns whether tensors were lost without a word. */
+/* Returns whether tensors were lost with no warning. */
 static bool check_cut(const char *path, const struct wf_model *whole)
 {
     struct wf_error error;
@@ -115,7 +115,7 @@ int main(int argc, char **argv)
         CUT("llamafile/small"),
         CUT("onnx/small"),
         CUT("onnx/n-bits"),
-        /* Cut short, the header of one family must not pass for that of another. */
+        /* Cut short, the header of one family must not be mistaken for that of another. */
         CUT("legacy/gpt2"),
         CUT("legacy/gptj"),
         CUT("legacy/gptneox-par_res"),

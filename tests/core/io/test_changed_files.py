@@ -29,7 +29,7 @@ def as_safetensors(path, tensors):
 
 
 def as_pytorch(path, tensors, write=write_zip):
-    """Stored transposed, so that bands of them stay in the daemon's cache."""
+    """Stores the tensors transposed, so that bands of them stay in the daemon's cache."""
     bases = {name: values.T.copy() for name, values in tensors.items()}
     write(path, {name: tensor_of(base.T, base) for name, base in bases.items()})
 
@@ -39,7 +39,7 @@ def as_older_pytorch(path, tensors):
 
 
 def make_model(folder, write=as_gguf):
-    """Dated back, so that a change shows however coarse the file system's clock is."""
+    """The file gets an old date, so that a change shows even with a coarse clock."""
     write(folder / "model", OLD)
     os.utime(folder / "model", LONG_AGO)
     return folder / "model"
@@ -63,7 +63,7 @@ def assert_logged_once(daemon, path):
 
 
 def copy_over(path):
-    """With a twin of the same size and time, which differs in one value."""
+    """Overwrites the file with a copy of the same size and time, which differs in one value."""
     twin = path.with_name("twin")
     twin.write_bytes(path.read_bytes())
     overwrite(twin, twin.stat().st_size // 3, b"\xff" * 4)
@@ -182,7 +182,7 @@ def test_old_content_outlives_its_name(serve, tmp_path, change):
 
 
 def start_download(folder, write):
-    """A model that lacks the end of its second tensor, and those bytes."""
+    """Returns a model that lacks the end of its second tensor, and the missing bytes."""
     model = make_model(folder, write)
     missing = model.read_bytes()[-100_000:]
     os.truncate(model, model.stat().st_size - len(missing))

@@ -58,8 +58,8 @@ def wait_for_pass(daemon):
     wait_until(lambda: bytes_read(daemon) > before + 8 * MIB)
 
 
-def wait_until_parked(reader, daemon):
-    """Past the first rows: Python misses a signal that comes just between two of its reads."""
+def wait_until_blocked(reader, daemon):
+    """Python misses a signal between two reads, so wait until the reader is in a long one."""
 
     def sleeps_on():
         before = proc_field(reader.pid, "status", "voluntary_ctxt_switches")
@@ -70,7 +70,7 @@ def wait_until_parked(reader, daemon):
     wait_until(sleeps_on)
 
 
-def wait_for_rest(daemon):
+def wait_until_idle(daemon):
     def is_idle():
         before = bytes_read(daemon)
         time.sleep(0.05)
@@ -99,7 +99,7 @@ def test_head_waits_for_one_buffer_and_leaves_no_work_behind(serve, model_with, 
     views = daemon.root / "views"
     assert start("head", "-1", views / "checksums.txt").communicate()[0].endswith(b"/a/raw\n")
     assert b"\na\t" in start("head", "-2", views / "stats.tsv").communicate()[0]
-    wait_for_rest(daemon)
+    wait_until_idle(daemon)
 
 
 @pytest.mark.parametrize("options", ["", "page_cache"])
@@ -108,10 +108,10 @@ def test_ctrl_c_stops_the_reader_and_its_pass(serve, model_with, start, program,
     daemon = serve(model_with(ENDLESS), options)
     for name in FILES[:: 3 if options else 1]:
         reader = start(*program, daemon.root / "views" / name)
-        wait_until_parked(reader, daemon)
+        wait_until_blocked(reader, daemon)
         reader.send_signal(signal.SIGINT)
         assert reader.wait(DEADLINE_SECONDS) == -signal.SIGINT
-        wait_for_rest(daemon)
+        wait_until_idle(daemon)
     assert not errors_of(daemon)
 
 

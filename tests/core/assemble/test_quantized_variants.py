@@ -1,4 +1,4 @@
-"""Writers that store a library's fixture under other names, or keep its settings elsewhere."""
+"""Tools that save a known quantization scheme under other names, or keep its settings elsewhere."""
 
 import hashlib
 import json

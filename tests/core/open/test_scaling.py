@@ -20,8 +20,8 @@ from support.tree import assert_same_bits
 
 Type = gguf.GGMLQuantizationType
 
-# An open checks its tensor's files. It checks all of them at most once in so long for each file
-# but the first few.
+# An open checks its tensor's files. The time between two checks of all files is this long for
+# each file but the first few.
 SWEEP_SECONDS, FREE_FILES = 10e-6, 8
 
 
@@ -30,7 +30,7 @@ def write_many(folder, count):
 
 
 def checks_for_every_tensor(folder, count):
-    """How often files were examined, and how much of that the sweeps can account for."""
+    """Returns how often files were examined, and the most that checks of all files explain."""
     write_many(folder / "model", count)
     with counted_mount(folder / "model", folder) as (daemon, counts):
         start = time.monotonic()
@@ -74,7 +74,7 @@ def test_one_changed_shard_of_hundreds_fails_the_model(serve, tmp_path, first):
 
 @pytest.fixture(scope="module", params=BANDED)
 def pair(request, tmp_path_factory):
-    """Each is stored in twice the cache or more, with rows so long that a band reads each apart."""
+    """Each model is at least twice the cache, and its rows are too long to be read together."""
     folder = tmp_path_factory.mktemp("banded")
     shape = (16384, 512) if request.param == "transposed" else (16384, 1024)
     return [write_model(folder / str(seed), request.param, *shape, seed) for seed in (0, 1)]
