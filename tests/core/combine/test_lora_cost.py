@@ -28,7 +28,8 @@ def test_a_stack_of_doras(mount, cache, by_column, tmp_path):
         expected = expected + product(factors, "a")
         expected *= (lengths / np.linalg.norm(expected, axis=1))[:, None]
 
-    with open(mount(base, ",".join(options)) / "tensors/a.weight/f32", "rb", buffering=0) as file:
+    path = mount(base, ",".join(options)) / "tensors/a.weight/f32"
+    with path.open("rb", buffering=0) as file:
         actual = np.frombuffer(b"".join(iter(lambda: file.read(30_000), b"")), np.float32)
     expected = expected.T if by_column else expected
     np.testing.assert_allclose(actual, expected.ravel(), atol=1e-4)
