@@ -8,7 +8,7 @@
 struct comparison {
     struct wf_pass pass;
 
-    bool differs_unread; /* known from the headers */
+    bool headers_differ; /* known from the headers */
     struct wf_distance lanes[];
 };
 
@@ -166,13 +166,13 @@ struct wf_pass *wf_comparison_pass(const struct wf_tensor *a, const struct wf_te
         .state_bytes = sizeof(struct comparison),
         .lane_bytes = sizeof(struct wf_distance),
     };
-    bool differs_unread = false;
+    bool headers_differ = false;
     if (!wf_comparison_is_numeric(a, b)) {
-        differs_unread = a->raw_bytes != b->raw_bytes || a->big_endian != b->big_endian ||
+        headers_differ = a->raw_bytes != b->raw_bytes || a->big_endian != b->big_endian ||
                          strcmp(a->dtype_name, b->dtype_name) != 0;
         plan.visit = visit_bytes;
         plan.reads_raw = true;
-        plan.units = differs_unread ? 0 : a->raw_bytes;
+        plan.units = headers_differ ? 0 : a->raw_bytes;
         plan.piece_units = WF_PIECE_BYTES;
     } else if (is_wide(a) || is_wide(b)) {
         plan.visit = visit_wide;
@@ -182,14 +182,14 @@ struct wf_pass *wf_comparison_pass(const struct wf_tensor *a, const struct wf_te
     if (!comparison)
         return NULL;
 
-    comparison->differs_unread = differs_unread;
+    comparison->headers_differ = headers_differ;
     return &comparison->pass;
 }
 
 struct wf_distance wf_comparison_result(const struct wf_pass *pass)
 {
     const struct comparison *comparison = (const struct comparison *)pass;
-    struct wf_distance total = {.bytes_differ = comparison->differs_unread};
+    struct wf_distance total = {.bytes_differ = comparison->headers_differ};
     for (unsigned lane = 0; lane < pass->lanes; lane++)
         wf_distance_add(&total, &comparison->lanes[lane]);
     return total;

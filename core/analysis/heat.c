@@ -3,8 +3,8 @@
 /* Narrower rows, such as those of a convolution's kernel, take in the extent before them. */
 #define MIN_COLUMNS 16
 
-/* Columns are followed one by one only up to this many, which bounds memory. */
-#define MAX_FOLLOWED_COLUMNS 65536
+/* Columns are tracked one by one only up to this many, which bounds memory. */
+#define MAX_TRACKED_COLUMNS 65536
 
 /* A lane is a whole number of bands, so only the peaks of columns are shared between threads. */
 struct heat {
@@ -12,7 +12,7 @@ struct heat {
     struct wf_heat_shape shape;
     wf_level row_peak[WF_MAX_LANES]; /* so far, of the row that each lane is in */
     wf_level faintest_row[WF_HEAT_MAX_CELLS];
-    size_t followed_columns;
+    size_t tracked_columns;
     wf_level *peaks; /* after the columns, in the same allocation */
     _Atomic wf_level column_peaks[];
 };
@@ -59,14 +59,14 @@ static wf_level add_run(struct heat *map, wf_level *band, const float *values, u
                         uint64_t end)
 {
     uint64_t per_cell = map->shape.across.lines_per_cell;
-    bool follow = map->followed_columns > 0;
+    bool is_tracking = map->tracked_columns > 0;
     wf_level run_peak = 0;
     for (uint64_t column = first, cell = first / per_cell; column < end; cell++) {
         wf_level peak = 0;
         for (uint64_t stop = wf_min(end, (cell + 1) * per_cell); column < stop; column++) {
             wf_level level = level_of(values++);
             peak = higher(peak, level);
-            if (follow)
+            if (is_tracking)
                 raise_shared(&map->column_peaks[column], level);
         }
         band[cell] = higher(band[cell], peak);
@@ -103,7 +103,7 @@ static bool visit(struct wf_pass *pass, const struct wf_piece *piece, struct wf_
 struct wf_pass *wf_heat_pass(const struct wf_tensor *tensor)
 {
     struct wf_heat_shape shape = wf_heat_shape_of(tensor);
-    size_t followed = shape.across.lines <= MAX_FOLLOWED_COLUMNS ? (size_t)shape.across.lines : 0;
+    size_t tracked = shape.across.lines <= MAX_TRACKED_COLUMNS ? (size_t)shape.across.lines : 0;
     size_t cells = (size_t)shape.down.cells * shape.across.cells;
     struct heat *map = wf_pass_new(&(struct wf_pass_plan){
         .tensor = tensor,
@@ -111,13 +111,13 @@ struct wf_pass *wf_heat_pass(const struct wf_tensor *tensor)
         .units = tensor->elements,
         .piece_units = WF_PIECE_ELEMENTS,
         .grain = shape.down.lines_per_cell * shape.across.lines,
-        .state_bytes = sizeof *map + (followed + cells) * sizeof(wf_level),
+        .state_bytes = sizeof *map + (tracked + cells) * sizeof(wf_level),
     });
     if (!map)
         return NULL;
     map->shape = shape;
-    map->followed_columns = followed;
-    map->peaks = (void *)(map->column_peaks + followed);
+    map->tracked_columns = tracked;
+    map->peaks = (void *)(map->column_peaks + tracked);
     memset(map->faintest_row, 0xff, sizeof map->faintest_row);
     return &map->pass;
 }
@@ -129,7 +129,7 @@ void wf_heat_result(const struct wf_pass *pass, struct wf_heat_map *map)
     map->peaks = state->peaks;
     memcpy(map->faintest_row, state->faintest_row, sizeof map->faintest_row);
     memset(map->faintest_column, 0xff, sizeof map->faintest_column);
-    for (size_t column = 0; column < state->followed_columns; column++) {
+    for (size_t column = 0; column < state->tracked_columns; column++) {
         wf_level *faintest = &map->faintest_column[column / state->shape.across.lines_per_cell];
         *faintest = (wf_level)wf_min(*faintest, state->column_peaks[column]);
     }

@@ -25,7 +25,7 @@ struct wf_pool {
 
 static struct queue *queue_of(const struct wf_pass *pass)
 {
-    return pass->waiters > 0 ? &pass->pool->awaited : &pass->pool->ahead;
+    return pass->waiters > 0 ? &pass->group->pool->awaited : &pass->group->pool->ahead;
 }
 
 /* Changes what decides the queue of a pass, and moves it there. */
@@ -81,7 +81,7 @@ static bool visit_step(struct wf_pass *pass, struct step step, struct wf_error *
     _Alignas(64) float scratch[2][WF_PIECE_ELEMENTS];
     double units = (double)pass->plan.units;
     struct wf_scan scan = {.from = (double)step.first / units, .to = (double)step.end / units};
-    struct wf_decoder decoder = *pass->pool->decoder;
+    struct wf_decoder decoder = *pass->group->pool->decoder;
     decoder.cancel = &(struct wf_cancel){is_stopped, pass};
     decoder.scan = pass->step_bytes > 0 ? &scan : NULL;
 
@@ -101,7 +101,7 @@ static bool visit_step(struct wf_pass *pass, struct step step, struct wf_error *
 static void destroy(struct wf_pass *pass)
 {
     if (pass->group && --pass->group->pass_count == 0)
-        pthread_cond_broadcast(&pass->pool->group_emptied);
+        pthread_cond_broadcast(&pass->group->pool->group_emptied);
     pthread_cond_destroy(&pass->ended);
     free(pass);
 }
@@ -171,11 +171,10 @@ static void *work(void *argument)
 
 struct wf_pool *wf_pool_new(const struct wf_decoder *decoder, struct wf_error *error)
 {
-    struct wf_pool *pool = calloc(1, sizeof *pool + decoder->threads * sizeof pool->threads[0]);
-    if (!pool) {
-        wf_error_set_memory(error);
+    struct wf_pool *pool =
+        wf_alloc(sizeof *pool + decoder->threads * sizeof pool->threads[0], error);
+    if (!pool)
         return NULL;
-    }
     pool->decoder = decoder;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->has_work, NULL);
@@ -275,7 +274,6 @@ bool wf_pass_start(struct wf_pass_group *group, struct wf_pass *pass, struct wf_
     if (pass->plan.other)
         wf_tensor_expect(pass->plan.other, pass->plan.reads_raw);
     pthread_mutex_lock(&pool->lock);
-    pass->pool = pool;
     pass->group = group;
     group->pass_count++;
     bool ok = start_threads(pool, error);
@@ -290,35 +288,35 @@ bool wf_pass_start(struct wf_pass_group *group, struct wf_pass *pass, struct wf_
 
 bool wf_pass_wait(struct wf_pass *pass, const struct wf_cancel *cancel, struct wf_error *error)
 {
-    pthread_mutex_lock(&pass->pool->lock);
-    bool ok = start_threads(pass->pool, error); /* wf_pool_stop may have ended them */
+    pthread_mutex_lock(&pass->group->pool->lock);
+    bool ok = start_threads(pass->group->pool, error); /* wf_pool_stop may have ended them */
     reschedule(pass, pass->idle_lanes, pass->waiters + 1);
     while (ok && !has_ended(pass))
-        ok = wf_cancel_wait(cancel, &pass->ended, &pass->pool->lock, error);
+        ok = wf_cancel_wait(cancel, &pass->ended, &pass->group->pool->lock, error);
     reschedule(pass, pass->idle_lanes, pass->waiters - 1);
     if (ok && pass->stopped) {
         *error = pass->error;
         ok = false;
     }
-    pthread_mutex_unlock(&pass->pool->lock);
+    pthread_mutex_unlock(&pass->group->pool->lock);
     return ok;
 }
 
 double wf_pass_progress(const struct wf_pass *pass)
 {
     uint64_t visited = 0;
-    pthread_mutex_lock(&pass->pool->lock);
+    pthread_mutex_lock(&pass->group->pool->lock);
     for (unsigned lane = 0; lane < pass->lanes; lane++)
         visited += pass->visited[lane];
-    pthread_mutex_unlock(&pass->pool->lock);
+    pthread_mutex_unlock(&pass->group->pool->lock);
     return pass->lanes > 0 ? (double)visited / (double)pass->plan.units : 1;
 }
 
 bool wf_pass_has_ended(const struct wf_pass *pass)
 {
-    pthread_mutex_lock(&pass->pool->lock);
+    pthread_mutex_lock(&pass->group->pool->lock);
     bool ended = has_ended(pass);
-    pthread_mutex_unlock(&pass->pool->lock);
+    pthread_mutex_unlock(&pass->group->pool->lock);
     return ended;
 }
 
@@ -326,11 +324,11 @@ void wf_pass_free(struct wf_pass *pass)
 {
     if (!pass)
         return;
-    struct wf_pool *pool = pass->pool;
-    if (!pool) {
+    if (!pass->group) {
         destroy(pass);
         return;
     }
+    struct wf_pool *pool = pass->group->pool;
     pthread_mutex_lock(&pool->lock);
     pass->stopped = true;
     pass->abandoned = true;

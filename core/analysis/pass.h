@@ -73,7 +73,6 @@ struct wf_pass {
     uint64_t lane_units;
 
     /* The rest is the pool's, under its lock. */
-    struct wf_pool *pool;
     struct wf_pass_group *group;
     uint64_t step_units;
     size_t step_bytes; /* of the cache that a step holds */

@@ -73,11 +73,9 @@ static struct wf_result_job *find_job(struct wf_results *results, uint32_t item)
 static struct wf_result_job *start_job(struct wf_results *results, uint32_t item,
                                        struct wf_error *error)
 {
-    struct wf_result_job *job = calloc(1, sizeof *job);
-    if (!job) {
-        wf_error_set_memory(error);
+    struct wf_result_job *job = wf_alloc(sizeof *job, error);
+    if (!job)
         return NULL;
-    }
     job->item = item;
     const void *earlier = results->earlier ? wf_results_recall(results->earlier, item) : NULL;
     job->pass = results->analysis->plan(results->model->tensors[item], earlier);

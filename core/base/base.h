@@ -29,6 +29,12 @@ static inline struct wf_str wf_str_of(const char *text)
     return (struct wf_str){text, strlen(text)};
 }
 
+/* Returns `str` without its first `skipped` bytes. It has at least that many. */
+static inline struct wf_str wf_str_from(struct wf_str str, size_t skipped)
+{
+    return (struct wf_str){str.data + skipped, str.bytes - skipped};
+}
+
 static inline bool wf_str_equal(struct wf_str a, struct wf_str b)
 {
     return a.bytes == b.bytes && (a.bytes == 0 || memcmp(a.data, b.data, a.bytes) == 0);
@@ -64,7 +70,7 @@ static inline bool wf_str_strip_prefix(struct wf_str *str, const char *prefix)
 {
     if (!wf_str_starts_with(*str, prefix))
         return false;
-    *str = (struct wf_str){str->data + strlen(prefix), str->bytes - strlen(prefix)};
+    *str = wf_str_from(*str, strlen(prefix));
     return true;
 }
 
@@ -78,10 +84,8 @@ static inline struct wf_str wf_str_take_until(struct wf_str *str, char end)
 {
     const char *found = str->bytes > 0 ? memchr(str->data, end, str->bytes) : NULL;
     struct wf_str taken = {str->data, found ? (size_t)(found - str->data) : str->bytes};
-    if (str->bytes > 0) {
-        size_t dropped = taken.bytes + (found != NULL);
-        *str = (struct wf_str){str->data + dropped, str->bytes - dropped};
-    }
+    if (str->bytes > 0)
+        *str = wf_str_from(*str, taken.bytes + (found != NULL));
     return taken;
 }
 

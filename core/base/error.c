@@ -4,6 +4,7 @@
 #include "core/base/utf8.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 void wf_message_format(char text[WF_MESSAGE_BYTES], const char *format, va_list arguments)
 {
@@ -54,6 +55,14 @@ void wf_error_set_memory(struct wf_error *error)
 {
     wf_error_set(error, "out of memory");
     error->code = ENOMEM;
+}
+
+void *wf_alloc(size_t bytes, struct wf_error *error)
+{
+    void *memory = calloc(1, bytes);
+    if (!memory)
+        wf_error_set_memory(error);
+    return memory;
 }
 
 void wf_error_prefix(struct wf_error *error, const char *format, ...)

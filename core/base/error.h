@@ -31,6 +31,9 @@ void wf_error_set_errno(struct wf_error *error, int code, const char *format, ..
 
 void wf_error_set_memory(struct wf_error *error);
 
+/* Returns zeroed memory for free(), or NULL with the error set. */
+void *wf_alloc(size_t bytes, struct wf_error *error);
+
 /* Puts a place and ": " before the sentence. */
 void wf_error_prefix(struct wf_error *error, const char *format, ...) WF_PRINTF(2, 3);
 

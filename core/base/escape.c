@@ -2,6 +2,8 @@
 
 #include "core/base/utf8.h"
 
+#include <stdlib.h>
+
 /* Copies the printable ASCII that `text` starts with, which is most of most texts. */
 static void copy_plain_run(struct wf_buffer *out, struct wf_str *text)
 {
@@ -65,6 +67,29 @@ static void escape_text(struct wf_buffer *out, struct wf_str text, bool is_json)
 void wf_escape_line(struct wf_buffer *out, struct wf_str text)
 {
     escape_text(out, text, false);
+}
+
+char wf_byte_of_hex(const char digits[2])
+{
+    return (char)strtoul((char[]){digits[0], digits[1], '\0'}, NULL, 16);
+}
+
+void wf_unescape_line(struct wf_buffer *out, struct wf_str line)
+{
+    static const char letters[] = "nrt";
+    for (size_t i = 0; i < line.bytes; i++) {
+        char byte = line.data[i];
+        if (byte == '\\' && ++i < line.bytes) {
+            const char *letter = memchr(letters, line.data[i], sizeof letters - 1);
+            if (letter) {
+                byte = "\n\r\t"[letter - letters];
+            } else if (line.data[i] == 'x' && i + 2 < line.bytes) {
+                byte = wf_byte_of_hex(line.data + i + 1);
+                i += 2;
+            }
+        }
+        wf_buffer_add_char(out, byte);
+    }
 }
 
 void wf_escape_json(struct wf_buffer *out, struct wf_str text)

@@ -7,6 +7,12 @@
 /* With \\, \n, \r, \t, and \xhh for other control characters and for invalid UTF-8. */
 void wf_escape_line(struct wf_buffer *out, struct wf_str text);
 
+/* Undoes wf_escape_line. */
+void wf_unescape_line(struct wf_buffer *out, struct wf_str line);
+
+/* Returns the byte that two hex digits spell. */
+char wf_byte_of_hex(const char digits[2]);
+
 /* As a JSON string, in quotes. Invalid UTF-8 becomes U+FFFD. */
 void wf_escape_json(struct wf_buffer *out, struct wf_str text);
 

@@ -65,7 +65,7 @@ static bool is_space(char character)
 struct wf_str wf_str_trim(struct wf_str str)
 {
     while (str.bytes > 0 && is_space(str.data[0]))
-        str = (struct wf_str){str.data + 1, str.bytes - 1};
+        str = wf_str_from(str, 1);
     while (str.bytes > 0 && is_space(str.data[str.bytes - 1]))
         str.bytes--;
     return str;
@@ -81,7 +81,7 @@ bool wf_str_take_natural(struct wf_str *str, uint64_t *natural)
             return false;
     if (digits == 0)
         return false;
-    *str = (struct wf_str){str->data + digits, str->bytes - digits};
+    *str = wf_str_from(*str, digits);
     *natural = value;
     return true;
 }

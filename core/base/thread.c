@@ -88,9 +88,9 @@ bool wf_parallel_for(size_t count, unsigned threads, bool (*run)(void *context, 
     size_t wanted = (size_t)wf_min(threads, count);
     pthread_t *helpers = wanted > 1 ? calloc(wanted - 1, sizeof *helpers) : NULL;
     size_t started = 0;
-    struct wf_error only_slower;
+    struct wf_error ignored;
     while (helpers && started + 1 < wanted &&
-           wf_thread_start(&helpers[started], run_loop, &loop, &only_slower))
+           wf_thread_start(&helpers[started], run_loop, &loop, &ignored))
         started++;
     run_loop(&loop);
     while (started > 0)

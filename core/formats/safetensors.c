@@ -42,7 +42,7 @@ static bool recognizes(struct wf_str head)
         return is_plausible;
     if (json.data[0] != '{')
         return false;
-    json = wf_json_skip_lead((struct wf_str){json.data + 1, json.bytes - 1});
+    json = wf_json_skip_lead(wf_str_from(json, 1));
     return is_plausible || json.bytes == 0 || json.data[0] == '"' || json.data[0] == '}';
 }
 
@@ -82,13 +82,10 @@ static bool read_naturals(const struct wf_json *array, uint64_t *numbers, uint32
                           uint32_t *count)
 {
     *count = 0;
-    if (!array || !wf_json_is_array(array))
-        return false;
-    for (const struct wf_json *item = wf_json_first(array); item;
-         item = wf_json_next(item), ++*count)
-        if (*count < capacity && !wf_json_natural(item, &numbers[*count]))
+    WF_JSON_EACH(item, array)
+        if (++*count <= capacity && !wf_json_natural(item, &numbers[*count - 1]))
             return false;
-    return true;
+    return wf_json_is_array(array);
 }
 
 static bool set_dtype(struct reader *reader, struct wf_tensor *tensor, struct wf_str name,
@@ -197,11 +194,8 @@ static bool read_header(struct reader *reader, struct wf_error *error)
                        "; is the download complete?",
                        source->bytes, reader->data_start);
 
-    char *header = malloc((size_t)bytes + 1);
-    if (!header)
-        return wf_fail_memory(error);
-    bool ok = wf_source_read(source, LENGTH_BYTES, (size_t)bytes, header, NULL, error) &&
-              parse_header(reader, (struct wf_str){header, (size_t)bytes}, error);
+    char *header = wf_range_read((struct wf_range){reader->source, LENGTH_BYTES, bytes}, error);
+    bool ok = header && parse_header(reader, (struct wf_str){header, (size_t)bytes}, error);
     free(header);
     return ok;
 }

@@ -1,6 +1,6 @@
 /*
- * Deflate can only be read forwards. So a read leaves its decoder parked for the read that follows,
- * and copies of it at evenly spaced marks, from which any other read can set out.
+ * Deflate can only be read forwards. So a read leaves its decoder idle for the read that follows,
+ * and copies of it at evenly spaced access_points, from which any other read can set out.
  */
 #include "core/io/inflate.h"
 
@@ -10,8 +10,8 @@
 #include <zlib.h>
 
 /* A decoder takes about 40 KiB. */
-#define MAX_PARKED 32
-#define MAX_MARKS_IN_FILE 1024
+#define MAX_IDLE 32
+#define MAX_POINTS_IN_FILE 1024
 #define MIN_SPAN_BYTES WF_MIB
 
 #define STAGE_BYTES (64 * WF_KIB)
@@ -38,10 +38,10 @@ struct request {
 
 struct wf_inflater {
     size_t members;
-    pthread_mutex_t lock; /* also for the marks of the members */
+    pthread_mutex_t lock; /* also for the access_points of the members */
     pthread_cond_t request_ended;
     LIST_HEAD(, request) requests;
-    struct decoder *parked[MAX_PARKED]; /* some are NULL */
+    struct decoder *idle[MAX_IDLE]; /* some are NULL */
     size_t next_evicted;
 };
 
@@ -50,8 +50,8 @@ struct member {
     struct wf_inflater *inflater;
     struct wf_deflated deflated;
     uint64_t span_bytes;
-    size_t mark_count;       /* so far */
-    struct decoder *marks[]; /* one after each span; once there, it never changes */
+    size_t point_count;              /* so far */
+    struct decoder *access_points[]; /* one after each span; once there, it never changes */
 };
 
 static void *allocate(void *unused, uInt count, uInt bytes)
@@ -101,12 +101,12 @@ static bool is_worth_waiting(const struct request *request, uint64_t start)
     return false;
 }
 
-/* The place of the parked decoder that is nearest before the request, from `start` on, or NULL. */
-static struct decoder **find_parked(const struct request *request, uint64_t start)
+/* The place of the idle decoder that is nearest before the request, from `start` on, or NULL. */
+static struct decoder **find_idle(const struct request *request, uint64_t start)
 {
     struct decoder **best = NULL;
-    for (size_t i = 0; i < MAX_PARKED; i++) {
-        struct decoder **place = &request->member->inflater->parked[i];
+    for (size_t i = 0; i < MAX_IDLE; i++) {
+        struct decoder **place = &request->member->inflater->idle[i];
         if (*place && (*place)->member == request->member && (*place)->position >= start &&
             (*place)->position <= request->offset) {
             best = place;
@@ -122,18 +122,18 @@ static struct decoder *begin(struct request *request, const struct wf_cancel *ca
 {
     struct member *member = request->member;
     struct wf_inflater *inflater = member->inflater;
-    struct decoder *mark = NULL;
-    struct decoder *parked = NULL;
+    struct decoder *point = NULL;
+    struct decoder *idle = NULL;
     bool ok = true;
     pthread_mutex_lock(&inflater->lock);
     LIST_INSERT_HEAD(&inflater->requests, request, in_list);
     while (ok) {
-        uint64_t spans = wf_min(request->offset / member->span_bytes, member->mark_count);
-        struct decoder **place = find_parked(request, spans * member->span_bytes);
+        uint64_t spans = wf_min(request->offset / member->span_bytes, member->point_count);
+        struct decoder **place = find_idle(request, spans * member->span_bytes);
         if (!is_worth_waiting(request, place ? (*place)->position : spans * member->span_bytes)) {
-            mark = spans > 0 ? member->marks[spans - 1] : NULL;
+            point = spans > 0 ? member->access_points[spans - 1] : NULL;
             if (place) {
-                parked = *place;
+                idle = *place;
                 *place = NULL;
             }
             break;
@@ -141,22 +141,22 @@ static struct decoder *begin(struct request *request, const struct wf_cancel *ca
         ok = wf_cancel_wait(cancel, &inflater->request_ended, &inflater->lock, error);
     }
     pthread_mutex_unlock(&inflater->lock);
-    return parked || !ok ? parked : new_decoder(member, mark, error);
+    return idle || !ok ? idle : new_decoder(member, point, error);
 }
 
-/* Parks the decoder if it `may_go_on`, and else frees it. */
-static void end(struct request *request, struct decoder *decoder, bool may_go_on)
+/* Parks the decoder if it `is_reusable`, and else frees it. */
+static void end(struct request *request, struct decoder *decoder, bool is_reusable)
 {
     struct wf_inflater *inflater = request->member->inflater;
     pthread_mutex_lock(&inflater->lock);
-    if (may_go_on) {
+    if (is_reusable) {
         size_t place = 0;
-        while (place < MAX_PARKED && inflater->parked[place])
+        while (place < MAX_IDLE && inflater->idle[place])
             place++;
-        if (place == MAX_PARKED)
-            place = inflater->next_evicted++ % MAX_PARKED;
-        struct decoder *evicted = inflater->parked[place];
-        inflater->parked[place] = decoder;
+        if (place == MAX_IDLE)
+            place = inflater->next_evicted++ % MAX_IDLE;
+        struct decoder *evicted = inflater->idle[place];
+        inflater->idle[place] = decoder;
         decoder = evicted;
     }
     LIST_REMOVE(request, in_list);
@@ -165,14 +165,14 @@ static void end(struct request *request, struct decoder *decoder, bool may_go_on
     free_decoder(decoder);
 }
 
-static bool leave_mark(struct member *member, struct decoder *decoder, struct wf_error *error)
+static bool add_access_point(struct member *member, struct decoder *decoder, struct wf_error *error)
 {
     bool ok = true;
     pthread_mutex_lock(&member->inflater->lock);
-    if (decoder->position / member->span_bytes > member->mark_count) {
-        member->marks[member->mark_count] = new_decoder(member, decoder, error);
-        ok = member->marks[member->mark_count] != NULL;
-        member->mark_count += ok;
+    if (decoder->position / member->span_bytes > member->point_count) {
+        member->access_points[member->point_count] = new_decoder(member, decoder, error);
+        ok = member->access_points[member->point_count] != NULL;
+        member->point_count += ok;
     }
     pthread_mutex_unlock(&member->inflater->lock);
     return ok;
@@ -206,7 +206,7 @@ static bool step(struct member *member, struct decoder *decoder, uint8_t *out, s
                fail_damaged(member, "its checksum is wrong", error);
     if (status != Z_OK)
         return fail_damaged(member, zlib->msg ? zlib->msg : "it ends early", error);
-    return decoder->position % member->span_bytes != 0 || leave_mark(member, decoder, error);
+    return decoder->position % member->span_bytes != 0 || add_access_point(member, decoder, error);
 }
 
 static bool serve(const struct request *request, struct decoder *decoder, uint8_t *out,
@@ -255,13 +255,13 @@ static void close_member(struct wf_source *source)
 {
     struct member *member = (struct member *)source;
     struct wf_inflater *inflater = member->inflater;
-    for (size_t i = 0; i < member->mark_count; i++)
-        free_decoder(member->marks[i]);
+    for (size_t i = 0; i < member->point_count; i++)
+        free_decoder(member->access_points[i]);
     free(member);
     if (--inflater->members > 0)
         return;
-    for (size_t i = 0; i < MAX_PARKED; i++)
-        free_decoder(inflater->parked[i]);
+    for (size_t i = 0; i < MAX_IDLE; i++)
+        free_decoder(inflater->idle[i]);
     pthread_cond_destroy(&inflater->request_ended);
     pthread_mutex_destroy(&inflater->lock);
     free(inflater);
@@ -282,12 +282,12 @@ struct wf_source *wf_inflate_open(struct wf_inflater **inflater, struct wf_defla
 {
     static const struct wf_source_ops ops = {.read = read_member, .close = close_member};
 
-    /* A member gets the share of the marks that it has of the file. */
-    uint64_t bytes_for_mark = wf_divide_up(deflated.packed.source->bytes, MAX_MARKS_IN_FILE);
-    uint64_t spans = 1 + deflated.packed.bytes / bytes_for_mark;
+    /* A member gets the share of the access_points that it has of the file. */
+    uint64_t bytes_per_point = wf_divide_up(deflated.packed.source->bytes, MAX_POINTS_IN_FILE);
+    uint64_t spans = 1 + deflated.packed.bytes / bytes_per_point;
     uint64_t span_bytes = wf_round_up(deflated.bytes / spans + 1, MIN_SPAN_BYTES);
-    size_t marks = (size_t)(deflated.bytes / span_bytes);
-    struct member *member = calloc(1, sizeof *member + marks * sizeof(struct decoder *));
+    size_t access_points = (size_t)(deflated.bytes / span_bytes);
+    struct member *member = calloc(1, sizeof *member + access_points * sizeof(struct decoder *));
     if (member && !*inflater)
         *inflater = new_inflater();
     if (!member || !*inflater) {

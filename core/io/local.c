@@ -70,11 +70,9 @@ struct wf_store *wf_local_store_open(const char *path, const struct wf_store_run
         .resolve = resolve,
         .close = close_store,
     };
-    struct wf_local_store *local = malloc(sizeof *local + strlen(path) + 1);
-    if (!local) {
-        wf_error_set_memory(error);
+    struct wf_local_store *local = wf_alloc(sizeof *local + strlen(path) + 1, error);
+    if (!local)
         return NULL;
-    }
     *local = (struct wf_local_store){.store = {&ops, local->start, .users = 1},
                                      .watcher = runtime ? runtime->watcher : NULL,
                                      .folder_fd = -1};

@@ -23,8 +23,8 @@
 /* What tells that a file has changed. A write moves both times before it changes data. */
 struct version {
     uint64_t bytes;
-    uint64_t modified;
-    uint64_t touched; /* no one can set it back, but a rename or a chmod moves it too */
+    uint64_t mtime;
+    uint64_t ctime; /* no one can set it back, but a rename or a chmod moves it too */
 };
 
 struct file {
@@ -138,8 +138,8 @@ static bool find_version(const struct file *file, enum wf_check check, struct ve
               STATX_SIZE | STATX_MTIME | STATX_CTIME, &now) != 0)
         return wf_fail_errno(error, errno, "cannot be examined");
     version->bytes = now.stx_size;
-    version->modified = to_nanoseconds(now.stx_mtime.tv_sec, now.stx_mtime.tv_nsec);
-    version->touched = to_nanoseconds(now.stx_ctime.tv_sec, now.stx_ctime.tv_nsec);
+    version->mtime = to_nanoseconds(now.stx_mtime.tv_sec, now.stx_mtime.tv_nsec);
+    version->ctime = to_nanoseconds(now.stx_ctime.tv_sec, now.stx_ctime.tv_nsec);
     return true;
 }
 
@@ -159,7 +159,7 @@ static bool find_change_beside_growth(struct file *file, struct version now, boo
                                       struct wf_error *error)
 {
     struct version verified = update_verified(file, NULL);
-    for (int i = 0; now.bytes == verified.bytes && now.modified != verified.modified; i++) {
+    for (int i = 0; now.bytes == verified.bytes && now.mtime != verified.mtime; i++) {
         *changed = i == APPEND_MILLISECONDS;
         if (*changed)
             return true;
@@ -199,8 +199,8 @@ static bool find_change(struct wf_source *source, enum wf_check check, bool *cha
         return false;
     if (!source->may_grow) {
         /* `cp -p` restores the size and mtime. Only inotify tells that from a rename or chmod. */
-        *changed = now.bytes != source->bytes || now.modified != file->opened.modified ||
-                   (now.touched != file->opened.touched && file->watcher &&
+        *changed = now.bytes != source->bytes || now.mtime != file->opened.mtime ||
+                   (now.ctime != file->opened.ctime && file->watcher &&
                     wf_watcher_was_written(file->watcher, &file->watch));
         return true;
     }
@@ -254,11 +254,9 @@ static struct file *new_file(const char *path, struct wf_error *error)
     while (path[0] == '.' && path[1] == '/' && path[2] != '/')
         path += 2;
     const char *separator = path[0] == '/' || strcmp(folder, "/") == 0 ? "" : "/";
-    struct file *file = calloc(1, sizeof *file + strlen(folder) + strlen(path) + sizeof "/");
-    if (!file) {
-        wf_error_set_memory(error);
+    struct file *file = wf_alloc(sizeof *file + strlen(folder) + strlen(path) + sizeof "/", error);
+    if (!file)
         return NULL;
-    }
     stpcpy(stpcpy(stpcpy(file->path, folder), separator), path);
     file->source = (struct wf_source){.ops = &file_ops, .path = file->path};
     file->fd = -1;

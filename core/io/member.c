@@ -31,6 +31,17 @@ struct wf_range wf_range_in(struct wf_source *source, uint64_t offset, uint64_t 
     return (struct wf_range){outer.source, outer.offset + offset, bytes};
 }
 
+char *wf_range_read(struct wf_range range, struct wf_error *error)
+{
+    char *data = malloc((size_t)range.bytes + 1);
+    if (!data)
+        wf_error_set_memory(error);
+    else if (wf_source_read(range.source, range.offset, (size_t)range.bytes, data, NULL, error))
+        return data;
+    free(data);
+    return NULL;
+}
+
 void wf_member_attach(struct wf_source *member, const struct wf_source_ops *ops,
                       struct wf_source *outer, uint64_t bytes)
 {

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-void wf_wire_blame(struct wf_wire *wire, const char *what)
+void wf_wire_fail_damaged(struct wf_wire *wire, const char *what)
 {
     if (!wire->failed && wf_stream_check(&wire->stream, wire->error))
         wf_error_set(wire->error, "damaged at byte %" PRIu64 ": %s",
@@ -14,7 +14,7 @@ void wf_wire_blame(struct wf_wire *wire, const char *what)
 static void overflow(struct wf_wire *wire, uint64_t needed, uint64_t end)
 {
     if (end < wire->stream.end)
-        wf_wire_blame(wire, "a field is longer than what holds it");
+        wf_wire_fail_damaged(wire, "a field is longer than what holds it");
     else if (!wire->failed && wf_stream_check(&wire->stream, wire->error))
         wf_error_set(wire->error,
                      "truncated: found %" PRIu64 " bytes, expected at least %" PRIu64
@@ -43,7 +43,7 @@ uint64_t wf_wire_number(struct wf_wire *wire, size_t fixed_bytes, uint64_t end)
             return value;
     }
     if (room == WF_MAX_VARINT_BYTES)
-        wf_wire_blame(wire, "a number is longer than 10 bytes");
+        wf_wire_fail_damaged(wire, "a number is longer than 10 bytes");
     else
         overflow(wire, end + 1, end);
     return 0;
@@ -61,7 +61,7 @@ bool wf_wire_next(struct wf_wire *wire, struct wf_field *field, uint64_t end)
     uint64_t bytes = tag == WF_FIXED64(number) ? 8 : tag == WF_FIXED32(number) ? 4 : 0;
     bool is_varint = tag == WF_VARINT(number);
     if (number == 0 || tag > UINT32_MAX || !(bytes > 0 || is_varint || tag == WF_BYTES(number)))
-        wf_wire_blame(wire, "no protobuf field begins here");
+        wf_wire_fail_damaged(wire, "no protobuf field begins here");
     else if (tag == WF_BYTES(number))
         bytes = wf_wire_number(wire, 0, end);
     if (wire->failed)

@@ -53,7 +53,7 @@ static inline bool wf_wire_require(struct wf_wire *wire, bool ok)
 }
 
 /* Fails, unless the wire has already, with the stream's own error or else "damaged at byte...". */
-void wf_wire_blame(struct wf_wire *wire, const char *what);
+void wf_wire_fail_damaged(struct wf_wire *wire, const char *what);
 
 /* The next number of a field that ends at `end`: `fixed_bytes` long, or with 0 a varint. */
 uint64_t wf_wire_number(struct wf_wire *wire, size_t fixed_bytes, uint64_t end);

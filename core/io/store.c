@@ -23,7 +23,7 @@ bool wf_store_read_link(const struct wf_store *store, const char *path, char *ta
     return store->ops->read_link && store->ops->read_link(path, target);
 }
 
-bool wf_error_is_lasting(const struct wf_error *error)
+bool wf_error_is_permanent(const struct wf_error *error)
 {
     int code = error->code;
     return code == EBADMSG || code == EACCES || code == EPERM || code == ENOENT || code == ELOOP;

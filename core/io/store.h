@@ -35,7 +35,7 @@ struct wf_store_ops {
      */
     bool (*expect)(struct wf_store *store, const char *const *paths, size_t count);
     /* A warning about the files that were opened, or NULL. May be NULL. */
-    const char *(*caveat)(const struct wf_store *store);
+    const char *(*warning)(const struct wf_store *store);
 
     /*
      * NULL in a store without links. Each writes up to PATH_MAX bytes: the target of a link, or
@@ -85,6 +85,6 @@ bool wf_store_read_link(const struct wf_store *store, const char *path, char *ta
  * Whether the error is about one file and will last, so that a file which a model can do without
  * may be passed over. A store gives EIO for what may pass or concerns it all, such as an HTTP 403.
  */
-bool wf_error_is_lasting(const struct wf_error *error);
+bool wf_error_is_permanent(const struct wf_error *error);
 
 #endif

@@ -1,5 +1,7 @@
 #include "core/json/file.h"
 
+#include "core/io/member.h"
+
 #include <limits.h>
 #include <stdlib.h>
 
@@ -33,21 +35,16 @@ static const void *parse_text(struct wf_str text, struct wf_arena *arena, struct
     return clean;
 }
 
-static const void *parse_source(const struct wf_source *file, parser *parse, struct wf_arena *arena,
+static const void *parse_source(struct wf_source *file, parser *parse, struct wf_arena *arena,
                                 struct wf_error *error)
 {
     if (!wf_json_check_size(file->bytes, error)) {
         error->code = EBADMSG;
         return NULL;
     }
-    char *text = malloc((size_t)file->bytes + 1);
-    if (!text) {
-        wf_error_set_memory(error);
-        return NULL;
-    }
-    const void *parsed = wf_source_read(file, 0, (size_t)file->bytes, text, NULL, error)
-                             ? parse((struct wf_str){text, (size_t)file->bytes}, arena, error)
-                             : NULL;
+    char *text = wf_range_read((struct wf_range){file, 0, file->bytes}, error);
+    const void *parsed =
+        text ? parse((struct wf_str){text, (size_t)file->bytes}, arena, error) : NULL;
     free(text);
     return parsed;
 }
@@ -93,7 +90,7 @@ static bool load_side_file(const struct wf_side_files *files, const char *name, 
         return true;
 
     *parsed = parse_file(files->store, path, parse, &files->notes->access, files->arena, error);
-    if (!*parsed && !wf_error_is_lasting(error))
+    if (!*parsed && !wf_error_is_permanent(error))
         return false;
     if (!*parsed)
         wf_model_warn(files->notes, error->text, "the file is ignored");

@@ -52,7 +52,7 @@ struct wf_str wf_json_skip_lead(struct wf_str text)
     size_t lead = wf_str_starts_with(text, "\xEF\xBB\xBF") ? 3 : 0;
     while (lead < text.bytes && is_space(text.data[lead]))
         lead++;
-    return lead ? (struct wf_str){text.data + lead, text.bytes - lead} : text;
+    return lead ? wf_str_from(text, lead) : text;
 }
 
 static bool fail_at(const struct parser *parser, size_t offset, const char *what)

@@ -25,11 +25,9 @@ static unsigned count_processors(void)
 
 struct wf_context *wf_context_new(const struct wf_context_options *options, struct wf_error *error)
 {
-    struct wf_context *context = calloc(1, sizeof *context);
-    if (!context) {
-        wf_error_set_memory(error);
+    struct wf_context *context = wf_alloc(sizeof *context, error);
+    if (!context)
         return NULL;
-    }
     context->decoder.simd = options->simd;
     context->decoder.threads = options->threads ? options->threads : count_processors();
     wf_watcher_init(&context->watcher);

@@ -25,7 +25,7 @@ static bool examine(struct wf_search *search, const char *folder, const char *na
 
     struct wf_probe probe = {0};
     if (!wf_format_probe(search->store, path, &probe, search->error) &&
-        !wf_error_is_lasting(search->error))
+        !wf_error_is_permanent(search->error))
         return false;
     struct wf_str stem = {name, (size_t)(dot - name)};
     *candidate = (struct candidate){path, probe.format != NULL, format->preference,
@@ -64,16 +64,16 @@ bool wf_fallback_choose(struct wf_search *search, const struct wf_listing *listi
             return wf_fail_in(search->error, "%s/%s", listing->folder, listing->names[i]);
 
     struct wf_name_list rivals = {0};
-    struct wf_name_list passed_over = {0};
+    struct wf_name_list not_shown = {0};
     for (size_t i = 0; i < listing->count; i++)
         if (candidates[i].path)
-            wf_name_list_add(is_better(best, &candidates[i]) ? &passed_over : &rivals,
+            wf_name_list_add(is_better(best, &candidates[i]) ? &not_shown : &rivals,
                              listing->names[i]);
     if (rivals.count > 1 && best->has_weights)
         return wf_fail(search->error, "%s: there are several models here; name one of %s",
                        listing->folder, rivals.text);
-    if (passed_over.count > 0)
+    if (not_shown.count > 0)
         wf_model_warn(search->model, listing->folder, "%s is shown, and not %s",
-                      wf_path_name(best->path), passed_over.text);
+                      wf_path_name(best->path), not_shown.text);
     return wf_file_set_of_one(search, best->path, set);
 }

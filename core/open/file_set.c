@@ -24,12 +24,12 @@ bool wf_file_set_of_one(struct wf_search *search, const char *path, struct wf_fi
     return true;
 }
 
-/* `blamed` is the file that calls for the others. */
+/* `referrer` is the file that calls for the others. */
 static bool check_present(struct wf_search *search, const struct wf_file_set *set,
-                          const char *blamed)
+                          const char *referrer)
 {
     if (wf_search_is_remote(search) && set->count > WF_MAX_REMOTE_FILES)
-        return wf_fail(search->error, "%s: more remote files than the limit of %u", blamed,
+        return wf_fail(search->error, "%s: more remote files than the limit of %u", referrer,
                        WF_MAX_REMOTE_FILES);
     if (wf_search_is_remote(search))
         search->store->ops->expect(search->store, set->paths, set->count);
@@ -42,7 +42,7 @@ static bool check_present(struct wf_search *search, const struct wf_file_set *se
     return wf_fail(search->error,
                    "%s: %zu of %zu shards %s missing: %s; finish the download, or open one shard "
                    "with -o single",
-                   blamed, missing.count, set->count, missing.count == 1 ? "is" : "are",
+                   referrer, missing.count, set->count, missing.count == 1 ? "is" : "are",
                    missing.text);
 }
 
@@ -61,8 +61,8 @@ const struct wf_json *wf_file_set_read_index(struct wf_search *search, const cha
 struct wf_str wf_file_set_entry(const struct wf_json *member)
 {
     struct wf_str name = wf_json_string(member);
-    while (wf_str_starts_with(name, "./"))
-        name = (struct wf_str){name.data + 2, name.bytes - 2};
+    while (wf_str_strip_prefix(&name, "./"))
+        continue;
     return name;
 }
 
@@ -93,9 +93,8 @@ bool wf_file_set_follow_index(struct wf_search *search, struct wf_file_set *set)
     set->paths = wf_search_alloc(search, wf_json_count(set->weight_map), sizeof *set->paths);
     struct wf_map seen = {0};
     bool ok = set->paths != NULL;
-    for (const struct wf_json *member = wf_json_first(set->weight_map); member && ok;
-         member = wf_json_next(member))
-        ok = add_entry(search, set, member, &seen);
+    WF_JSON_EACH(member, set->weight_map)
+        ok = ok && add_entry(search, set, member, &seen);
     wf_map_free(&seen);
     if (!ok)
         return false;
@@ -169,7 +168,7 @@ static bool try_index(struct wf_search *search, const char *folder, const char *
     if (!index_path)
         return false;
     if (!wf_file_set_read_index(search, index_path, &access, set)) {
-        if (!wf_error_is_lasting(search->error))
+        if (!wf_error_is_permanent(search->error))
             return false;
         wf_model_warn(search->model, search->error->text, "the file is ignored");
     }
@@ -180,7 +179,7 @@ static bool try_index(struct wf_search *search, const char *folder, const char *
     return true;
 }
 
-/* Any index may name the file, since shards have many styles of name. Its namesakes go first. */
+/* Any index may name the file, since shards have many styles of name. Its same_base go first. */
 static bool find_index(struct wf_search *search, const char *path, struct wf_file_set *set)
 {
     const char *folder = wf_search_parent(search, path);
@@ -189,11 +188,12 @@ static bool find_index(struct wf_search *search, const char *path, struct wf_fil
         return folder && search->error->code == EACCES;
 
     struct wf_filename shard = wf_filename_parse(wf_path_name(path));
-    for (int namesakes = 1; namesakes >= 0; namesakes--) {
+    for (int same_base = 1; same_base >= 0; same_base--) {
         for (size_t i = 0; i < listing.count && !set->weight_map; i++) {
             struct wf_filename index = wf_filename_parse(listing.names[i]);
-            bool is_namesake = index.format == shard.format && strcmp(index.base, shard.base) == 0;
-            if (index.is_index && is_namesake == namesakes &&
+            bool has_same_base =
+                index.format == shard.format && strcmp(index.base, shard.base) == 0;
+            if (index.is_index && has_same_base == same_base &&
                 !try_index(search, folder, listing.names[i], path, set))
                 return false;
         }

@@ -95,7 +95,7 @@ static bool probe(struct wf_search *search, const char *path, struct candidate *
     if (wf_search_stat(search, path) != WF_PATH_FILE)
         return true;
     if (!wf_format_probe(search->store, path, &found, search->error))
-        return wf_error_is_lasting(search->error);
+        return wf_error_is_permanent(search->error);
     if (found.format && !found.format->is_fallback) {
         candidate->has_weights = true;
         candidate->is_checkpoint = found.format->is_checkpoint;
@@ -117,7 +117,7 @@ static struct candidate *new_candidate(struct survey *survey, const char *name)
     return candidate->path ? candidate : NULL;
 }
 
-static void enter(struct survey *survey, struct candidate *candidate)
+static void add_candidate(struct survey *survey, struct candidate *candidate)
 {
     *survey->end = candidate;
     survey->end = &candidate->next;
@@ -135,9 +135,9 @@ static bool survey_index(struct survey *survey, const char *name)
     struct wf_file_set set;
     if (!candidate)
         return false;
-    enter(survey, candidate);
+    add_candidate(survey, candidate);
     if (!wf_file_set_read_index(search, candidate->path, &(struct wf_access){0}, &set))
-        return wf_error_is_lasting(search->error);
+        return wf_error_is_permanent(search->error);
 
     size_t probes_left = wf_search_is_remote(search) ? MAX_REMOTE_PROBES : SIZE_MAX;
     WF_JSON_EACH(member, set.weight_map) {
@@ -158,7 +158,7 @@ static bool survey_index(struct survey *survey, const char *name)
     return true;
 }
 
-static bool is_worth_entering(struct wf_search *search, const struct candidate *candidate)
+static bool is_candidate(struct wf_search *search, const struct candidate *candidate)
 {
     if (candidate->name.format)
         return !wf_search_is_folder(search, candidate->path);
@@ -178,7 +178,7 @@ static bool is_named_as_no_model(const char *name)
     return false;
 }
 
-static bool needs_look(const struct survey *survey, const char *name)
+static bool needs_probe(const struct survey *survey, const char *name)
 {
     return !wf_filename_parse(name).is_index && !wf_map_get(&survey->claimed, wf_str_of(name)) &&
            !(wf_search_is_remote(survey->search) && is_named_as_no_model(name));
@@ -190,7 +190,7 @@ static bool survey_file(struct survey *survey, const char *name)
     struct candidate *candidate = new_candidate(survey, name);
     if (!candidate || !probe(search, candidate->path, candidate))
         return false;
-    if (!is_worth_entering(search, candidate))
+    if (!is_candidate(search, candidate))
         return true;
 
     if (candidate->name.shard_count > 0) {
@@ -208,7 +208,7 @@ static bool survey_file(struct survey *survey, const char *name)
         if (!claim(survey, wf_str_of(run), candidate))
             return false;
     }
-    enter(survey, candidate);
+    add_candidate(survey, candidate);
     return true;
 }
 
@@ -224,7 +224,7 @@ static bool survey_folder(struct survey *survey)
     if (!others)
         return false;
     for (size_t i = 0, count = 0; i < listing->count; i++)
-        if (needs_look(survey, listing->names[i]))
+        if (needs_probe(survey, listing->names[i]))
             others[count++] = listing->names[i];
     wf_search_expect(survey->search, listing->folder, others);
     for (; *others; others++)
@@ -275,7 +275,7 @@ static int compare_ranks(const struct candidate *a, const struct candidate *b)
     return 0;
 }
 
-static bool are_twins(const struct candidate *best, const struct candidate *other)
+static bool are_same_model(const struct candidate *best, const struct candidate *other)
 {
     if (!best->is_checkpoint || !other->is_checkpoint || compare_ranks(best, other) == 0)
         return false;
@@ -299,7 +299,7 @@ static enum verdict judge(const struct candidate *best, const struct candidate *
 {
     if (other->role == ROLE_TRAINING_STATE && best->role != ROLE_TRAINING_STATE)
         return VERDICT_SILENT;
-    if (are_twins(best, other)) {
+    if (are_same_model(best, other)) {
         bool is_leftover = best->name.format == other->name.format &&
                            strcmp(best->name.base, other->name.base) == 0;
         bool was_wanted = preference_of(other) > preference_of(best) && is_plain(other);
@@ -360,11 +360,11 @@ static bool decide(const struct survey *survey, struct wf_file_set *set)
             best = each;
 
     struct wf_name_list rivals = {0};
-    struct wf_name_list passed_over = {0};
+    struct wf_name_list not_shown = {0};
     for (const struct candidate *each = survey->first; each; each = each->next) {
         enum verdict verdict = each == best ? VERDICT_RIVAL : judge(best, each);
         if (verdict != VERDICT_SILENT)
-            wf_name_list_add(verdict == VERDICT_RIVAL ? &rivals : &passed_over,
+            wf_name_list_add(verdict == VERDICT_RIVAL ? &rivals : &not_shown,
                              wf_path_name(each->path));
     }
     /* Where nothing holds weights, loading the best says what it is instead. */
@@ -378,9 +378,9 @@ static bool decide(const struct survey *survey, struct wf_file_set *set)
                            ? ", by adding /FILE or :QUANT"
                            : "");
     }
-    if (passed_over.count > 0)
+    if (not_shown.count > 0)
         wf_model_warn(search->model, survey->listing.folder, "%s is shown, and not %s",
-                      wf_path_name(best->path), passed_over.text);
+                      wf_path_name(best->path), not_shown.text);
     return take(search, best, set);
 }
 

@@ -1,13 +1,12 @@
 #include "core/open/mounted.h"
 
+#include "core/base/escape.h"
 #include "core/base/limits.h"
 #include "core/base/map.h"
 #include "core/base/text.h"
 #include "core/json/keys.h"
 #include "core/open/load.h"
 #include "core/ops/read.h"
-
-#include <stdlib.h>
 
 #define SUMMARY "summary.txt"
 #define TENSORS "tensors.tsv"
@@ -56,11 +55,6 @@ static struct wf_str summary_of(const struct tree *tree, const char *name)
     return wf_str_of("");
 }
 
-static char byte_of_hex(const char digits[2])
-{
-    return (char)strtoul((char[]){digits[0], digits[1], '\0'}, NULL, 16);
-}
-
 /* Undoes wf_name_escape, in the model's arena. The data is NULL when memory runs out. */
 static struct wf_str unescape(const struct tree *tree, struct wf_str shown)
 {
@@ -71,7 +65,7 @@ static struct wf_str unescape(const struct tree *tree, struct wf_str shown)
         if (shown.data[i] != '%') {
             name[bytes++] = shown.data[i];
         } else if (i + 2 < shown.bytes) {
-            name[bytes++] = byte_of_hex(shown.data + i + 1);
+            name[bytes++] = wf_byte_of_hex(shown.data + i + 1);
             i += 2;
         }
     }
@@ -114,28 +108,9 @@ static bool describe(const struct tree *tree)
     return model->architecture.data && model->format;
 }
 
-/* Undoes wf_escape_line. */
-static void add_unescaped(struct wf_buffer *out, struct wf_str line)
-{
-    static const char letters[] = "nrt";
-    for (size_t i = 0; i < line.bytes; i++) {
-        char byte = line.data[i];
-        if (byte == '\\' && ++i < line.bytes) {
-            const char *letter = memchr(letters, line.data[i], sizeof letters - 1);
-            if (letter) {
-                byte = "\n\r\t"[letter - letters];
-            } else if (line.data[i] == 'x' && i + 2 < line.bytes) {
-                byte = byte_of_hex(line.data + i + 1);
-                i += 2;
-            }
-        }
-        wf_buffer_add_char(out, byte);
-    }
-}
-
 static bool may_have_lost_bytes(struct wf_str text)
 {
-    return text.bytes > 0 && memmem(text.data, text.bytes, "\xEF\xBF\xBD", 3);
+    return wf_str_contains(text, u8"\ufffd");
 }
 
 /* JSON has U+FFFD for what is not UTF-8, such as a token of one byte. The key's own file has it. */
@@ -160,7 +135,7 @@ static bool restore_bytes(const struct tree *tree, struct wf_str shown, struct w
         wf_buffer_add(&bytes, text.data, text.bytes);
     for (struct wf_value element; wf_array_take(&rest, &element);) {
         line.bytes = 0;
-        add_unescaped(&line, wf_str_take_until(&text, '\n'));
+        wf_unescape_line(&line, wf_str_take_until(&text, '\n'));
         if (may_have_lost_bytes(element.string))
             element.string = (struct wf_str){line.data, line.bytes};
         wf_value_encode(&bytes, &element);
@@ -208,7 +183,7 @@ struct row {
     struct wf_str name;
     struct wf_str part_of;
     struct wf_str location;
-    bool has_pieces;
+    bool has_parts;
 };
 
 static bool add_tensor(const struct tree *tree, struct wf_str cells, struct row *row)
@@ -247,7 +222,7 @@ static const char *path_of(const struct tree *tree, const struct row *row, const
 }
 
 /* Makes `run` the whole of that file. What the mount cannot read, it fails to open with EIO. */
-static bool open_run(const struct tree *tree, const char *path, struct wf_tensor *run)
+static bool open_stored_file(const struct tree *tree, const char *path, struct wf_tensor *run)
 {
     struct wf_error *error = tree->search->error;
     run->source = wf_store_open_file(tree->search->store, path, error);
@@ -279,7 +254,7 @@ static bool leave_decoding_to_mount(const struct tree *tree, struct wf_tensor *t
     runs[0] = runs[1] = *tensor;
     runs[1].raw_bytes = tensor->elements * sizeof(float);
     tensor->op = &op;
-    return open_run(tree, f32_path, &runs[1]) &&
+    return open_stored_file(tree, f32_path, &runs[1]) &&
            wf_model_set_inputs(tree->model, tensor, (const struct wf_tensor *[]){runs, runs + 1}, 2,
                                tree->search->error);
 }
@@ -299,7 +274,7 @@ static bool open_values(const struct tree *tree, const struct row *row)
     bool big_endian = tree->model->big_endian;
     bool may_be_computed = big_endian && strcmp(tensor->dtype_name, "F32") == 0;
     if (!dtype || dtype->block_elements > 1 || !wf_dtype_decodes(dtype, big_endian) ||
-        row->has_pieces || may_be_computed)
+        row->has_parts || may_be_computed)
         return leave_decoding_to_mount(tree, tensor, path);
     tensor->dtype = dtype;
     tensor->big_endian = big_endian;
@@ -308,7 +283,7 @@ static bool open_values(const struct tree *tree, const struct row *row)
            refuse(tree, TENSORS);
 }
 
-static bool link_pieces(const struct tree *tree, struct row *rows, size_t count)
+static bool link_parts(const struct tree *tree, struct row *rows, size_t count)
 {
     struct wf_map weights = {0};
     bool ok = true;
@@ -320,7 +295,7 @@ static bool link_pieces(const struct tree *tree, struct row *rows, size_t count)
         if (!weight)
             continue;
         row->tensor->part_of = weight->tensor;
-        weight->has_pieces = true;
+        weight->has_parts = true;
         /* Codes that are listed twice stay one run of bytes, which the summary counts once. */
         if (!wf_str_starts_with(row->location, "-") &&
             wf_str_equal(row->location, weight->location) &&
@@ -345,13 +320,13 @@ static bool add_tensors(const struct tree *tree)
         const char *raw = add_tensor(tree, wf_str_take_until(&table, '\n'), &row)
                               ? path_of(tree, &row, "raw")
                               : NULL;
-        ok = raw && open_run(tree, raw, row.tensor);
+        ok = raw && open_stored_file(tree, raw, row.tensor);
         wf_buffer_add(&list, &row, sizeof row);
     }
     struct row *rows = (struct row *)list.data;
     size_t count = list.bytes / sizeof *rows;
     ok = ok && (!list.failed || wf_fail_memory(tree->search->error)) &&
-         link_pieces(tree, rows, count);
+         link_parts(tree, rows, count);
     for (size_t i = 0; ok && i < count; i++)
         ok = open_values(tree, &rows[i]);
     wf_buffer_free(&list);

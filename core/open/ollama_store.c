@@ -22,7 +22,7 @@ static const char *const usual_folders[] = {
 static const struct {
     const char *folder;
     const char *default_host;
-} layouts[] = {{"manifests-v2", "ollama.com"}, {"manifests", "registry.ollama.ai"}};
+} manifest_folders[] = {{"manifests-v2", "ollama.com"}, {"manifests", "registry.ollama.ai"}};
 
 /* Leaves the host NULL if none is named. */
 static bool split_name(struct wf_env *env, const char *name, const char *steps[STEP_COUNT])
@@ -62,12 +62,13 @@ static bool step_into(struct wf_search *search, const char **path, const char *n
 static bool find_in(struct wf_search *search, const char *folder,
                     const char *const steps[STEP_COUNT], const char **manifest)
 {
-    for (size_t i = 0; !*manifest && i < WF_COUNT(layouts); i++) {
-        *manifest = wf_search_join(search, folder, layouts[i].folder);
+    for (size_t i = 0; !*manifest && i < WF_COUNT(manifest_folders); i++) {
+        *manifest = wf_search_join(search, folder, manifest_folders[i].folder);
         if (!*manifest)
             return false;
         for (int step = HOST; *manifest && step < STEP_COUNT; step++)
-            if (!step_into(search, manifest, steps[step] ? steps[step] : layouts[i].default_host))
+            if (!step_into(search, manifest,
+                           steps[step] ? steps[step] : manifest_folders[i].default_host))
                 return false;
     }
     return true;

@@ -14,7 +14,7 @@ static bool load_set(struct wf_search *search, const struct wf_file_set *set, co
 {
     if (search->options->single && set->count > 1)
         return wf_fail(search->error,
-                       "%s: this stands for %zu files; with -o single, name one of them", path,
+                       "%s: this model has %zu files; with -o single, name one of them", path,
                        set->count);
     return wf_file_set_load(search, set, "");
 }
@@ -113,12 +113,13 @@ static bool load(struct wf_search *search)
     const char *path = store->start;
     if (!(wf_search_is_folder(search, path) ? load_folder : load_file)(search, path))
         return false;
-    const char *caveat = store->ops->caveat ? store->ops->caveat(store) : NULL;
-    if (caveat)
-        wf_model_warn(search->model, path, "%s", caveat);
+    const char *warning = store->ops->warning ? store->ops->warning(store) : NULL;
+    if (warning)
+        wf_model_warn(search->model, path, "%s", warning);
     if (store->is_one_file && wf_filename_parse(wf_path_name(path)).shard_count > 1)
-        wf_model_warn(search->model, path,
-                      "a URL with a query stands for one file, so the other shards are not shown");
+        wf_model_warn(
+            search->model, path,
+            "a URL with a query gives access to one file only, so the other shards are not shown");
     return true;
 }
 

@@ -117,7 +117,7 @@ static bool keep_file(struct wf_search *search, const char *folder, const char *
     model->side_files = file;
     if (file->source)
         wf_access_add(&model->access, &file->source->access);
-    else if (wf_error_is_lasting(search->error))
+    else if (wf_error_is_permanent(search->error))
         file->why_not = wf_model_printf(model, search->error, "%s", search->error->text);
     return file->source || file->why_not;
 }

@@ -8,10 +8,10 @@
 
 #define MAX_REDIRECTS 10
 #define FIRST_PAUSE (50 * WF_MILLISECOND)
-#define LONGEST_PAUSE (4 * WF_SECOND)
+#define MAX_PAUSE (4 * WF_SECOND)
 
 /* Less than this within the timeout is a stall, so that a trickle cannot hold a read for ever. */
-#define LEAST_PROGRESS_BYTES (4 * WF_KIB)
+#define MIN_PROGRESS_BYTES (4 * WF_KIB)
 
 /* A short body that is not wanted is read all the same, to keep the connection. */
 #define MAX_UNWANTED_BYTES (64 * WF_KIB)
@@ -24,23 +24,23 @@ struct attempt {
     bool is_rejected; /* by `begin` or `take` */
 };
 
-static bool take_piece(void *context, struct wf_str piece)
+static bool take_chunk(void *context, struct wf_str chunk)
 {
     struct attempt *attempt = context;
     struct wf_exchange *exchange = attempt->exchange;
     struct wf_http_reply *reply = &exchange->reply;
     uint64_t before = attempt->body_bytes;
-    attempt->body_bytes += piece.bytes;
-    exchange->client->traffic->bytes += piece.bytes;
+    attempt->body_bytes += chunk.bytes;
+    exchange->client->traffic->bytes += chunk.bytes;
 
     if (exchange->take && wf_http_reply_is_success(reply)) {
-        attempt->is_rejected = (before == 0 && !exchange->begin(exchange, piece, attempt->error)) ||
-                               !exchange->take(exchange, piece, attempt->error);
+        attempt->is_rejected = (before == 0 && !exchange->begin(exchange, chunk, attempt->error)) ||
+                               !exchange->take(exchange, chunk, attempt->error);
         return !attempt->is_rejected;
     }
     size_t room = sizeof reply->excerpt - 1;
     if (before < room)
-        memcpy(reply->excerpt + before, piece.data, (size_t)wf_min(piece.bytes, room - before));
+        memcpy(reply->excerpt + before, chunk.data, (size_t)wf_min(chunk.bytes, room - before));
     return attempt->body_bytes <= MAX_UNWANTED_BYTES;
 }
 
@@ -69,7 +69,7 @@ static enum wf_http_outcome send_once(struct wf_exchange *exchange, const char *
         .bytes = exchange->bytes,
         .ca_file = client->ca_file,
         .ca_folder = client->ca_folder,
-        .take = take_piece,
+        .take = take_chunk,
         .context = &attempt,
         .cancel = &(struct wf_cancel){is_over, exchange},
     };
@@ -82,7 +82,7 @@ static enum wf_http_outcome send_once(struct wf_exchange *exchange, const char *
         wf_error_set(error, "%s has stalled for %g s; -o timeout= sets that limit", origin,
                      timeout_seconds(client));
     if (outcome == WF_HTTP_REPLIED && attempt.body_bytes == 0)
-        take_piece(&attempt, wf_str_of("")); /* an empty body has a head to check too */
+        take_chunk(&attempt, wf_str_of("")); /* an empty body has a head to check too */
     if (outcome == WF_HTTP_REPLIED && wf_http_reply_is_success(&exchange->reply) && exchange->end)
         attempt.is_rejected = attempt.is_rejected || !exchange->end(exchange, error);
     if (exchange->reply.status != 0)
@@ -106,7 +106,7 @@ static bool back_off(struct wf_exchange *exchange, uint64_t *pause, struct wf_er
 
     /* With some jitter, so that connections which failed together do not come back together. */
     uint64_t wait = wf_max(asked * WF_SECOND, *pause + wf_scramble(now) % (*pause / 2));
-    *pause = wf_min(2 * *pause, LONGEST_PAUSE);
+    *pause = wf_min(2 * *pause, MAX_PAUSE);
     wf_traffic_set_status(exchange->client->traffic, "%s; trying again", cause.text);
     while (wf_now() < now + wf_min(wait, left)) {
         if (!wf_cancel_check(exchange->cancel, error))
@@ -129,7 +129,7 @@ bool wf_exchange_run(struct wf_exchange *exchange, struct wf_error *error)
         char origin[WF_ORIGIN_BYTES];
         if (!wf_url_origin(exchange->url, origin))
             return wf_fail(error, "this is not a valid http or https URL");
-        if (exchange->stays_home && strcmp(origin, client->origin) != 0)
+        if (exchange->stays_at_origin && strcmp(origin, client->origin) != 0)
             return true;
 
         uint64_t mark = exchange->progress_mark;
@@ -144,7 +144,7 @@ bool wf_exchange_run(struct wf_exchange *exchange, struct wf_error *error)
             continue;
         }
         if (outcome == WF_HTTP_REPLIED) {
-            if (wf_http_reply_may_pass(reply))
+            if (wf_http_reply_is_transient(reply))
                 wf_error_set(error, "%s answers HTTP %u", origin, reply->status);
             else if (wf_http_reply_is_success(reply) && exchange->take && exchange->bytes > 0)
                 wf_error_set(error, "%s sends less than was asked for", origin);
@@ -165,14 +165,14 @@ bool wf_exchange_run(struct wf_exchange *exchange, struct wf_error *error)
 
 void wf_exchange_progress(struct wf_exchange *exchange, uint64_t position)
 {
-    if (position < exchange->progress_mark + LEAST_PROGRESS_BYTES)
+    if (position < exchange->progress_mark + MIN_PROGRESS_BYTES)
         return;
     exchange->progress_mark = position;
     exchange->deadline = wf_now() + exchange->client->timeout;
 }
 
-bool wf_client_refuse(const struct wf_client *client, const struct wf_http_reply *reply,
-                      struct wf_error *error)
+bool wf_client_fail_for_status(const struct wf_client *client, const struct wf_http_reply *reply,
+                               struct wf_error *error)
 {
     unsigned status = reply->status;
     if (client->explain && client->explain(client, reply, error))
@@ -198,21 +198,21 @@ struct download {
     struct wf_buffer *body;
 };
 
-static bool begin_document(struct wf_exchange *exchange, struct wf_str piece,
+static bool begin_document(struct wf_exchange *exchange, struct wf_str chunk,
                            struct wf_error *error)
 {
     ((struct download *)exchange)->body->bytes = 0;
-    if (wf_http_reply_is_page(&exchange->reply, piece))
+    if (wf_http_reply_is_page(&exchange->reply, chunk))
         return wf_fail(error, "the server sends a web page, perhaps one to log in, and no listing");
     return wf_http_reply_part(&exchange->reply, &(struct wf_http_part){0}, error);
 }
 
-static bool take_document(struct wf_exchange *exchange, struct wf_str piece, struct wf_error *error)
+static bool take_document(struct wf_exchange *exchange, struct wf_str chunk, struct wf_error *error)
 {
     struct wf_buffer *body = ((struct download *)exchange)->body;
-    if (body->bytes + piece.bytes > WF_MAX_LISTING_BYTES)
+    if (body->bytes + chunk.bytes > WF_MAX_LISTING_BYTES)
         return wf_fail(error, "the listing is over the limit of %u bytes", WF_MAX_LISTING_BYTES);
-    wf_buffer_add(body, piece.data, piece.bytes);
+    wf_buffer_add(body, chunk.data, chunk.bytes);
     wf_exchange_progress(exchange, body->bytes);
     return !body->failed || wf_fail_memory(error);
 }
@@ -226,5 +226,5 @@ bool wf_client_get(struct wf_client *client, const char *url, struct wf_buffer *
     bool ok = wf_exchange_run(&download.exchange, error);
     const struct wf_http_reply *reply = &download.exchange.reply;
     return ok && ((reply->status == 200 && !*reply->content_range) ||
-                  wf_client_refuse(client, reply, error));
+                  wf_client_fail_for_status(client, reply, error));
 }

@@ -31,19 +31,19 @@ struct wf_exchange {
     const struct wf_cancel *cancel;
     char url[WF_URL_BYTES]; /* follows the redirects */
     bool is_head;
-    bool stays_home; /* it ends at a redirect to another origin than the client's */
+    bool stays_at_origin; /* it ends at a redirect to another origin than the client's */
 
     /* What is still wanted of a range. With 0 bytes, none is asked for. */
     uint64_t offset;
     uint64_t bytes;
 
     /*
-     * For each reply of success: `begin` sees its head and first piece, and `take` then every
-     * piece, and `end`, if any, follows a body that was not cut. They shorten the range; what a
+     * For each reply of success: `begin` sees its head and first chunk, and `take` then every
+     * chunk, and `end`, if any, follows a body that was not cut. They shorten the range; what a
      * reply leaves of it is asked for again. With no `take`, the body is not read.
      */
-    bool (*begin)(struct wf_exchange *exchange, struct wf_str piece, struct wf_error *error);
-    bool (*take)(struct wf_exchange *exchange, struct wf_str piece, struct wf_error *error);
+    bool (*begin)(struct wf_exchange *exchange, struct wf_str chunk, struct wf_error *error);
+    bool (*take)(struct wf_exchange *exchange, struct wf_str chunk, struct wf_error *error);
     bool (*end)(struct wf_exchange *exchange, struct wf_error *error);
 
     struct wf_http_reply reply; /* the last one */
@@ -61,8 +61,8 @@ bool wf_exchange_run(struct wf_exchange *exchange, struct wf_error *error);
 void wf_exchange_progress(struct wf_exchange *exchange, uint64_t position);
 
 /* Says what a status means, and returns false. The code is ENOENT for a 404, and else EIO. */
-bool wf_client_refuse(const struct wf_client *client, const struct wf_http_reply *reply,
-                      struct wf_error *error);
+bool wf_client_fail_for_status(const struct wf_client *client, const struct wf_http_reply *reply,
+                               struct wf_error *error);
 
 /* Replaces `body` by a whole document, such as a listing. Fails unless the status is 200. */
 bool wf_client_get(struct wf_client *client, const char *url, struct wf_buffer *body,

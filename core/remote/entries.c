@@ -33,7 +33,7 @@ struct wf_str wf_site_entry_last_step(const struct wf_site_entry *entry)
     struct wf_str name = entry->name;
     size_t folder_bytes = folder_of(name).bytes;
     size_t skipped = folder_bytes + (folder_bytes > 0);
-    return (struct wf_str){name.data + skipped, name.bytes - skipped};
+    return wf_str_from(name, skipped);
 }
 
 /* It borrows the name. */

@@ -19,7 +19,7 @@ struct wf_site_entry {
     /* Once it is wanted, it has a local copy or a file. That is then pinned, or has a failure. */
     const char *copy;
     struct wf_remote_file *file;
-    struct wf_site_entry *asked_before;
+    struct wf_site_entry *previous_file;
     bool is_in_batch; /* of files that are being pinned in parallel */
     struct wf_error *failure;
 };

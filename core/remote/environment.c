@@ -55,9 +55,9 @@ const char *wf_env_real_path(struct wf_env *env, const char *variable)
     if (!*path)
         return NULL;
     char real[PATH_MAX];
-    struct wf_error left_for_its_use;
-    struct wf_store *local = wf_local_store_open(path, NULL, &left_for_its_use);
-    bool is_found = local && local->ops->resolve(path, real, &left_for_its_use);
+    struct wf_error ignored;
+    struct wf_store *local = wf_local_store_open(path, NULL, &ignored);
+    bool is_found = local && local->ops->resolve(path, real, &ignored);
     wf_store_close(local);
     return is_found ? wf_env_copy(env, wf_str_of(real)) : path;
 }

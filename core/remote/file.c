@@ -47,8 +47,8 @@ static const char *version_of(const struct wf_http_reply *reply)
     return *etag ? etag : reply->last_modified;
 }
 
-static bool hold_to_pin(struct wf_remote_file *file, const struct wf_http_reply *reply,
-                        uint64_t file_bytes, struct wf_error *error)
+static bool pin_or_check(struct wf_remote_file *file, const struct wf_http_reply *reply,
+                         uint64_t file_bytes, struct wf_error *error)
 {
     if (file->bytes != WF_UNKNOWN_BYTES && file_bytes != file->bytes)
         return file->is_pinned ? fail_changed(file, error)
@@ -71,14 +71,14 @@ static bool hold_to_pin(struct wf_remote_file *file, const struct wf_http_reply 
     return is_same || fail_changed(file, error);
 }
 
-static bool begin(struct wf_exchange *exchange, struct wf_str piece, struct wf_error *error)
+static bool begin(struct wf_exchange *exchange, struct wf_str chunk, struct wf_error *error)
 {
     struct fetch *fetch = (struct fetch *)exchange;
     struct wf_remote_file *file = fetch->file;
     const struct wf_http_reply *reply = &exchange->reply;
     struct wf_http_part part;
     bool is_whole = !*reply->content_range;
-    if ((is_whole || exchange->offset == 0) && wf_http_reply_is_page(reply, piece))
+    if ((is_whole || exchange->offset == 0) && wf_http_reply_is_page(reply, chunk))
         return wf_fail(error,
                        "the server sends a web page, perhaps one to log in; use the link that "
                        "downloads the file, or for a folder end the URL with /");
@@ -91,7 +91,7 @@ static bool begin(struct wf_exchange *exchange, struct wf_str piece, struct wf_e
         return true;
     if (part.bytes == WF_UNKNOWN_BYTES)
         fetch->reply_bytes = part.bytes = part.file_bytes = file->bytes;
-    if (!hold_to_pin(file, reply, part.file_bytes, error))
+    if (!pin_or_check(file, reply, part.file_bytes, error))
         return false;
     if (part.offset != exchange->offset || part.bytes > exchange->bytes)
         return is_whole ? wf_fail(error, NO_RANGES)
@@ -100,19 +100,19 @@ static bool begin(struct wf_exchange *exchange, struct wf_str piece, struct wf_e
     return true;
 }
 
-static bool take(struct wf_exchange *exchange, struct wf_str piece, struct wf_error *error)
+static bool take(struct wf_exchange *exchange, struct wf_str chunk, struct wf_error *error)
 {
     struct fetch *fetch = (struct fetch *)exchange;
     bool is_open_ended = fetch->reply_bytes == WF_UNKNOWN_BYTES;
-    if (is_open_ended && piece.bytes >= exchange->bytes)
+    if (is_open_ended && chunk.bytes >= exchange->bytes)
         return wf_fail(error, NO_RANGES);
-    if (piece.bytes > fetch->reply_bytes)
+    if (chunk.bytes > fetch->reply_bytes)
         return wf_fail(error, "the server sends more bytes than it announced");
-    fetch->sink.take(fetch->sink.context, exchange->offset, piece);
-    fetch->reply_bytes -= is_open_ended ? 0 : piece.bytes;
-    exchange->offset += piece.bytes;
-    exchange->bytes -= piece.bytes;
-    fetch->fetched_bytes += piece.bytes;
+    fetch->sink.take(fetch->sink.context, exchange->offset, chunk);
+    fetch->reply_bytes -= is_open_ended ? 0 : chunk.bytes;
+    exchange->offset += chunk.bytes;
+    exchange->bytes -= chunk.bytes;
+    fetch->fetched_bytes += chunk.bytes;
     wf_exchange_progress(exchange, fetch->fetched_bytes);
     return true;
 }
@@ -123,7 +123,7 @@ static bool end(struct wf_exchange *exchange, struct wf_error *error)
     if (fetch->reply_bytes != WF_UNKNOWN_BYTES)
         return true;
     exchange->bytes = 0;
-    return hold_to_pin(fetch->file, &exchange->reply, exchange->offset, error);
+    return pin_or_check(fetch->file, &exchange->reply, exchange->offset, error);
 }
 
 /* With the lock held. If memory runs out, the redirect is just followed again. */
@@ -135,7 +135,7 @@ static void keep_link(struct wf_remote_file *file, const char *url)
 }
 
 /* With the lock held. The hub names the content, while its CDNs may each have their own tags. */
-static bool hold_to_hub_etag(struct wf_remote_file *file, const char *etag, struct wf_error *error)
+static bool check_hub_etag(struct wf_remote_file *file, const char *etag, struct wf_error *error)
 {
     if (!*etag)
         return true;
@@ -157,7 +157,7 @@ static bool renew_link(struct fetch *fetch, struct wf_error *error)
         .client = file->client,
         .cancel = fetch->exchange.cancel,
         .is_head = file->is_hub_link,
-        .stays_home = file->is_hub_link,
+        .stays_at_origin = file->is_hub_link,
         .deadline = fetch->exchange.deadline,
     };
     (void)snprintf(exchange.url, sizeof exchange.url, "%s", file->url);
@@ -167,12 +167,12 @@ static bool renew_link(struct fetch *fetch, struct wf_error *error)
     pthread_mutex_unlock(&file->lock);
     bool ok = wf_exchange_run(&exchange, error) &&
               (wf_http_reply_is_success(reply) || wf_http_reply_is_redirect(reply) ||
-               wf_client_refuse(file->client, reply, error));
+               wf_client_fail_for_status(file->client, reply, error));
     pthread_mutex_lock(&file->lock);
     file->is_renewing = false;
     pthread_cond_broadcast(&file->renewed);
 
-    ok = ok && hold_to_hub_etag(file, reply->hub_etag, error);
+    ok = ok && check_hub_etag(file, reply->hub_etag, error);
     if (ok)
         keep_link(file, exchange.url);
     return ok;
@@ -216,17 +216,17 @@ static bool run(struct fetch *fetch, struct wf_error *error)
             break;
         if (reply->status == 416 && exchange->offset == 0) { /* an empty file has no range */
             exchange->bytes = 0;
-            return hold_to_pin(file, reply, 0, error);
+            return pin_or_check(file, reply, 0, error);
         }
         if (reply->status == 416)
             return fail_changed(file, error);
 
         bool is_link = strcmp(exchange->url, file->url) != 0;
         bool may_have_expired = is_link && (file->is_pinned || reply->status != 404);
-        bool is_hopeless = exchange->offset == before && file->is_pinned &&
-                           (choice.is_fresh || ++refusals > MAX_BORROWED_LINKS);
-        if (!may_have_expired || is_hopeless || (!file->is_pinned && choice.is_refused))
-            return wf_client_refuse(file->client, reply, error);
+        bool gives_up = exchange->offset == before && file->is_pinned &&
+                        (choice.is_fresh || ++refusals > MAX_BORROWED_LINKS);
+        if (!may_have_expired || gives_up || (!file->is_pinned && choice.is_refused))
+            return wf_client_fail_for_status(file->client, reply, error);
     }
 
     pthread_mutex_lock(&file->lock);

@@ -35,7 +35,7 @@ void wf_remote_file_destroy(struct wf_remote_file *file);
 
 /* Gets the bytes of a range in order. */
 struct wf_sink {
-    void (*take)(void *context, uint64_t offset, struct wf_str piece);
+    void (*take)(void *context, uint64_t offset, struct wf_str chunk);
     void *context;
 };
 

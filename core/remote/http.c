@@ -30,7 +30,7 @@ static size_t take_line(char *data, size_t one, size_t bytes, void *context)
     return transfer->has_failed ? 0 : bytes;
 }
 
-static size_t take_piece(char *data, size_t one, size_t bytes, void *context)
+static size_t take_chunk(char *data, size_t one, size_t bytes, void *context)
 {
     struct transfer *transfer = context;
     const struct wf_http_request *request = transfer->request;
@@ -96,7 +96,7 @@ static CURLcode configure(CURL *easy, struct transfer *transfer, const struct cu
 
     CURLcode code = wf_curl.easy_setopt(easy, CURLOPT_HEADERFUNCTION, take_line);
     if (code == CURLE_OK)
-        code = wf_curl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_piece);
+        code = wf_curl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, take_chunk);
     for (size_t i = 0; code == CURLE_OK && i < WF_COUNT(numbers); i++)
         code = wf_curl.easy_setopt(easy, numbers[i].option, numbers[i].value);
     for (size_t i = 0; code == CURLE_OK && i < WF_COUNT(pointers); i++)

@@ -23,8 +23,8 @@ struct wf_http_request {
     const char *ca_file; /* at most one of these two; else the system's */
     const char *ca_folder;
 
-    /* Gets the body piece by piece, once the head is in. False hangs up, which is no failure. */
-    bool (*take)(void *context, struct wf_str piece);
+    /* Gets the body chunk by chunk, once the head is in. False hangs up, which is no failure. */
+    bool (*take)(void *context, struct wf_str chunk);
     void *context;
     const struct wf_cancel *cancel;
 };

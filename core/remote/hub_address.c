@@ -13,7 +13,7 @@ static bool take_name(struct wf_str *text)
 {
     size_t bytes = (size_t)wf_min(strspn(text->data, NAME_CHARACTERS), text->bytes);
     bool is_valid = bytes > 0 && text->data[0] != '.';
-    *text = (struct wf_str){text->data + bytes, text->bytes - bytes};
+    *text = wf_str_from(*text, bytes);
     return is_valid;
 }
 

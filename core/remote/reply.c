@@ -32,7 +32,7 @@ static const struct field {
     {"location", FIELD(location)},
 };
 
-static void start_anew(struct wf_http_reply *reply, struct wf_str line)
+static void start_reply(struct wf_http_reply *reply, struct wf_str line)
 {
     char start[32] = "";
     memcpy(start, line.data, (size_t)wf_min(line.bytes, sizeof start - 1));
@@ -49,7 +49,7 @@ bool wf_http_reply_add_line(struct wf_http_reply *reply, struct wf_str line, str
         return wf_fail(error, "the server's headers are over the limit of %zu bytes",
                        MAX_HEAD_BYTES);
     if (wf_str_starts_with(line, "HTTP/")) {
-        start_anew(reply, line);
+        start_reply(reply, line);
         return true;
     }
     struct wf_str name = wf_str_take_until(&line, ':');
@@ -71,7 +71,7 @@ bool wf_http_reply_is_redirect(const struct wf_http_reply *reply)
     return *reply->location && ((status >= 301 && status <= 303) || status == 307 || status == 308);
 }
 
-bool wf_http_reply_may_pass(const struct wf_http_reply *reply)
+bool wf_http_reply_is_transient(const struct wf_http_reply *reply)
 {
     unsigned status = reply->status;
     return status == 408 || status == 429 || (status >= 500 && status != 501 && status != 505);
@@ -82,7 +82,7 @@ static bool take_number(struct wf_str *text, const char *prefix, uint64_t *numbe
 {
     if (!wf_str_starts_with_any_case(*text, prefix))
         return false;
-    *text = (struct wf_str){text->data + strlen(prefix), text->bytes - strlen(prefix)};
+    *text = wf_str_from(*text, strlen(prefix));
     return wf_str_take_natural(text, number) && *number <= INT64_MAX;
 }
 

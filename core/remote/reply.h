@@ -41,7 +41,7 @@ static inline bool wf_http_reply_is_success(const struct wf_http_reply *reply)
 bool wf_http_reply_is_redirect(const struct wf_http_reply *reply);
 
 /* Whether the same request may well succeed later. */
-bool wf_http_reply_may_pass(const struct wf_http_reply *reply);
+bool wf_http_reply_is_transient(const struct wf_http_reply *reply);
 
 /* How long the server asks us to wait; 0 if it does not say. */
 uint64_t wf_http_reply_wait_seconds(const struct wf_http_reply *reply);

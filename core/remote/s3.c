@@ -140,7 +140,7 @@ static void find_word(const struct wf_http_reply *reply, const char *tag, char w
 static bool follow_region(const struct bucket *bucket, const char *key, struct wf_error *error)
 {
     struct wf_site *site = bucket->site;
-    struct wf_exchange exchange = {.client = &site->client, .stays_home = true, .bytes = 1};
+    struct wf_exchange exchange = {.client = &site->client, .stays_at_origin = true, .bytes = 1};
     const char *encoded = wf_url_encode(&site->arena, wf_str_of(key), "/");
     (void)snprintf(exchange.url, sizeof exchange.url, "%s/%s", site->url,
                    wf_env_checked(&site->env, encoded));

@@ -38,10 +38,9 @@ static bool find_entry(struct wf_site *site, const char *path, struct wf_site_en
 /* A copy of another size is a download that went wrong. */
 static const char *find_copy(struct wf_site *site, const struct wf_site_entry *entry)
 {
-    struct wf_error then_it_is_fetched;
+    struct wf_error ignored;
     const char *path = wf_arena_printf(&site->arena, "%s/%s", site->copies, entry->name.data);
-    struct wf_source *copy =
-        path ? wf_store_open_file(site->local, path, &then_it_is_fetched) : NULL;
+    struct wf_source *copy = path ? wf_store_open_file(site->local, path, &ignored) : NULL;
     bool fits = copy && copy->bytes == entry->listed_bytes;
     wf_source_close(copy);
     return fits ? path : NULL;
@@ -63,7 +62,7 @@ static bool prepare(struct wf_site *site, struct wf_site_entry *entry, const cha
         return true;
     if (site->local && (entry->copy = find_copy(site, entry)))
         return true;
-    if (site->asked_count >= WF_MAX_REMOTE_FILES)
+    if (site->file_count >= WF_MAX_REMOTE_FILES)
         return wf_fail(error, "more remote files than the limit of %u", WF_MAX_REMOTE_FILES);
     const char *url = url_of(site, entry, path);
     entry->file = url ? wf_arena_alloc(&site->arena, 1, sizeof *entry->file) : NULL;
@@ -72,9 +71,9 @@ static bool prepare(struct wf_site *site, struct wf_site_entry *entry, const cha
     wf_remote_file_init(entry->file, &site->client, url);
     entry->file->bytes = entry->listed_bytes;
     entry->file->is_hub_link = entry->is_hub_link;
-    entry->asked_before = site->last_asked;
-    site->last_asked = entry;
-    site->asked_count++;
+    entry->previous_file = site->last_file;
+    site->last_file = entry;
+    site->file_count++;
     return true;
 }
 
@@ -145,8 +144,8 @@ static bool expect_files(struct wf_store *store, const char *const *paths, size_
 }
 
 /* Finds out whether a path is a file. */
-static bool ask_for(struct wf_site *site, const char *path, struct wf_site_entry **entry,
-                    struct wf_error *error)
+static bool probe_file(struct wf_site *site, const char *path, struct wf_site_entry **entry,
+                       struct wf_error *error)
 {
     return (find_entry(site, path, entry, error) &&
             (!*entry || (prepare(site, *entry, path, error) && pin(site, *entry, error)))) ||
@@ -154,8 +153,8 @@ static bool ask_for(struct wf_site *site, const char *path, struct wf_site_entry
 }
 
 /* With no listing, a folder holds those of the usual names that the server has. */
-static bool list_by_asking(struct wf_site *site, const char *folder, struct wf_buffer *names,
-                           struct wf_error *error)
+static bool list_by_probing(struct wf_site *site, const char *folder, struct wf_buffer *names,
+                            struct wf_error *error)
 {
     struct wf_site_entry *start;
     if (!find_entry(site, site->store.start, &start, error))
@@ -170,7 +169,7 @@ static bool list_by_asking(struct wf_site *site, const char *folder, struct wf_b
     expect_files(&site->store, paths, count);
     for (size_t i = 0; i < count; i++) {
         struct wf_site_entry *entry;
-        if (!ask_for(site, paths[i], &entry, error))
+        if (!probe_file(site, paths[i], &entry, error))
             return false;
         if (entry && entry->kind == WF_PATH_FILE)
             wf_buffer_add(names, wf_site_entry_last_step(entry).data,
@@ -184,7 +183,7 @@ static bool list_folder(struct wf_store *store, const char *folder, struct wf_bu
 {
     struct wf_site *site = site_of(store);
     if (!site->is_listed)
-        return list_by_asking(site, folder, names, error);
+        return list_by_probing(site, folder, names, error);
     struct wf_site_entry *entry;
     if (!find_entry(site, folder, &entry, error))
         return false;
@@ -198,11 +197,12 @@ static bool list_folder(struct wf_store *store, const char *folder, struct wf_bu
     return true;
 }
 
-static bool settle_if_folder(struct wf_site *site, struct wf_site_entry *entry, const char *path,
-                             struct wf_error *error)
+static bool check_if_folder(struct wf_site *site, struct wf_site_entry *entry, const char *path,
+                            struct wf_error *error)
 {
     struct wf_buffer names = {0};
-    bool ok = list_by_asking(site, path, &names, error) && (!names.failed || wf_fail_memory(error));
+    bool ok =
+        list_by_probing(site, path, &names, error) && (!names.failed || wf_fail_memory(error));
     if (ok && names.bytes > 0)
         entry->kind = WF_PATH_FOLDER;
     wf_buffer_free(&names);
@@ -213,18 +213,18 @@ static bool settle_if_folder(struct wf_site *site, struct wf_site_entry *entry, 
  * Servers answer for a folder in too many ways, so only its files tell. A name with no dot, such as
  * a pipeline's "unet", is tried as a folder first, and what the user named is tried so last.
  */
-static bool settle(struct wf_site *site, struct wf_site_entry *entry, const char *path,
-                   struct wf_error *error)
+static bool find_kind(struct wf_site *site, struct wf_site_entry *entry, const char *path,
+                      struct wf_error *error)
 {
     bool is_start = strcmp(path, site->store.start) == 0;
     bool has_dot = strchr(wf_site_entry_last_step(entry).data, '.');
-    if (!is_start && !has_dot && !settle_if_folder(site, entry, path, error))
+    if (!is_start && !has_dot && !check_if_folder(site, entry, path, error))
         return false;
-    if (!ask_for(site, path, &(struct wf_site_entry *){0}, error))
+    if (!probe_file(site, path, &(struct wf_site_entry *){0}, error))
         return false;
     bool may_be_folder = is_start && !has_dot && !site->store.is_one_file;
     return entry->kind != WF_PATH_MISSING || !may_be_folder ||
-           settle_if_folder(site, entry, path, error);
+           check_if_folder(site, entry, path, error);
 }
 
 static bool stat_path(struct wf_store *store, const char *path, enum wf_path_kind *kind,
@@ -233,7 +233,7 @@ static bool stat_path(struct wf_store *store, const char *path, enum wf_path_kin
     struct wf_site_entry *entry;
     if (!find_entry(site_of(store), path, &entry, error))
         return wf_fail_in(error, "%s", path);
-    if (entry && entry->kind == WF_PATH_OTHER && !settle(site_of(store), entry, path, error))
+    if (entry && entry->kind == WF_PATH_OTHER && !find_kind(site_of(store), entry, path, error))
         return false;
     *kind = entry ? entry->kind : WF_PATH_MISSING;
     return true;
@@ -243,7 +243,7 @@ static struct wf_source *open_file(struct wf_store *store, const char *path, str
 {
     struct wf_site *site = site_of(store);
     struct wf_site_entry *entry;
-    if (!ask_for(site, path, &entry, error))
+    if (!probe_file(site, path, &entry, error))
         return NULL;
     if (!entry || entry->kind != WF_PATH_FILE) {
         bool is_folder = entry && entry->kind == WF_PATH_FOLDER;
@@ -262,10 +262,10 @@ static struct wf_source *open_file(struct wf_store *store, const char *path, str
     return source;
 }
 
-static const char *find_caveat(const struct wf_store *store)
+static const char *find_warning(const struct wf_store *store)
 {
     const struct wf_site *site = (const struct wf_site *)store;
-    for (const struct wf_site_entry *each = site->last_asked; each; each = each->asked_before)
+    for (const struct wf_site_entry *each = site->last_file; each; each = each->previous_file)
         if (!site->is_listed && each->file->is_pinned && each->file->bytes > 0 &&
             !each->file->has_version)
             return "the server gives neither an ETag nor a date, so a change that keeps a file's "
@@ -277,7 +277,7 @@ static void close_site(struct wf_store *store)
 {
     struct wf_site *site = site_of(store);
     wf_prefetcher_forget(site->prefetcher, &site->client);
-    for (struct wf_site_entry *each = site->last_asked; each; each = each->asked_before) {
+    for (struct wf_site_entry *each = site->last_file; each; each = each->previous_file) {
         wf_remote_file_destroy(each->file);
         free(each->failure);
     }
@@ -292,7 +292,7 @@ static const struct wf_store_ops ops = {
     .list = list_folder,
     .open = open_file,
     .expect = expect_files,
-    .caveat = find_caveat,
+    .warning = find_warning,
     .close = close_site,
 };
 
@@ -301,11 +301,9 @@ struct wf_site *wf_site_new(const struct wf_store_runtime *runtime, struct wf_er
     struct wf_remote *remote = runtime->remote;
     if (!wf_remote_start(remote, error))
         return NULL;
-    struct wf_site *site = calloc(1, sizeof *site);
-    if (!site) {
-        wf_error_set_memory(error);
+    struct wf_site *site = wf_alloc(sizeof *site, error);
+    if (!site)
         return NULL;
-    }
     site->store = (struct wf_store){&ops, .connections = remote->connections, .users = 1};
     site->env = (struct wf_env){&site->arena, .error = error};
     site->runtime = runtime;

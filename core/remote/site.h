@@ -30,8 +30,8 @@ struct wf_site {
     /* The rest is private. */
     const struct wf_store_runtime *runtime;
     struct wf_prefetcher *prefetcher;
-    struct wf_site_entry *last_asked;
-    size_t asked_count;
+    struct wf_site_entry *last_file;
+    size_t file_count;
     struct wf_store *local; /* of the copies */
 };
 

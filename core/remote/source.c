@@ -58,11 +58,9 @@ struct wf_source *wf_remote_source_new(struct wf_prefetcher *prefetcher,
                                        struct wf_remote_file *file, const char *path,
                                        struct wf_error *error)
 {
-    struct remote_source *remote = malloc(sizeof *remote + strlen(path) + 1);
-    if (!remote) {
-        wf_error_set_memory(error);
+    struct remote_source *remote = wf_alloc(sizeof *remote + strlen(path) + 1, error);
+    if (!remote)
         return NULL;
-    }
     struct wf_access access = {true, geteuid(), getegid(), S_IRUSR | S_IRGRP | S_IROTH,
                                .modified.tv_sec = file->modified ? file->modified : time(NULL)};
     *remote = (struct remote_source){

@@ -130,11 +130,9 @@ bool wf_transfers_run(struct wf_transfers *transfers, CURL *easy, const struct w
 
 struct wf_transfers *wf_transfers_new(unsigned connections, struct wf_error *error)
 {
-    struct wf_transfers *transfers = calloc(1, sizeof *transfers);
-    if (!transfers) {
-        wf_error_set_memory(error);
+    struct wf_transfers *transfers = wf_alloc(sizeof *transfers, error);
+    if (!transfers)
         return NULL;
-    }
     transfers->connections = connections;
     pthread_mutex_init(&transfers->lock, NULL);
     pthread_cond_init(&transfers->has_room, NULL);

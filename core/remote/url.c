@@ -1,11 +1,11 @@
 #include "core/remote/url.h"
 
+#include "core/base/escape.h"
 #include "core/base/text.h"
 #include "core/remote/libcurl.h"
 
 #include <ctype.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -132,8 +132,8 @@ char *wf_url_decode(struct wf_arena *arena, struct wf_str text, const char *kept
     for (const char *next = decoded; *next; end++) {
         bool is_escape =
             *next == '%' && isxdigit((unsigned char)next[1]) && isxdigit((unsigned char)next[2]);
-        long value = is_escape ? strtol((char[]){next[1], next[2], '\0'}, NULL, 16) : 0;
-        bool stays = strchr(kept, (int)value) != NULL; /* which NUL does too */
+        int value = is_escape ? (uint8_t)wf_byte_of_hex(next + 1) : 0;
+        bool stays = strchr(kept, value) != NULL; /* which NUL does too */
         *end = (char)(stays ? *next : value);
         next += stays ? 1 : strlen("%hh");
     }

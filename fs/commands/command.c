@@ -10,10 +10,9 @@ void wf_log_warnings(struct wf_str lines)
 {
     size_t count = 0;
     while (lines.bytes > 0) {
-        size_t bytes = (size_t)((const char *)memchr(lines.data, '\n', lines.bytes) - lines.data);
+        struct wf_str line = wf_str_take_until(&lines, '\n');
         if (++count <= MAX_LOGGED_WARNINGS)
-            wf_log("warning: %.*s", (int)bytes, lines.data);
-        lines = (struct wf_str){lines.data + bytes + 1, lines.bytes - bytes - 1};
+            wf_log("warning: %.*s", (int)line.bytes, line.data);
     }
     if (count > MAX_LOGGED_WARNINGS)
         wf_log("warning: %zu more are in warnings.txt", count - MAX_LOGGED_WARNINGS);

@@ -30,7 +30,7 @@ struct run {
     uint64_t done_elements;
     uint64_t total_elements;
     bool in_trouble;
-    bool is_incomplete; /* tensor data of either model was passed over */
+    bool is_incomplete; /* tensor data of either model was skipped */
 };
 
 static bool wants_tsv(const struct run *run)
@@ -213,7 +213,7 @@ static bool compare(struct run *run, struct wf_error *error)
 static bool print(struct run *run)
 {
     if (!wants_tsv(run)) {
-        wf_output_for_eyes();
+        wf_output_escape_bidi();
         return wf_diff_print_report(&run->diff, run->options->flags & WF_FLAG_ALL);
     }
     if (wf_diff_has_no_match(&run->diff))
@@ -231,7 +231,7 @@ static int conclude(const struct run *run)
         return EXIT_DIFFERENT;
     if (!run->is_incomplete)
         return EXIT_SAME;
-    wf_log("no difference was found, but tensor data was passed over, so the models may differ");
+    wf_log("no difference was found, but tensor data was skipped, so the models may differ");
     return EXIT_TROUBLE;
 }
 

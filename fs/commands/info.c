@@ -123,7 +123,7 @@ static bool print_notes(const struct wf_tree *tree)
 int wf_command_info(const struct wf_options *options)
 {
     struct wf_opened opened;
-    wf_output_for_eyes();
+    wf_output_escape_bidi();
     bool ok = wf_opened_load(&opened, options->operands[0], options) &&
               wf_output_file(&opened, "summary.txt") && print_adapter(opened.model) &&
               print_table(&keys, opened.model, opened.model->key_count) &&

@@ -5,17 +5,17 @@
 
 #include <unistd.h>
 
-static bool is_for_eyes;
+static bool escapes_bidi;
 
-void wf_output_for_eyes(void)
+void wf_output_escape_bidi(void)
 {
-    is_for_eyes = true;
+    escapes_bidi = true;
 }
 
 bool wf_output(struct wf_buffer *text)
 {
     struct wf_error error;
-    if (is_for_eyes)
+    if (escapes_bidi)
         wf_escape_reordering(text);
     if (text->failed) {
         wf_error_set_memory(&error);

@@ -5,7 +5,7 @@
 #include "core/base/buffer.h"
 
 /* For a command whose output no script reads: from now on, bidirectional controls are escaped. */
-void wf_output_for_eyes(void);
+void wf_output_escape_bidi(void);
 
 /* Writes and empties `text`. Logs the cause if it ran out of memory or the write fails. */
 bool wf_output(struct wf_buffer *text);

@@ -68,8 +68,8 @@ void wf_progress_begin(struct wf_traffic *traffic, const char *verb, bool at_onc
         return;
     progress = (struct progress){traffic, verb, at_once, wf_now(), at_once ? 0 : -1};
     draw();
-    struct wf_error only_unseen;
-    if (!wf_thread_start(&thread, keep_drawing, NULL, &only_unseen))
+    struct wf_error ignored;
+    if (!wf_thread_start(&thread, keep_drawing, NULL, &ignored))
         progress.verb = NULL;
 }
 

@@ -18,22 +18,22 @@ struct decimal {
     int exponent;
 };
 
-#define MOST_POWER 345 /* which takes the least double to 17 digits */
+#define MAX_POWER 345 /* which takes the least double to 17 digits */
 
-static long double powers[2 * MOST_POWER + 1];
+static long double powers[2 * MAX_POWER + 1];
 
 static void fill_powers(void)
 {
-    for (int i = -MOST_POWER; i <= MOST_POWER; i++) {
+    for (int i = -MAX_POWER; i <= MAX_POWER; i++) {
         char text[16];
         wf_snprintf(text, sizeof text, "1e%d", i);
-        powers[MOST_POWER + i] = strtold_l(text, NULL, wf_c_locale());
+        powers[MAX_POWER + i] = strtold_l(text, NULL, wf_c_locale());
     }
 }
 
 static long double power_of_ten(int exponent)
 {
-    return powers[MOST_POWER + exponent];
+    return powers[MAX_POWER + exponent];
 }
 
 /* A finite value above zero. */

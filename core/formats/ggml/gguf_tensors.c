@@ -73,12 +73,12 @@ static void fit_before(struct section *section, struct wf_tensor *tensor, uint64
     if (implied <= room && room - implied < section->alignment)
         return;
 
-    bool is_believed = implied <= room && tensor->dtype->block_elements == 1;
+    bool trusts_type = implied <= room && tensor->dtype->block_elements == 1;
     wf_model_warn(section->model, section->source->path,
                   "tensor %s takes %" PRIu64 " bytes as %s, but the file gives it %" PRIu64 "%s",
                   WF_ESCAPED(tensor->name.stored), implied, tensor->dtype_name, room,
-                  is_believed ? "" : "; it has no f32, as this may be a fork's type");
-    if (is_believed)
+                  trusts_type ? "" : "; it has no f32, as this may be a fork's type");
+    if (trusts_type)
         return;
     tensor->raw_bytes = room;
     tensor->has_f32 = false;

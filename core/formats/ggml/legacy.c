@@ -62,7 +62,7 @@ static bool walk_file(struct wf_legacy_walk *walk, struct wf_error *error)
 }
 
 /* A few integers can be read as any family's, so a fit needs more than that to stand on. */
-static bool is_believable(const struct wf_legacy_fit *fit)
+static bool is_plausible_fit(const struct wf_legacy_fit *fit)
 {
     if (fit->records > 0)
         return fit->has_readable_name || fit->end == WF_LEGACY_WHOLE;
@@ -79,7 +79,7 @@ static uint64_t score(const struct wf_legacy_fit *fit)
     points = points << 32 | fit->records;
     points = points << 1 | fit->has_typical_name;
     points = points << 8 | fit->agreements;
-    return is_believable(fit) ? points : 0;
+    return is_plausible_fit(fit) ? points : 0;
 }
 
 /* What to blame if no family is believable. A header with too little after it was cut too. */

@@ -2,11 +2,6 @@
 
 #include "core/base/text.h"
 
-static void advance(struct wf_str *rest, size_t bytes)
-{
-    *rest = (struct wf_str){rest->data + bytes, rest->bytes - bytes};
-}
-
 static bool take(struct wf_str *rest, const char *token)
 {
     *rest = wf_str_trim(*rest);
@@ -21,7 +16,7 @@ static bool take_string(struct wf_str *rest, struct wf_str *string)
     for (size_t i = 0; i < rest->bytes; i += rest->data[i] == '\\' ? 2 : 1) {
         if (rest->data[i] == rest->data[-1]) {
             *string = (struct wf_str){rest->data, i};
-            advance(rest, i + 1);
+            *rest = wf_str_from(*rest, i + 1);
             return true;
         }
     }
@@ -36,7 +31,7 @@ static bool skip_list(struct wf_str *rest)
             continue;
         depth += rest->data[0] == '[';
         depth -= rest->data[0] == ']';
-        advance(rest, 1);
+        *rest = wf_str_from(*rest, 1);
         if (depth == 0)
             return true;
     }

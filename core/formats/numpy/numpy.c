@@ -88,17 +88,17 @@ static bool set_type(struct npy *npy, const struct wf_npy_header *header, struct
     struct wf_str code = header->descr;
     array->big_endian = wf_str_starts_with(code, ">");
     if (code.bytes > 0 && code.data[0] && strchr("<>|=", code.data[0]))
-        code = (struct wf_str){code.data + 1, code.bytes - 1};
+        code = wf_str_from(code, 1);
     if (wf_numpy_set_type(array, code))
         return true;
 
     array->item_bytes = header->fortran_order ? 0 : size_of_other_type(code);
     if (array->item_bytes == 0) {
         const char *kind = code.bytes == 0 ? "a structured type" : "the type ";
-        wf_model_warn_incomplete(
-            model, path, "passed over %s: weightfs does not read arrays of %s%s%s",
-            WF_ESCAPED(npy->name), kind, code.bytes ? WF_ESCAPED(code) : "",
-            wf_str_starts_with(code, "O") ? ", which are pickled objects" : "");
+        wf_model_warn_incomplete(model, path, "skipped %s: weightfs does not read arrays of %s%s%s",
+                                 WF_ESCAPED(npy->name), kind, code.bytes ? WF_ESCAPED(code) : "",
+                                 wf_str_starts_with(code, "O") ? ", which are pickled objects"
+                                                               : "");
         return true;
     }
     array->dtype_name = wf_arena_printf(&model->arena, "NUMPY_%s", WF_ESCAPED(code));
@@ -130,7 +130,7 @@ static bool add_array(struct npy *npy, struct wf_error *error)
         return false;
     if (array.span.bytes < npy->rest.bytes)
         wf_model_warn_incomplete(npy->model, storage.source->path,
-                                 "passed over %" PRIu64
+                                 "skipped %" PRIu64
                                  " bytes after %s; numpy.save may have added more arrays there",
                                  npy->rest.bytes - array.span.bytes, WF_ESCAPED(npy->name));
     npy->model->big_endian |= tensor->big_endian;
@@ -179,7 +179,7 @@ static bool load_npz(struct wf_model *model, struct wf_zip *zip, struct wf_error
     }
     if (others.count > 0)
         wf_model_warn_incomplete(model, zip->source->path,
-                                 "passed over members that are not arrays: %s", others.text);
+                                 "skipped members that are not arrays: %s", others.text);
     return true;
 }
 

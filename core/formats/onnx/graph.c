@@ -170,7 +170,7 @@ static void read_node(struct wf_onnx *onnx, const struct wf_field *message,
         switch (field.tag) {
         case WF_BYTES(NODE_INPUT):
             edge = wf_onnx_scope_use(onnx, scope, wf_onnx_string(onnx, &field));
-            if (wf_onnx_spend(onnx, 2 * sizeof edge))
+            if (wf_onnx_charge(onnx, 2 * sizeof edge))
                 wf_buffer_add(&inputs, &edge, sizeof edge);
             break;
         case WF_BYTES(NODE_OUTPUT):
@@ -245,7 +245,7 @@ static void read_subgraph(struct wf_onnx *onnx, const struct wf_field *message,
 static void read_port(struct wf_onnx *onnx, const struct wf_field *message, struct wf_buffer *ports)
 {
     struct wf_onnx_port port = wf_onnx_read_port(onnx, message);
-    if (wf_onnx_spend(onnx, 2 * sizeof port))
+    if (wf_onnx_charge(onnx, 2 * sizeof port))
         wf_buffer_add(ports, &port, sizeof port);
 }
 

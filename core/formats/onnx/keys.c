@@ -21,7 +21,7 @@ void wf_onnx_add_key(struct wf_onnx *onnx, const char *prefix, struct wf_str nam
 {
     size_t bytes = strlen(prefix) + name.bytes;
     char *joined = wf_onnx_alloc(onnx, bytes + 1);
-    if (!joined || !wf_onnx_spend(onnx, sizeof(struct wf_key)))
+    if (!joined || !wf_onnx_charge(onnx, sizeof(struct wf_key)))
         return;
     memcpy(stpcpy(joined, prefix), name.data, name.bytes);
     wf_wire_require(&onnx->wire, wf_model_add_key(onnx->model, (struct wf_str){joined, bytes},
@@ -78,7 +78,7 @@ static struct wf_str read_shape(struct wf_onnx *onnx, const struct wf_field *mes
         if (field.tag != WF_BYTES(1))
             continue;
         struct wf_str extent = read_extent(onnx, &field);
-        if (!wf_onnx_spend(onnx, 2 * (extent.bytes + sizeof ", ")))
+        if (!wf_onnx_charge(onnx, 2 * (extent.bytes + sizeof ", ")))
             break;
         wf_buffer_add_text(&text, separator);
         wf_buffer_add(&text, extent.data, extent.bytes);
@@ -137,7 +137,7 @@ void wf_onnx_add_ports(struct wf_onnx *onnx, const char *name, const struct wf_o
     struct wf_buffer lines = {0};
     for (size_t i = 0; i < count; i++) {
         size_t bytes = ports[i].name.bytes + strlen(": ") + ports[i].type.bytes;
-        if (!wf_onnx_spend(onnx, 2 * (sizeof(uint64_t) + bytes)))
+        if (!wf_onnx_charge(onnx, 2 * (sizeof(uint64_t) + bytes)))
             break;
         wf_buffer_add_uint(&lines, bytes, sizeof(uint64_t));
         wf_buffer_add(&lines, ports[i].name.data, ports[i].name.bytes);

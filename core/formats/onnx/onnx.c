@@ -72,8 +72,7 @@ static void read_field(struct wf_onnx *onnx, const struct wf_field *field)
         wf_onnx_read_property(onnx, field, "");
         break;
     case WF_BYTES(TRAINING_INFO):
-        wf_model_warn_incomplete(model, model->sources[0]->path,
-                                 "its training_info is passed over");
+        wf_model_warn_incomplete(model, model->sources[0]->path, "its training_info is skipped");
         break;
     case WF_BYTES(FUNCTION):
         wf_onnx_read_function(onnx, field);

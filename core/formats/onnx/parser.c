@@ -1,21 +1,21 @@
 #include "core/formats/onnx/parser.h"
 
-bool wf_onnx_spend(struct wf_onnx *onnx, uint64_t bytes)
+bool wf_onnx_charge(struct wf_onnx *onnx, uint64_t bytes)
 {
     if (onnx->wire.failed)
         return false;
-    if (bytes > WF_MAX_ONNX_MEMORY_BYTES - onnx->spent_bytes)
+    if (bytes > WF_MAX_ONNX_MEMORY_BYTES - onnx->charged_bytes)
         return wf_wire_require(&onnx->wire,
                                wf_fail(onnx->wire.error,
                                        "its graph, names and keys pass the limit of %zu MiB",
                                        WF_MAX_ONNX_MEMORY_BYTES / WF_MIB));
-    onnx->spent_bytes += bytes;
+    onnx->charged_bytes += bytes;
     return true;
 }
 
 void *wf_onnx_alloc(struct wf_onnx *onnx, uint64_t bytes)
 {
-    if (!wf_onnx_spend(onnx, wf_round_up(bytes, 8)))
+    if (!wf_onnx_charge(onnx, wf_round_up(bytes, 8)))
         return NULL;
     void *memory = wf_arena_alloc(&onnx->model->arena, bytes, 1);
     wf_wire_require(&onnx->wire, memory || wf_fail_memory(onnx->wire.error));

@@ -13,7 +13,7 @@
 struct wf_onnx {
     struct wf_wire wire;
     struct wf_model *model;
-    uint64_t spent_bytes;
+    uint64_t charged_bytes;
 
     /* The ends of the graph's lists. */
     struct wf_constant **last_constant;
@@ -23,7 +23,7 @@ struct wf_onnx {
 /* These fail as the wire does, and do nothing once it has. */
 
 /* Counts memory against the limit, before it is taken. */
-bool wf_onnx_spend(struct wf_onnx *onnx, uint64_t bytes);
+bool wf_onnx_charge(struct wf_onnx *onnx, uint64_t bytes);
 
 /* Zeroed memory in the model's arena, or NULL. */
 void *wf_onnx_alloc(struct wf_onnx *onnx, uint64_t bytes);

@@ -16,7 +16,7 @@ struct wf_edge *wf_onnx_scope_use(struct wf_onnx *onnx, struct wf_onnx_scope *sc
     struct wf_binding *binding = wf_map_get(&scope->by_name, name);
     if (binding)
         return &binding->edge;
-    if (name.bytes == 0 || !wf_onnx_spend(onnx, SLOT_BYTES))
+    if (name.bytes == 0 || !wf_onnx_charge(onnx, SLOT_BYTES))
         return NULL;
     binding = wf_onnx_alloc(onnx, sizeof *binding);
     if (!binding || !wf_wire_require(&onnx->wire, wf_map_put(&scope->by_name, name, binding) ||

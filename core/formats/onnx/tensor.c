@@ -1,5 +1,6 @@
 #include "core/formats/onnx/tensor.h"
 
+#include "core/base/text.h"
 #include "core/dtypes/dtype.h"
 
 #include <inttypes.h>
@@ -45,7 +46,7 @@ static uint32_t field_of(uint64_t type)
 static void add_extent(struct wf_onnx *onnx, struct wf_onnx_tensor *stored, uint64_t extent)
 {
     if (extent > INT64_MAX)
-        wf_wire_blame(&onnx->wire, "a tensor has a negative extent");
+        wf_wire_fail_damaged(&onnx->wire, "a tensor has a negative extent");
     else if (stored->rank < WF_MAX_RANK)
         stored->shape[stored->rank++] = extent;
     else
@@ -163,14 +164,10 @@ static uint64_t parse_decimal(struct wf_onnx *onnx, const struct wf_tensor *tens
                               struct wf_str text)
 {
     uint64_t number = 0;
-    for (size_t i = 0; i < text.bytes && !onnx->wire.failed; i++) {
-        uint64_t digit = (uint64_t)(text.data[i] - '0');
-        if (digit > 9 || !wf_multiply(number, 10, &number) || !wf_add(number, digit, &number))
-            wf_wire_require(&onnx->wire,
-                            wf_fail(onnx->wire.error,
-                                    "tensor %s has the offset or length %s in its external data",
-                                    WF_ESCAPED(tensor->name.stored), WF_ESCAPED(text)));
-    }
+    if (text.bytes > 0 && !onnx->wire.failed && !wf_str_to_natural(text, &number))
+        onnx->wire.failed =
+            !wf_fail(onnx->wire.error, "tensor %s has the offset or length %s in its external data",
+                     WF_ESCAPED(tensor->name.stored), WF_ESCAPED(text));
     return number;
 }
 
@@ -210,7 +207,7 @@ static bool place(struct wf_onnx *onnx, struct wf_tensor *tensor,
 static struct wf_tensor *new_tensor(struct wf_onnx *onnx, const struct wf_onnx_tensor *stored)
 {
     struct wf_model *model = onnx->model;
-    if (!wf_onnx_spend(onnx, sizeof(struct wf_tensor) + stored->rank * sizeof(uint64_t)))
+    if (!wf_onnx_charge(onnx, sizeof(struct wf_tensor) + stored->rank * sizeof(uint64_t)))
         return NULL;
     struct wf_tensor *tensor =
         wf_model_new_tensor(model, stored->name, stored->shape, stored->rank, onnx->wire.error);
@@ -242,7 +239,7 @@ struct wf_constant *wf_onnx_add_constant(struct wf_onnx *onnx, const struct wf_o
         return NULL;
     if (stored->unread_kind) {
         wf_model_warn_incomplete(onnx->model, onnx->model->sources[0]->path,
-                                 "the %s tensor %s is passed over", stored->unread_kind,
+                                 "the %s tensor %s is skipped", stored->unread_kind,
                                  WF_ESCAPED(stored->name));
         return NULL;
     }

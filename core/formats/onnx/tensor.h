@@ -22,7 +22,7 @@ struct wf_onnx_tensor {
     uint64_t type;
     uint64_t shape[WF_MAX_RANK];
     uint32_t rank;
-    const char *unread_kind; /* such as "sparse", for one that is passed over */
+    const char *unread_kind; /* such as "sparse", for one that is skipped */
 
     struct wf_repeated data;
     bool is_raw; /* `data` is raw_data, and not numbers or strings */
@@ -38,7 +38,7 @@ void wf_onnx_read_tensor(struct wf_onnx *onnx, const struct wf_field *message,
 void wf_onnx_read_sparse(struct wf_onnx *onnx, const struct wf_field *message,
                          struct wf_onnx_tensor *stored);
 
-/* NULL if the tensor is passed over, or the wire fails. */
+/* NULL if the tensor is skipped, or the wire fails. */
 struct wf_constant *wf_onnx_add_constant(struct wf_onnx *onnx, const struct wf_onnx_tensor *stored);
 
 /* "F32", "STRING" or "UNKNOWN_99". */

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#define MAX_NOTE_BYTES 32
+#define MAX_WORD_BYTES 32
 
 const struct wf_zip_member *wf_torch_find_folder(const struct wf_zip *zip, const char *name,
                                                  struct wf_str *folder)
@@ -32,27 +32,27 @@ const struct wf_zip_member *wf_torch_find_member(const struct wf_torch_archive *
     return wf_map_get(&archive->zip->by_name, (struct wf_str){path, bytes});
 }
 
-/* Reads the start of a member that holds a word. Leaves `note` as it is if there is none. */
-static bool read_note(const struct wf_torch_archive *archive, const char *name,
-                      char note[MAX_NOTE_BYTES], struct wf_error *error)
+/* Reads the start of a member that holds a word. Leaves `word` as it is if there is none. */
+static bool read_word(const struct wf_torch_archive *archive, const char *name,
+                      char word[MAX_WORD_BYTES], struct wf_error *error)
 {
     const struct wf_zip_member *member = wf_torch_find_member(archive, "", wf_str_of(name));
     if (!member)
         return true;
     struct wf_range content;
-    size_t bytes = (size_t)wf_min(member->bytes, MAX_NOTE_BYTES - 1);
-    note[bytes] = '\0';
+    size_t bytes = (size_t)wf_min(member->bytes, MAX_WORD_BYTES - 1);
+    word[bytes] = '\0';
     return wf_zip_open(archive->zip, member, &content, error) &&
-           wf_source_read(content.source, content.offset, bytes, note, NULL, error);
+           wf_source_read(content.source, content.offset, bytes, word, NULL, error);
 }
 
-bool wf_torch_read_notes(const struct wf_torch_archive *archive, struct wf_error *error)
+bool wf_torch_read_version_and_order(const struct wf_torch_archive *archive, struct wf_error *error)
 {
-    char version[MAX_NOTE_BYTES] = "";
-    char order[MAX_NOTE_BYTES] = "little";
-    if (!read_note(archive, "version", version, error) ||
-        !read_note(archive, ".data/version", version, error) ||
-        !read_note(archive, "byteorder", order, error))
+    char version[MAX_WORD_BYTES] = "";
+    char order[MAX_WORD_BYTES] = "little";
+    if (!read_word(archive, "version", version, error) ||
+        !read_word(archive, ".data/version", version, error) ||
+        !read_word(archive, "byteorder", order, error))
         return false;
     archive->file->version = (uint32_t)strtoul(version, NULL, 10);
     archive->file->big_endian = strcmp(order, "big") == 0;
@@ -106,7 +106,7 @@ bool wf_torch_load_archive(struct wf_torch_file *file, struct wf_zip *zip,
     const struct wf_zip_member *constants =
         wf_torch_find_member(&archive, "", wf_str_of("constants.pkl"));
     struct wf_str name = wf_str_of("constants");
-    return wf_torch_read_notes(&archive, error) &&
+    return wf_torch_read_version_and_order(&archive, error) &&
            load_pickle(&archive, data, "data/", root, error) &&
            (!constants || load_pickle(&archive, constants, "constants/", &name, error));
 }

@@ -20,7 +20,8 @@ const struct wf_zip_member *wf_torch_find_member(const struct wf_torch_archive *
                                                  const char *subfolder, struct wf_str name);
 
 /* Sets the version and the byte order of the file. */
-bool wf_torch_read_notes(const struct wf_torch_archive *archive, struct wf_error *error);
+bool wf_torch_read_version_and_order(const struct wf_torch_archive *archive,
+                                     struct wf_error *error);
 
 /* Adds what data.pkl holds, as wf_torch_flatten does, and then TorchScript's constants. */
 bool wf_torch_load_archive(struct wf_torch_file *file, struct wf_zip *zip,

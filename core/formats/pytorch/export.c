@@ -4,6 +4,7 @@
  * are in files of torch.save within the zip.
  */
 #include "core/formats/format.h"
+#include "core/formats/pytorch/view.h"
 
 #include "core/formats/dense.h"
 #include "core/formats/pytorch/archive.h"
@@ -96,8 +97,8 @@ static const char *parse_meta(const struct wf_json *meta, struct wf_range storag
     if (!parse_integer(wf_json_get(meta, "storage_offset"), &first) ||
         !parse_integers(wf_json_get(meta, "sizes"), array->rank, array->shape) ||
         !parse_integers(wf_json_get(meta, "strides"), array->rank, array->strides))
-        return "its description is malformed";
-    return wf_dense_place(array, storage, first) ? NULL : "it reaches past the end of its storage";
+        return WF_TORCH_MALFORMED;
+    return wf_dense_place(array, storage, first) ? NULL : WF_TORCH_TOO_SHORT;
 }
 
 static bool add_entry(struct loader *loader, const struct section *section, struct wf_str name,
@@ -120,8 +121,8 @@ static bool add_entry(struct loader *loader, const struct section *section, stru
         flaw = parse_meta(meta, storage, &array);
     }
     if (flaw) {
-        wf_model_warn_incomplete(file->model, loader->archive.zip->source->path,
-                                 "passed over %s: %s", WF_ESCAPED(name), flaw);
+        wf_model_warn_incomplete(file->model, loader->archive.zip->source->path, "skipped %s: %s",
+                                 WF_ESCAPED(name), flaw);
         return true;
     }
     struct wf_tensor *tensor = wf_dense_new(file->model, name, &array, loader->error);
@@ -136,13 +137,8 @@ static const struct wf_json *read_config(struct loader *loader, const struct wf_
     if (!wf_json_check_size(member->bytes, error) ||
         !wf_zip_open_header(loader->archive.zip, member, &content, error))
         return NULL;
-    struct wf_str text = {malloc((size_t)content.bytes + 1), (size_t)content.bytes};
-    const struct wf_json *root = NULL;
-    if (!text.data)
-        wf_error_set_memory(error);
-    else if (wf_source_read(content.source, content.offset, text.bytes, (char *)text.data, NULL,
-                            error))
-        root = wf_json_parse(text, &loader->scratch, error);
+    struct wf_str text = {wf_range_read(content, error), (size_t)content.bytes};
+    const struct wf_json *root = text.data ? wf_json_parse(text, &loader->scratch, error) : NULL;
     free((char *)text.data);
     const struct wf_json *config = wf_json_get(root, "config");
     if (root && !wf_json_is_object(config))
@@ -217,7 +213,7 @@ static bool load_programs(struct loader *loader)
                        "a torch.export archive without a table of weights, as AOTInductor packs "
                        "them into its compiled code; save the program with torch.export.save");
     loader->has_several_programs = count > 1;
-    bool ok = wf_torch_read_notes(&loader->archive, loader->error);
+    bool ok = wf_torch_read_version_and_order(&loader->archive, loader->error);
     for (size_t i = 0; ok && i < WF_COUNT(sections); i++)
         ok = load_section(loader, &sections[i]);
     return ok;

@@ -117,7 +117,7 @@ static bool visit_parts(struct wf_walk *walk, struct wf_py object)
            wf_walk_sequence(walk, call.arguments);
 }
 
-static bool visit_stranger(struct wf_walk *walk, struct wf_py object)
+static bool visit_unknown_object(struct wf_walk *walk, struct wf_py object)
 {
     uint32_t tensors = walk->tensors;
     return wf_walk_search(walk, object, visit_parts) &&
@@ -134,7 +134,7 @@ static bool visit_further_attributes(struct wf_walk *walk, struct wf_py call)
         bool may_hold_tensors = pairs.key.kind == WF_PY_STRING && pairs.value.kind >= WF_PY_TUPLE;
         if (!may_hold_tensors)
             continue;
-        if (!wf_walk_pay(walk, call.object->count * (1 + (uint64_t)pairs.key.count / 64) / 8))
+        if (!wf_walk_charge(walk, call.object->count * (1 + (uint64_t)pairs.key.count / 64) / 8))
             return false;
         if (wf_py_get(call, wf_py_text(pairs.key)).kind == WF_PY_NONE &&
             !wf_walk_child(walk, pairs.key, pairs.place, pairs.value))
@@ -155,14 +155,15 @@ static bool visit_object(struct wf_walk *walk, struct wf_py call)
     struct wf_py attributes = wf_py_attributes(wf_torch_unwrap(call).state, &slots);
     uint64_t scanned = (uint64_t)wf_py_items(attributes).count + wf_py_items(slots).count +
                        wf_py_items(wf_py_argument(call, 0)).count;
-    if (!wf_walk_pay(walk, SCANS_OF_ATTRIBUTES * scanned))
+    if (!wf_walk_charge(walk, SCANS_OF_ATTRIBUTES * scanned))
         return false;
     wf_visitor *visit_class = find_visitor(class_of(call));
     if (visit_class)
         return visit_class(walk, call);
     if (wf_torch_is_module(call))
         return wf_torch_visit_module(walk, call);
-    return call.object->has_keys ? visit_dict_subclass(walk, call) : visit_stranger(walk, call);
+    return call.object->has_keys ? visit_dict_subclass(walk, call)
+                                 : visit_unknown_object(walk, call);
 }
 
 static bool visit_call(struct wf_walk *walk, struct wf_py call)
@@ -198,7 +199,7 @@ static bool visit(struct wf_walk *walk, struct wf_py value)
     case WF_PY_DICT:
         return wf_walk_enter(walk, value, wf_walk_mapping);
     case WF_PY_SET:
-        return wf_walk_enter(walk, value, visit_stranger);
+        return wf_walk_enter(walk, value, visit_unknown_object);
     case WF_PY_CALL:
         return visit_call(walk, value);
     default:

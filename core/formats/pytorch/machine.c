@@ -6,7 +6,7 @@
 #define MEMO_SLACK 256
 
 /* What the gaps hold. No opcode makes a global without a name. */
-static const struct wf_py forgotten = {.kind = WF_PY_GLOBAL};
+static const struct wf_py unset = {.kind = WF_PY_GLOBAL};
 
 void wf_machine_free(struct wf_machine *machine)
 {
@@ -117,7 +117,7 @@ bool wf_machine_remember(struct wf_machine *machine, uint64_t index)
     if (index > machine->opcode_position + MEMO_SLACK)
         return wf_machine_fail(machine, "a memo index is far out of sequence");
     while (count_in(memo) <= index)
-        if (!wf_machine_append(machine, memo, &forgotten, sizeof forgotten))
+        if (!wf_machine_append(machine, memo, &unset, sizeof unset))
             return false;
     values_in(memo)[index] = top;
     return true;
@@ -126,7 +126,7 @@ bool wf_machine_remember(struct wf_machine *machine, uint64_t index)
 bool wf_machine_recall(struct wf_machine *machine, uint64_t index)
 {
     const struct wf_buffer *memo = &machine->memo;
-    struct wf_py value = index < count_in(memo) ? values_in(memo)[index] : forgotten;
+    struct wf_py value = index < count_in(memo) ? values_in(memo)[index] : unset;
     if (value.kind == WF_PY_GLOBAL && !value.text)
         return wf_machine_fail(machine, "it refers to a value that it has not stored");
     return wf_machine_push(machine, value);

@@ -54,7 +54,7 @@ static bool visit_buffers(struct wf_walk *walk, struct wf_py attributes)
     struct wf_py left_out = items_of_set(WF_PY_GET(attributes, "_non_persistent_buffers_set"));
     struct wf_py_pairs pairs = {.mapping = WF_PY_GET(attributes, "_buffers")};
     while (wf_py_next_pair(&pairs)) {
-        if (!wf_walk_pay(walk, left_out.count * (1 + (uint64_t)pairs.key.count / 64)))
+        if (!wf_walk_charge(walk, left_out.count * (1 + (uint64_t)pairs.key.count / 64)))
             return false;
         if (!contains(left_out, pairs.key) &&
             !wf_walk_child(walk, pairs.key, pairs.place, pairs.value))

@@ -34,38 +34,38 @@ static bool parse_dtype(struct wf_py dtype, struct wf_dense *array)
 }
 
 /* Bytes that the pickle holds in memory. Protocols 1 and 2 write each as a character, in UTF-8. */
-struct held {
+struct pickled {
     struct wf_str text;
     bool is_encoded;
 };
 
-static bool parse_held(struct wf_py data, struct held *held)
+static bool parse_pickled(struct wf_py data, struct pickled *pickled)
 {
     struct wf_str callee = wf_py_callee(data);
-    *held = (struct held){wf_str_of(""), wf_str_is(callee, "_codecs.encode")};
+    *pickled = (struct pickled){wf_str_of(""), wf_str_is(callee, "_codecs.encode")};
     if (wf_str_is(callee, "__builtin__.bytes") || wf_str_is(callee, "builtins.bytes"))
         return data.object->arguments.count == 0;
-    if (held->is_encoded) {
+    if (pickled->is_encoded) {
         if (!wf_py_is(wf_py_argument(data, 1), WF_PY_STRING, "latin1"))
             return false;
         data = wf_py_argument(data, 0);
     }
     if (data.kind != WF_PY_STRING && data.kind != WF_PY_BYTES) /* Python 2 has only strings */
         return false;
-    held->text = wf_py_text(data);
+    pickled->text = wf_py_text(data);
     return true;
 }
 
 /* Writes up to `room` bytes, and returns how many there are; SIZE_MAX if they are not Latin-1. */
-static size_t unpack(struct held held, size_t room, uint8_t *out)
+static size_t unpack(struct pickled pickled, size_t room, uint8_t *out)
 {
     size_t count = 0;
-    for (size_t i = 0; i < held.text.bytes; count++) {
-        uint8_t byte = (uint8_t)held.text.data[i++];
-        if (held.is_encoded && byte >= 0x80) {
-            if (byte >> 1 != 0xC2 >> 1 || i == held.text.bytes)
+    for (size_t i = 0; i < pickled.text.bytes; count++) {
+        uint8_t byte = (uint8_t)pickled.text.data[i++];
+        if (pickled.is_encoded && byte >= 0x80) {
+            if (byte >> 1 != 0xC2 >> 1 || i == pickled.text.bytes)
                 return SIZE_MAX;
-            byte = (uint8_t)(byte << 6 | (held.text.data[i++] & 0x3F));
+            byte = (uint8_t)(byte << 6 | (pickled.text.data[i++] & 0x3F));
         }
         if (count < room)
             out[count] = byte;
@@ -82,21 +82,22 @@ struct unpacked {
 };
 
 /* An array may have many names, and is unpacked for the first. NULL on failure. */
-static const struct wf_range *keep_held(struct wf_walk *walk, struct held held)
+static const struct wf_range *unpack_once(struct wf_walk *walk, struct pickled pickled)
 {
     struct wf_torch_file *file = walk->file;
-    struct unpacked fresh = {.key = {held.text.bytes ? held.text.data : NULL, held.is_encoded}};
+    struct unpacked fresh = {
+        .key = {pickled.text.bytes ? pickled.text.data : NULL, pickled.is_encoded}};
     struct unpacked *kept =
         wf_map_get(&file->arrays_by_address, (struct wf_str){(char *)&fresh.key, sizeof fresh.key});
     if (kept)
         return &kept->range;
 
-    size_t bytes = unpack(held, 0, NULL);
+    size_t bytes = unpack(pickled, 0, NULL);
     bytes = bytes == SIZE_MAX ? 0 : bytes;
     uint8_t *out = wf_member_in_memory(file->source, bytes, &fresh.range, walk->error);
     if (!out)
         return NULL;
-    unpack(held, bytes, out);
+    unpack(pickled, bytes, out);
     kept = wf_arena_copy(&file->pickle.arena, &fresh, sizeof fresh);
     if (kept && wf_map_put(&file->arrays_by_address,
                            (struct wf_str){(char *)&kept->key, sizeof kept->key}, kept))
@@ -119,16 +120,16 @@ static bool add_array(struct wf_walk *walk, struct wf_py dtype, struct wf_py sha
     if (array.rank <= WF_MAX_RANK && !wf_py_as_naturals(shape, array.rank, array.shape))
         return wf_walk_flaw(walk, WF_TORCH_MALFORMED);
 
-    struct held held;
+    struct pickled pickled;
     struct wf_range storage = {walk->file->source, data.natural, data.count};
-    if (data.kind != WF_PY_LONG_BYTES && !parse_held(data, &held))
+    if (data.kind != WF_PY_LONG_BYTES && !parse_pickled(data, &pickled))
         return wf_walk_flaw(walk, "it is a numpy array whose bytes are malformed, or a string of "
                                   "more than the limit of 64 MiB");
     struct wf_str name;
     if (walk->is_dry)
         return wf_walk_name_tensor(walk, &name);
     if (data.kind != WF_PY_LONG_BYTES) {
-        const struct wf_range *kept = keep_held(walk, held);
+        const struct wf_range *kept = unpack_once(walk, pickled);
         if (!kept)
             return false;
         storage = *kept;
@@ -172,11 +173,12 @@ bool wf_torch_visit_scalar(struct wf_walk *walk, struct wf_py value)
 {
     struct wf_py dtype = wf_py_argument(value, 0);
     struct wf_dense type;
-    struct held held;
+    struct pickled pickled;
     uint8_t bytes[sizeof(double)];
     if (parse_dtype(dtype, &type) && type.item_bytes <= sizeof bytes &&
-        parse_held(wf_py_argument(value, 1), &held) && held.text.bytes <= 2 * sizeof bytes &&
-        unpack(held, sizeof bytes, bytes) == type.item_bytes) {
+        parse_pickled(wf_py_argument(value, 1), &pickled) &&
+        pickled.text.bytes <= 2 * sizeof bytes &&
+        unpack(pickled, sizeof bytes, bytes) == type.item_bytes) {
         struct wf_cursor cursor = {bytes, type.item_bytes, .big_endian = type.big_endian};
         if (wf_str_is(code_of(dtype), "f2"))
             return wf_walk_add_key(

@@ -130,7 +130,7 @@ static const char *parse_qtensor(const struct wf_torch_file *file, struct wf_py 
                                  struct quantized *quantized)
 {
     struct wf_blocked *blocked = &quantized->blocked;
-    const char *flaw = wf_torch_parse_layout(file, arguments, NULL, &quantized->codes);
+    const char *flaw = wf_torch_parse_common_arguments(file, arguments, NULL, &quantized->codes);
     if (flaw)
         return flaw;
     const struct wf_torch_element *element = quantized->codes.element;

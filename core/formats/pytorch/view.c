@@ -114,9 +114,10 @@ static const char *place_packed(struct wf_dense *array, uint32_t bits, struct wf
     return wf_dense_place(array, storage, 0) ? NULL : WF_TORCH_TOO_SHORT;
 }
 
-const char *wf_torch_parse_layout(const struct wf_torch_file *file, struct wf_py arguments,
-                                  const struct wf_torch_element *element,
-                                  struct wf_torch_view *view)
+const char *wf_torch_parse_common_arguments(const struct wf_torch_file *file,
+                                            struct wf_py arguments,
+                                            const struct wf_torch_element *element,
+                                            struct wf_torch_view *view)
 {
     struct wf_torch_storage storage;
     if (wf_py_items(arguments).count < COMMON_ARGUMENTS)
@@ -150,7 +151,7 @@ static const char *parse(const struct wf_torch_file *file, const struct rebuilde
     if (rebuilder->dtype_at &&
         !(element = wf_torch_element_of_dtype(wf_py_at(arguments, rebuilder->dtype_at))))
         return "its type is unknown";
-    const char *flaw = wf_torch_parse_layout(file, arguments, element, view);
+    const char *flaw = wf_torch_parse_common_arguments(file, arguments, element, view);
     return flaw || !rebuilder->flags_at
                ? flaw
                : parse_flags(wf_py_at(arguments, rebuilder->flags_at), view);

@@ -33,8 +33,9 @@ bool wf_torch_parse_view(const struct wf_torch_file *file, struct wf_py value,
                          struct wf_torch_view *view, const char **flaw);
 
 /* From the arguments that all rebuilders begin with. Returns the flaw, or NULL. */
-const char *wf_torch_parse_layout(const struct wf_torch_file *file, struct wf_py arguments,
-                                  const struct wf_torch_element *element,
-                                  struct wf_torch_view *view);
+const char *wf_torch_parse_common_arguments(const struct wf_torch_file *file,
+                                            struct wf_py arguments,
+                                            const struct wf_torch_element *element,
+                                            struct wf_torch_view *view);
 
 #endif

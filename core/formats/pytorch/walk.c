@@ -9,7 +9,7 @@
 #define TENSOR_COST 256
 
 /* The mark of an object in which a search found no tensor. Any other is that of its last search. */
-#define BARREN UINT32_MAX
+#define NO_TENSORS UINT32_MAX
 
 struct wf_note {
     enum wf_remark remark;
@@ -21,16 +21,16 @@ struct wf_note {
 
 /* What comes before the name, and before the subject. */
 static const char *const wordings[WF_REMARK_COUNT][2] = {
-    [WF_REMARK_UNREAD] = {"passed over ", "weightfs does not read "},
-    [WF_REMARK_LOST] = {"passed over ", "weightfs does not read "},
-    [WF_REMARK_SEARCHED] = {"passed over all but the tensors, as stored, in ",
+    [WF_REMARK_UNREAD] = {"skipped ", "weightfs does not read "},
+    [WF_REMARK_LOST] = {"skipped ", "weightfs does not read "},
+    [WF_REMARK_SEARCHED] = {"skipped all but the tensors, as stored, in ",
                             "weightfs does not read "},
     [WF_REMARK_SLICE] = {"only one rank's slice is in this file, and is shown for ", "it is a "},
-    [WF_REMARK_CYCLE] = {"passed over ", ""},
-    [WF_REMARK_FLAW] = {"passed over ", ""},
+    [WF_REMARK_CYCLE] = {"skipped ", ""},
+    [WF_REMARK_FLAW] = {"skipped ", ""},
 };
 
-bool wf_walk_pay(struct wf_walk *walk, uint64_t cost)
+bool wf_walk_charge(struct wf_walk *walk, uint64_t cost)
 {
     struct wf_torch_file *file = walk->file;
     file->unfolded_bytes += cost;
@@ -45,7 +45,7 @@ bool wf_walk_pay(struct wf_walk *walk, uint64_t cost)
 
 static bool keep(struct wf_walk *walk, struct wf_str *text)
 {
-    if (!wf_walk_pay(walk, text->bytes))
+    if (!wf_walk_charge(walk, text->bytes))
         return false;
     if (walk->is_dry)
         return true;
@@ -114,7 +114,7 @@ bool wf_walk_add_key(struct wf_walk *walk, struct wf_value value)
 bool wf_walk_name_tensor(struct wf_walk *walk, struct wf_str *name)
 {
     walk->tensors++;
-    return wf_walk_pay(walk, TENSOR_COST) && keep_name(walk, "tensor", name);
+    return wf_walk_charge(walk, TENSOR_COST) && keep_name(walk, "tensor", name);
 }
 
 static void add_label(struct wf_buffer *path, struct wf_py key, uint32_t place)
@@ -142,8 +142,8 @@ bool wf_walk_child(struct wf_walk *walk, struct wf_py key, uint32_t place, struc
     if (walk->path.failed)
         return wf_fail_memory(walk->error);
     walk->labels++;
-    bool ok =
-        wf_walk_pay(walk, STEP_COST + walk->path.bytes - parent_bytes) && walk->visit(walk, value);
+    bool ok = wf_walk_charge(walk, STEP_COST + walk->path.bytes - parent_bytes) &&
+              walk->visit(walk, value);
     walk->labels--;
     walk->path.bytes = parent_bytes;
     return ok;
@@ -182,7 +182,7 @@ bool wf_walk_enter(struct wf_walk *walk, struct wf_py container, wf_visitor *vis
 {
     struct wf_py_object *object = wf_py_identity(container);
     bool is_searched = object && walk->search;
-    if (is_searched && (object->mark == BARREN || object->mark == walk->search))
+    if (is_searched && (object->mark == NO_TENSORS || object->mark == walk->search))
         return true;
     for (uint32_t i = 0; object && i < walk->depth; i++)
         if (walk->ancestors[i] == object)
@@ -199,7 +199,7 @@ bool wf_walk_enter(struct wf_walk *walk, struct wf_py container, wf_visitor *vis
     bool ok = visit_items(walk, container);
     walk->depth--;
     if (ok && is_searched)
-        object->mark = walk->tensors == tensors ? BARREN : walk->search;
+        object->mark = walk->tensors == tensors ? NO_TENSORS : walk->search;
     return ok;
 }
 

@@ -53,7 +53,7 @@ bool wf_walk_run(struct wf_walk *walk, const struct wf_str *root);
  * A container may be reached by many paths, so a tiny pickle can stand for an endless tree. The
  * walk pays for its steps, and for the bytes that it adds to the model, out of an allowance.
  */
-bool wf_walk_pay(struct wf_walk *walk, uint64_t cost);
+bool wf_walk_charge(struct wf_walk *walk, uint64_t cost);
 
 /* Goes one level down, unless that would go round in a circle. */
 bool wf_walk_enter(struct wf_walk *walk, struct wf_py container, wf_visitor *visit_items);

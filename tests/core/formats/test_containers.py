@@ -76,7 +76,7 @@ def test_arrays_that_are_not_numbers(tmp_path):
     record = np.zeros(2, [("a]'", "f4"), ("b", [("c", "i1")])])
     np.savez(model, w=floats(2), record=record, objects=np.array([{}]), **opaque)
     assert tensor_names(model) == ["day", "half", "text", "w"]
-    assert warnings_of(model).count("passed over") == 2
+    assert warnings_of(model).count("skipped") == 2
     for name, array in opaque.items():
         assert cat(model, f"tensors/{name}/raw") == array.tobytes()
         assert b"f32" not in run("ls", model, f"tensors/{name}").stdout

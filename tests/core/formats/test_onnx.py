@@ -180,7 +180,7 @@ def test_a_sparse_tensor_is_passed_over(tmp_path):
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [3, 3]))
     path = write_onnx(tmp_path / "m.onnx", model)
     assert tensor_names(path) == ["w"]
-    assert b"the sparse tensor thin is passed over" in cat(path, "warnings.txt")
+    assert b"the sparse tensor thin is skipped" in cat(path, "warnings.txt")
     run("diff", path, path, status=2)
 
 

@@ -60,7 +60,7 @@ def assert_as_in_torch(root, expected):
 def test_fixture_reads_as_in_torch(mount, name):
     root = mount(FIXTURES / name)
     assert_as_in_torch(root, EXPECTED[name])
-    assert ("passed over" in (root / "warnings.txt").read_text()) == name.startswith("strangers")
+    assert ("skipped" in (root / "warnings.txt").read_text()) == name.startswith("strangers")
 
 
 def test_every_sample_reads_as_in_torch(mount, samples):
@@ -80,7 +80,7 @@ def test_each_unknown_object_is_named_in_a_warning(name):
         "meta": "meta_tensor",
     }
     for line, (key, what) in zip(lines, passed_over.items(), strict=True):
-        assert what in line.partition(f"passed over {key}: ")[2]
+        assert what in line.partition(f"skipped {key}: ")[2]
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def test_nothing_is_executed(path, tmp_path):
     witness = tmp_path / "witness"
     write_zip(path, {"trap": Call("os.mkdir", (str(witness),)), "w": tensor_of(floats(2))})
     assert tensor_names(path) == ["w"]
-    assert "passed over trap: weightfs does not read os.mkdir" in warnings_of(path)
+    assert "skipped trap: weightfs does not read os.mkdir" in warnings_of(path)
     assert not witness.exists()
 
 

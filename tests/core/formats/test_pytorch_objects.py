@@ -28,7 +28,7 @@ from support.tree import assert_same_bits, read_f32, read_shape, read_summary, r
 FIXTURES = ROOT / "tests/fixtures/pytorch/objects"
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
 FORMATS = {".pt": "pytorch", ".jit": "torchscript", ".pt2": "pt2"}
-WARNED = {"searched.pt": "passed over all but the tensors", "dtensor.pt": "one rank's slice"}
+WARNED = {"searched.pt": "skipped all but the tensors", "dtensor.pt": "one rank's slice"}
 WARNED |= {f"values{protocol}.pt": "arrays.c8 has no f32" for protocol in (2, 4, 5)}
 
 

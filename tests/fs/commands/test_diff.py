@@ -123,7 +123,7 @@ def test_data_that_was_passed_over_is_never_called_equal(tmp_path):
     junk = tmp_path / "junk.bin"
     junk.write_bytes(whole.read_bytes() + b"\xff" * 64)
     for arguments in ([], ["--tsv"], ["--tolerance", 1]):
-        assert b"passed over, so" in run("diff", *arguments, junk, junk, status=2).stderr
+        assert b"skipped, so" in run("diff", *arguments, junk, junk, status=2).stderr
     report(junk, whole.with_name("ggjt3-Q4_0.bin"))
     assert b"incomplete: yes" in run("cat", "--minus", junk, whole, "summary.txt").stdout
 
