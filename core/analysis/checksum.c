@@ -1,6 +1,6 @@
 #include "core/analysis/checksum.h"
 
-#define XXH_INLINE_ALL /* makes the state a complete type */
+#define XXH_INLINE_ALL /* This makes XXH64_state_t a complete type. */
 #include <xxhash.h>
 
 struct checksum {

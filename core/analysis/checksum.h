@@ -4,7 +4,7 @@
 
 #include "core/analysis/pass.h"
 
-/* It has one lane, since the hash is serial: start several to use several threads. */
+/* Hashing is serial, so the pass has one lane. To use several threads, start several passes. */
 struct wf_pass *wf_checksum_pass(const struct wf_tensor *tensor);
 
 uint64_t wf_checksum_result(const struct wf_pass *pass);

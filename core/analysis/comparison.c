@@ -8,7 +8,7 @@
 struct comparison {
     struct wf_pass pass;
 
-    bool headers_differ; /* known from the headers */
+    bool headers_differ; /* in dtype, byte order or size, so no data needs to be read */
     struct wf_distance lanes[];
 };
 
@@ -69,14 +69,14 @@ static bool visit_floats(struct wf_pass *pass, const struct wf_piece *piece, str
     return true;
 }
 
-/* Whether its `raw` holds plain numbers that f32 would round. */
+/* Returns whether the tensor stores plain numbers that a conversion to f32 would round. */
 static bool is_wide(const struct wf_tensor *tensor)
 {
     const struct wf_dtype *dtype = wf_tensor_plain_dtype(tensor);
     return dtype && dtype->block_bytes > (dtype->number == WF_NUMBER_FLOAT ? sizeof(float) : 2);
 }
 
-/* A piece of one side: stored numbers if `wide` is their type, else floats. */
+/* One tensor's piece. It holds stored numbers of the dtype `wide`, or floats if that is NULL. */
 struct numbers {
     const struct wf_dtype *wide;
     struct wf_cursor cursor;

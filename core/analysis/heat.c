@@ -1,19 +1,19 @@
 #include "core/analysis/heat.h"
 
-/* Narrower rows, such as those of a convolution's kernel, take in the extent before them. */
+/* A narrower row, as in a convolution's kernel, is merged with the axis before it. */
 #define MIN_COLUMNS 16
 
-/* Columns are tracked one by one only up to this many, which bounds memory. */
+/* Each column's own peak is tracked only up to this many columns, which bounds memory. */
 #define MAX_TRACKED_COLUMNS 65536
 
-/* A lane is a whole number of bands, so only the peaks of columns are shared between threads. */
+/* A lane covers whole rows of cells, so threads share only the peaks of the columns. */
 struct heat {
     struct wf_pass pass;
     struct wf_heat_shape shape;
-    wf_level row_peak[WF_MAX_LANES]; /* so far, of the row that each lane is in */
+    wf_level row_peak[WF_MAX_LANES]; /* the peak so far of the row that each lane is in */
     wf_level faintest_row[WF_HEAT_MAX_CELLS];
     size_t tracked_columns;
-    wf_level *peaks; /* after the columns, in the same allocation */
+    wf_level *peaks; /* It follows `column_peaks` in the same allocation. */
     _Atomic wf_level column_peaks[];
 };
 
@@ -38,7 +38,7 @@ struct wf_heat_shape wf_heat_shape_of(const struct wf_tensor *tensor)
 static wf_level level_of(const float *value)
 {
     uint32_t bits = wf_load_u32(value);
-    /* What is cut off sets the lowest bit, so that no NaN becomes infinite and no value zero. */
+    /* Dropped bits set the lowest bit, so a NaN stays a NaN and a tiny value stays nonzero. */
     return (wf_level)(bits >> 15 | ((bits & 0x7fff) != 0));
 }
 
@@ -54,7 +54,7 @@ static void raise_shared(_Atomic wf_level *peak, wf_level level)
         continue;
 }
 
-/* Takes in columns `first` to `end` of a row, and returns their peak. */
+/* Adds the columns from `first` to `end` of one row to their cells, and returns their peak. */
 static wf_level add_run(struct heat *map, wf_level *band, const float *values, uint64_t first,
                         uint64_t end)
 {

@@ -1,4 +1,4 @@
-/* A tensor seen as a matrix and shrunk to few cells, in a way that loses no extreme. */
+/* A pass that shrinks a tensor, seen as a matrix, to a grid of the largest magnitudes. */
 #ifndef WF_HEAT_H
 #define WF_HEAT_H
 
@@ -35,17 +35,17 @@ struct wf_heat_map {
     struct wf_heat_shape shape;
     const wf_level *peaks; /* the largest magnitude in each cell, row by row */
 
-    /* For each band of cells: of the peaks of the whole rows, or columns, in it, the lowest. */
+    /* For each row of cells, the lowest peak of any matrix row in it; likewise for columns. */
     wf_level faintest_row[WF_HEAT_MAX_CELLS];
     wf_level faintest_column[WF_HEAT_MAX_CELLS];
 };
 
 struct wf_heat_shape wf_heat_shape_of(const struct wf_tensor *tensor);
 
-/* Needs `has_f32`. */
+/* The tensor must have `has_f32`. */
 struct wf_pass *wf_heat_pass(const struct wf_tensor *tensor);
 
-/* The map borrows from the pass. */
+/* The map points into the pass, so it is valid until the pass is freed. */
 void wf_heat_result(const struct wf_pass *pass, struct wf_heat_map *map);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* Neighbours often share a bin. Counting them apart keeps each from waiting for the one before. */
+/* Neighbouring values often share a bin. With separate tallies, their increments can overlap. */
 #define TALLIES 4
 
 struct histogram {
@@ -19,7 +19,7 @@ static bool visit(struct wf_pass *pass, const struct wf_piece *piece, struct wf_
     if (!values)
         return false;
 
-    uint32_t tallies[TALLIES][WF_HISTOGRAM_BINS + 1] = {0}; /* the maximum falls past the end */
+    uint32_t tallies[TALLIES][WF_HISTOGRAM_BINS + 1] = {0}; /* The extra bin is for the maximum. */
     for (size_t i = 0; i < piece->count; i++) {
         double place = (values[i] - histogram->min) / histogram->range;
         if (place >= 0 && place <= 1)

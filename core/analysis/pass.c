@@ -5,8 +5,8 @@
 
 #include <stdlib.h>
 
-#define STEP_PIECES 32     /* between two turns at the lock: about half a millisecond */
-#define MIN_LANE_PIECES 16 /* less is not worth waking a thread for */
+#define STEP_PIECES 32     /* A step of this many pieces takes about half a millisecond. */
+#define MIN_LANE_PIECES 16 /* A shorter lane is not worth waking a thread for. */
 TAILQ_HEAD(queue, wf_pass);
 
 struct wf_pool {
@@ -14,10 +14,10 @@ struct wf_pool {
     pthread_mutex_t lock;
     pthread_cond_t has_work;
     pthread_cond_t group_emptied;
-    /* A pass is in one of these for as long as it has idle lanes. */
+    /* A pass with idle lanes is in `awaited` if someone waits for it, and else in `ahead`. */
     struct queue awaited;
     struct queue ahead;
-    size_t held_bytes; /* by the steps under way */
+    size_t held_bytes; /* how much of the cache the running steps hold */
     bool is_stopping;
     unsigned thread_count;
     pthread_t threads[];
@@ -28,7 +28,7 @@ static struct queue *queue_of(const struct wf_pass *pass)
     return pass->waiters > 0 ? &pass->group->pool->awaited : &pass->group->pool->ahead;
 }
 
-/* Changes what decides the queue of a pass, and moves it there. */
+/* Sets a pass's idle lanes and waiters, and moves the pass to the queue that these call for. */
 static void reschedule(struct wf_pass *pass, uint64_t idle_lanes, unsigned waiters)
 {
     if (pass->idle_lanes)
@@ -51,7 +51,7 @@ static uint64_t lane_start(const struct wf_pass *pass, unsigned lane)
     return wf_min(lane * pass->lane_units, pass->plan.units);
 }
 
-/* Some of one lane, or a few short lanes in a row. */
+/* The work that a thread does at one go: part of one lane, or a few short adjacent lanes. */
 struct step {
     unsigned first_lane;
     unsigned end_lane;
@@ -106,7 +106,7 @@ static void destroy(struct wf_pass *pass)
     free(pass);
 }
 
-/* The first whose step can start. Once one lacks room in the cache, no later one takes any. */
+/* Returns the first pass that can run. Later ones may not take cache that an earlier one lacks. */
 static struct wf_pass *next_pass(struct wf_pool *pool)
 {
     size_t budget = wf_cache_budget(pool->decoder->cache);
@@ -123,7 +123,7 @@ static struct wf_pass *next_pass(struct wf_pool *pool)
     return NULL;
 }
 
-/* With the lock released meanwhile. */
+/* The caller holds the pool's lock, which is released during the step. */
 static void take_step(struct wf_pool *pool, struct wf_pass *pass)
 {
     struct step step = next_step(pass);
@@ -132,7 +132,7 @@ static void take_step(struct wf_pool *pool, struct wf_pass *pass)
     reschedule(pass, pass->idle_lanes & ~lanes, pass->waiters);
     pass->running++;
     pool->held_bytes += pass->step_bytes;
-    if (next_pass(pool)) /* each thread wakes the next, for as long as there is work */
+    if (next_pass(pool)) /* Each thread wakes the next, for as long as there is work. */
         pthread_cond_signal(&pool->has_work);
 
     struct wf_error error;
@@ -214,7 +214,7 @@ void wf_pass_group_wait(struct wf_pass_group *group)
     pthread_mutex_unlock(&group->pool->lock);
 }
 
-/* Fewer threads than were asked for give the same results, so only having none is a failure. */
+/* Any number of threads gives the same results, so this fails only if none can be started. */
 static bool start_threads(struct wf_pool *pool, struct wf_error *error)
 {
     if (pool->thread_count > 0)
@@ -252,7 +252,7 @@ static void size_steps(struct wf_pass *pass, const struct wf_cache *cache)
     pass->step_units = STEP_PIECES * plan->piece_units;
     if (units < wf_min(plan->piece_units, plan->units) || units == 0)
         return;
-    /* Pieces begin at the same places whatever the steps, so that sums do not depend on those. */
+    /* A step is a whole number of pieces, so that rounding in sums does not depend on its size. */
     if (units < wf_min(pass->lane_units, plan->units))
         units = wf_round_up(pass->lane_units / wf_divide_up(pass->lane_units, units),
                             plan->piece_units);
@@ -289,7 +289,7 @@ bool wf_pass_start(struct wf_pass_group *group, struct wf_pass *pass, struct wf_
 bool wf_pass_wait(struct wf_pass *pass, const struct wf_cancel *cancel, struct wf_error *error)
 {
     pthread_mutex_lock(&pass->group->pool->lock);
-    bool ok = start_threads(pass->group->pool, error); /* wf_pool_stop may have ended them */
+    bool ok = start_threads(pass->group->pool, error); /* in case of wf_pool_stop */
     reschedule(pass, pass->idle_lanes, pass->waiters + 1);
     while (ok && !has_ended(pass))
         ok = wf_cancel_wait(cancel, &pass->ended, &pass->group->pool->lock, error);

@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-/* A job is busy while it has readers, and spare otherwise. */
+/* The work on one tensor. A job is *busy* while it has readers, and *spare* otherwise. */
 struct wf_result_job {
     uint32_t item;
     unsigned readers;
-    struct wf_pass *pass; /* kept until it is concluded and has no readers */
+    struct wf_pass *pass; /* freed once the result is made and no reader is left */
     bool concluded;
     struct wf_buffer result;
     LIST_ENTRY(wf_result_job) in_bucket;
@@ -69,7 +69,7 @@ static struct wf_result_job *find_job(struct wf_results *results, uint32_t item)
     return job;
 }
 
-/* The job is neither busy nor spare yet. */
+/* The caller makes the new job busy or spare. */
 static struct wf_result_job *start_job(struct wf_results *results, uint32_t item,
                                        struct wf_error *error)
 {

@@ -1,6 +1,6 @@
 /*
- * The results of one kind of pass, for each tensor of a model. Readers of a tensor share one pass,
- * which is cancelled if they all give up. Threads may share the struct.
+ * Runs one kind of pass on demand for each tensor of a model, and caches the results. The readers
+ * of a tensor share one pass, which is cancelled if they all give up. Any thread may call.
  */
 #ifndef WF_RESULTS_H
 #define WF_RESULTS_H
@@ -10,21 +10,22 @@
 
 #define WF_RESULT_BUCKETS 256
 
-/* How to come by a result.  */
+/* One kind of result: `plan` makes the pass, and `conclude` turns the ended pass into bytes. */
 struct wf_analysis {
-    /* `earlier` is the tensor's result in `wf_results.earlier`. NULL when memory runs out. */
+    /* `earlier` is the tensor's result in `wf_results.earlier`. Returns NULL without memory. */
     struct wf_pass *(*plan)(const struct wf_tensor *tensor, const void *earlier);
     void (*conclude)(const struct wf_pass *pass, struct wf_buffer *result);
 
-    size_t remembered_bytes; /* if not 0, every result has this size and is kept for good */
-    unsigned most_spare;     /* how many that no one is reading are kept, ready or under way */
-    unsigned most_busy;      /* if not 0, readers of further tensors wait for their turn */
+    size_t remembered_bytes; /* If not 0, every result has this size and is never dropped. */
+    unsigned most_spare;     /* how many results or passes without a reader are kept */
+    /* If not 0, at most this many tensors have readers, and others wait. */
+    unsigned most_busy;
 };
 
 struct wf_results {
     const struct wf_model *model;
     struct wf_pass_group *passes;
-    const struct wf_results *earlier; /* NULL, or remembered results that are read before these */
+    const struct wf_results *earlier; /* NULL, or the results that `plan` builds on */
     const struct wf_analysis *analysis;
     pthread_mutex_t lock;
     pthread_cond_t released;
@@ -50,10 +51,10 @@ bool wf_results_read(struct wf_results *results, uint32_t item, uint64_t offset,
  */
 bool wf_results_prepare(struct wf_results *results, uint32_t item);
 
-/* Drops what was prepared and not read, unless a reader is waiting, who may be about to want it. */
+/* Drops prepared passes that were not read. It does nothing while a reader may yet want them. */
 void wf_results_cancel_prepared(struct wf_results *results);
 
-/* A remembered result that has been read before. */
+/* Returns a result that has been read before, if the analysis has `remembered_bytes`. */
 const void *wf_results_recall(const struct wf_results *results, uint32_t item);
 
 #endif

@@ -5,7 +5,7 @@
 #include <math.h>
 
 /*
- * Squares are summed around a value of their own piece, and pieces are joined by the formula of
+ * Each piece sums its squares around one of its own values, and pieces are joined by the formula of
  * Chan, Golub and LeVeque. So a large mean never cancels a small spread.
  */
 struct moments {
@@ -13,7 +13,7 @@ struct moments {
     float min;
     float max;
     double sum;
-    double squares; /* of the distances from the mean */
+    double squares; /* the sum of squared distances from the mean */
     uint64_t nans;
     uint64_t infinities;
     uint64_t zeros;
@@ -46,7 +46,7 @@ static void join(struct moments *total, const struct moments *part)
     total->zeros += part->zeros;
 }
 
-/* Counts the others, and moves the finite values to the front. */
+/* Moves the finite values to the front, and counts the NaNs and infinities. */
 static void keep_finite(float *values, struct moments *moments)
 {
     size_t kept = 0;

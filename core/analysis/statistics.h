@@ -1,4 +1,4 @@
-/* What the f32 values of a tensor amount to. The passes need `has_f32`. */
+/* Passes for the statistics and the histogram of a tensor, which must have `has_f32`. */
 #ifndef WF_STATISTICS_H
 #define WF_STATISTICS_H
 
@@ -7,11 +7,11 @@
 #define WF_HISTOGRAM_BINS 32
 
 struct wf_statistics {
-    /* Over the finite values; NaN if there are none. */
+    /* These four cover the finite values, and are NaN if there are none. */
     float min;
     float max;
     double mean;
-    double std; /* divides by n */
+    double std; /* the population's, which divides by n */
 
     uint64_t nans;
     uint64_t infinities;
@@ -30,7 +30,7 @@ struct wf_pass *wf_histogram_pass(const struct wf_tensor *tensor,
                                   const struct wf_statistics *statistics);
 struct wf_histogram wf_histogram_result(const struct wf_pass *pass);
 
-/* Where a bin begins. */
+/* Returns the lower edge of a bin. */
 double wf_histogram_edge(const struct wf_statistics *statistics, unsigned bin);
 
 #endif

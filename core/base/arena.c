@@ -15,7 +15,7 @@
 #define SHARES_BLOCKS true
 #endif
 
-/* Blocks grow from the one size to the other, since a model has an arena for each of its files. */
+/* Blocks start small and double, since a model has an arena for each of its files. */
 #define FIRST_BLOCK_BYTES WF_KIB
 #define SHARED_BLOCK_BYTES (64 * WF_KIB)
 

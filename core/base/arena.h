@@ -1,4 +1,4 @@
-/* Memory that is freed all at once. A zeroed arena is empty. Not for several threads. */
+/* An arena is memory that is freed all at once. A zeroed one is empty. It is not thread safe. */
 #ifndef WF_ARENA_H
 #define WF_ARENA_H
 
@@ -8,18 +8,18 @@ struct wf_arena {
     struct wf_arena_block *blocks;
     char *spare;
     size_t spare_bytes;
-    size_t block_bytes; /* of the one that `spare` is in */
+    size_t block_bytes; /* the size of the block that `spare` is in */
 };
 
-/* Each returns NULL only when memory runs out. Allocations are zeroed, and aligned to 8 bytes. */
+/* These return NULL only when memory runs out. Memory is zeroed, and aligned to 8 bytes. */
 void *wf_arena_alloc(struct wf_arena *arena, uint64_t count, size_t item_bytes);
 
-/* A copy with a NUL after it. */
+/* Returns a copy with a NUL after it. */
 void *wf_arena_copy(struct wf_arena *arena, const void *data, size_t bytes);
 
 char *wf_arena_printf(struct wf_arena *arena, const char *format, ...) WF_PRINTF(2, 3);
 
-/* Has wf_arena_free destroy the object. If memory runs out, it destroys it now and fails. */
+/* Makes wf_arena_free destroy the object. If memory runs out, this destroys it and fails. */
 bool wf_arena_own(struct wf_arena *arena, void *object, void (*destroy)(void *object));
 
 /* Takes over all the memory of `other`, which is left empty. */

@@ -79,7 +79,7 @@ static inline bool wf_str_contains(struct wf_str str, const char *part)
     return str.bytes > 0 && memmem(str.data, str.bytes, part, strlen(part));
 }
 
-/* Takes what comes before the first `end` off `str`, or else all, and drops that `end`. */
+/* Splits off and returns the text before the first `end`, or all of it. The `end` is dropped. */
 static inline struct wf_str wf_str_take_until(struct wf_str *str, char end)
 {
     const char *found = str->bytes > 0 ? memchr(str->data, end, str->bytes) : NULL;
@@ -104,7 +104,7 @@ static inline uint64_t wf_divide_up(uint64_t value, uint64_t divisor)
     return value / divisor + (value % divisor != 0);
 }
 
-/* For values that are known to be far from overflow. */
+/* This does not check for overflow. */
 static inline uint64_t wf_round_up(uint64_t value, uint64_t multiple)
 {
     return wf_divide_up(value, multiple) * multiple;

@@ -23,7 +23,7 @@ void wf_buffer_add_char(struct wf_buffer *buffer, char character);
 void wf_buffer_add_decimal(struct wf_buffer *buffer, uint64_t number);
 void wf_buffer_printf(struct wf_buffer *buffer, const char *format, ...) WF_PRINTF(2, 3);
 
-/* The low `bytes` bytes of `number`, little-endian. */
+/* Appends the low `bytes` bytes of `number`, little-endian. */
 void wf_buffer_add_uint(struct wf_buffer *buffer, uint64_t number, size_t bytes);
 
 /* Leaves the buffer empty and usable. */

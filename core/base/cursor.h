@@ -19,7 +19,7 @@ static inline struct wf_cursor wf_cursor_over(const void *data, size_t bytes)
     return (struct wf_cursor){.next = data, .left = bytes};
 }
 
-/* The next `bytes` bytes; empty on overrun. */
+/* Returns the next `bytes` bytes, or an empty string on overrun. */
 static inline struct wf_str wf_cursor_take(struct wf_cursor *cursor, uint64_t bytes)
 {
     if (bytes > cursor->left) {
@@ -28,13 +28,13 @@ static inline struct wf_str wf_cursor_take(struct wf_cursor *cursor, uint64_t by
         return (struct wf_str){"", 0};
     }
     struct wf_str taken = {(const char *)cursor->next, (size_t)bytes};
-    if (bytes > 0) /* an empty cursor may be NULL, which takes no arithmetic */
+    if (bytes > 0) /* An empty cursor may be NULL, and even NULL + 0 is undefined. */
         cursor->next += bytes;
     cursor->left -= (size_t)bytes;
     return taken;
 }
 
-/* An unsigned integer of 1 to 8 bytes, in the cursor's byte order. */
+/* Takes an unsigned integer of 1 to 8 bytes, in the cursor's byte order. */
 static inline uint64_t wf_cursor_uint(struct wf_cursor *cursor, size_t bytes)
 {
     uint64_t value = 0;
@@ -45,7 +45,7 @@ static inline uint64_t wf_cursor_uint(struct wf_cursor *cursor, size_t bytes)
     return cursor->big_endian ? __builtin_bswap64(value) >> (64 - 8 * bytes) : value;
 }
 
-/* The same for two's complement. */
+/* Takes a signed integer in the same way. */
 static inline int64_t wf_cursor_int(struct wf_cursor *cursor, size_t bytes)
 {
     uint64_t sign = UINT64_C(1) << (8 * bytes - 1);

@@ -73,7 +73,7 @@ void wf_error_prefix(struct wf_error *error, const char *format, ...)
     wf_message_format(place, format, arguments);
     va_end(arguments);
 
-    /* When both do not fit, the cause matters more than the start of a long path. */
+    /* If the message is too long, the start of the prefix is cut and the cause is kept. */
     size_t place_bytes = strlen(place);
     size_t room = WF_MESSAGE_BYTES - 16 - wf_min(strlen(error->text), WF_MESSAGE_BYTES / 2);
     size_t cut = place_bytes > room ? place_bytes - room : 0;

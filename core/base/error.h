@@ -26,7 +26,7 @@ void wf_message_format(char text[WF_MESSAGE_BYTES], const char *format, va_list 
 
 void wf_error_set(struct wf_error *error, const char *format, ...) WF_PRINTF(2, 3);
 
-/* The same, followed by ": " and the system's words for `code`. */
+/* Like wf_error_set, but appends ": " and the system's message for the errno `code`. */
 void wf_error_set_errno(struct wf_error *error, int code, const char *format, ...) WF_PRINTF(3, 4);
 
 void wf_error_set_memory(struct wf_error *error);
@@ -34,10 +34,10 @@ void wf_error_set_memory(struct wf_error *error);
 /* Returns zeroed memory for free(), or NULL with the error set. */
 void *wf_alloc(size_t bytes, struct wf_error *error);
 
-/* Puts a place and ": " before the sentence. */
+/* Puts a prefix, such as a path, and ": " before the message. */
 void wf_error_prefix(struct wf_error *error, const char *format, ...) WF_PRINTF(2, 3);
 
-/* Names for a message. A zeroed one is empty. It keeps as many as fit, and counts the rest. */
+/* A list of names for a message. A zeroed one is empty. Names that do not fit are counted. */
 struct wf_name_list {
     size_t count;
     size_t kept;
@@ -47,7 +47,7 @@ struct wf_name_list {
 
 void wf_name_list_add(struct wf_name_list *list, const char *name);
 
-/* For `return wf_fail(...)`. Macros, so that compilers and analyzers see the false. */
+/* These set the error and give false. They are macros so that analyzers can see the false. */
 #define wf_fail(...) (wf_error_set(__VA_ARGS__), false)
 #define wf_fail_errno(...) (wf_error_set_errno(__VA_ARGS__), false)
 #define wf_fail_memory(error) (wf_error_set_memory(error), false)

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-/* Copies the printable ASCII that `text` starts with, which is most of most texts. */
+/* Copies the printable ASCII that `text` starts with. This is the fast path for most texts. */
 static void copy_plain_run(struct wf_buffer *out, struct wf_str *text)
 {
     size_t run = 0;

@@ -1,4 +1,4 @@
-/* What a model may ask of us. docs/errors.md lists these, and a refusal names its limit. */
+/* Limits on untrusted models. docs/errors.md lists them, and a refusal names its limit. */
 #ifndef WF_LIMITS_H
 #define WF_LIMITS_H
 
@@ -11,12 +11,12 @@
 #define WF_MAX_RANK 32U
 #define WF_MAX_NESTING 64U
 
-/* Of one remote model. */
+/* These three apply to each remote model. */
 #define WF_MAX_LISTING_BYTES 16000000U
 #define WF_MAX_LISTED_PATHS 200000U
-#define WF_MAX_REMOTE_FILES 10000U /* that are asked for */
+#define WF_MAX_REMOTE_FILES 10000U /* counting only files that are requested */
 
-/* In a whole model. It keeps every size in the tree, whole-model views too, within an off_t. */
+/* This bound on a whole model keeps the size of every file in the tree within an off_t. */
 #define WF_MAX_ELEMENTS (UINT64_C(1) << 58)
 
 #endif

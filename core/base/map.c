@@ -10,7 +10,7 @@ struct wf_map_slot {
     void *value; /* NULL in a free slot */
 };
 
-/* The slot that holds the key, or the free one where it belongs. */
+/* Returns the slot that holds the key, or the free one where it belongs. */
 static struct wf_map_slot *find_slot(const struct wf_map *map, struct wf_str key, uint64_t hash)
 {
     size_t mask = map->capacity - 1;

@@ -11,10 +11,10 @@ struct wf_map {
     uint64_t seed;
 };
 
-/* Adds or replaces; `value` is not NULL. Returns false when memory runs out. */
+/* Adds or replaces a value, which may not be NULL. Returns false when memory runs out. */
 bool wf_map_put(struct wf_map *map, struct wf_str key, void *value);
 
-/* NULL if absent. Threads may share a map that no one changes. */
+/* Returns NULL if the key is absent. Threads may share a map that no one changes. */
 void *wf_map_get(const struct wf_map *map, struct wf_str key);
 
 void wf_map_free(struct wf_map *map);

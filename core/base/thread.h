@@ -1,4 +1,4 @@
-/* Starting threads, and calling off what they wait for. */
+/* Threads, time, and the cancellation of long waits. */
 #ifndef WF_THREAD_H
 #define WF_THREAD_H
 
@@ -9,10 +9,10 @@
 #define WF_MILLISECOND UINT64_C(1000000)
 #define WF_SECOND (1000 * WF_MILLISECOND)
 
-/* How often a wait asks whether it is cancelled. */
+/* A cancellable wait checks for cancellation this often. */
 #define WF_TICK (25 * WF_MILLISECOND)
 
-/* Asked now and then by what may wait for long. Calls that take one also take NULL, for never. */
+/* Long waits poll this callback. A call that takes one also takes NULL, and is never cancelled. */
 struct wf_cancel {
     bool (*is_requested)(void *context);
     void *context;
@@ -21,20 +21,20 @@ struct wf_cancel {
 /* Fails with EINTR once the work is cancelled. */
 bool wf_cancel_check(const struct wf_cancel *cancel, struct wf_error *error);
 
-/* One round of a wait on `condition`, and then wf_cancel_check, with `lock` released. */
+/* Waits on `condition` for at most a tick, and then calls wf_cancel_check without the lock. */
 bool wf_cancel_wait(const struct wf_cancel *cancel, pthread_cond_t *condition,
                     pthread_mutex_t *lock, struct wf_error *error);
 
-/* Nanoseconds on a clock that only goes forward. */
+/* Returns the time of the monotonic clock, in nanoseconds. */
 uint64_t wf_now(void);
 
-/* Sleeps for a millisecond, between two looks at something that cannot wake us. */
+/* Sleeps for a millisecond. It is for polling something that cannot wake us. */
 void wf_pause(void);
 
-/* pthread_cond_wait, until that time at the latest. */
+/* Like pthread_cond_wait, but returns at the latest when wf_now() reaches `time`. */
 void wf_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, uint64_t time);
 
-/* Starts a thread that takes no signals. With `thread` NULL, it is detached. */
+/* Starts a thread with all signals blocked. If `thread` is NULL, it is detached. */
 bool wf_thread_start(pthread_t *thread, void *(*run)(void *), void *argument,
                      struct wf_error *error);
 

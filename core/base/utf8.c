@@ -1,6 +1,6 @@
 #include "core/base/utf8.h"
 
-/* The length of the well-formed sequence that `text` starts with, or 0. */
+/* Returns the length of the well-formed sequence that `text` starts with, or 0. */
 static size_t decode(struct wf_str text, uint32_t *code_point)
 {
     static const uint32_t least_of_length[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};

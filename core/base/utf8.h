@@ -1,4 +1,4 @@
-/* Telling text from other bytes. */
+/* Decoding UTF-8, and telling printable characters from control characters and invalid bytes. */
 #ifndef WF_UTF8_H
 #define WF_UTF8_H
 
@@ -19,7 +19,7 @@ struct wf_char {
 /* Takes the first character off `text`, which is not empty. */
 struct wf_char wf_utf8_take(struct wf_str *text);
 
-/* Whether it makes a terminal reorder the text around it, so that one name can pass for another. */
+/* Bidirectional controls make a terminal reorder text, so that one name can look like another. */
 static inline bool wf_char_reorders(struct wf_char character)
 {
     uint32_t point = character.code_point;

@@ -9,11 +9,11 @@ void wf_dense_pack(struct wf_dense *array, bool column_major)
         uint32_t axis = column_major ? i : array->rank - 1 - i;
         array->strides[axis] = stride;
         if (!wf_multiply(stride, array->shape[axis], &stride))
-            stride = UINT64_MAX; /* which no storage holds */
+            stride = UINT64_MAX; /* No storage is that large, so wf_dense_place will fail. */
     }
 }
 
-/* In items, from the first to just after the last. */
+/* Counts the items from the array's first to its last, gaps included. Fails on overflow. */
 static bool measure(const struct wf_dense *array, uint64_t *span)
 {
     *span = 0;

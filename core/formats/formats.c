@@ -35,7 +35,7 @@ static bool load_any_zip(struct wf_model *model, struct wf_source *source, struc
     return ok;
 }
 
-/* Only its directory, at the far end, tells what a zip is. That is left until it is loaded. */
+/* Only the directory at its end tells which format a zip is, so that is decided on loading. */
 static const struct wf_format any_zip = {
     .recognizes = wf_zip_recognizes,
     .load = load_any_zip,

@@ -39,7 +39,7 @@ static const struct {
      "not a model: it starts with zeros, as a download does that failed or has not finished"},
 };
 
-/* Matched in either case, after any white space. */
+/* These match the start of a file in any letter case, after any white space. */
 static const struct {
     const char *start;
     const char *message;
@@ -62,7 +62,7 @@ static const struct {
     {"Access to model", "a gated model's refusal, " FAILED " with a token"},
 };
 
-/* By the end of a member's name. */
+/* These match the end of the name of any member of a zip. */
 static const struct {
     const char *suffix;
     const char *message;
@@ -88,7 +88,7 @@ static bool has_at(struct wf_str head, size_t offset, struct wf_str magic)
            memcmp(head.data + offset, magic.data, magic.bytes) == 0;
 }
 
-/* A msgpack map with a short string for a key, and soon an array: extension 1, of three items. */
+/* Flax writes a msgpack map with short string keys. An array is extension 1, with three items. */
 static bool is_flax(struct wf_str head)
 {
     const uint8_t *bytes = (const uint8_t *)head.data;

@@ -1,4 +1,4 @@
-/* Files that people take for models: failed downloads, archives, and formats that are not read. */
+/* An *impostor* is a file that people take for a model: a failed download or an archive, say. */
 #ifndef WF_IMPOSTOR_H
 #define WF_IMPOSTOR_H
 
@@ -6,18 +6,17 @@
 
 bool wf_impostor_is_known(struct wf_str head);
 
-/* Each sets an error that says what a file is, and what to do. `formats` lists those we read. */
+/* These set an error that says what a file is, and what to do. `formats` lists those we read. */
 void wf_impostor_describe(struct wf_str head, const char *formats, struct wf_error *error);
 void wf_impostor_describe_zip(const struct wf_zip *zip, struct wf_error *error);
 
-/* Fails likewise for a .distcp file: zips in a row, which would pass for a damaged or a lone one.
- */
+/* Refuses a .distcp file. It is many zips in a row, and would pass for one whole or damaged zip. */
 bool wf_impostor_check_distcp(const char *path, struct wf_error *error);
 
-/* The same for a pickle that starts as the .metadata of such a checkpoint does. */
+/* Refuses a pickle that starts like the .metadata file of a torch.distributed checkpoint. */
 bool wf_impostor_check_pickle(struct wf_str head, struct wf_error *error);
 
-/* The same for the extension of any format that is not read, in a folder without a model. */
+/* Refuses a path with the extension of a format that we do not read. */
 bool wf_impostor_check_name(const char *path, struct wf_error *error);
 
 #endif

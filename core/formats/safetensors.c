@@ -27,7 +27,7 @@ struct reader {
     bool has_metadata;
 };
 
-/* There is no magic. The sign is a length that is not text, and then the start of an object. */
+/* There is no magic. We look for a length that is not text, and then the start of an object. */
 static bool recognizes(struct wf_str head)
 {
     struct wf_cursor cursor = wf_cursor_over(head.data, head.bytes);
@@ -71,13 +71,13 @@ static bool add_metadata(struct reader *reader, const struct wf_json *metadata,
     return true;
 }
 
-/* The reference also takes an entry as an array of its three fields. */
+/* The reference reader also takes an entry that is an array of the three fields. */
 static const struct wf_json *field(const struct wf_json *entry, const char *name, size_t position)
 {
     return wf_json_is_array(entry) ? wf_json_at(entry, position) : wf_json_get(entry, name);
 }
 
-/* Counts every number but stores only `capacity`, so that a refusal can name a rank of 40. */
+/* Counts all numbers but stores at most `capacity`, so that an error can name an excessive rank. */
 static bool read_naturals(const struct wf_json *array, uint64_t *numbers, uint32_t capacity,
                           uint32_t *count)
 {

@@ -14,7 +14,7 @@ void wf_access_add(struct wf_access *access, const struct wf_access *other)
     if (!other->known)
         return;
 
-    /* A file that everyone may read has no say in the owner and group. */
+    /* A file that everyone may read does not affect the owner and group. */
     if (!access->known || (access->read_bits == everyone && bits != everyone)) {
         access->owner = other->owner;
         access->group = other->group;
@@ -24,7 +24,7 @@ void wf_access_add(struct wf_access *access, const struct wf_access *other)
         if (access->group != other->group)
             access->read_bits &= S_IRUSR;
         if (access->owner != other->owner) {
-            /* Of neither owner is it known that they may read both files; we could. */
+            /* Neither owner is known to have access to both files, but we do. */
             access->owner = geteuid();
             access->read_bits = S_IRUSR | (access->read_bits & S_IRUSR ? access->read_bits : 0);
         }

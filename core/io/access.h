@@ -1,4 +1,4 @@
-/* Who may read some files, and when the last of them changed. */
+/* The combined permissions of some files, and when the last of them was modified. */
 #ifndef WF_ACCESS_H
 #define WF_ACCESS_H
 
@@ -7,14 +7,14 @@
 #include <sys/stat.h>
 
 struct wf_access {
-    bool known; /* false for no file at all */
+    bool known; /* false until a file has been added */
     uid_t owner;
     gid_t group;
     mode_t read_bits; /* within 0444 */
     struct timespec modified;
 };
 
-/* Narrows `access` to what `other` grants as well. */
+/* Adds a file, so that `access` grants only what both grant. */
 void wf_access_add(struct wf_access *access, const struct wf_access *other);
 
 #endif

@@ -11,7 +11,7 @@
 struct hole {
     uint64_t start;
     uint64_t end;
-    uint64_t bytes_before; /* in the holes before it */
+    uint64_t bytes_before; /* the total size of the earlier holes */
 };
 
 static void add_hole(struct wf_holes *holes, uint64_t start, uint64_t end)
@@ -20,7 +20,7 @@ static void add_hole(struct wf_holes *holes, uint64_t start, uint64_t end)
     wf_buffer_add(&holes->list, &hole, sizeof hole);
 }
 
-/* An extent also counts as unwritten while its data waits in the page cache. */
+/* FIEMAP also calls an extent unwritten while its data is only in the page cache, so we check. */
 static bool ends_in_zeros(int fd, uint64_t end, bool *is_zero, struct wf_error *error)
 {
     static const char zeros[PAGE_BYTES];
@@ -31,7 +31,7 @@ static bool ends_in_zeros(int fd, uint64_t end, bool *is_zero, struct wf_error *
     return got >= 0 || wf_fail_errno(error, errno, "cannot be read");
 }
 
-/* What fallocate reserved is a hole to lseek only until someone reads it. */
+/* Adds ranges that fallocate reserved. Once they have been read, lseek stops calling them holes. */
 static bool add_unwritten(struct wf_holes *holes, int fd, uint64_t start, uint64_t end,
                           struct wf_error *error)
 {
@@ -76,7 +76,7 @@ bool wf_holes_find(struct wf_holes *holes, int fd, uint64_t file_bytes, struct w
 static uint64_t bytes_before(const struct wf_holes *holes, uint64_t offset)
 {
     const struct hole *list = (const void *)holes->list.data;
-    size_t low = 0; /* ends as the number of holes that start before the offset */
+    size_t low = 0; /* It ends as the number of holes that start before the offset. */
     for (size_t high = holes->list.bytes / sizeof *list; low < high;) {
         size_t middle = low + (high - low) / 2;
         if (list[middle].start < offset)

@@ -1,6 +1,7 @@
 /*
- * Deflate can only be read forwards. So a read leaves its decoder idle for the read that follows,
- * and copies of it at evenly spaced access_points, from which any other read can set out.
+ * Deflate can only be read forwards. So a read leaves its decoder idle for the next sequential
+ * read. It also saves copies of the decoder at evenly spaced *access points*, from which any other
+ * read can start.
  */
 #include "core/io/inflate.h"
 
@@ -15,17 +16,17 @@
 #define MIN_SPAN_BYTES WF_MIB
 
 #define STAGE_BYTES (64 * WF_KIB)
-#define INPUT_SLACK_BYTES 1024 /* for the header of a block */
+#define INPUT_SLACK_BYTES 1024 /* room for the header of a deflate block */
 
-/* Small enough to be summed while it is in the processor's cache. */
+/* A step's output is still in the processor's cache when its CRC is computed. */
 #define MAX_STEP_BYTES (256 * WF_KIB)
 
 struct decoder {
-    z_stream zlib; /* it must not move */
+    z_stream zlib; /* zlib points into this struct, so it must not move. */
     const struct member *member;
     uint64_t consumed;
     uint64_t position;
-    uLong crc; /* of all before the position */
+    uLong crc; /* of all output so far */
 };
 
 /* A read that waits or is under way. */
@@ -38,7 +39,7 @@ struct request {
 
 struct wf_inflater {
     size_t members;
-    pthread_mutex_t lock; /* also for the access_points of the members */
+    pthread_mutex_t lock; /* It also guards the access points of the members. */
     pthread_cond_t request_ended;
     LIST_HEAD(, request) requests;
     struct decoder *idle[MAX_IDLE]; /* some are NULL */
@@ -50,8 +51,8 @@ struct member {
     struct wf_inflater *inflater;
     struct wf_deflated deflated;
     uint64_t span_bytes;
-    size_t point_count;              /* so far */
-    struct decoder *access_points[]; /* one after each span; once there, it never changes */
+    size_t point_count;              /* how many access points have been saved so far */
+    struct decoder *access_points[]; /* one at the end of each span; immutable once saved */
 };
 
 static void *allocate(void *unused, uInt count, uInt bytes)
@@ -73,7 +74,7 @@ static void free_decoder(struct decoder *decoder)
     free(decoder);
 }
 
-/* A copy of `original`, or without one a decoder at the member's start. */
+/* Returns a copy of `original`, or if that is NULL, a decoder at the member's start. */
 static struct decoder *new_decoder(const struct member *member, struct decoder *original,
                                    struct wf_error *error)
 {
@@ -91,7 +92,7 @@ static struct decoder *new_decoder(const struct member *member, struct decoder *
     return NULL;
 }
 
-/* Whether another read will leave its decoder after `start`, and not past this one's offset. */
+/* Returns whether a running read will leave its decoder between `start` and this read's offset. */
 static bool is_worth_waiting(const struct request *request, uint64_t start)
 {
     const struct request *other;
@@ -101,7 +102,7 @@ static bool is_worth_waiting(const struct request *request, uint64_t start)
     return false;
 }
 
-/* The place of the idle decoder that is nearest before the request, from `start` on, or NULL. */
+/* Returns the slot of the idle decoder closest before the read, from `start` on; or NULL. */
 static struct decoder **find_idle(const struct request *request, uint64_t start)
 {
     struct decoder **best = NULL;
@@ -116,7 +117,7 @@ static struct decoder **find_idle(const struct request *request, uint64_t start)
     return best;
 }
 
-/* Lists the request, and returns the decoder with the least to do before its offset, or NULL. */
+/* Registers the read, and returns the decoder that is closest before its offset; or NULL. */
 static struct decoder *begin(struct request *request, const struct wf_cancel *cancel,
                              struct wf_error *error)
 {
@@ -144,7 +145,7 @@ static struct decoder *begin(struct request *request, const struct wf_cancel *ca
     return idle || !ok ? idle : new_decoder(member, point, error);
 }
 
-/* Parks the decoder if it `is_reusable`, and else frees it. */
+/* Unregisters the read. A reusable decoder is kept for the next read, and any other is freed. */
 static void end(struct request *request, struct decoder *decoder, bool is_reusable)
 {
     struct wf_inflater *inflater = request->member->inflater;
@@ -282,7 +283,7 @@ struct wf_source *wf_inflate_open(struct wf_inflater **inflater, struct wf_defla
 {
     static const struct wf_source_ops ops = {.read = read_member, .close = close_member};
 
-    /* A member gets the share of the access_points that it has of the file. */
+    /* The file's access points are shared among its members by their packed sizes. */
     uint64_t bytes_per_point = wf_divide_up(deflated.packed.source->bytes, MAX_POINTS_IN_FILE);
     uint64_t spans = 1 + deflated.packed.bytes / bytes_per_point;
     uint64_t span_bytes = wf_round_up(deflated.bytes / spans + 1, MIN_SPAN_BYTES);

@@ -1,10 +1,10 @@
-/* Deflated members of an archive, as sources that read at any offset. */
+/* Makes a deflated member of an archive into a source that can be read at any offset. */
 #ifndef WF_INFLATE_H
 #define WF_INFLATE_H
 
 #include "core/io/member.h"
 
-/* What the members of one archive share, so that their memory does not grow with their number. */
+/* The members of one archive share this, so that their memory does not grow with their number. */
 struct wf_inflater;
 
 struct wf_deflated {

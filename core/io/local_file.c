@@ -17,14 +17,14 @@
 #define SAMPLES 64
 #define SAMPLE_BYTES (8 * WF_KIB)
 
-/* An append moves the time before the size, and the kernel may hold it up in between. */
+/* An append updates the mtime before the size, and may be delayed in between for this long. */
 #define APPEND_MILLISECONDS 250
 
-/* What tells that a file has changed. A write moves both times before it changes data. */
+/* The metadata that shows a change. A write updates both times before it changes any data. */
 struct version {
     uint64_t bytes;
     uint64_t mtime;
-    uint64_t ctime; /* no one can set it back, but a rename or a chmod moves it too */
+    uint64_t ctime; /* No one can set it back, but a rename or a chmod updates it too. */
 };
 
 struct file {
@@ -37,14 +37,14 @@ struct file {
     struct wf_watcher *watcher; /* may be NULL */
     struct wf_watch watch;
 
-    /* For a file that may grow: a hash of what it had at first, and when that last held. */
+    /* For a file that may grow: a hash of its original bytes, and the last version that matched. */
     uint64_t hash;
     pthread_mutex_t lock;
     struct version verified;
     char path[];
 };
 
-/* Unsigned, because only equality matters and a wild date may wrap. */
+/* The result is unsigned, because only equality matters and an absurd date may overflow. */
 static uint64_t to_nanoseconds(int64_t seconds, int64_t nanoseconds)
 {
     return (uint64_t)seconds * 1000000000U + (uint64_t)nanoseconds;
@@ -97,7 +97,7 @@ static bool read_fully(int fd, uint64_t offset, size_t bytes, void *out, struct 
 static bool read_file(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
                       const struct wf_cancel *cancel, struct wf_error *error)
 {
-    (void)cancel; /* nothing interrupts a pread */
+    (void)cancel; /* Nothing can interrupt a pread. */
     const struct file *file = (const struct file *)source;
     int fd = borrow_fd(file, error);
     bool ok = fd >= 0 && read_fully(fd, offset, bytes, out, error);
@@ -105,7 +105,7 @@ static bool read_file(const struct wf_source *source, uint64_t offset, size_t by
     return ok;
 }
 
-/* Spread over the bytes that were there at first, from end to end. */
+/* Hashes samples that are spread evenly over the bytes that the file had when it was opened. */
 static bool hash_samples(const struct wf_source *source, uint64_t *hash, struct wf_error *error)
 {
     char sample[SAMPLE_BYTES];
@@ -143,7 +143,7 @@ static bool find_version(const struct file *file, enum wf_check check, struct ve
     return true;
 }
 
-/* Raises what was verified to `version`, unless that is NULL or older, and returns it. */
+/* Records `version` as verified, unless it is NULL or older. Returns the verified version. */
 static struct version update_verified(struct file *file, const struct version *version)
 {
     pthread_mutex_lock(&file->lock);
@@ -154,7 +154,7 @@ static struct version update_verified(struct file *file, const struct version *v
     return verified;
 }
 
-/* A write that adds no byte is not a download going on. */
+/* A download only appends. So a write that adds no byte is a change, and so is a different hash. */
 static bool find_change_beside_growth(struct file *file, struct version now, bool *changed,
                                       struct wf_error *error)
 {
@@ -280,7 +280,7 @@ static bool check_regular(const char *path, mode_t mode, struct wf_error *error)
 static bool open_regular(struct file *file, const char *path, struct stat *status,
                          struct wf_error *error)
 {
-    /* Look first, because opening a device can have effects, and again, in case of a swap. */
+    /* Opening a device can have side effects, so check before, and again in case of a swap. */
     if (stat(path, status) != 0)
         return wf_fail_errno(error, errno, "%s", path);
     if (!check_regular(path, status->st_mode, error))

@@ -10,11 +10,11 @@ void wf_wire_fail_damaged(struct wf_wire *wire, const char *what)
     wire->failed = true;
 }
 
-/* Something that ends at `needed` does not fit in what ends at `end`. */
+/* Fails because a value ends at `needed`, past the `end` of the message or file that holds it. */
 static void overflow(struct wf_wire *wire, uint64_t needed, uint64_t end)
 {
     if (end < wire->stream.end)
-        wf_wire_fail_damaged(wire, "a field is longer than what holds it");
+        wf_wire_fail_damaged(wire, "a field is longer than the message that holds it");
     else if (!wire->failed && wf_stream_check(&wire->stream, wire->error))
         wf_error_set(wire->error,
                      "truncated: found %" PRIu64 " bytes, expected at least %" PRIu64
@@ -78,7 +78,7 @@ bool wf_wire_next(struct wf_wire *wire, struct wf_field *field, uint64_t end)
     return !wire->failed;
 }
 
-/* The next `bytes` bytes, which are in the file and fit the window. Empty if the read fails. */
+/* Takes bytes that are known to be in the file and to fit the window; none if the read fails. */
 static struct wf_str take(struct wf_wire *wire, size_t bytes)
 {
     struct wf_str taken = wf_cursor_take(wf_stream_need(&wire->stream, bytes), bytes);

@@ -1,6 +1,6 @@
 /*
- * Protobuf's wire format, read forwards from a file. What is not asked for is skipped unread. The
- * first failure ends every loop over fields, so that a parser checks once, at the end.
+ * Reads protobuf's wire format forwards from a file. Fields that are not asked for are never read.
+ * The first failure ends every loop over fields, so that a parser checks once, at the end.
  */
 #ifndef WF_PROTOBUF_H
 #define WF_PROTOBUF_H
@@ -19,7 +19,7 @@ struct wf_field {
     uint32_t tag;
     uint64_t varint;  /* the value of a WF_VARINT */
     uint64_t start;   /* the offset of its tag */
-    uint64_t payload; /* and that of what follows its tag and length */
+    uint64_t payload; /* the offset of what follows its tag and length */
     uint64_t end;
 };
 
@@ -33,7 +33,7 @@ static inline uint64_t wf_field_bytes(const struct wf_field *field)
     return field->end - field->payload;
 }
 
-/* It holds a message, a string or packed numbers. */
+/* Returns whether the field holds a message, a string or packed numbers. */
 static inline bool wf_field_is_bytes(const struct wf_field *field)
 {
     return field->tag == WF_BYTES(wf_field_number(field));
@@ -45,34 +45,34 @@ struct wf_wire {
     bool failed;
 };
 
-/* For `wf_wire_require(wire, call(..., wire->error))`. Returns whether all is still well. */
+/* Records the result of a call that uses `wire->error`. Returns whether nothing has failed yet. */
 static inline bool wf_wire_require(struct wf_wire *wire, bool ok)
 {
     wire->failed |= !ok;
     return !wire->failed;
 }
 
-/* Fails, unless the wire has already, with the stream's own error or else "damaged at byte...". */
+/* Records the first failure only: an I/O error if there was one, and else "damaged at byte N". */
 void wf_wire_fail_damaged(struct wf_wire *wire, const char *what);
 
-/* The next number of a field that ends at `end`: `fixed_bytes` long, or with 0 a varint. */
+/* Reads a number of `fixed_bytes`, or a varint if that is 0, from a field that ends at `end`. */
 uint64_t wf_wire_number(struct wf_wire *wire, size_t fixed_bytes, uint64_t end);
 
-/* Steps from `field` to the next one of a message that ends at `end`, and stops at its payload. */
+/* Advances `field` to the next one of a message that ends at `end`, and stops at its payload. */
 bool wf_wire_next(struct wf_wire *wire, struct wf_field *field, uint64_t end);
 
-/* `message` is the field that the wire has just come to. */
+/* Loops over the fields of `message`, which must be the current field. */
 #define WF_EACH_FIELD(field, wire, message)                                                        \
     for (struct wf_field field = {.end = (message)->payload};                                      \
          wf_wire_next(wire, &(field), (message)->end);)
 
-/* Whether numbers are left in a packed field. */
+/* Returns whether numbers are left in a packed field that ends at `end`. */
 static inline bool wf_wire_is_within(const struct wf_wire *wire, uint64_t end)
 {
     return !wire->failed && wf_stream_offset(&wire->stream) < end;
 }
 
-/* These two take the payload of the field that the wire has just come to. `text` is short. */
+/* These two consume the payload of the current field. `text` must fit the stream's window. */
 void wf_wire_copy(struct wf_wire *wire, const struct wf_field *field, char *out);
 bool wf_wire_equals(struct wf_wire *wire, const struct wf_field *field, const char *text);
 

@@ -1,4 +1,4 @@
-/* The bytes of one file, wherever it lies. Once its model is open, threads may share it. */
+/* A source is one file, local or remote. Threads may share it once its model is open. */
 #ifndef WF_SOURCE_H
 #define WF_SOURCE_H
 
@@ -9,43 +9,43 @@
 
 struct wf_source;
 
-/* How far a look for changes goes. */
+/* How thoroughly to check whether a file has changed. */
 enum wf_check {
-    WF_CHECK_KNOWN, /* by what this machine knows already: it never waits for a disk or a server */
+    WF_CHECK_KNOWN, /* It uses only cached metadata, and never waits for a disk or a server. */
     WF_CHECK_FULLY,
 };
 
-/* Their errors do not name the path. */
+/* The errors of these operations do not name the path. */
 struct wf_source_ops {
-    /* All of the range or an error. It may take any time, so no caller holds a lock. */
+    /* Reads all of the range, or fails. It may block for long, so the caller holds no lock. */
     bool (*read)(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
                  const struct wf_cancel *cancel, struct wf_error *error);
-    /* All of the range will be read soon, after those that were named before it. May be NULL. */
+    /* A prefetch hint: this range will be read soon, after those of earlier hints. May be NULL. */
     void (*expect)(const struct wf_source *source, uint64_t offset, uint64_t bytes);
-    /* NULL where a read never gives other bytes than the original ones. */
+    /* Tells whether the file has changed. It is NULL if a read can only give the original bytes. */
     bool (*find_change)(struct wf_source *source, enum wf_check check, bool *changed,
                         struct wf_error *error);
-    /* From now on, bytes that are appended are no change. May be NULL. */
+    /* From now on, appended bytes do not count as a change. May be NULL. */
     bool (*allow_growth)(struct wf_source *source, struct wf_error *error);
-    /* Takes more care to notice changes, for a source that stays open for long. May be NULL. */
+    /* Starts to watch for writes that restore the mtime. May be NULL. */
     void (*watch)(struct wf_source *source);
-    /* How many bytes of a range were never written. Not for several threads. May be NULL. */
+    /* Counts the bytes of a range that were never written. It is not thread safe. May be NULL. */
     bool (*count_holes)(struct wf_source *source, uint64_t offset, uint64_t bytes,
                         uint64_t *hole_bytes, struct wf_error *error);
     void (*close)(struct wf_source *source);
 };
 
-/* It begins the struct of each kind of source. */
+/* Each kind of source has a struct that begins with this one. */
 struct wf_source {
     const struct wf_source_ops *ops;
     struct wf_store *store;
-    const char *path; /* in full, with the links in its last part unresolved */
-    uint64_t bytes;   /* when it was opened */
+    const char *path; /* an absolute path or a URL; links are not resolved */
+    uint64_t bytes;   /* its size when it was opened */
     struct wf_access access;
     bool may_grow;
 
-    /* Members (see member.h) have no store or access, and their offsets are not the file's. */
-    struct wf_source *file; /* that a member is unpacked from, and closed with; else NULL */
+    /* A member (see member.h) has no store or access, and its offsets are not those of its file. */
+    struct wf_source *file; /* the file that a member is unpacked from; NULL for a file */
     struct wf_source *next; /* a file's first member, or a member's next */
 };
 
@@ -57,7 +57,7 @@ static inline struct wf_source *wf_source_file(struct wf_source *source)
 /* Takes NULL. */
 void wf_source_close(struct wf_source *source);
 
-/* Check for changes after reading. */
+/* This does not notice a changed file, so call wf_source_check afterwards. */
 bool wf_source_read(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
                     const struct wf_cancel *cancel, struct wf_error *error);
 
@@ -67,12 +67,13 @@ static inline void wf_source_expect(const struct wf_source *source, uint64_t off
         source->ops->expect(source, offset, bytes);
 }
 
-/* For a parser that finds the file cut short: a download may still be appending to it. */
+/* A parser calls this if the file is truncated, since a download may still be appending to it. */
 bool wf_source_allow_growth(struct wf_source *source, struct wf_error *error);
 
 /*
- * Fails with ESTALE, from then on and for every source of the store, if the file was modified since
- * it was opened. Bytes that were read before a full check that passes are the original ones.
+ * Fails with ESTALE if the file was modified since it was opened. From then on, it fails for every
+ * source of the store. If a full check passes, all bytes that were read before it are the
+ * originals.
  */
 bool wf_source_check(struct wf_source *source, enum wf_check check, struct wf_error *error);
 

@@ -1,6 +1,6 @@
 /*
- * Where the files of one model lie. Every path that a model leads to goes to the store of the path
- * that the user gave, so a name in an index cannot reach another place.
+ * A store finds and opens the files of one model. Every path that the model names goes to the store
+ * of the path that the user gave, so a name in an index cannot reach another server or the disk.
  */
 #ifndef WF_STORE_H
 #define WF_STORE_H
@@ -9,53 +9,52 @@
 #include "core/io/source.h"
 
 enum wf_path_kind {
-    WF_PATH_MISSING, /* for certain; so is a link to nothing */
+    WF_PATH_MISSING, /* It is certainly absent, or is a dangling link. */
     WF_PATH_FILE,
     WF_PATH_FOLDER,
-    WF_PATH_OTHER, /* a device, say, or a path that we may not look at: opening it tells */
+    WF_PATH_OTHER, /* It is a device, say, or is inaccessible. Opening it gives the reason. */
 };
 
 struct wf_store;
 
-/* Their errors name the path. */
+/* The errors of these operations name the path. */
 struct wf_store_ops {
-    /* Fails where it cannot tell: a timeout does not mean that a file is missing. */
+    /* Fails if it cannot tell, since a timeout does not mean that a file is missing. */
     bool (*stat)(struct wf_store *store, const char *path, enum wf_path_kind *kind,
                  struct wf_error *error);
     /* Appends the names in a folder, in any order, each ended by NUL. */
     bool (*list)(struct wf_store *store, const char *folder, struct wf_buffer *names,
                  struct wf_error *error);
-    /* Leaves the source's `store` NULL, unless it hands on the file of another store. */
+    /* Leaves the source's `store` NULL, unless the file comes from another store. */
     struct wf_source *(*open)(struct wf_store *store, const char *path, struct wf_error *error);
 
     /*
-     * NULL in a local store. Asks about files that are soon to be opened, all at once. If it
-     * returns true, threads may open those files side by side. If not, `stat` or `open` will tell
-     * why.
+     * Looks up several files in parallel, before they are opened. If it returns true, threads may
+     * open those files at once. If not, `stat` or `open` will tell why. It is NULL in a local
+     * store.
      */
     bool (*expect)(struct wf_store *store, const char *const *paths, size_t count);
-    /* A warning about the files that were opened, or NULL. May be NULL. */
+    /*
+     * Returns a warning about the files that were opened, or NULL. The operation may be NULL too.
+     */
     const char *(*warning)(const struct wf_store *store);
 
-    /*
-     * NULL in a store without links. Each writes up to PATH_MAX bytes: the target of a link, or
-     * false for anything else; and the absolute path with no link in it.
-     */
+    /* Like readlink and realpath, into PATH_MAX bytes. Both are NULL in a store without links. */
     bool (*read_link)(const char *path, char *target);
     bool (*resolve)(const char *path, char *real, struct wf_error *error);
 
     void (*close)(struct wf_store *store);
 };
 
-/* It begins the struct of each kind of store. */
+/* Each kind of store has a struct that begins with this one. */
 struct wf_store {
     const struct wf_store_ops *ops;
-    const char *start;    /* what the user named, as a path of this store with no secret in it */
-    bool is_one_file;     /* nothing can be found beside `start` */
+    const char *start;    /* the path that the user named, without any login or query */
+    bool is_one_file;     /* No other file can be reached beside `start`. */
     unsigned connections; /* 0 in a local store */
 
-    atomic_uint users;                       /* whoever opened it, and each source */
-    const struct wf_source *_Atomic changed; /* the first that was found so */
+    atomic_uint users;                       /* references: the opener's, and one for each source */
+    const struct wf_source *_Atomic changed; /* the first source that was found changed, or NULL */
 };
 
 /* The parts of a context that stores use. They outlive every store. */
@@ -78,12 +77,13 @@ void wf_store_close(struct wf_store *store);
 struct wf_source *wf_store_open_file(struct wf_store *store, const char *path,
                                      struct wf_error *error);
 
-/* `target` has room for PATH_MAX bytes. False if the path is no link. */
+/* `target` has room for PATH_MAX bytes. Returns false if the path is not a link. */
 bool wf_store_read_link(const struct wf_store *store, const char *path, char *target);
 
 /*
- * Whether the error is about one file and will last, so that a file which a model can do without
- * may be passed over. A store gives EIO for what may pass or concerns it all, such as an HTTP 403.
+ * Returns whether the error concerns one file and retrying cannot help, so that an optional file
+ * may be skipped. Errors that are transient or concern the whole store, such as HTTP 403, have code
+ * EIO.
  */
 bool wf_error_is_permanent(const struct wf_error *error);
 

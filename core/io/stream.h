@@ -12,8 +12,8 @@
 #define WF_STREAM_WINDOW_BYTES (16 * WF_KIB)
 
 struct wf_stream {
-    struct wf_cursor window; /* the bytes at hand; it has the byte order */
-    uint64_t window_end;     /* the offset of the byte after them */
+    struct wf_cursor window; /* the buffered bytes, and the byte order */
+    uint64_t window_end;     /* the file offset of the byte after the window */
     uint64_t end;
     bool overrun;
 
@@ -23,19 +23,19 @@ struct wf_stream {
     uint8_t buffer[WF_STREAM_WINDOW_BYTES];
 };
 
-/* Over the first `end` bytes of a file that has that many. */
+/* Starts a stream over the first `end` bytes of a file, which must have that many. */
 void wf_stream_over_file(struct wf_stream *stream, const struct wf_source *source, uint64_t end);
 
-/* The window is all of `data`, so what is taken from it lasts as long as `data`. */
+/* Starts a stream whose window is all of `data`, so what is taken stays valid as long as `data`. */
 void wf_stream_over_memory(struct wf_stream *stream, const void *data, size_t bytes);
 
-/* Goes to any offset. One within the stream clears `overrun`, unless a read has failed. */
+/* Seeks to any offset. One within the stream clears `overrun`, unless a read has failed. */
 void wf_stream_seek(struct wf_stream *stream, uint64_t offset);
 
-/* Moves the window to hold the next `bytes` bytes, which fit in it. */
+/* Moves the window to hold the next `bytes` bytes, which must fit in it. */
 void wf_stream_refill(struct wf_stream *stream, size_t bytes);
 
-/* Fails if a read has. Ask before blaming an overrun on the file's content. */
+/* Fails if a read has failed. Call it before reporting an overrun as a truncated file. */
 bool wf_stream_check(const struct wf_stream *stream, struct wf_error *error);
 
 static inline uint64_t wf_stream_offset(const struct wf_stream *stream)
@@ -48,7 +48,7 @@ static inline uint64_t wf_stream_left(const struct wf_stream *stream)
     return stream->end - wf_stream_offset(stream);
 }
 
-/* The window, holding the next `bytes` bytes if there are that many. They last until it moves. */
+/* Returns the window, with the next `bytes` bytes in it if the stream has that many. */
 static inline struct wf_cursor *wf_stream_need(struct wf_stream *stream, size_t bytes)
 {
     if (bytes > stream->window.left)

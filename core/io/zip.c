@@ -1,7 +1,7 @@
 /*
- * An archive is its members, each behind a local header; then the directory; then, with zip64, a
- * wide end record and its locator; then the end record and a comment. torch leaves the sizes in
- * local headers at 0, so only the directory counts.
+ * A zip holds its members, each after a local header; then the directory; then, with zip64, a wide
+ * end record and its locator; then the end record and a comment. torch leaves the sizes in local
+ * headers at 0, so only those in the directory are used.
  */
 #include "core/io/zip.h"
 
@@ -29,7 +29,7 @@
 #define METHOD_STORED 0
 #define METHOD_DEFLATED 8
 
-/* Deflate can do no better: two bits for a match of 258 bytes. */
+/* Deflate's best case is two bits for a match of 258 bytes. */
 #define MAX_DEFLATE_RATIO 1032
 
 #define FREE_HEADER_BYTES (16 * WF_MIB)
@@ -65,7 +65,7 @@ static bool read_record(const struct wf_source *source, uint64_t offset, const c
            wf_fail(error, "damaged zip archive: there is no header at byte %" PRIu64, offset);
 }
 
-/* The locator, if there is one, lies just before the end record. */
+/* Reads the zip64 end record, if its locator lies just before the ordinary end record. */
 static bool widen_directory(const struct wf_source *source, uint64_t end_offset,
                             struct directory *directory, struct wf_error *error)
 {
@@ -110,7 +110,7 @@ static bool find_directory(struct wf_zip *zip, struct directory *directory, stru
                    source->bytes);
 }
 
-/* The zip64 field holds, in this order, only those of the three that overflowed. */
+/* The zip64 field holds only those of the three `numbers` that overflowed, in that order. */
 static void read_extra_fields(struct wf_stream *stream, uint64_t bytes, uint64_t *numbers[3])
 {
     uint64_t end = wf_stream_offset(stream) + bytes;
@@ -133,7 +133,7 @@ static struct wf_str take(struct wf_stream *stream, size_t bytes)
     return wf_cursor_take(wf_stream_need(stream, bytes), bytes);
 }
 
-/* The name lies in the arena, and is NULL if memory ran out. False if there is no whole entry. */
+/* Returns false if there is no whole entry. The name is in the arena, or NULL without memory. */
 static bool read_entry(struct wf_zip *zip, struct wf_stream *stream, struct wf_zip_member *member)
 {
     char entry[ENTRY_BYTES] = "";
@@ -177,7 +177,7 @@ static bool read_entries(struct wf_zip *zip, struct wf_stream *stream, struct wf
     return true;
 }
 
-/* Each member's data is found through a header of its own, and those lie all over the file. */
+/* Prefetches the local headers, which lie all over the file and would each take a round trip. */
 static void expect_local_headers(const struct wf_zip *zip)
 {
     for (const struct wf_zip_member *member = zip->first; member; member = member->next)
@@ -224,7 +224,7 @@ const struct wf_zip_member *wf_zip_find_suffix(const struct wf_zip *zip, const c
 static bool locate(const struct wf_zip *zip, const struct wf_zip_member *member,
                    struct wf_range *packed, struct wf_error *error)
 {
-    /* The padding that aligns the data is in the local header alone. */
+    /* Only the local header has the padding that aligns the data. */
     char local[LOCAL_BYTES];
     if (!read_record(zip->source, member->header_offset, LOCAL_SIGNATURE, sizeof local, local,
                      error))
@@ -272,7 +272,7 @@ bool wf_zip_open(struct wf_zip *zip, const struct wf_zip_member *member, struct 
     if (!locate(zip, member, content, error) ||
         (member->method == METHOD_DEFLATED && !unpack(zip, member, content, error)))
         return false;
-    ((struct wf_zip_member *)member)->content = *content; /* it is the zip's own */
+    ((struct wf_zip_member *)member)->content = *content; /* The zip owns the member. */
     return true;
 }
 
@@ -281,7 +281,7 @@ bool wf_zip_open_header(struct wf_zip *zip, const struct wf_zip_member *member,
 {
     if (!wf_zip_open(zip, member, content, error))
         return false;
-    /* The zip may be deflated itself, within another. */
+    /* A zip within another may be deflated itself, so the outermost file bounds the size. */
     uint64_t packed_bytes = wf_min(member->packed_bytes, wf_source_file(content->source)->bytes);
     return member->bytes <= FREE_HEADER_BYTES + MAX_HEADER_RATIO * packed_bytes ||
            wf_fail(error,

@@ -1,5 +1,4 @@
-/* The members of a zip archive, with zip64: stored ones in place, deflated ones through inflate.h.
- */
+/* Reads zip archives, with zip64. Stored members are read in place, deflated ones by inflate.h. */
 #ifndef WF_ZIP_H
 #define WF_ZIP_H
 
@@ -17,7 +16,7 @@ struct wf_zip_member {
     uint32_t crc;
     uint16_t method;
     bool encrypted;
-    struct wf_range content;          /* once it was opened */
+    struct wf_range content;          /* set by wf_zip_open */
     const struct wf_zip_member *next; /* in the order of the directory */
 };
 
@@ -27,24 +26,24 @@ struct wf_zip {
     struct wf_map by_name;
     struct wf_arena arena;
     struct wf_inflater *inflater;
-    uint64_t deflated_bytes; /* packed, of the members that were opened */
+    uint64_t deflated_bytes; /* the packed size of the deflated members opened so far */
 };
 
 bool wf_zip_recognizes(struct wf_str head);
 
-/* Reads the directory into a `zip` of which only `source` is set. Free it either way. */
+/* Reads the directory. The caller sets only `source`, and frees the zip even on failure. */
 bool wf_zip_read(struct wf_zip *zip, struct wf_error *error);
 
 void wf_zip_free(struct wf_zip *zip);
 
-/* The first member whose name ends so, or NULL. */
+/* Returns the first member whose name has that suffix, or NULL. */
 const struct wf_zip_member *wf_zip_find_suffix(const struct wf_zip *zip, const char *suffix);
 
-/* Where the member's bytes can be read for as long as the file is open. */
+/* Sets `content` to the member's bytes. The range stays valid for as long as the file is open. */
 bool wf_zip_open(struct wf_zip *zip, const struct wf_zip_member *member, struct wf_range *content,
                  struct wf_error *error);
 
-/* The same for one that is to be parsed whole, and so may not inflate without bound. */
+/* Like wf_zip_open, for a member that will be parsed whole. It refuses a zip bomb. */
 bool wf_zip_open_header(struct wf_zip *zip, const struct wf_zip_member *member,
                         struct wf_range *content, struct wf_error *error);
 

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-/* Makes something in `arena` of a file's text. Sets the code EBADMSG where that is at fault. */
+/* Parses a file's text into `arena`. If the text is at fault, the error's code is EBADMSG. */
 typedef const void *parser(struct wf_str text, struct wf_arena *arena, struct wf_error *error);
 
 static const void *parse_object(struct wf_str text, struct wf_arena *arena, struct wf_error *error)
@@ -85,7 +85,7 @@ static bool load_side_file(const struct wf_side_files *files, const char *name, 
     char target[PATH_MAX];
     if (!files->store->ops->stat(files->store, path, &kind, error))
         return false;
-    /* A link to nothing is a download that has not finished, and worth a warning. */
+    /* A dangling link is an unfinished download, so it gets a warning below. */
     if (kind == WF_PATH_MISSING && !wf_store_read_link(files->store, path, target))
         return true;
 

@@ -1,4 +1,4 @@
-/* Reading a parsed tree. An item is a cJSON, with the notes that json.c has left in it. */
+/* Accessors for a parsed tree. An item is a cJSON, whose fields json.c explains. */
 #include "core/base/text.h"
 #include "core/json/json.h"
 

@@ -20,7 +20,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-/* About how much of a large object is parsed at a time. Its tree then stays in the CPU's cache. */
+/* A large object is parsed in batches of about this size, whose trees fit the CPU's cache. */
 #define BATCH_BYTES (16 * WF_KIB)
 
 struct note {
@@ -34,7 +34,7 @@ struct parser {
     uint32_t depth;
     struct wf_error *error;
 
-    /* Of the batch being parsed. */
+    /* These fields describe the current batch. */
     uint32_t commas;
     uint32_t literals;
     struct wf_buffer notes;
@@ -65,7 +65,7 @@ static bool fail_at(const struct parser *parser, size_t offset, const char *what
     return wf_fail(parser->error, "%s at byte %zu (line %zu) of the JSON", what, offset, line);
 }
 
-/* NUL at the end. */
+/* Returns the next byte, or NUL at the end. */
 static char peek(const struct parser *parser)
 {
     return *(parser->next < parser->text.bytes ? &parser->text.data[parser->next] : "");
@@ -103,7 +103,7 @@ static void add_note(struct parser *parser, size_t offset, size_t count)
     wf_buffer_add(&parser->notes, &note, sizeof note);
 }
 
-/* After the backslash. cJSON would read bad hex digits as a NUL. */
+/* Checks what follows a backslash, since cJSON would read bad hex digits as a NUL. */
 static bool scan_escape(struct parser *parser, size_t *nuls)
 {
     if (take(parser, "u0000")) {
@@ -230,7 +230,7 @@ static bool scan_batch(struct parser *parser, size_t enough)
     return parser->next == parser->text.bytes || fail_at(parser, parser->next, "trailing data");
 }
 
-/* cJSON decodes all of a string, so the bytes after a \u0000 are there. */
+/* cJSON decodes the whole string, so the bytes after a \u0000 are there, though strlen stops. */
 static size_t true_length(const char *decoded, const struct note *note)
 {
     size_t bytes = strlen(decoded);
@@ -282,7 +282,7 @@ static const struct wf_json *parse_batch(struct parser *parser, size_t enough,
                                          struct wf_arena *arena)
 {
     size_t start = parser->next;
-    /* The scan goes on when memory runs out, so that a text over a limit is refused for that. */
+    /* The scan goes on when memory runs out, so that a passed limit is reported instead. */
     if (!scan_batch(parser, enough))
         return NULL;
     const char *end = parser->copy.data;

@@ -17,11 +17,11 @@ struct wf_json;
 /* Fails, naming the limit, for a text that is too long to parse. */
 bool wf_json_check_size(uint64_t bytes, struct wf_error *error);
 
-/* The tree lies in `arena` and does not borrow `text`.  */
+/* `arena` owns the tree, which does not point into `text`. */
 const struct wf_json *wf_json_parse(struct wf_str text, struct wf_arena *arena,
                                     struct wf_error *error);
 
-/* `member` lasts until the call returns. */
+/* `member` is valid only until the visitor returns. */
 typedef bool wf_json_visitor(const struct wf_json *member, void *context, struct wf_error *error);
 
 /* Visits the members of one large object in order, without ever holding all of its tree. */
@@ -39,7 +39,7 @@ bool wf_json_is_string(const struct wf_json *item);
 bool wf_json_is_array(const struct wf_json *item);
 bool wf_json_is_object(const struct wf_json *item);
 
-/* The elements of an array or the members of an object, and NULL past the last. */
+/* These iterate over an array's elements or an object's members, and give NULL past the last. */
 const struct wf_json *wf_json_first(const struct wf_json *container);
 const struct wf_json *wf_json_next(const struct wf_json *item);
 
@@ -47,28 +47,28 @@ const struct wf_json *wf_json_next(const struct wf_json *item);
     for (const struct wf_json *(item) = wf_json_first(container); (item);                          \
          (item) = wf_json_next(item))
 
-/* These two walk the container. */
+/* These two take linear time. */
 const struct wf_json *wf_json_at(const struct wf_json *container, size_t index);
 size_t wf_json_count(const struct wf_json *container);
 
-/* The last member of that name, as in Python, or NULL. It walks the whole object. */
+/* Returns the last member of that name, as in Python, or NULL. It walks the whole object. */
 const struct wf_json *wf_json_get(const struct wf_json *object, const char *name);
 
-/* A member's name and a string's value; empty for other items. A NUL follows both. */
+/* These return a member's name and a string's value, with a NUL after them; else "". */
 struct wf_str wf_json_name(const struct wf_json *member);
 struct wf_str wf_json_string(const struct wf_json *item);
 
-/* A number as it was written; empty for other items. */
+/* Returns a number as it was written; for other items, "". */
 struct wf_str wf_json_spelling(const struct wf_json *item);
 
-/* The nearest double; NaN for other items. */
+/* Returns the nearest double; for other items, NaN. */
 double wf_json_number(const struct wf_json *item);
 
-/* True for a number without fraction or exponent that fits, which is then exact. */
+/* These succeed for a number that has no fraction or exponent and fits the type. It is exact. */
 bool wf_json_natural(const struct wf_json *item, uint64_t *natural);
 bool wf_json_integer(const struct wf_json *item, int64_t *integer);
 
-/* `text` without a byte order mark and white space at its start. */
+/* Returns `text` without a leading byte order mark and white space. */
 struct wf_str wf_json_skip_lead(struct wf_str text);
 
 #endif

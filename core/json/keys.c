@@ -24,7 +24,7 @@ static void write_number(struct wf_buffer *out, const struct wf_json *number)
         wf_buffer_add_text(out, wf_json_number(number) < 0 ? "\"-inf\"" : "\"inf\"");
 }
 
-/* One line of strict JSON. A library's printer would round numbers and cut strings. */
+/* Writes one line of strict JSON. cJSON's printer would round numbers and cut strings at NUL. */
 static void write_json(struct wf_buffer *out, const struct wf_json *item)
 {
     bool is_object = wf_json_is_object(item);
@@ -51,7 +51,7 @@ static void write_json(struct wf_buffer *out, const struct wf_json *item)
     }
 }
 
-/* The types, other than WF_JSON, that hold `item` exactly. */
+/* Returns a bit for each type, other than WF_JSON, that can hold `item` exactly. */
 static unsigned fitting_types(const struct wf_json *item)
 {
     if (wf_json_is_string(item))
@@ -89,7 +89,7 @@ static bool is_numeric(enum wf_type type)
     return wf_type_bytes(type) > 0 && type != WF_BOOL;
 }
 
-/* Strict JSON has what is not finite as a string. */
+/* In strict JSON, such as our metadata.json, NaN and the infinities are strings. */
 static double float_of(const struct wf_json *item)
 {
     return wf_json_is_string(item) ? wf_strtod(wf_json_string(item).data, NULL)
@@ -98,7 +98,7 @@ static double float_of(const struct wf_json *item)
 
 static void encode(struct wf_buffer *out, const struct wf_json *item, enum wf_type type);
 
-/* What the value borrows is in `item` or is written to `bytes`, which starts empty. */
+/* The value points into `item`, or into `bytes`, which must start empty. */
 static struct wf_value to_value(const struct wf_json *item, enum wf_type type,
                                 struct wf_buffer *bytes)
 {
@@ -177,7 +177,7 @@ bool wf_json_add_key(struct wf_model *model, struct wf_str name, const struct wf
 bool wf_json_add_keys(struct wf_model *model, struct wf_str name, const struct wf_json *item,
                       struct wf_error *error)
 {
-    /* Under a very long name an object stays whole, or each member would repeat the name. */
+    /* An object with a very long name stays one key, since each member would repeat the name. */
     if (!wf_json_is_object(item) || !wf_json_first(item) || name.bytes > WF_NAME_MAX_BYTES)
         return wf_json_add_key(model, name, item, error);
 

@@ -1,4 +1,4 @@
-/* JSON as the keys of a model: a config, or the metadata of a safetensors file. */
+/* Turns JSON, such as a config or the metadata of a safetensors file, into keys of a model. */
 #ifndef WF_JSON_KEYS_H
 #define WF_JSON_KEYS_H
 
@@ -9,7 +9,7 @@
 bool wf_json_add_key(struct wf_model *model, struct wf_str name, const struct wf_json *item,
                      struct wf_error *error);
 
-/* The same. If `numbers` is a type of number, the value or its elements get that type. */
+/* Like wf_json_add_key. If `numbers` is a numeric type, the value or its elements get that type. */
 bool wf_json_add_key_as(struct wf_model *model, struct wf_str name, const struct wf_json *item,
                         enum wf_type numbers, struct wf_error *error);
 

@@ -7,7 +7,7 @@ static struct wf_str between(struct wf_str text, size_t start, size_t end)
     return (struct wf_str){text.data + start, end - start};
 }
 
-/* From the opening quote to the closing one, or to the end of the text. */
+/* Returns the offset of the quote that closes the string at `at`, or the end of the text. */
 static size_t skip_string(struct wf_str text, size_t at)
 {
     for (at++; at < text.bytes && text.data[at] != '"'; at++)
@@ -21,7 +21,7 @@ struct wf_str wf_json_span(struct wf_str object, const char *name)
     struct wf_str text = wf_json_skip_lead(object);
     struct wf_str last_string = none;
     struct wf_str found = none;
-    size_t start = 0; /* of the value, while within a member of that name */
+    size_t start = 0; /* where the value starts, inside a member of that name; else 0 */
     size_t depth = 0;
     if (!wf_str_starts_with(text, "{"))
         return none;

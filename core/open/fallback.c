@@ -5,7 +5,7 @@
 #include "core/formats/impostor.h"
 
 struct candidate {
-    const char *path; /* NULL for a file that is none */
+    const char *path; /* NULL if the file is not a candidate */
     bool has_weights; /* false for an LFS pointer, say */
     unsigned preference;
     bool has_standard_name;
@@ -58,7 +58,7 @@ bool wf_fallback_choose(struct wf_search *search, const struct wf_listing *listi
     }
     if (!best)
         return true;
-    /* Beside a model of a format that we do not read, numpy's files are its data or statistics. */
+    /* Beside a model in a format that we do not read, numpy files are only its data. */
     for (size_t i = 0; best->is_arrays && !best->has_standard_name && i < listing->count; i++)
         if (!wf_impostor_check_name(listing->names[i], search->error))
             return wf_fail_in(search->error, "%s/%s", listing->folder, listing->names[i]);

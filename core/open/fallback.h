@@ -1,4 +1,4 @@
-/* The model of a folder that has only files of fallback formats. docs/formats.md has the rules. */
+/* Chooses among the files of fallback formats in a folder. docs/formats.md has the rules. */
 #ifndef WF_FALLBACK_H
 #define WF_FALLBACK_H
 

@@ -1,4 +1,4 @@
-/* Finding the shards of a checkpoint. load.c loads them. */
+/* Finds the shards of a checkpoint. load.c loads them. */
 #include "core/open/file_set.h"
 
 #include "core/base/limits.h"
@@ -24,7 +24,7 @@ bool wf_file_set_of_one(struct wf_search *search, const char *path, struct wf_fi
     return true;
 }
 
-/* `referrer` is the file that calls for the others. */
+/* Fails if a shard is missing. The error names `referrer`, the file that led to the shards. */
 static bool check_present(struct wf_search *search, const struct wf_file_set *set,
                           const char *referrer)
 {
@@ -102,7 +102,7 @@ bool wf_file_set_follow_index(struct wf_search *search, struct wf_file_set *set)
     return check_present(search, set, set->index_path);
 }
 
-/* `digits` is the shard number within `path`. */
+/* Returns `path` with `number` in place of `digits`, which lies within it. */
 static const char *renumber(struct wf_search *search, const char *path, struct wf_str digits,
                             int width, uint32_t number)
 {
@@ -179,7 +179,7 @@ static bool try_index(struct wf_search *search, const char *folder, const char *
     return true;
 }
 
-/* Any index may name the file, since shards have many styles of name. Its same_base go first. */
+/* Finds an index that names the file. Those with the file's base name are tried first. */
 static bool find_index(struct wf_search *search, const char *path, struct wf_file_set *set)
 {
     const char *folder = wf_search_parent(search, path);
@@ -202,8 +202,8 @@ static bool find_index(struct wf_search *search, const char *path, struct wf_fil
 }
 
 /*
- * A link that stands alone is followed to a shard, or to a file with a config beside it. The links
- * of a Hugging Face snapshot are not, because their targets are nameless.
+ * Follows a link until it reaches a shard, or a file with a config beside it. If it reaches
+ * neither, as with the blobs of a Hugging Face snapshot, this returns the link itself.
  */
 static const char *follow_lone_link(struct wf_search *search, const char *path)
 {

@@ -15,7 +15,7 @@
 
 struct wf_filename {
     char base[NAME_MAX + 1];        /* without the shard number and extensions */
-    const struct wf_format *format; /* that its extension suggests, or NULL */
+    const struct wf_format *format; /* the format that its extension suggests, or NULL */
     bool is_index;
 
     uint32_t shard_count;       /* 0 where the name has no shard number */

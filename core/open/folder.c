@@ -1,6 +1,7 @@
 /*
- * Each index, run of numbered shards and other file of weights is a candidate. The best is taken
- * if every other one is explained: as a twin of it, a side file, or something that is not whole.
+ * Each index, each series of numbered shards and each other weights file is a *candidate*. The best
+ * one is chosen if every other one can be explained: as the same model in another form, as a side
+ * file, or as a file without weights. Any other candidate is a *rival*, and the user has to choose.
  */
 #include "core/open/folder.h"
 
@@ -10,12 +11,12 @@
 #include "core/open/fallback.h"
 #include "core/open/filename.h"
 
-/* Of the shards of one index, one after another, to find any that holds weights. */
+/* On a server, at most this many shards of an index are probed to find one with weights. */
 #define MAX_REMOTE_PROBES 4
 
 enum role {
     ROLE_TRAINING_STATE,
-    ROLE_COMPANION, /* weights that go with a model */
+    ROLE_COMPANION, /* weights that go with a model, such as a projector */
     ROLE_MODEL,
 };
 
@@ -33,7 +34,7 @@ struct candidate {
 struct survey {
     struct wf_search *search;
     struct wf_listing listing;
-    struct wf_map claimed; /* the names of shards, with their candidates */
+    struct wf_map claimed; /* from the names of shards to their candidates */
     struct candidate *first;
     struct candidate **end;
 };
@@ -49,7 +50,7 @@ static const struct {
     {"*[-.]imatrix", ROLE_COMPANION},
 };
 
-/* What libraries call the weights of a folder, the most wanted first. All name the same model. */
+/* The names that libraries give to a folder's model, best first. They all mean the same model. */
 static const char *const standard_stems[] = {
     "model",
     "diffusion_pytorch_model",
@@ -65,7 +66,7 @@ static enum role role_of(const struct wf_filename *name)
     return ROLE_MODEL;
 }
 
-/* The base without a last word such as "fp16". The ".1" of a version is no such word. */
+/* Returns the base name without a variant such as ".fp16". A version's ".1" is not a variant. */
 static struct wf_str stem_of(const struct candidate *candidate)
 {
     const char *base = candidate->name.base;
@@ -79,7 +80,7 @@ static bool is_plain(const struct candidate *candidate)
     return wf_str_is(stem_of(candidate), candidate->name.base);
 }
 
-/* Higher for a more wanted stem, and 0 for any other name. */
+/* Returns a higher number for a better standard stem, and 0 for any other name. */
 static size_t standard_rank(const struct candidate *candidate)
 {
     for (size_t i = 0; i < WF_COUNT(standard_stems) && candidate->is_checkpoint; i++)
@@ -88,7 +89,7 @@ static size_t standard_rank(const struct candidate *candidate)
     return 0;
 }
 
-/* A file that may not be read has no weights. If it is chosen all the same, loading says why. */
+/* An unreadable file counts as having no weights. If it is chosen anyway, loading reports why. */
 static bool probe(struct wf_search *search, const char *path, struct candidate *candidate)
 {
     struct wf_probe found;
@@ -145,7 +146,7 @@ static bool survey_index(struct survey *survey, const char *name)
         if (wf_map_get(&survey->claimed, shard) == candidate)
             continue;
         if (!wf_path_stays_inside(shard)) {
-            candidate->has_weights = true; /* so that it is chosen, and refused */
+            candidate->has_weights = true; /* Loading it will then report the bad entry. */
             continue;
         }
         const char *path = wf_search_join(search, set.folder, shard.data);
@@ -165,7 +166,7 @@ static bool is_candidate(struct wf_search *search, const struct candidate *candi
     return candidate->has_weights && !candidate->needs_extension;
 }
 
-/* A look at a remote file costs a request, so there these are taken for what their names say. */
+/* Probing a remote file costs a request, so files with these extensions are not probed there. */
 static bool is_named_as_no_model(const char *name)
 {
     static const char *const extensions[] = {"json", "jsonl", "md",  "txt",  "py",    "yaml",
@@ -194,7 +195,7 @@ static bool survey_file(struct survey *survey, const char *name)
         return true;
 
     if (candidate->name.shard_count > 0) {
-        /* The shards of a run differ only in their numbers. No file has a slash in its name. */
+        /* A series is keyed by its name without the number. The slash keeps it apart from files. */
         struct wf_str digits = candidate->name.shard_number;
         const char *run = wf_search_printf(search, "/%.*s%s", (int)(digits.data - name), name,
                                            digits.data + digits.bytes);
@@ -233,7 +234,7 @@ static bool survey_folder(struct survey *survey)
     return true;
 }
 
-/* As in transformers, a whole file goes before an index of the same name. */
+/* As in transformers, a single file is preferred to an index of the same name. */
 static size_t form_rank(const struct candidate *candidate)
 {
     if (candidate->name.is_index)
@@ -255,8 +256,9 @@ static unsigned preference_of(const struct candidate *candidate)
 }
 
 /*
- * Above 0 if `a` is the better choice. The first criterion in which they differ decides. So
- * pytorch_model.bin beats model.fp16.safetensors, by its dots, and loses to model.safetensors.
+ * Returns more than 0 if `a` is the better choice. The first criterion in which they differ
+ * decides. So pytorch_model.bin beats model.fp16.safetensors, by its dots, and loses to
+ * model.safetensors.
  */
 static int compare_ranks(const struct candidate *a, const struct candidate *b)
 {
@@ -323,7 +325,7 @@ static bool is_mlx_shard(const struct candidate *candidate)
             wf_glob_matches("weights.[0-9][0-9].safetensors", name, 0));
 }
 
-/* MLX reads no index: it loads every file of such a name. Leaves the set empty if others exist. */
+/* MLX loads all files with such names. The set stays empty if other models are there too. */
 static bool gather_mlx(const struct survey *survey, struct wf_file_set *set)
 {
     const char **paths = wf_search_alloc(survey->search, survey->listing.count, sizeof *paths);
@@ -367,7 +369,7 @@ static bool decide(const struct survey *survey, struct wf_file_set *set)
             wf_name_list_add(verdict == VERDICT_RIVAL ? &rivals : &not_shown,
                              wf_path_name(each->path));
     }
-    /* Where nothing holds weights, loading the best says what it is instead. */
+    /* If no candidate has weights, loading the best one reports what it is instead. */
     if (rivals.count > 1 && best->has_weights) {
         if (!gather_mlx(survey, set))
             return false;

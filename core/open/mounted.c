@@ -20,8 +20,8 @@ struct tree {
 
 static bool refuse(const struct tree *tree, const char *file)
 {
-    return wf_fail(tree->search->error, "%s: %s is not as weightfs writes it", tree->files.folder,
-                   file);
+    return wf_fail(tree->search->error, "%s: %s is not in the form that weightfs writes",
+                   tree->files.folder, file);
 }
 
 static bool read_text(const struct tree *tree, const char *file, struct wf_str *text)
@@ -43,7 +43,7 @@ static bool read_rows(const struct tree *tree, const char *file, struct wf_str *
     return true;
 }
 
-/* The value of a line of the summary; empty if there is none. */
+/* Returns the value of a line of summary.txt, or "" if there is none. */
 static struct wf_str summary_of(const struct tree *tree, const char *name)
 {
     for (struct wf_str rest = tree->summary; rest.bytes > 0;) {
@@ -72,7 +72,7 @@ static struct wf_str unescape(const struct tree *tree, struct wf_str shown)
     return (struct wf_str){name, bytes};
 }
 
-/* A format's or a dtype's name, safe to print whoever wrote the tree. */
+/* Copies a format's or a dtype's name, escaped again in case someone has edited the tree. */
 static const char *keep_word(const struct tree *tree, struct wf_str word)
 {
     word = unescape(tree, word);
@@ -113,7 +113,7 @@ static bool may_have_lost_bytes(struct wf_str text)
     return wf_str_contains(text, u8"\ufffd");
 }
 
-/* JSON has U+FFFD for what is not UTF-8, such as a token of one byte. The key's own file has it. */
+/* metadata.json has U+FFFD for invalid UTF-8. This takes the true bytes from the key's own file. */
 static bool restore_bytes(const struct tree *tree, struct wf_str shown, struct wf_value *value)
 {
     struct wf_array rest = value->type == WF_ARRAY ? value->array : (struct wf_array){0};
@@ -221,7 +221,7 @@ static const char *path_of(const struct tree *tree, const struct row *row, const
                             (int)row->name.bytes, row->name.data, file);
 }
 
-/* Makes `run` the whole of that file. What the mount cannot read, it fails to open with EIO. */
+/* Makes `run` the whole file. A mount fails with EIO to open a tensor that it cannot read. */
 static bool open_stored_file(const struct tree *tree, const char *path, struct wf_tensor *run)
 {
     struct wf_error *error = tree->search->error;
@@ -242,7 +242,7 @@ static bool read_f32(const struct wf_decoder *decoder, const struct wf_tensor *t
                              out, error);
 }
 
-/* The tensor's `raw` and `f32` become those two files. */
+/* Makes the tensor read its `raw` and its `f32` from those two files of the mount. */
 static bool leave_decoding_to_mount(const struct tree *tree, struct wf_tensor *tensor,
                                     const char *f32_path)
 {
@@ -259,7 +259,7 @@ static bool leave_decoding_to_mount(const struct tree *tree, struct wf_tensor *t
                                tree->search->error);
 }
 
-/* The name of a quantized type does not settle its layout, but that of a plain one does. */
+/* Plain dtypes are decoded here. A quantized one's name is ambiguous, so its `f32` is read. */
 static bool open_values(const struct tree *tree, const struct row *row)
 {
     struct wf_tensor *tensor = row->tensor;
@@ -296,7 +296,7 @@ static bool link_parts(const struct tree *tree, struct row *rows, size_t count)
             continue;
         row->tensor->part_of = weight->tensor;
         weight->has_parts = true;
-        /* Codes that are listed twice stay one run of bytes, which the summary counts once. */
+        /* A weight and its codes share their bytes, so they share a source and are counted once. */
         if (!wf_str_starts_with(row->location, "-") &&
             wf_str_equal(row->location, weight->location) &&
             row->tensor->raw_bytes == weight->tensor->raw_bytes)
@@ -346,7 +346,7 @@ bool wf_is_mounted_tree(struct wf_search *search, const char *folder)
 
 bool wf_mounted_load(struct wf_search *search, const char *folder)
 {
-    /* It holds all of a GGUF, in one file, and its blocks are less to read than their values. */
+    /* A GGUF is read from this one file, whose blocks are also smaller than their f32 values. */
     const char *gguf = wf_search_join(search, folder, "views/model.gguf");
     const char *summary = wf_search_join(search, folder, SUMMARY);
     struct wf_file_set set;

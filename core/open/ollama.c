@@ -22,7 +22,7 @@ bool wf_ollama_is_manifest(const struct wf_json *root)
            wf_json_get(wf_json_at(wf_json_get(root, "manifests"), 0), "digest");
 }
 
-/* "model", "projector" and so on. */
+/* Returns the layer's kind, such as "model" or "projector". */
 static const char *kind_of(const struct wf_json *layer)
 {
     struct wf_str type = wf_json_string(wf_json_get(layer, "mediaType"));
@@ -38,12 +38,12 @@ static bool holds_weights(const char *kind)
     return false;
 }
 
-/* The nearest `blobs` in the manifest's folder or above it. */
+/* Returns the nearest folder named `blobs` in the manifest's folder or above it. */
 static const char *find_blobs(struct wf_search *search, const char *manifest_path)
 {
     char real[PATH_MAX];
     const char *folder = wf_search_parent(search, manifest_path);
-    const char *starts[] = {folder, manifest_path}; /* the second for a link to a manifest */
+    const char *starts[] = {folder, manifest_path}; /* The manifest may be a link. */
     for (size_t i = 0; folder && search->store->ops->resolve && i < WF_COUNT(starts); i++) {
         if (!search->store->ops->resolve(starts[i], real, search->error))
             return NULL;
@@ -107,7 +107,7 @@ static bool gather_layers(struct wf_search *search, const char *path, const char
            wf_fail(search->error, "%s: the Ollama manifest has no model layer", path);
 }
 
-/* The first of a list that has been pulled. */
+/* Reads the first manifest of a list that has been pulled, and warns of the others. */
 static const struct wf_json *choose_manifest(struct wf_search *search, const char *path,
                                              const char *blobs, const struct wf_json *list)
 {

@@ -18,7 +18,7 @@ static const char *const usual_folders[] = {
     "/var/lib/ollama",  "/var/snap/ollama/common/models",
 };
 
-/* In the order in which Ollama looks. */
+/* Ollama tries these in this order. */
 static const struct {
     const char *folder;
     const char *default_host;
@@ -44,7 +44,7 @@ static bool split_name(struct wf_env *env, const char *name, const char *steps[S
     return false;
 }
 
-/* In any letter case, as in Ollama. Leaves `*path` NULL if the folder has no such name. */
+/* Appends `name` to `*path`, in any letter case as Ollama does. If it is absent, gives NULL. */
 static bool step_into(struct wf_search *search, const char **path, const char *name)
 {
     struct wf_listing listing = {0};

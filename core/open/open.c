@@ -35,7 +35,8 @@ static bool refuse_folder(struct wf_search *search, const char *folder)
             return wf_fail_in(search->error, "%s", path);
     }
     if (wf_search_is_remote(search) && listing.count == 0)
-        return wf_fail(search->error, "%s: no model is here under a usual name; name its file",
+        return wf_fail(search->error,
+                       "%s: the server has no model under any of the usual names; name its file",
                        folder);
     return wf_fail(search->error, "%s: no model file is in this folder%s%s", folder,
                    subfolders.count > 0 ? "; its subfolders are " : "", subfolders.text);
@@ -64,7 +65,7 @@ static bool load_folder(struct wf_search *search, const char *path)
                                               : refuse_folder(search, folder);
 }
 
-/* A damaged index is best explained by the parser, unless it is something with a name. */
+/* The JSON parser best explains a damaged index, unless it is a known thing such as a web page. */
 static bool is_meant_as_json(const char *path, struct wf_str head)
 {
     return wf_str_starts_with(wf_json_skip_lead(head), "{") ||

@@ -1,4 +1,4 @@
-/* From a path to a finished model, whatever its format and however many files it has. */
+/* Opens a path or URL as a finished model, whatever its format and however many files it has. */
 #ifndef WF_OPEN_H
 #define WF_OPEN_H
 
@@ -7,8 +7,8 @@
 #include "core/open/options.h"
 
 /*
- * Reads headers only. Returns NULL with an error that names the file and the cause. The options
- * that make another model of this one are for steps.h.
+ * Reads only headers. Returns NULL with an error that names the file and the cause. Options that
+ * derive another model from this one are left to steps.h.
  */
 struct wf_model *wf_model_open(struct wf_context *context, const char *path,
                                const struct wf_open_options *options, struct wf_error *error);

@@ -1,24 +1,24 @@
-/* What every step from a path to a model's files works with. */
+/* A search holds the state that is shared while a model's files are found and loaded. */
 #ifndef WF_SEARCH_H
 #define WF_SEARCH_H
 
 #include "core/json/file.h"
 #include "core/open/options.h"
 
-/* Calls that take one return false or NULL with `error` set. Their results lie in `scratch`. */
+/* Calls that take a search fail by setting its `error`. Their results lie in `scratch`. */
 struct wf_search {
     struct wf_store *store;
     const struct wf_open_options *options;
-    struct wf_model *model;  /* into which all that is found is merged */
+    struct wf_model *model;  /* Everything that is found is merged into this. */
     uint64_t largest_part;   /* see wf_parts_add */
     struct wf_arena scratch; /* freed once the model is open */
     struct wf_error *error;
-    struct wf_error store_error; /* see wf_search_stat; its code is 0 until then */
+    struct wf_error store_error; /* the first failure of wf_search_stat; its code is 0 until then */
 };
 
 void *wf_search_alloc(struct wf_search *search, uint64_t count, size_t item_bytes);
 
-/* Passes on a fresh allocation, and sets the error if it is NULL. */
+/* Returns `memory`, a fresh allocation, and sets the error if it is NULL. */
 void *wf_search_checked(struct wf_search *search, void *memory);
 
 #define wf_search_printf(search, ...)                                                              \
@@ -26,7 +26,7 @@ void *wf_search_checked(struct wf_search *search, void *memory);
 
 const char *wf_search_join(struct wf_search *search, const char *folder, const char *name);
 
-/* The folder that holds `path`, with no link resolved. */
+/* Returns the folder that holds `path`, without resolving links. */
 const char *wf_search_parent(struct wf_search *search, const char *path);
 
 struct wf_listing {
@@ -38,8 +38,8 @@ struct wf_listing {
 bool wf_search_list(struct wf_search *search, const char *folder, struct wf_listing *listing);
 
 /*
- * Follows links. If the store cannot tell, the answer is WF_PATH_OTHER and the whole search fails
- * with that error, at its end. So callers may simply ask.
+ * Returns what a path is, following links. If the store cannot tell, this returns WF_PATH_OTHER and
+ * the whole search fails at its end. So callers need not check for errors.
  */
 enum wf_path_kind wf_search_stat(struct wf_search *search, const char *path);
 
@@ -51,19 +51,19 @@ static inline bool wf_search_is_remote(const struct wf_search *search)
     return search->store->ops->expect != NULL;
 }
 
-/* Tells a remote store that these files of a folder will be asked about. NULL ends the names. */
+/* Lets a remote store look up these files of a folder in parallel. NULL ends the names. */
 void wf_search_expect(struct wf_search *search, const char *folder, const char *const *names);
 
-/* wf_json_parse_file, for this search. */
+/* Calls wf_json_parse_file with the search's store, arena and error. */
 const struct wf_json *wf_search_read_json(struct wf_search *search, const char *path,
                                           struct wf_access *access);
 
-/* Into natural order. */
+/* Sorts names into natural order. */
 void wf_sort_names(const char **names, size_t count);
 
 const char *wf_path_name(const char *path);
 
-/* Whether a name that a file gives us is a relative path that stays within its folder. */
+/* Returns whether a name from an untrusted file is a relative path that stays in its folder. */
 bool wf_path_stays_inside(struct wf_str name);
 
 #endif

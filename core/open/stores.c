@@ -5,7 +5,7 @@
 
 extern wf_store_opener wf_hub_store_open, wf_web_store_open, wf_s3_store_open, wf_ollama_store_open;
 
-/* By the start of a path, in any letter case. The first row that fits counts. */
+/* The first row that a path starts with, in any letter case, decides its store. */
 static const struct {
     const char *start;
     wf_store_opener *open;

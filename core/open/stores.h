@@ -1,4 +1,4 @@
-/* Which store a path or URL belongs to. */
+/* Opens the kind of store that a path or URL calls for. */
 #ifndef WF_STORES_H
 #define WF_STORES_H
 

@@ -1,6 +1,6 @@
 #include "core/open/unwritten.h"
 
-/* Sets `*source` to a file in whose holes some of the tensor lies, if there is one. */
+/* If some of the tensor's data lies in holes, this sets `*source` to that file. */
 static bool find_hole(const struct wf_tensor *tensor, const struct wf_source **source,
                       struct wf_error *error)
 {
@@ -34,7 +34,7 @@ bool wf_warn_of_unwritten(struct wf_model *model, struct wf_error *error)
     if (path)
         wf_model_warn(model, path,
                       "tensor data lies in holes, which read as zeros. Is the download complete? "
-                      "It concerns %s",
+                      "Affected tensors: %s",
                       names.text);
     return true;
 }

@@ -1,4 +1,4 @@
-/* A download that was preallocated has its full size at once, and zeros for what has not come. */
+/* A preallocated download has its full size at once, and reads as zeros where data is missing. */
 #ifndef WF_UNWRITTEN_H
 #define WF_UNWRITTEN_H
 

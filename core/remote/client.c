@@ -10,10 +10,10 @@
 #define FIRST_PAUSE (50 * WF_MILLISECOND)
 #define MAX_PAUSE (4 * WF_SECOND)
 
-/* Less than this within the timeout is a stall, so that a trickle cannot hold a read for ever. */
+/* Less than this within the timeout counts as a stall, so that a trickle cannot last for ever. */
 #define MIN_PROGRESS_BYTES (4 * WF_KIB)
 
-/* A short body that is not wanted is read all the same, to keep the connection. */
+/* An unwanted body up to this size is read anyway, so that the connection can be reused. */
 #define MAX_UNWANTED_BYTES (64 * WF_KIB)
 
 /* One request of an exchange. */
@@ -21,7 +21,7 @@ struct attempt {
     struct wf_exchange *exchange;
     struct wf_error *error;
     uint64_t body_bytes;
-    bool is_rejected; /* by `begin` or `take` */
+    bool is_rejected; /* `begin` or `take` has refused the reply. */
 };
 
 static bool take_chunk(void *context, struct wf_str chunk)
@@ -82,7 +82,7 @@ static enum wf_http_outcome send_once(struct wf_exchange *exchange, const char *
         wf_error_set(error, "%s has stalled for %g s; -o timeout= sets that limit", origin,
                      timeout_seconds(client));
     if (outcome == WF_HTTP_REPLIED && attempt.body_bytes == 0)
-        take_chunk(&attempt, wf_str_of("")); /* an empty body has a head to check too */
+        take_chunk(&attempt, wf_str_of("")); /* `begin` must also check an empty reply. */
     if (outcome == WF_HTTP_REPLIED && wf_http_reply_is_success(&exchange->reply) && exchange->end)
         attempt.is_rejected = attempt.is_rejected || !exchange->end(exchange, error);
     if (exchange->reply.status != 0)
@@ -92,7 +92,7 @@ static enum wf_http_outcome send_once(struct wf_exchange *exchange, const char *
     return outcome;
 }
 
-/* `error` holds why the last attempt failed. */
+/* Waits before a retry, or fails if there is no time left. `error` holds the last failure. */
 static bool back_off(struct wf_exchange *exchange, uint64_t *pause, struct wf_error *error)
 {
     struct wf_error cause = *error;
@@ -104,7 +104,7 @@ static bool back_off(struct wf_exchange *exchange, uint64_t *pause, struct wf_er
                        "%s, and asks us to wait %" PRIu64 " s; try later, or raise -o timeout=",
                        cause.text, asked);
 
-    /* With some jitter, so that connections which failed together do not come back together. */
+    /* Jitter keeps connections that failed together from retrying together. */
     uint64_t wait = wf_max(asked * WF_SECOND, *pause + wf_scramble(now) % (*pause / 2));
     *pause = wf_min(2 * *pause, MAX_PAUSE);
     wf_traffic_set_status(exchange->client->traffic, "%s; trying again", cause.text);
@@ -151,7 +151,7 @@ bool wf_exchange_run(struct wf_exchange *exchange, struct wf_error *error)
             else
                 return true;
         } else if (has_range && exchange->bytes == 0) {
-            return true; /* cut, but only after the last byte of the range */
+            return true; /* The connection was cut only after the last byte of the range. */
         }
 
         if (exchange->progress_mark != mark) {

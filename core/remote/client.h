@@ -1,4 +1,4 @@
-/* Requests that see it through: they follow redirects, try again, and give up after a timeout. */
+/* An *exchange* is a request with its redirects and retries, which gives up after a timeout. */
 #ifndef WF_CLIENT_H
 #define WF_CLIENT_H
 
@@ -7,40 +7,40 @@
 
 #include <stdatomic.h>
 
-/* What the requests of one store share. */
+/* A client holds what the requests of one store share. */
 struct wf_client {
     struct wf_transfers *transfers;
     struct wf_traffic *traffic;
-    char origin[WF_ORIGIN_BYTES]; /* the only one that gets the credentials */
+    char origin[WF_ORIGIN_BYTES]; /* the only origin that gets the credentials */
     struct wf_credentials credentials;
     const char *ca_file;
     const char *ca_folder;
     uint64_t timeout; /* in nanoseconds */
 
-    /* Sets the error and returns true, if it knows better than the status does. May be NULL. */
+    /* Sets a service's own error for a reply and returns true, or returns false. May be NULL. */
     bool (*explain)(const struct wf_client *client, const struct wf_http_reply *reply,
                     struct wf_error *error);
 
-    atomic_bool was_reached; /* until then, a server that is not there is not waited for */
+    atomic_bool was_reached; /* Until it is set, an unreachable server is not retried. */
     struct wf_plan *plan;    /* The prefetcher owns it, and guards it with its lock. */
 };
 
-/* The caller sets the first three groups, and leaves the rest zero. */
+/* The caller sets the first three groups of fields, and zeroes the others. */
 struct wf_exchange {
     struct wf_client *client;
     const struct wf_cancel *cancel;
-    char url[WF_URL_BYTES]; /* follows the redirects */
+    char url[WF_URL_BYTES]; /* Each redirect updates it. */
     bool is_head;
-    bool stays_at_origin; /* it ends at a redirect to another origin than the client's */
+    bool stays_at_origin; /* Stop at a redirect that leaves the client's origin. */
 
-    /* What is still wanted of a range. With 0 bytes, none is asked for. */
+    /* The part of the range that is still wanted. If `bytes` is 0, no range is requested. */
     uint64_t offset;
     uint64_t bytes;
 
     /*
-     * For each reply of success: `begin` sees its head and first chunk, and `take` then every
-     * chunk, and `end`, if any, follows a body that was not cut. They shorten the range; what a
-     * reply leaves of it is asked for again. With no `take`, the body is not read.
+     * For each successful reply, `begin` sees the headers and the first chunk, `take` sees every
+     * chunk, and the optional `end` follows a complete body. They shorten the range, and what is
+     * left of it is requested again. If `take` is NULL, the body is not read.
      */
     bool (*begin)(struct wf_exchange *exchange, struct wf_str chunk, struct wf_error *error);
     bool (*take)(struct wf_exchange *exchange, struct wf_str chunk, struct wf_error *error);
@@ -52,15 +52,15 @@ struct wf_exchange {
 };
 
 /*
- * True once there is a reply that asking again would not change, whatever its status. It may be
- * run again with another URL, within the same timeout.
+ * Succeeds once there is a final reply, whatever its status. An exchange may be run again with
+ * another URL, within the same timeout.
  */
 bool wf_exchange_run(struct wf_exchange *exchange, struct wf_error *error);
 
-/* For `take`: says how far the body has come. Only real progress puts the timeout off. */
+/* `take` reports its position in the body with this. Enough progress extends the deadline. */
 void wf_exchange_progress(struct wf_exchange *exchange, uint64_t position);
 
-/* Says what a status means, and returns false. The code is ENOENT for a 404, and else EIO. */
+/* Fails with an error that explains the status. Its code is ENOENT for a 404, and else EIO. */
 bool wf_client_fail_for_status(const struct wf_client *client, const struct wf_http_reply *reply,
                                struct wf_error *error);
 

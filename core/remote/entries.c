@@ -36,7 +36,7 @@ struct wf_str wf_site_entry_last_step(const struct wf_site_entry *entry)
     return wf_str_from(name, skipped);
 }
 
-/* It borrows the name. */
+/* The entry borrows the name. */
 static struct wf_site_entry *add_entry(struct wf_entries *entries, struct wf_str name,
                                        enum wf_path_kind kind, struct wf_error *error)
 {

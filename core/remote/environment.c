@@ -95,7 +95,7 @@ const char *wf_env_file(struct wf_env *env, const char *path)
     struct wf_store *local = wf_local_store_open(path, NULL, env->error);
     struct wf_source *file = local ? wf_store_open_file(local, path, env->error) : NULL;
     int code = file ? 0 : env->error->code;
-    /* People set such a path to /dev/null to do without the file. */
+    /* People set such a path to /dev/null to disable the file. */
     bool is_absent = code == ENOENT || code == ENOTDIR || code == EBADMSG;
     const char *text = file ? read_text(env, file) : NULL;
     wf_source_close(file);

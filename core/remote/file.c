@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Links that other threads got may have expired again by the time that we try them. */
+/* A link that another thread renewed may have expired again. This many of those are tried. */
 #define MAX_BORROWED_LINKS 3
 
 #define NO_RANGES "the server ignores range requests; download the file, or use another server"
@@ -15,7 +15,7 @@ struct fetch {
     struct wf_exchange exchange;
     struct wf_remote_file *file;
     struct wf_sink sink;
-    uint64_t reply_bytes; /* that the current reply has yet to bring, or WF_UNKNOWN_BYTES */
+    uint64_t reply_bytes; /* how much of the current reply is left, or WF_UNKNOWN_BYTES */
     uint64_t fetched_bytes;
 };
 
@@ -42,7 +42,7 @@ static bool fail_changed(struct wf_remote_file *file, struct wf_error *error)
 static const char *version_of(const struct wf_http_reply *reply)
 {
     const char *etag = reply->etag;
-    if (wf_str_starts_with(wf_str_of(etag), "W/")) /* a proxy may weaken a tag at will */
+    if (wf_str_starts_with(wf_str_of(etag), "W/")) /* A proxy may weaken any tag. */
         etag += strlen("W/");
     return *etag ? etag : reply->last_modified;
 }
@@ -85,7 +85,7 @@ static bool begin(struct wf_exchange *exchange, struct wf_str chunk, struct wf_e
     if (!wf_http_reply_part(reply, &part, error))
         return false;
 
-    /* A small file may come whole, even with no length: then its end tells its size. */
+    /* A small file may come whole and with no length. Then its size is known only at its end. */
     fetch->reply_bytes = part.bytes;
     if (part.bytes == WF_UNKNOWN_BYTES && file->bytes == WF_UNKNOWN_BYTES && exchange->offset == 0)
         return true;
@@ -126,7 +126,7 @@ static bool end(struct wf_exchange *exchange, struct wf_error *error)
     return pin_or_check(fetch->file, &exchange->reply, exchange->offset, error);
 }
 
-/* With the lock held. If memory runs out, the redirect is just followed again. */
+/* The caller holds the lock. If memory runs out, the redirect is just followed again. */
 static void keep_link(struct wf_remote_file *file, const char *url)
 {
     free(file->link);
@@ -134,7 +134,7 @@ static void keep_link(struct wf_remote_file *file, const char *url)
     file->link_number++;
 }
 
-/* With the lock held. The hub names the content, while its CDNs may each have their own tags. */
+/* The caller holds the lock. The hub's tag identifies the content; each CDN has its own tags. */
 static bool check_hub_etag(struct wf_remote_file *file, const char *etag, struct wf_error *error)
 {
     if (!*etag)
@@ -178,11 +178,11 @@ static bool renew_link(struct fetch *fetch, struct wf_error *error)
     return ok;
 }
 
-/* The link that a fetch tries. */
+/* The link that a fetch tries next. */
 struct choice {
     unsigned number; /* 0 for the file's own URL */
     bool is_refused;
-    bool is_fresh; /* this thread has just got it */
+    bool is_fresh; /* This thread has just renewed it. */
 };
 
 /* Of the threads that find a link expired, one renews it and the others wait. */
@@ -214,7 +214,7 @@ static bool run(struct fetch *fetch, struct wf_error *error)
             return false;
         if (wf_http_reply_is_success(reply))
             break;
-        if (reply->status == 416 && exchange->offset == 0) { /* an empty file has no range */
+        if (reply->status == 416 && exchange->offset == 0) { /* It is empty. */
             exchange->bytes = 0;
             return pin_or_check(file, reply, 0, error);
         }

@@ -1,27 +1,27 @@
 /*
- * A file on a server. Its first reply pins it to a size and a version, and every later one is held
- * to those before a byte of it is passed on.
+ * A file on a server. Its first reply *pins* it: that fixes its size and version. Every later reply
+ * is checked against those before any of its bytes are used.
  */
 #ifndef WF_REMOTE_FILE_H
 #define WF_REMOTE_FILE_H
 
 #include "core/remote/client.h"
 
-/* The first request asks for so much, which holds most headers and side files whole. */
+/* The first request asks for this much, which is enough for most headers and side files. */
 #define WF_FIRST_BYTES (128 * WF_KIB)
 
 struct wf_remote_file {
     struct wf_client *client;
     const char *url;
-    uint64_t bytes;   /* WF_UNKNOWN_BYTES until a listing or a reply tells */
-    bool is_hub_link; /* the URL only redirects, and is asked with HEAD */
+    uint64_t bytes;   /* WF_UNKNOWN_BYTES until a listing or a reply gives the size */
+    bool is_hub_link; /* The URL only redirects, and is requested with HEAD. */
 
     bool is_pinned;
     bool has_version;
     time_t modified; /* 0 if the server does not say */
     atomic_bool has_changed;
 
-    pthread_mutex_t lock; /* of what follows */
+    pthread_mutex_t lock; /* It guards the remaining fields. */
     pthread_cond_t renewed;
     char version[WF_FIELD_BYTES]; /* the ETag, else the date; empty if there is neither */
     char hub_etag[WF_FIELD_BYTES];
@@ -33,7 +33,7 @@ struct wf_remote_file {
 void wf_remote_file_init(struct wf_remote_file *file, struct wf_client *client, const char *url);
 void wf_remote_file_destroy(struct wf_remote_file *file);
 
-/* Gets the bytes of a range in order. */
+/* A sink receives the bytes of a range in order. */
 struct wf_sink {
     void (*take)(void *context, uint64_t offset, struct wf_str chunk);
     void *context;
@@ -41,7 +41,7 @@ struct wf_sink {
 
 /*
  * Fetches a range, or as much of it as the file has. The first call that succeeds pins the file,
- * and from then on threads may call at once. Before that, the code ENOENT means that it is missing.
+ * and from then on threads may call at once. Before that, ENOENT means that the file is missing.
  */
 bool wf_remote_file_fetch(struct wf_remote_file *file, uint64_t offset, uint64_t bytes,
                           struct wf_sink sink, const struct wf_cancel *cancel,

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* S3 wants this signed, and libcurl adds it only from 8.0 on. */
+/* S3 requires this header in the signature, and libcurl adds it only from 8.0 on. */
 #define EMPTY_BODY_HEADER                                                                          \
     "x-amz-content-sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
@@ -22,7 +22,7 @@ static size_t take_line(char *data, size_t one, size_t bytes, void *context)
 {
     struct transfer *transfer = context;
     struct wf_str line = {data, one * bytes};
-    if (transfer->has_body) { /* a trailer, which may not change what the head said */
+    if (transfer->has_body) { /* A trailer is counted, but may not replace a header. */
         transfer->reply->header_bytes += line.bytes;
         line.bytes = 0;
     }
@@ -41,7 +41,7 @@ static size_t take_chunk(char *data, size_t one, size_t bytes, void *context)
 
 static struct curl_slist *list_headers(const struct wf_http_request *request)
 {
-    /* Not CURLOPT_RANGE, so that a signature covers it. */
+    /* The range is a plain header, because a signature would not cover CURLOPT_RANGE. */
     char range[64];
     (void)snprintf(range, sizeof range, "Range: bytes=%" PRIu64 "-%" PRIu64, request->offset,
                    request->offset + request->bytes - 1);
@@ -73,7 +73,7 @@ static CURLcode configure(CURL *easy, struct transfer *transfer, const struct cu
         {CURLOPT_SUPPRESS_CONNECT_HEADERS, 1},
         {CURLOPT_TCP_KEEPALIVE, 1},
         {CURLOPT_BUFFERSIZE, 128 * WF_KIB},
-        {CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1}, /* HTTP/2 would put all on one connection */
+        {CURLOPT_HTTP_VERSION, CURL_HTTP_VERSION_1_1}, /* HTTP/2 would use a single connection. */
     };
     const struct {
         CURLoption option;
@@ -90,7 +90,7 @@ static CURLcode configure(CURL *easy, struct transfer *transfer, const struct cu
         {CURLOPT_HEADERDATA, transfer},
         {CURLOPT_WRITEDATA, transfer},
     };
-    /* Only without a folder of certificates does libcurl keep a file of them parsed. */
+    /* libcurl caches the parsed file of certificates only if no folder of them is set. */
     if (request->ca_file || wf_curl.version_info(CURLVERSION_NOW)->cainfo)
         wf_curl.easy_setopt(easy, request->ca_folder ? CURLOPT_CAINFO : CURLOPT_CAPATH, NULL);
 

@@ -1,15 +1,15 @@
-/* One request and its reply, on a connection that is kept for the next. Any thread may call. */
+/* Sends one request, on a connection that is kept for the next. Any thread may call. */
 #ifndef WF_HTTP_H
 #define WF_HTTP_H
 
 #include "core/base/thread.h"
 #include "core/remote/reply.h"
 
-/* What is not used is NULL. */
+/* Unused fields are NULL. */
 struct wf_credentials {
     const char *user;
     const char *password;
-    const char *header;  /* a whole line, such as a token's */
+    const char *header;  /* a whole header line, such as that of a bearer token */
     const char *signing; /* for CURLOPT_AWS_SIGV4, with the user and password as keys */
 };
 
@@ -18,12 +18,12 @@ struct wf_http_request {
     const char *url;
     bool is_head;
     uint64_t offset;
-    uint64_t bytes; /* 0 asks for no range */
+    uint64_t bytes; /* If it is 0, no range is requested. */
     struct wf_credentials credentials;
-    const char *ca_file; /* at most one of these two; else the system's */
+    const char *ca_file; /* At most one of these two is set. The default is the system's. */
     const char *ca_folder;
 
-    /* Gets the body chunk by chunk, once the head is in. False hangs up, which is no failure. */
+    /* Receives the body in chunks, after the headers. Returning false ends it without an error. */
     bool (*take)(void *context, struct wf_str chunk);
     void *context;
     const struct wf_cancel *cancel;
@@ -31,12 +31,12 @@ struct wf_http_request {
 
 enum wf_http_outcome {
     WF_HTTP_REPLIED,     /* with any status */
-    WF_HTTP_BROKEN,      /* the connection was lost */
-    WF_HTTP_UNREACHABLE, /* there was none */
-    WF_HTTP_FAILED,      /* in a way that will last, or cancelled */
+    WF_HTTP_BROKEN,      /* The connection was lost. */
+    WF_HTTP_UNREACHABLE, /* No connection could be made. */
+    WF_HTTP_FAILED,      /* Retrying cannot help, or the request was cancelled. */
 };
 
-/* Follows no redirect, and waits for as long as `cancel` lets it. */
+/* This follows no redirect, and has no timeout other than `cancel`. */
 enum wf_http_outcome wf_http_send(const struct wf_http_request *request,
                                   struct wf_http_reply *reply, struct wf_error *error);
 

@@ -1,5 +1,4 @@
-/* hf://, with the token and the cache of huggingface_hub. One request pins a commit and lists it.
- */
+/* The store for hf://. It uses huggingface_hub's token and cache, and lists one fixed commit. */
 #include "core/base/text.h"
 #include "core/json/json.h"
 #include "core/remote/hub_address.h"
@@ -33,7 +32,7 @@ static const char *in_home(struct wf_env *env, const char *variable, const char 
     return wf_env_path(env, variable, wf_env_printf(env, "%s/%s", home, name));
 }
 
-/* core/open/hub_cache.c draws the layout. */
+/* core/open/hub_cache.c shows the layout of this folder. */
 static const char *cache_folder(struct wf_env *env, const struct wf_hub_address *address)
 {
     const char *cache =
@@ -55,7 +54,7 @@ static const char *find_token(struct wf_env *env)
     return token;
 }
 
-/* The hub's own message is matched and not repeated, since it may quote the request. */
+/* The hub's own message is never shown, since it may quote the request. */
 static bool explain(const struct wf_client *client, const struct wf_http_reply *reply,
                     struct wf_error *error)
 {
@@ -97,7 +96,7 @@ static bool take_listing(struct wf_site *site, const struct wf_json *listing, co
         uint64_t bytes;
         if (!wf_json_natural(wf_json_get(file, "size"), &bytes) || bytes > INT64_MAX)
             bytes = WF_UNKNOWN_BYTES;
-        /* A large file lies on another host. One of which we know nothing may. */
+        /* A large file redirects to another host, and one of unknown size may do so. */
         bool is_link = wf_json_is_object(wf_json_get(file, "lfs")) || bytes > WF_FIRST_BYTES;
         if (!wf_entries_add_listed(&site->entries, wf_json_string(wf_json_get(file, "rfilename")),
                                    bytes, is_link, error))

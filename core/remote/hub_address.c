@@ -8,7 +8,7 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 #define MAX_QUANT_DEPTH 4
 
-/* The text is followed by NUL, or by a character that no name has. */
+/* The text must be followed by NUL, or by another character that is not allowed in names. */
 static bool take_name(struct wf_str *text)
 {
     size_t bytes = (size_t)wf_min(strspn(text->data, NAME_CHARACTERS), text->bytes);
@@ -17,7 +17,7 @@ static bool take_name(struct wf_str *text)
     return is_valid;
 }
 
-/* It ends at a slash, but for those of refs/pr/N and refs/convert/NAME. */
+/* A revision ends at a slash, except for the slashes within refs/pr/N and refs/convert/NAME. */
 static const char *take_revision(struct wf_env *env, struct wf_str *rest)
 {
     const char *start = rest->data;
@@ -75,7 +75,7 @@ bool wf_hub_address_parse(struct wf_env *env, const char *url, struct wf_hub_add
                                 "repository or of a file in it"));
 }
 
-/* An underscore does not end a word, so Q4_K is not in Q4_K_M, nor F16 in BF16. */
+/* Matches whole words, and "_" does not end one. So Q4_K is not in Q4_K_M, nor F16 in BF16. */
 static bool has_word(const char *name, const char *word)
 {
     size_t bytes = strlen(word);
@@ -92,7 +92,7 @@ static bool is_like(const char *name, const char *pattern)
     return wf_glob_matches(pattern, name, FNM_CASEFOLD);
 }
 
-/* Of a split model, its first part stands for all. */
+/* Of a split model, only the first part counts. */
 static bool is_gguf_model(const char *name)
 {
     return is_like(name, "*.gguf") && !is_like(name, "*mmproj*") && !is_like(name, "imatrix*") &&

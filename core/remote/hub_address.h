@@ -1,10 +1,10 @@
-/* What an hf:// URL or a page of huggingface.co names. */
+/* Parses an hf:// URL, or the URL of a page of huggingface.co. */
 #ifndef WF_HUB_ADDRESS_H
 #define WF_HUB_ADDRESS_H
 
 #include "core/remote/environment.h"
 
-/* What is absent is empty. */
+/* Absent parts are empty. */
 struct wf_hub_address {
     const char *type;       /* "models", "datasets" or "spaces" */
     const char *repository; /* "ORG/NAME" */
@@ -15,7 +15,7 @@ struct wf_hub_address {
 
 bool wf_hub_address_parse(struct wf_env *env, const char *url, struct wf_hub_address *address);
 
-/* The path of the GGUF below `folder` whose name has the word `quant`; else NULL. */
+/* Returns the path of the one GGUF below `folder` whose name has the word `quant`; else NULL. */
 const char *wf_hub_find_quant(struct wf_env *env, struct wf_store *store, const char *folder,
                               const char *quant);
 

@@ -1,10 +1,10 @@
-/* libcurl, loaded at first use: linking its thirty libraries would add 6 ms to every start. */
+/* libcurl is loaded at first use, since linking its thirty libraries would slow a start by 6 ms. */
 #ifndef WF_LIBCURL_H
 #define WF_LIBCURL_H
 
 #include "core/base/error.h"
 
-#define CURL_DISABLE_TYPECHECK /* its macros would replace the names below */
+#define CURL_DISABLE_TYPECHECK /* Its macros would replace the names below. */
 #include <curl/curl.h>
 
 /* clang-format off */

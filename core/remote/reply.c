@@ -97,7 +97,7 @@ uint64_t wf_http_reply_wait_seconds(const struct wf_http_reply *reply)
     if (date > now)
         return (uint64_t)(date - now);
 
-    /* The hub's way: "resolvers";r=REQUESTS_LEFT;t=SECONDS */
+    /* The hub sends: RateLimit: "resolvers";r=REQUESTS_LEFT;t=SECONDS */
     const char *exhausted = strstr(reply->rate_limit, "r=0;");
     text = wf_str_of(exhausted ? exhausted : "");
     return take_number(&text, "r=0;t=", &seconds) ? seconds + 1 : 0;
@@ -131,7 +131,7 @@ bool wf_http_reply_part(const struct wf_http_reply *reply, struct wf_http_part *
 
 bool wf_http_reply_is_page(const struct wf_http_reply *reply, struct wf_str body)
 {
-    /* Some servers give any file that type, and a safetensors file may start with "<". */
+    /* Some servers call any file HTML, and a safetensors file may start with "<". */
     return wf_glob_matches("*html*", reply->content_type, FNM_CASEFOLD) &&
            wf_str_starts_with(wf_json_skip_lead(body), "<") &&
            !memchr(body.data, '\0', (size_t)wf_min(body.bytes, sizeof(uint64_t)));

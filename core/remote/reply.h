@@ -1,4 +1,4 @@
-/* What a server's reply says of itself. All of it is untrusted, and none of it is printed as is. */
+/* Parses the headers of a server's reply. They are untrusted, and never printed as they are. */
 #ifndef WF_REMOTE_REPLY_H
 #define WF_REMOTE_REPLY_H
 
@@ -26,10 +26,10 @@ struct wf_http_reply {
     char bucket_region[WF_FIELD_BYTES];
     char location[WF_URL_BYTES + 1];
 
-    char excerpt[2 * WF_KIB]; /* the start of the body, unless the status is one of success */
+    char excerpt[2 * WF_KIB]; /* the start of the body of an error or a redirect */
 };
 
-/* Takes one line of the head. A status line starts anew. Fails past the limit of a head. */
+/* Takes one header line. A status line resets the reply. Fails if the headers are too long. */
 bool wf_http_reply_add_line(struct wf_http_reply *reply, struct wf_str line,
                             struct wf_error *error);
 
@@ -40,24 +40,24 @@ static inline bool wf_http_reply_is_success(const struct wf_http_reply *reply)
 
 bool wf_http_reply_is_redirect(const struct wf_http_reply *reply);
 
-/* Whether the same request may well succeed later. */
+/* Returns whether the same request may succeed later. */
 bool wf_http_reply_is_transient(const struct wf_http_reply *reply);
 
-/* How long the server asks us to wait; 0 if it does not say. */
+/* Returns how long the server asks us to wait, or 0 if it does not say. */
 uint64_t wf_http_reply_wait_seconds(const struct wf_http_reply *reply);
 
 /* The part of a file that a body holds. */
 struct wf_http_part {
     uint64_t offset;
-    uint64_t bytes; /* this and the next are WF_UNKNOWN_BYTES for a 200 that does not say */
+    uint64_t bytes; /* This and `file_bytes` are WF_UNKNOWN_BYTES for a 200 with no length. */
     uint64_t file_bytes;
 };
 
-/* For a success. Fails if the head contradicts itself, or the body is not the file's own bytes. */
+/* Parses a successful reply's range. Fails if its headers disagree, or its body is compressed. */
 bool wf_http_reply_part(const struct wf_http_reply *reply, struct wf_http_part *part,
                         struct wf_error *error);
 
-/* Whether a body that starts so is HTML, such as a login page. */
+/* Returns whether a body that starts like this is HTML, such as a login page. */
 bool wf_http_reply_is_page(const struct wf_http_reply *reply, struct wf_str body);
 
 #endif

@@ -1,4 +1,4 @@
-/* s3://BUCKET/KEY, with the keys, region and endpoint that the AWS tools would use. */
+/* The store for s3://BUCKET/KEY. It finds keys, region and endpoint as the AWS tools do. */
 #include "core/base/text.h"
 #include "core/remote/libcurl.h"
 #include "core/remote/site.h"
@@ -9,7 +9,7 @@
 #define REGION_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
 #define BUCKET_CHARACTERS REGION_CHARACTERS "._ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
-/* Before it, libcurl leaves the port, a session token or the body's hash out of the signature. */
+/* Older versions leave the port, a session token or the body's hash out of the signature. */
 #define FIRST_SIGNING_VERSION CURL_VERSION_BITS(7, 87, 0)
 
 wf_store_opener wf_s3_store_open;
@@ -24,7 +24,7 @@ struct bucket {
     const char *config_text;
 };
 
-/* A value of the section [PREFIXPROFILE], or "". Indented lines are those of a nested setting. */
+/* Returns a value from the profile's section, or "". Indented lines are nested, and skipped. */
 static const char *find_in(struct bucket *bucket, const char *ini, const char *prefix,
                            const char *key)
 {
@@ -116,7 +116,7 @@ static bool set_region(const struct bucket *bucket, const char *region, struct w
     if (site->is_private)
         site->client.credentials.signing = wf_env_printf(env, "aws:amz:%s:s3", region);
 
-    /* A name with a dot does not fit Amazon's certificate as a part of the host. */
+    /* A bucket name with a dot would not match Amazon's certificate if it were in the host. */
     const char *domain = wf_str_starts_with(wf_str_of(region), "cn-") ? "com.cn" : "com";
     const char *url;
     if (*bucket->endpoint)
@@ -128,7 +128,7 @@ static bool set_region(const struct bucket *bucket, const char *region, struct w
     return wf_site_set_url(site, url, error);
 }
 
-/* The word in <TAG> of an error's XML; else "". */
+/* Copies the word that follows `tag` in an error's XML, or "". */
 static void find_word(const struct wf_http_reply *reply, const char *tag, char word[WF_FIELD_BYTES])
 {
     const char *found = strstr(reply->excerpt, tag);
@@ -136,7 +136,7 @@ static void find_word(const struct wf_http_reply *reply, const char *tag, char w
     (void)snprintf(word, WF_FIELD_BYTES, "%.*s", (int)strspn(found, BUCKET_CHARACTERS), found);
 }
 
-/* A bucket that is asked in the wrong region names its own. */
+/* Makes a trial request. If the region is wrong, the reply names the right one. */
 static bool follow_region(const struct bucket *bucket, const char *key, struct wf_error *error)
 {
     struct wf_site *site = bucket->site;

@@ -16,7 +16,7 @@ static struct wf_site *site_of(struct wf_store *store)
     return (struct wf_site *)store;
 }
 
-/* Gives NULL for a path that is missing for certain. It changes nothing for a known one. */
+/* Sets `*entry` to NULL if the path is certainly missing. For a known path it only reads. */
 static bool find_entry(struct wf_site *site, const char *path, struct wf_site_entry **entry,
                        struct wf_error *error)
 {
@@ -35,7 +35,7 @@ static bool find_entry(struct wf_site *site, const char *path, struct wf_site_en
     return *entry != NULL;
 }
 
-/* A copy of another size is a download that went wrong. */
+/* Finds the file in the local cache. A copy of the wrong size is a failed download. */
 static const char *find_copy(struct wf_site *site, const struct wf_site_entry *entry)
 {
     struct wf_error ignored;
@@ -54,7 +54,7 @@ static const char *url_of(struct wf_site *site, const struct wf_site_entry *entr
     return encoded ? wf_arena_printf(&site->arena, "%s/%s", site->url, encoded) : NULL;
 }
 
-/* Gives an entry that may be a file its copy or its `file`. It makes no request. */
+/* Gives an entry that may be a file its local `copy` or its remote `file`, with no request. */
 static bool prepare(struct wf_site *site, struct wf_site_entry *entry, const char *path,
                     struct wf_error *error)
 {
@@ -83,7 +83,7 @@ static bool needs_pin(const struct wf_site_entry *entry)
            entry->kind != WF_PATH_FOLDER;
 }
 
-/* A failure is kept, so that no file is waited for twice. */
+/* Makes the file's first request. A failure is remembered, so no file is waited for twice. */
 static bool pin(struct wf_site *site, struct wf_site_entry *entry, struct wf_error *error)
 {
     if (entry->failure) {
@@ -97,7 +97,7 @@ static bool pin(struct wf_site *site, struct wf_site_entry *entry, struct wf_err
         entry->kind = ok ? WF_PATH_FILE : WF_PATH_MISSING;
         return true;
     }
-    if (error->code == ENOENT) /* it is listed, so it may not be passed over */
+    if (error->code == ENOENT) /* The file is listed, so its absence is a real error. */
         error->code = EIO;
     entry->failure = malloc(sizeof *error);
     if (entry->failure)
@@ -152,7 +152,7 @@ static bool probe_file(struct wf_site *site, const char *path, struct wf_site_en
            wf_fail_in(error, "%s", path);
 }
 
-/* With no listing, a folder holds those of the usual names that the server has. */
+/* Without a listing, a folder is taken to hold those of the usual names that the server has. */
 static bool list_by_probing(struct wf_site *site, const char *folder, struct wf_buffer *names,
                             struct wf_error *error)
 {
@@ -210,8 +210,9 @@ static bool check_if_folder(struct wf_site *site, struct wf_site_entry *entry, c
 }
 
 /*
- * Servers answer for a folder in too many ways, so only its files tell. A name with no dot, such as
- * a pipeline's "unet", is tried as a folder first, and what the user named is tried so last.
+ * Servers answer for a folder's URL in too many ways, so a folder is recognized by its files. A
+ * name with no dot, such as a pipeline's "unet", is tried as a folder first. The path that the user
+ * named is tried as a file first.
  */
 static bool find_kind(struct wf_site *site, struct wf_site_entry *entry, const char *path,
                       struct wf_error *error)
@@ -325,7 +326,7 @@ bool wf_site_set_url(struct wf_site *site, const char *url, struct wf_error *err
     site->url = url;
     if (site->env.failed)
         return false;
-    /* What is not valid is not repeated, since we cannot tell which part of it is a secret. */
+    /* The error does not quote an invalid URL, since any part of it may be a secret. */
     return (strlen(url) < WF_URL_BYTES / 4 && wf_url_origin(url, site->client.origin)) ||
            wf_fail(error, "the server's address is not a valid http or https URL; in a password, "
                           "write / ? # and @ as %%2F %%3F %%23 and %%40");

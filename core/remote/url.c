@@ -33,7 +33,7 @@ bool wf_url_origin(const char *url, char origin[WF_ORIGIN_BYTES])
     return ok && (is_secure(origin) || wf_str_starts_with(wf_str_of(origin), "http://"));
 }
 
-/* The result is libcurl's to free. An absolute link stays as it is, since it may be signed. */
+/* The result is for curl_free. An absolute link is not normalized, since it may be signed. */
 static char *join(const char *url, const char *location)
 {
     unsigned flags = wf_url_split(location).scheme.bytes ? CURLU_PATH_AS_IS : 0;
@@ -59,7 +59,7 @@ bool wf_url_follow(char url[WF_URL_BYTES], const char *location, struct wf_error
         memcpy(url, target, strlen(target) + 1);
     wf_curl.free(target);
     if (!is_valid)
-        return wf_fail(error, "the server redirects to something that is no http or https URL");
+        return wf_fail(error, "the server redirects to something that is not an http or https URL");
     return is_secure(to) || !is_secure(from) ||
            wf_fail(error, "the server redirects from https to %s, which is not encrypted", to);
 }
@@ -133,7 +133,7 @@ char *wf_url_decode(struct wf_arena *arena, struct wf_str text, const char *kept
         bool is_escape =
             *next == '%' && isxdigit((unsigned char)next[1]) && isxdigit((unsigned char)next[2]);
         int value = is_escape ? (uint8_t)wf_byte_of_hex(next + 1) : 0;
-        bool stays = strchr(kept, value) != NULL; /* which NUL does too */
+        bool stays = strchr(kept, value) != NULL; /* strchr also finds NUL, so that stays too. */
         *end = (char)(stays ? *next : value);
         next += stays ? 1 : strlen("%hh");
     }

@@ -1,4 +1,4 @@
-/* URLs. Whatever decides where a request goes is parsed by libcurl, which will send it. */
+/* URL handling. What decides where a request goes is parsed by libcurl, which will send it. */
 #ifndef WF_URL_H
 #define WF_URL_H
 
@@ -8,10 +8,10 @@
 #define WF_URL_BYTES (16 * WF_KIB)
 #define WF_ORIGIN_BYTES 320
 
-/* "scheme://host:port" in lower case. False unless `url` is a valid one of http or https. */
+/* Writes "scheme://host:port" in lower case. Fails unless `url` is a valid http or https URL. */
 bool wf_url_origin(const char *url, char origin[WF_ORIGIN_BYTES]);
 
-/* Replaces `url` by where a Location header leads. Fails where a redirect may not go. */
+/* Replaces `url` by the target of a Location header. Refuses other schemes, and https to http. */
 bool wf_url_follow(char url[WF_URL_BYTES], const char *location, struct wf_error *error);
 
 /* The parts of a URL as typed. One that is absent is empty. */
@@ -23,7 +23,7 @@ struct wf_url_parts {
     struct wf_str query; /* with its "?" */
 };
 
-/* Needs no libcurl. A text that is no URL gives no parts at all. */
+/* This needs no libcurl. For a text that is not a URL, all parts are empty. */
 struct wf_url_parts wf_url_split(const char *url);
 
 /* Takes the login and the query out of each URL in a text, in place. Needs no libcurl. */
@@ -34,7 +34,7 @@ void wf_url_hide_secrets(char *text);
 /* Percent-encodes all but letters, digits, "-._~" and the characters in `kept`. */
 char *wf_url_encode(struct wf_arena *arena, struct wf_str text, const char *kept);
 
-/* Leaves encoded NUL and the characters in `kept`. */
+/* Percent-decodes, except for NUL and the characters in `kept`, which stay encoded. */
 char *wf_url_decode(struct wf_arena *arena, struct wf_str text, const char *kept);
 
 #endif

@@ -26,7 +26,7 @@ static const char *const names[] = {
     "model.onnx",
     "model.npz",
     "weights.npz",
-    /* These show that a pipeline has that folder. */
+    /* These are not weights, but show that a folder of a pipeline exists. */
     "config.json",
     "tokenizer_config.json",
     "scheduler_config.json",
@@ -34,7 +34,7 @@ static const char *const names[] = {
 };
 _Static_assert(WF_COUNT(names) < WF_MAX_USUAL_NAMES, "there is room for a shard's own index");
 
-/* "NAME-00001-of-00002.safetensors" has "NAME.safetensors.index.json". */
+/* The index of "NAME-00001-of-00002.safetensors" is "NAME.safetensors.index.json". */
 static const char *own_index(struct wf_arena *arena, const char *folder, const char *file)
 {
     const char *number = file;

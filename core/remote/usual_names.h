@@ -1,4 +1,4 @@
-/* The names to ask for on a server that lists no folders. */
+/* The file names to try on a server that cannot list its folders. */
 #ifndef WF_USUAL_NAMES_H
 #define WF_USUAL_NAMES_H
 
@@ -7,8 +7,8 @@
 #define WF_MAX_USUAL_NAMES 32
 
 /*
- * Fills `paths` with those in `folder`, and returns their count, or 0 if memory runs out. Beside a
- * file that the user named, only the indexes that could name it are of interest; else that is NULL.
+ * Fills `paths` with the usual paths in `folder`. Returns their count, or 0 if memory runs out. If
+ * the user named a file there, pass it as `named_file` to get only the indexes that could list it.
  */
 size_t wf_usual_paths(struct wf_arena *arena, const char *folder, const char *named_file,
                       const char *paths[WF_MAX_USUAL_NAMES]);

@@ -1,4 +1,4 @@
-/* http:// and https://. The folder that a URL lies in is the root, spelt as it was typed. */
+/* The store for http:// and https://. Its root is the URL's folder, spelt as it was typed. */
 #include "core/remote/site.h"
 
 wf_store_opener wf_web_store_open;

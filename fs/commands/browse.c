@@ -108,7 +108,8 @@ static bool copy_file(const struct wf_opened *opened, struct wf_node file)
         read.out = wf_buffer_extend(&out, read.bytes);
         ok = !read.out || wf_tree_read(opened->tree, file, &read, &error) || wf_log_error(&error);
         out.bytes = read.bytes;
-        if (read.offset == 0 && isatty(STDOUT_FILENO)) /* from here on, the text shows progress */
+        /* From here on, the output itself shows progress. */
+        if (read.offset == 0 && isatty(STDOUT_FILENO))
             wf_progress_end();
         ok = ok && wf_output(&out);
         wf_progress_set((double)(read.offset + read.bytes) / (double)wf_max(bytes, 1));

@@ -11,24 +11,24 @@ enum {
     WF_EXIT_USAGE = 2,
 };
 
-/* Each gets a number of operands that it takes, without its own name, and returns the status. */
+/* Each returns the exit status. usage.c has checked how many operands there are. */
 int wf_command_mount(const struct wf_options *options);
 int wf_command_info(const struct wf_options *options);
 int wf_command_ls(const struct wf_options *options);
 int wf_command_cat(const struct wf_options *options);
 int wf_command_diff(const struct wf_options *options);
 
-/* Logs the first few of these whole lines. */
+/* Logs the first few of these lines, and how many more there are. */
 void wf_log_warnings(struct wf_str lines);
 
-/* A model with all that it takes to read it. */
+/* A model with its context and its tree. */
 struct wf_opened {
     struct wf_context *context;
     struct wf_model *model;
     struct wf_tree *tree;
 };
 
-/* Logs the model's warnings, or the reason for failing. Close it either way. */
+/* Logs the model's warnings, or the reason for failing. Close `opened` even on failure. */
 bool wf_opened_load(struct wf_opened *opened, const char *path, const struct wf_options *options);
 void wf_opened_close(struct wf_opened *opened);
 

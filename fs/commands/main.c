@@ -17,7 +17,7 @@ static void prepare_descriptors(void)
     if (fd >= 0)
         close(fd);
 
-    /* Every part of a model stays open. */
+    /* A model's files are faster to read, and safe from renaming, while they can all stay open. */
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
         limit.rlim_cur = limit.rlim_max;

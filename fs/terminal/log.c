@@ -13,7 +13,7 @@
 static bool uses_syslog;
 
 static pthread_mutex_t status_lock = PTHREAD_MUTEX_INITIALIZER;
-static int status_width; /* of the status that is showing */
+static int status_width; /* the width of the status line on the screen, or 0 */
 
 void wf_log(const char *format, ...)
 {
@@ -22,7 +22,7 @@ void wf_log(const char *format, ...)
     va_start(arguments, format);
     wf_message_format(text, format, arguments);
     va_end(arguments);
-    wf_url_hide_secrets(text); /* stores spell none, but an error of usage repeats what was typed */
+    wf_url_hide_secrets(text); /* A usage error may repeat a URL as it was typed. */
 
     wf_log_erase_status();
     if (uses_syslog)

@@ -6,10 +6,10 @@
 
 void wf_log(const char *format, ...) WF_PRINTF(1, 2);
 
-/* Logs the sentence and returns false. */
+/* Logs the error's message, and returns false. */
 bool wf_log_error(const struct wf_error *error);
 
-/* Writes over the last line of the terminal. The next line of the log erases it. */
+/* Shows a status line in place of the previous one. The next logged line erases it. */
 void wf_log_status(const char *format, ...) WF_PRINTF(1, 2);
 void wf_log_erase_status(void);
 

@@ -10,7 +10,7 @@
 #define ESTIMATE_AFTER WF_SECOND
 #define BAR_WIDTH 24
 
-/* A thread draws it, so that it moves on while the command waits. */
+/* A thread draws the line, so that it is updated while the command waits. */
 static pthread_t thread;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t ended = PTHREAD_COND_INITIALIZER;
@@ -19,7 +19,7 @@ static struct progress {
     const char *verb; /* NULL unless the thread runs */
     bool at_once;
     uint64_t began;
-    double share; /* below 0 if it is not known */
+    double share; /* how much is done; below 0 if that is unknown */
 } progress;
 
 static void draw(void)

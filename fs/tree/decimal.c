@@ -1,6 +1,6 @@
 /*
- * Digits come from one multiplication in long double. The few values for which its error could tip
- * a decision go to libc, which is exact and thirty times as slow.
+ * The digits come from one multiplication in long double. In the few cases where its rounding error
+ * could change the result, libc is used instead, which is exact but thirty times as slow.
  */
 #include "fs/tree/decimal.h"
 
@@ -18,7 +18,7 @@ struct decimal {
     int exponent;
 };
 
-#define MAX_POWER 345 /* which takes the least double to 17 digits */
+#define MAX_POWER 345 /* 10^345 scales the smallest double to 17 digits. */
 
 static long double powers[2 * MAX_POWER + 1];
 
@@ -40,7 +40,7 @@ static long double power_of_ten(int exponent)
 struct number {
     double value;
     bool is_f32;
-    int binary_exponent; /* as frexp has it */
+    int binary_exponent; /* as frexp returns it */
     bool is_power_of_two;
     int magnitude; /* the power of ten of its first digit */
 };
@@ -76,13 +76,13 @@ static struct decimal round_by_libc(double value, int digits)
     return decimal;
 }
 
-/* To the nearest, as printf does. Rounding up may give one digit more. */
+/* Rounds to the nearest, as printf does. Rounding up may give one digit more. */
 static struct decimal round_to_digits(const struct number *number, int digits)
 {
     int power = digits - 1 - number->magnitude;
     long double scaled = number->value * power_of_ten(power);
     long long nearest = llrintl(scaled);
-    /* Ties are common among weights of few bits. With 24 bits times 5^12, nothing was lost. */
+    /* Ties are common among low-bit weights. A 24-bit significand times 5^12 is still exact. */
     bool is_exact = number->is_f32 && power >= 0 && power <= 12;
     if (!is_exact && is_too_close(fabsl(scaled - (long double)nearest) - 0.5L, scaled))
         return round_by_libc(number->value, digits);
@@ -109,14 +109,14 @@ static bool reads_back(struct decimal decimal, const struct number *number)
            number->value;
 }
 
-/* For a finite value above zero. The significand may end in zeros. */
+/* Returns the shortest decimal that reads back as `value` > 0. It may have trailing zeros. */
 static struct decimal shortest(double value, bool is_f32)
 {
     /* Token scores are mostly small whole numbers, and come by the hundred thousand. */
     if (value < 1e6 && value == trunc(value))
         return (struct decimal){(uint64_t)value, 0};
 
-    /* Among normal numbers, any shorter answer is the first one tried, less its final zeros. */
+    /* For a normal number, a shorter answer would show as trailing zeros in this first try. */
     int digits = is_f32 ? FLT_DIG : DBL_DIG;
     if (value < (is_f32 ? FLT_MIN : DBL_MIN))
         digits = 1;
@@ -126,7 +126,7 @@ static struct decimal shortest(double value, bool is_f32)
         struct decimal nearest = round_to_digits(&number, digits);
         if (digits == DBL_DECIMAL_DIG || reads_back(nearest, &number))
             return nearest;
-        /* Floats lie twice as far apart above a power of two, so the farther decimal may do. */
+        /* Floats are twice as far apart above a power of two, so the next decimal may fit. */
         nearest.significand++;
         if (number.is_power_of_two && reads_back(nearest, &number))
             return nearest;

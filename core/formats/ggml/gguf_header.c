@@ -31,7 +31,7 @@ static inline uint64_t take_length(struct walk *walk)
     return walk->header->length_bytes == 8 ? wf_stream_u64(stream) : wf_stream_u32(stream);
 }
 
-/* Explains why the header cannot go on for `count` items of `item_bytes`. */
+/* Fails with the reason why `count` more items of `item_bytes` do not fit in the header. */
 static bool fail_for_room(struct walk *walk, uint64_t count, uint64_t item_bytes)
 {
     uint64_t file_bytes = walk->header->source->bytes;
@@ -65,7 +65,7 @@ static inline bool check_room(struct walk *walk, uint64_t count, uint64_t item_b
     return fail_for_room(walk, count, item_bytes);
 }
 
-/* Whether the fields that were just taken were there. */
+/* Fails if the header ended before the fields that were just taken. */
 static bool check_taken(struct walk *walk)
 {
     return check_room(walk, 0, 1);
@@ -88,7 +88,7 @@ static inline bool skip_string(struct walk *walk)
 static inline uint64_t skip_near_strings(struct wf_cursor *window, uint64_t count,
                                          size_t length_bytes)
 {
-    struct wf_cursor rest = *window; /* a copy stays in registers */
+    struct wf_cursor rest = *window; /* A local copy stays in registers. */
     for (; count > 0; count--) {
         struct wf_cursor after = rest;
         wf_cursor_take(&after, wf_cursor_uint(&after, length_bytes));
@@ -126,7 +126,7 @@ static bool take_type(struct walk *walk, enum wf_type *type)
     return true;
 }
 
-/* `depth` counts the arrays that the values are in. */
+/* `depth` is the number of arrays that enclose the values. */
 static bool skip_values(struct walk *walk, enum wf_type type, uint64_t count, unsigned depth)
 {
     if (wf_type_bytes(type) > 0)
@@ -163,7 +163,7 @@ static bool skip_entry(struct walk *walk)
     return skip_items(walk, rank * walk->header->length_bytes + 4 + 8, 1);
 }
 
-/* `bytes` is exactly one checked key. So, unlike wf_value_decode, this need not walk an array. */
+/* `bytes` holds exactly one checked key, so an array's end is known without walking it. */
 static bool add_key(struct walk *walk, struct wf_cursor bytes)
 {
     uint8_t length_bytes = walk->header->length_bytes;

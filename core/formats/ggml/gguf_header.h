@@ -19,21 +19,22 @@ struct wf_gguf_header {
     uint64_t bytes;
     uint32_t version;
     bool big_endian;
-    uint8_t length_bytes; /* of an N */
+    uint8_t length_bytes; /* the size of an N */
 
     uint32_t key_count;
     uint32_t tensor_count;
 
-    struct wf_cursor entries; /* all there, with ranks within the limit */
+    /* the tensor entries, checked to be whole and within the rank limit */
+    struct wf_cursor entries;
 };
 
 bool wf_gguf_has_magic(struct wf_str head);
 
-/* Adds the keys to the model. The header's bytes go into its arena, and they point into those. */
+/* Adds the keys to the model. They point into a copy of the header in the model's arena. */
 bool wf_gguf_header_read(struct wf_gguf_header *header, struct wf_source *source,
                          struct wf_model *model, struct wf_error *error);
 
-/* Adds the file's tensors, each with the bytes that its type and its neighbours allow it. */
+/* Adds the file's tensors. Each one's size follows from its type and the next one's offset. */
 bool wf_gguf_add_tensors(struct wf_model *model, const struct wf_gguf_header *header,
                          struct wf_error *error);
 

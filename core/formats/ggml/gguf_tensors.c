@@ -1,7 +1,7 @@
 /*
- * Where the tensors of a GGUF file lie. An entry gives an offset but no size, and forks of ggml
- * give the same type ids other layouts. So the size that a type implies is only believed if it
- * agrees with the room before the next tensor.
+ * Finds the bytes of each tensor of a GGUF file. An entry gives an offset but no size, and forks of
+ * ggml use the same type ids for other block formats. So the size that a type implies is trusted
+ * only if it agrees with the room before the next tensor.
  */
 #include "core/formats/ggml/gguf_header.h"
 
@@ -11,14 +11,14 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define MAX_OFFSET (UINT64_C(1) << 60) /* far past any file, and no sum with it overflows */
+#define MAX_OFFSET (UINT64_C(1) << 60) /* Sums with such an offset cannot overflow. */
 
 struct section {
     struct wf_model *model;
     struct wf_source *source;
     uint64_t alignment;
     uint64_t start;
-    uint64_t misfit_types; /* a bit for each type id of which a tensor did not fit */
+    uint64_t misfit_types; /* a bit for each type id whose implied size has proved wrong */
 };
 
 static bool locate_section(struct section *section, const struct wf_gguf_header *header,
@@ -58,10 +58,10 @@ static bool add_entry(const struct section *section, struct wf_cursor *entries,
 
 static uint64_t type_bit(const struct wf_tensor *tensor)
 {
-    return UINT64_C(1) << (tensor->ggml_type % 64); /* the ids that we can size are below 64 */
+    return UINT64_C(1) << (tensor->ggml_type % 64); /* All known type ids are below 64. */
 }
 
-/* The tensor ends at or before `bound`, where the next one starts or the file ends. */
+/* Checks a tensor's size against `bound`, which is the next tensor's start or the file's end. */
 static void fit_before(struct section *section, struct wf_tensor *tensor, uint64_t bound)
 {
     uint64_t room = bound - tensor->offset;
@@ -85,11 +85,11 @@ static void fit_before(struct section *section, struct wf_tensor *tensor, uint64
     section->misfit_types |= type_bit(tensor);
 }
 
-/* The end of the file is weak evidence: a download may be cut, and other bytes may follow. */
+/* The file's end says little about the last tensor: it may be cut, or other bytes may follow. */
 static void fit_last(struct section *section, struct wf_tensor *tensor)
 {
     uint64_t file_bytes = section->source->bytes;
-    if (tensor->raw_bytes == 0) /* of unknown size, but not empty */
+    if (tensor->raw_bytes == 0) /* Its size is unknown, since empty tensors are left out. */
         fit_before(section, tensor, wf_max(file_bytes, tensor->offset + 1));
     else if ((section->misfit_types & type_bit(tensor)) &&
              tensor->offset + tensor->raw_bytes <= file_bytes)

@@ -1,7 +1,7 @@
 /*
- * GGML, GGMF, GGJT and GGLA. These files do not name their model's family, on which the header's
- * layout depends. So each family is tried, and the file is read as the one that fits best. A trial
- * reads no tensor data, and a wrong one soon meets a field that cannot be.
+ * GGML, GGMF, GGJT and GGLA. The layout of the header depends on the model's family, which these
+ * files do not name. So each family is tried, and the file is read as the one that fits best. A
+ * trial reads no tensor data, and a wrong one soon meets an impossible value.
  */
 #include "core/formats/format.h"
 
@@ -61,7 +61,7 @@ static bool walk_file(struct wf_legacy_walk *walk, struct wf_error *error)
            wf_stream_check(walk->stream, error);
 }
 
-/* A few integers can be read as any family's, so a fit needs more than that to stand on. */
+/* A few integers fit any family, so a plausible fit also needs tokens or tensor records. */
 static bool is_plausible_fit(const struct wf_legacy_fit *fit)
 {
     if (fit->records > 0)
@@ -71,7 +71,7 @@ static bool is_plausible_fit(const struct wf_legacy_fit *fit)
     return fit->end >= WF_LEGACY_CUT && fit->tokens > 0 && !fit->has_odd_heads;
 }
 
-/* Above 0 for a fit that is believable. The criteria are in the order of their weight. */
+/* Returns 0 for an implausible fit. Each criterion outweighs all those below it. */
 static uint64_t score(const struct wf_legacy_fit *fit)
 {
     uint64_t points = fit->has_readable_name;
@@ -82,7 +82,7 @@ static uint64_t score(const struct wf_legacy_fit *fit)
     return is_plausible_fit(fit) ? points : 0;
 }
 
-/* What to blame if no family is believable. A header with too little after it was cut too. */
+/* Explains an implausible fit. A header with almost nothing after it counts as truncated. */
 static enum wf_legacy_end likely_cause(const struct wf_legacy_fit *fit)
 {
     if (fit->end <= WF_LEGACY_HEADER_CUT)

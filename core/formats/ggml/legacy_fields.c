@@ -1,11 +1,11 @@
-/* The hyperparameters and vocabulary of a legacy file, read as its family's row describes them. */
+/* Reads the hyperparameters and vocabulary of a legacy file, as its family's row lays them out. */
 #include "core/formats/ggml/legacy_walk.h"
 
 #include "core/base/limits.h"
 #include "core/dtypes/dtype.h"
 
 #define FTYPE_VERSION_FACTOR 1000U
-#define FTYPE_SUMMARIES 32U /* with room to spare; ggml and llama.cpp had about 20 */
+#define FTYPE_SUMMARIES 32U /* ggml and llama.cpp defined about 20 values of ftype. */
 #define GPT4ALL_TOKENS 32000U
 
 uint32_t wf_legacy_number(const struct wf_legacy_walk *walk, const char *key)
@@ -22,7 +22,7 @@ static bool fits(const struct wf_legacy_walk *walk)
     return walk->fit.end == WF_LEGACY_WHOLE;
 }
 
-/* Ends the walk for `reason` unless what was just read is there and `holds`. */
+/* Ends the walk if the file ended early, or for `reason` unless `holds`. True if it goes on. */
 static bool expect(struct wf_legacy_walk *walk, bool holds, enum wf_legacy_end reason)
 {
     if (fits(walk) && (walk->stream->overrun || !holds))
@@ -83,7 +83,7 @@ static bool walk_number(struct wf_legacy_walk *walk, const struct wf_legacy_fiel
     return wf_model_add_key(walk->model, wf_str_of(field->key), value, error);
 }
 
-/* It lasts until the next read. No real token comes near the size of the window. */
+/* The text is valid until the next read. No real token is as long as the stream's window. */
 static struct wf_value take_text(struct wf_legacy_walk *walk)
 {
     struct wf_value text = {.type = WF_STRING, .string = {"", 0}};

@@ -21,7 +21,7 @@ static bool is_readable(struct wf_str name)
     return name.bytes > 0;
 }
 
-/* All of a record but its data. The name lasts until the next read. */
+/* Reads a record up to its data. The name is valid until the next read. */
 static enum wf_legacy_end take_record(struct wf_legacy_walk *walk, struct wf_ggml_tensor *record)
 {
     struct wf_stream *stream = walk->stream;
@@ -30,7 +30,7 @@ static enum wf_legacy_end take_record(struct wf_legacy_walk *walk, struct wf_ggm
     record->type = wf_stream_u32(stream);
     if (record->rank > WF_MAX_RANK || name_bytes > MAX_NAME_BYTES)
         return WF_LEGACY_JUNK;
-    /* Zeros, as in a preallocated download, would pass for an endless row of nameless scalars. */
+    /* Zeros, as in a preallocated download, would otherwise read as endless nameless scalars. */
     if (record->rank == 0 && name_bytes == 0 && !stream->overrun)
         return WF_LEGACY_JUNK;
 
@@ -61,25 +61,25 @@ static bool add_record(struct wf_legacy_walk *walk, struct wf_ggml_tensor *recor
     return wf_ggml_tensor_add(walk->model, walk->source, record, error) != NULL;
 }
 
-/* Junk after blocks may mean that they have another size, and so a layout that is not marked. */
+/* If junk follows a quantized tensor, its blocks may have another size than we assumed. */
 static void warn_of_junk(struct wf_legacy_walk *walk, uint64_t offset)
 {
     struct wf_model *model = walk->model;
     wf_model_warn_incomplete(
         model, walk->source->path,
         "the %" PRIu64 " bytes from byte %" PRIu64
-        " on are no tensor record, and are left out. Is the download complete?",
+        " on are not a tensor record, and are left out. Is the download complete?",
         walk->source->bytes - offset, offset);
     struct wf_tensor *last = walk->fit.records > 0 ? model->tensors[model->tensor_count - 1] : NULL;
     if (last && last->dtype->block_elements > 1) {
         last->has_f32 = false;
         wf_model_warn(model, walk->source->path,
-                      "tensor %s has no f32: as junk follows it, its blocks may not be %s",
+                      "tensor %s has no f32: unreadable bytes follow it, so it may not be %s",
                       WF_ESCAPED(last->name.stored), last->dtype_name);
     }
 }
 
-/* Says why the record at `offset` is the end of the walk. */
+/* Warns of why the walk ended at the record at `offset`. */
 static bool warn_of_end(struct wf_legacy_walk *walk, const struct wf_ggml_tensor *record,
                         uint64_t offset, struct wf_error *error)
 {

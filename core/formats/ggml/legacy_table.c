@@ -49,7 +49,7 @@ static const struct wf_legacy_family families[] = {
      {INT(n_vocab), INT(n_ctx), INT(n_embd), HEADS(n_head, n_embd), INT(n_layer), INT(n_rot),
       FLAG(par_res),
       FTYPE, TOKENS}},
-    {"gptneox", WF_LEGACY_TEXT, "gpt_neox.", /* its early form */
+    {"gptneox", WF_LEGACY_TEXT, "gpt_neox.", /* without par_res */
      {INT(n_vocab), INT(n_ctx), INT(n_embd), HEADS(n_head, n_embd), INT(n_layer), INT(n_rot),
       FTYPE, TOKENS}},
     {"mpt", WF_LEGACY_TEXT, "transformer.",
@@ -87,7 +87,7 @@ static const struct wf_legacy_family families[] = {
      {INT(n_enc_state), INT(n_enc_layer), INT(n_enc_head), INT(n_enc_out_chans), INT(n_pt_embd),
       FTYPE}},
 
-    {"", WF_LEGACY_ADAPTER, "layers.", /* LoRA, which does not say what it adapts */
+    {"", WF_LEGACY_ADAPTER, "layers.", /* A LoRA file does not name its architecture. */
      {INT(r), INT(alpha)}},
 };
 

@@ -13,7 +13,7 @@ static bool is_gguf(const struct wf_zip_member *member)
     return wf_str_ends_with(member->name, ".gguf") || wf_str_ends_with(member->name, ".GGUF");
 }
 
-/* A projector may go with the model, and for a small model be the larger of the two. */
+/* The largest GGUF wins, but never a projector, which can be larger than a small model. */
 static bool is_better(const struct wf_zip_member *a, const struct wf_zip_member *b)
 {
     bool a_is_model = !wf_str_contains(a->name, "mmproj");
@@ -47,7 +47,7 @@ static bool load_member(struct wf_model *model, struct wf_zip *zip, struct wf_er
     if (!wf_zip_open_header(zip, member, &content, error))
         return false;
 
-    /* While it loads, the member is the model's file, so that its end is the one that counts. */
+    /* The GGUF loader checks sizes against the first source, so the member takes its place. */
     struct wf_slice slice = wf_slice_of(content);
     model->sources[0] = &slice.source;
     bool ok = wf_format_gguf.load(model, &slice.source, error);

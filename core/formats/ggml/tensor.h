@@ -1,4 +1,4 @@
-/* A tensor as GGUF and the containers before it describe one. */
+/* A tensor as GGUF and the older ggml containers describe it. */
 #ifndef WF_GGML_TENSOR_H
 #define WF_GGML_TENSOR_H
 
@@ -16,8 +16,8 @@ struct wf_ggml_tensor {
 };
 
 /*
- * Adds the tensor, and warns if it cannot be decoded. Its `raw_bytes` is what its type and shape
- * make, or 0 where they settle no size.
+ * Adds the tensor, and warns if it cannot be decoded. Its `raw_bytes` is the size that its type and
+ * shape imply, or 0 if they imply none.
  */
 struct wf_tensor *wf_ggml_tensor_add(struct wf_model *model, struct wf_source *source,
                                      const struct wf_ggml_tensor *stored, struct wf_error *error);

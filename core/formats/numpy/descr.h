@@ -4,7 +4,7 @@
 
 #include "core/formats/dense.h"
 
-/* Sets the array's type from "f4", with no byte order. False for what is not a plain number. */
+/* Sets the array's type from a code such as "f4". Fails unless that is a plain number. */
 bool wf_numpy_set_type(struct wf_dense *array, struct wf_str code);
 
 #endif

@@ -8,7 +8,7 @@ static bool take(struct wf_str *rest, const char *token)
     return wf_str_strip_prefix(rest, token);
 }
 
-/* Escapes stay as they are. */
+/* Takes a quoted string. Backslash escapes in it are not decoded. */
 static bool take_string(struct wf_str *rest, struct wf_str *string)
 {
     if (!take(rest, "'") && !take(rest, "\"") && !take(rest, "u'"))

@@ -63,8 +63,7 @@ static bool read_header(struct npy *npy, char text[MAX_HEADER_BYTES], struct wf_
                     "damaged: the NumPy header is not a dict of descr, fortran_order and shape"));
 }
 
-/* For strings, dates, long doubles and untyped bytes, which have a size but no decoding. 0 if not.
- */
+/* Returns the item size of strings, dates, long doubles and untyped bytes; for others, 0. */
 static uint32_t size_of_other_type(struct wf_str code)
 {
     char text[16];
@@ -79,7 +78,7 @@ static uint32_t size_of_other_type(struct wf_str code)
     return (uint32_t)count * (text[0] == 'U' ? 4 : 1);
 }
 
-/* Leaves `item_bytes` 0, after a warning, for an array that cannot be shown. */
+/* If the array cannot be shown, this warns and leaves `item_bytes` 0. */
 static bool set_type(struct npy *npy, const struct wf_npy_header *header, struct wf_dense *array,
                      struct wf_error *error)
 {
@@ -104,7 +103,7 @@ static bool set_type(struct npy *npy, const struct wf_npy_header *header, struct
     array->dtype_name = wf_arena_printf(&model->arena, "NUMPY_%s", WF_ESCAPED(code));
     wf_model_warn(model, path, "tensor %s has the NumPy type %s, so it has no f32%s",
                   WF_ESCAPED(npy->name), WF_ESCAPED(code),
-                  wf_str_is(code, "V2") ? "; numpy saves bfloat16 so, and loses its type" : "");
+                  wf_str_is(code, "V2") ? "; numpy saves bfloat16 as this type" : "");
     return array->dtype_name || wf_fail_memory(error);
 }
 

@@ -44,13 +44,13 @@ struct node {
     struct wf_onnx_node *operation;
     struct wf_onnx_scope *scope;
     bool has_value;
-    struct wf_onnx_tensor value; /* of its last attribute, in case it is a Constant */
+    struct wf_onnx_tensor value; /* the last attribute's value, which a Constant node defines */
 };
 
 static void read_subgraph(struct wf_onnx *onnx, const struct wf_field *message,
                           struct wf_onnx_scope *outer);
 
-/* Takes an attribute's number or string, or more of a list of them, as the node's value. */
+/* Makes a number or a string the node's value, or appends it if the attribute is a list. */
 static void add_to_value(struct wf_onnx *onnx, struct node *node, const struct wf_field *field,
                          enum wf_onnx_type type)
 {
@@ -80,10 +80,11 @@ static void read_attribute(struct wf_onnx *onnx, const struct wf_field *message,
         case WF_BYTES(ATTRIBUTE_NAME):
             attribute.name = wf_onnx_string(onnx, &field);
             break;
-        case WF_VARINT(ATTRIBUTE_TYPE): /* some writers leave out a value of 0 */
+        /* Some writers omit a value of 0, so the type counts too. */
+        case WF_VARINT(ATTRIBUTE_TYPE):
             is_integer |= field.varint == ATTRIBUTE_TYPE_INT;
             break;
-        case WF_BYTES(ATTRIBUTE_REFERENCE): /* a function's argument: this fits no axis or size */
+        case WF_BYTES(ATTRIBUTE_REFERENCE): /* A function's argument has no known value here. */
             attribute.value = wf_field_bytes(&field) > 0 ? INT64_MIN : attribute.value;
             break;
         case WF_VARINT(ATTRIBUTE_INT):
@@ -127,7 +128,7 @@ static void read_attribute(struct wf_onnx *onnx, const struct wf_field *message,
     }
 }
 
-/* The other entries hold stack traces, which can be most of a graph, and are not read. */
+/* Reads torch's name scopes from a node's metadata, and skips the large stack traces there. */
 static void read_scopes(struct wf_onnx *onnx, const struct wf_field *message, struct node *node)
 {
     bool is_wanted = false;
@@ -209,7 +210,7 @@ static void read_node(struct wf_onnx *onnx, const struct wf_field *message,
     }
 }
 
-/* A field that every graph has a use for. */
+/* Reads a node or an initializer, which the main graph and subgraphs have alike. */
 static void read_content(struct wf_onnx *onnx, const struct wf_field *field,
                          struct wf_onnx_scope *scope)
 {
@@ -249,7 +250,7 @@ static void read_port(struct wf_onnx *onnx, const struct wf_field *message, stru
         wf_buffer_add(ports, &port, sizeof port);
 }
 
-/* Older files list every initializer as an input too. With `scope`, those are left out. */
+/* Older files list every initializer as an input too. If `scope` is given, those are left out. */
 static void add_ports(struct wf_onnx *onnx, const char *key, struct wf_buffer *buffer,
                       struct wf_onnx_scope *scope)
 {

@@ -53,7 +53,7 @@ void wf_onnx_read_opset(struct wf_onnx *onnx, const struct wf_field *message)
     wf_onnx_add_key(onnx, "onnx.opset.", domain, version);
 }
 
-/* A number, a symbol, or "?". */
+/* Returns a number, a symbolic name, or "?". */
 static struct wf_str read_extent(struct wf_onnx *onnx, const struct wf_field *message)
 {
     struct wf_str text = wf_str_of("?");

@@ -1,6 +1,7 @@
 /*
- * ONNX: one protobuf message, with its tensors scattered through it. The loader leaves them in the
- * model's graph, unlisted: core/open/onnx.c finds their external data and has them listed.
+ * An ONNX file is one protobuf message, with its tensors scattered through it. The loader leaves
+ * them unlisted in the model's graph. Later, core/open/onnx.c finds their external data and has
+ * them listed.
  */
 #include "core/formats/format.h"
 #include "core/formats/onnx/graph.h"
@@ -21,7 +22,7 @@ enum {
     FUNCTION = 25,
 };
 
-/* There is no magic. Writers begin with a small IR version, and one of a model's fields follows. */
+/* ONNX has no magic. Writers begin with a small IR version, and then another field of a model. */
 static bool recognizes(struct wf_str head)
 {
     static const char tags[] = {

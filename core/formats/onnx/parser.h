@@ -7,7 +7,7 @@
 #include "core/model/graph.h"
 #include "core/model/model.h"
 
-/* For all that is kept of a file: its graph, names and keys. Two bytes can ask for a node. */
+/* This bounds the memory for a file's graph, names and keys. Two bytes of file can make a node. */
 #define WF_MAX_ONNX_MEMORY_BYTES (128 * WF_MIB)
 
 struct wf_onnx {
@@ -20,18 +20,18 @@ struct wf_onnx {
     struct wf_onnx_node **last_operation;
 };
 
-/* These fail as the wire does, and do nothing once it has. */
+/* A failure of the calls below is recorded in the wire. After one, they do nothing. */
 
-/* Counts memory against the limit, before it is taken. */
+/* Counts memory against the limit. Call it before allocating. */
 bool wf_onnx_charge(struct wf_onnx *onnx, uint64_t bytes);
 
-/* Zeroed memory in the model's arena, or NULL. */
+/* Returns zeroed memory in the model's arena, or NULL. */
 void *wf_onnx_alloc(struct wf_onnx *onnx, uint64_t bytes);
 
-/* A copy of what was put together in a buffer, or NULL. It leaves the buffer empty. */
+/* Moves the contents of a buffer into the arena, and frees the buffer. Returns NULL on failure. */
 void *wf_onnx_keep(struct wf_onnx *onnx, struct wf_buffer *buffer);
 
-/* The payload of the field that the wire has just come to, with a NUL after it. */
+/* Returns the payload of the current field, with a NUL after it. */
 struct wf_str wf_onnx_string(struct wf_onnx *onnx, const struct wf_field *field);
 
 /* A StringStringEntryProto. */

@@ -7,17 +7,17 @@
 #define ENTRIES_PER_MARK 4096
 
 /*
- * Where an entry begins, noted by the first read to pass it. Threads that race store equal values,
- * so no lock is needed.
+ * The position of every 4096th entry, which the first read to pass it notes. Threads that race
+ * store equal values, so no lock is needed.
  */
 struct mark {
-    _Atomic uint64_t offset; /* 0 while it is not known; stored last */
+    _Atomic uint64_t offset; /* 0 until it is known; it is stored after `field_end` */
     _Atomic uint64_t field_end;
 };
 
 struct index {
     struct wf_onnx_entries entries;
-    uint32_t number; /* of the fields */
+    uint32_t number; /* the protobuf field number */
     struct mark marks[];
 };
 
@@ -26,10 +26,10 @@ struct scan {
     struct index *index;
     struct wf_field field;
     uint64_t end;
-    uint64_t next; /* the entry that it has come to */
+    uint64_t next; /* the index of the next entry */
 };
 
-/* Goes on to a field with an entry left in it, if there is one. */
+/* Advances to the next field that holds entries. Returns false if there is none. */
 static bool find_entry(struct scan *scan)
 {
     uint32_t number = scan->index->number;
@@ -115,7 +115,7 @@ static bool read_raw(const struct wf_decoder *decoder, const struct wf_tensor *t
                                            WF_ESCAPED(tensor->name.stored));
 }
 
-/* Reading the last byte counts the entries, and leaves every mark for the reads that follow. */
+/* Reading the last byte checks the number of entries, and sets every mark for later reads. */
 static bool check_f32(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                       struct wf_error *error)
 {

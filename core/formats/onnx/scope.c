@@ -1,12 +1,13 @@
 #include "core/formats/onnx/scope.h"
 
-/* What a name can take in a map that has just grown. */
+/* The most memory that one name takes in the map, which is just after the map has grown. */
 #define SLOT_BYTES 128
 
 struct wf_binding {
     struct wf_edge edge;
     struct wf_binding *next;
-    struct wf_edge *outer; /* what it stands for, if it is not defined */
+    /* the edge of the outer scope that the name means, if it is undefined here */
+    struct wf_edge *outer;
     bool is_defined;
 };
 

@@ -15,18 +15,18 @@ struct wf_onnx_scope {
     struct wf_binding *bindings;
 };
 
-/* The edge of that name, or NULL if the name is empty or the wire fails. */
+/* Returns the edge of that name, or NULL if the name is empty or parsing has failed. */
 struct wf_edge *wf_onnx_scope_use(struct wf_onnx *onnx, struct wf_onnx_scope *scope,
                                   struct wf_str name);
 
-/* The same for a name that this scope gives a value, and so hides from outer ones. */
+/* Like wf_onnx_scope_use, and marks the name as defined here, which hides it in outer scopes. */
 struct wf_edge *wf_onnx_scope_define(struct wf_onnx *onnx, struct wf_onnx_scope *scope,
                                      struct wf_str name);
 
-/* Hands the names that it did not define to the outer scope. */
+/* Looks up the names that the scope did not define in its outer scope. */
 void wf_onnx_scope_end(struct wf_onnx *onnx, struct wf_onnx_scope *scope);
 
-/* Once all scopes have ended: makes each input the edge that it means, and notes the consumers. */
+/* After all scopes have ended, this resolves each node's inputs and notes their consumers. */
 void wf_onnx_scope_connect(struct wf_graph *graph);
 
 #endif

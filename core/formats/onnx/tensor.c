@@ -21,7 +21,7 @@ enum {
     DATA_LOCATION = 14,
 };
 
-/* The field that holds a type's values where there is no raw_data. */
+/* Returns the field that holds a type's values if there is no raw_data. */
 static uint32_t field_of(uint64_t type)
 {
     switch (type) {
@@ -147,7 +147,7 @@ static uint64_t needed_bytes(const struct wf_tensor *tensor)
     return dtype ? wf_divide_up(tensor->elements * dtype->block_bytes, dtype->block_elements) : 0;
 }
 
-/* For a tensor with a dtype. A complex number is two entries, and a byte of narrow codes is one. */
+/* The tensor has a dtype. A complex number is two entries, and a byte of packed codes is one. */
 static struct wf_onnx_entries entries_of(const struct wf_tensor *tensor, uint64_t type)
 {
     uint32_t block_bytes = tensor->dtype->block_bytes;
@@ -171,7 +171,7 @@ static uint64_t parse_decimal(struct wf_onnx *onnx, const struct wf_tensor *tens
     return number;
 }
 
-/* Says where the bytes lie, and returns whether they fit the tensor's dtype, if it has one. */
+/* Sets where the tensor's bytes lie. Returns whether their size fits its dtype and shape. */
 static bool place(struct wf_onnx *onnx, struct wf_tensor *tensor,
                   const struct wf_onnx_tensor *stored)
 {

@@ -1,4 +1,4 @@
-/* From a TensorProto, or the attribute of a Constant node, to one of the graph's constants. */
+/* Turns a TensorProto, or the attribute of a Constant node, into a constant of the graph. */
 #ifndef WF_ONNX_TENSOR_H
 #define WF_ONNX_TENSOR_H
 
@@ -22,7 +22,7 @@ struct wf_onnx_tensor {
     uint64_t type;
     uint64_t shape[WF_MAX_RANK];
     uint32_t rank;
-    const char *unread_kind; /* such as "sparse", for one that is skipped */
+    const char *unread_kind; /* "sparse" or "segmented" if the tensor is skipped; else NULL */
 
     struct wf_repeated data;
     bool is_raw; /* `data` is raw_data, and not numbers or strings */
@@ -34,14 +34,14 @@ struct wf_onnx_tensor {
 void wf_onnx_read_tensor(struct wf_onnx *onnx, const struct wf_field *message,
                          struct wf_onnx_tensor *stored);
 
-/* For a SparseTensorProto, of which only the name is of use. */
+/* Reads a SparseTensorProto only to learn its name for a warning. */
 void wf_onnx_read_sparse(struct wf_onnx *onnx, const struct wf_field *message,
                          struct wf_onnx_tensor *stored);
 
-/* NULL if the tensor is skipped, or the wire fails. */
+/* Returns NULL if the tensor is skipped, or if parsing has failed. */
 struct wf_constant *wf_onnx_add_constant(struct wf_onnx *onnx, const struct wf_onnx_tensor *stored);
 
-/* "F32", "STRING" or "UNKNOWN_99". */
+/* Returns a name such as "F32", "STRING" or "UNKNOWN_99". */
 const char *wf_onnx_type_name(struct wf_onnx *onnx, uint64_t type);
 
 #endif

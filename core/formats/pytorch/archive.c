@@ -1,7 +1,5 @@
 #include "core/formats/pytorch/archive.h"
 
-#include "core/formats/pytorch/flatten.h"
-
 #include <stdlib.h>
 
 #define MAX_WORD_BYTES 32
@@ -32,7 +30,7 @@ const struct wf_zip_member *wf_torch_find_member(const struct wf_torch_archive *
     return wf_map_get(&archive->zip->by_name, (struct wf_str){path, bytes});
 }
 
-/* Reads the start of a member that holds a word. Leaves `word` as it is if there is none. */
+/* Reads a tiny member such as "byteorder". If there is no such member, `word` stays as it is. */
 static bool read_word(const struct wf_torch_archive *archive, const char *name,
                       char word[MAX_WORD_BYTES], struct wf_error *error)
 {

@@ -11,19 +11,18 @@ struct wf_torch_archive {
     struct wf_str folder; /* with its slash */
 };
 
-/* The first member of that name in any folder, and that folder; or NULL. */
+/* Returns the first member of that name in any folder, and sets `folder`; or returns NULL. */
 const struct wf_zip_member *wf_torch_find_folder(const struct wf_zip *zip, const char *name,
                                                  struct wf_str *folder);
 
-/* NULL if the archive's folder has none of that name. */
+/* Returns NULL if the archive's folder has no such member. */
 const struct wf_zip_member *wf_torch_find_member(const struct wf_torch_archive *archive,
                                                  const char *subfolder, struct wf_str name);
 
-/* Sets the version and the byte order of the file. */
 bool wf_torch_read_version_and_order(const struct wf_torch_archive *archive,
                                      struct wf_error *error);
 
-/* Adds what data.pkl holds, as wf_torch_flatten does, and then TorchScript's constants. */
+/* Adds the tensors and keys of data.pkl with wf_torch_flatten, and then TorchScript's constants. */
 bool wf_torch_load_archive(struct wf_torch_file *file, struct wf_zip *zip,
                            const struct wf_str *root, struct wf_error *error);
 

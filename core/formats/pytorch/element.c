@@ -39,7 +39,7 @@ static const struct wf_torch_element elements[] = {
     {"quint2x4", "QUInt2x4Storage", "QUINT2X4", .bytes = 1, .codes = "U8", .code_bits = 2},
 };
 
-/* Releases differ in the module: torch.FloatStorage, torch.cuda.FloatStorage, torch.storage... */
+/* Drops the module, which differs between releases: torch, torch.cuda or torch.storage. */
 static struct wf_str name_within_torch(struct wf_py global)
 {
     if (global.kind != WF_PY_GLOBAL || !wf_str_starts_with(wf_py_text(global), "torch."))

@@ -1,4 +1,4 @@
-/* torch's element types, under the names that its pickles use for them. */
+/* The element types of torch, by the names that its pickles use. */
 #ifndef WF_PYTORCH_ELEMENT_H
 #define WF_PYTORCH_ELEMENT_H
 
@@ -6,23 +6,23 @@
 
 enum wf_torch_signs {
     WF_SIGNS_NONE,
-    WF_SIGNS_REAL,    /* the top bit negates */
+    WF_SIGNS_REAL,    /* Flipping the top bit negates the value. */
     WF_SIGNS_COMPLEX, /* two such numbers, the real part first */
 };
 
 struct wf_torch_element {
     const char *dtype;   /* "float32" */
     const char *storage; /* "FloatStorage"; NULL for the newer types, whose storage is untyped */
-    const char *shown;   /* as safetensors spells it, or would */
+    const char *shown;   /* safetensors' name for it, or one in that style */
     uint8_t bytes;
     enum wf_torch_signs signs;
-    bool holds_pair;   /* two values, which safetensors counts apart */
-    uint8_t export_id; /* in torch.export; 0 for none */
-    const char *codes; /* of a quantized type: the plain one that holds its codes */
-    uint8_t code_bits; /* the same, if a byte holds several */
+    bool holds_pair;   /* An item is two values, which safetensors counts separately. */
+    uint8_t export_id; /* its number in torch.export, or 0 */
+    const char *codes; /* for a quantized type, the plain dtype that holds its codes */
+    uint8_t code_bits; /* the width of a code, if a byte holds several */
 };
 
-/* By a global such as torch.float32, such as torch.FloatStorage, and by number. NULL if unknown. */
+/* These look up torch.float32, torch.FloatStorage and 7, say. They return NULL if it is unknown. */
 const struct wf_torch_element *wf_torch_element_of_dtype(struct wf_py global);
 const struct wf_torch_element *wf_torch_element_of_storage(struct wf_py global);
 const struct wf_torch_element *wf_torch_element_of_export_id(uint64_t id);

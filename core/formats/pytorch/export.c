@@ -1,7 +1,7 @@
 /*
- * What torch.export.save writes. In data/weights/ and data/constants/, a JSON config describes each
- * tensor as a view of a member beside it. Tensors of a subclass, and all those of older archives,
- * are in files of torch.save within the zip.
+ * The archives of torch.export.save. In data/weights/ and data/constants/, a JSON config describes
+ * each tensor as a view of a member beside it. Tensors of a subclass, and all tensors of older
+ * archives, are in nested files that torch.save wrote.
  */
 #include "core/formats/format.h"
 #include "core/formats/pytorch/view.h"
@@ -12,27 +12,27 @@
 
 #include <stdlib.h>
 
-/* Tied tensors name one inner file, which is parsed for each of them. */
+/* Tied tensors share a nested file, which is parsed again for each. This bounds that work. */
 #define MAX_INNER_RATIO 16
 
 static const struct section {
     const char *subfolder;
-    const char *config_suffix; /* after the name of the program */
+    const char *config_suffix; /* It follows the program's name. */
 } sections[] = {
     {"data/weights/", "_weights_config.json"},
     {"data/constants/", "_constants_config.json"},
 };
 
-/* Before torch 2.8, at the top of the zip. */
+/* Before torch 2.8, these members at the top of the zip held the tensors. */
 static const char *const older_members[] = {
     "serialized_state_dict.pt", "serialized_constants.pt", "serialized_state_dict.json",
-    "serialized_constants.json", /* zips too, despite their names */
+    "serialized_constants.json", /* The .json ones are zips too. */
 };
 
 struct loader {
     struct wf_torch_archive archive;
     struct wf_error *error;
-    bool has_several_programs; /* then their names begin those of their tensors */
+    bool has_several_programs; /* If so, a tensor's name starts with its program's. */
     uint64_t inner_bytes;
     struct wf_arena scratch;
 };
@@ -42,7 +42,7 @@ static bool load_inner(struct loader *loader, const struct wf_zip_member *member
 {
     struct wf_zip *outer = loader->archive.zip;
     struct wf_range content;
-    if (member->bytes == 0) /* an older archive without constants */
+    if (member->bytes == 0) /* An older archive without constants has an empty member. */
         return true;
     if (!wf_zip_open_header(outer, member, &content, loader->error))
         return false;
@@ -79,7 +79,7 @@ static bool parse_integers(const struct wf_json *list, uint32_t count, uint64_t 
     return true;
 }
 
-/* Returns the flaw, or NULL. */
+/* Fills in `array` and returns NULL, or returns why the tensor cannot be shown. */
 static const char *parse_meta(const struct wf_json *meta, struct wf_range storage,
                               struct wf_dense *array)
 {
@@ -129,7 +129,7 @@ static bool add_entry(struct loader *loader, const struct section *section, stru
     return tensor && wf_model_list_tensor(file->model, tensor, loader->error);
 }
 
-/* NULL on failure. It lies in the scratch arena. */
+/* Returns the member's "config" object, which lies in the scratch arena; or NULL on failure. */
 static const struct wf_json *read_config(struct loader *loader, const struct wf_zip_member *member)
 {
     struct wf_error *error = loader->error;
@@ -169,7 +169,7 @@ static bool load_config(struct loader *loader, const struct section *section,
     return true;
 }
 
-/* Whether the member is the file with that suffix of some program, in the section's subfolder. */
+/* Returns whether the member is named PROGRAM + `suffix` in the section, and sets `program`. */
 static bool names_program(const struct loader *loader, const struct section *section,
                           const struct wf_zip_member *member, const char *suffix,
                           struct wf_str *program)

@@ -1,5 +1,4 @@
-#include "core/formats/pytorch/flatten.h"
-
+/* Turns the saved object into keys and tensors. Classes with rules of their own are in a table. */
 #include "core/formats/pytorch/tensor.h"
 #include "core/formats/pytorch/visitors.h"
 
@@ -15,7 +14,7 @@ static bool visit_size(struct wf_walk *walk, struct wf_py call)
     return wf_walk_sequence(walk, wf_py_argument(call, 0));
 }
 
-/* Attributes by name; or whatever else `__getstate__` gave, in the object's place. */
+/* Visits an object's attributes by name. Any other state is visited in place of the object. */
 static bool visit_state(struct wf_walk *walk, struct wf_py call)
 {
     struct wf_py state = wf_torch_unwrap(call).state;
@@ -26,7 +25,7 @@ static bool visit_state(struct wf_walk *walk, struct wf_py call)
     return wf_walk_mapping(walk, attributes) && wf_walk_mapping(walk, slots);
 }
 
-/* An attribute or a slot, or None. */
+/* Returns the attribute or slot of that name, or None. */
 static struct wf_py get_attribute(struct wf_py call, const char *name)
 {
     struct wf_py slots;
@@ -34,14 +33,14 @@ static struct wf_py get_attribute(struct wf_py call, const char *name)
     return value.kind != WF_PY_NONE ? value : WF_PY_GET(slots, name);
 }
 
-/* A container or a leaf. Its other attributes are its type and its parent. */
+/* OmegaConf keeps a container's items in _content, and a leaf's value in _val. */
 static bool visit_omegaconf(struct wf_walk *walk, struct wf_py call)
 {
     return walk->visit(walk, get_attribute(call, "_content")) &&
            walk->visit(walk, get_attribute(call, "_val"));
 }
 
-/* Its state is that of a C++ class, and the name of the class. */
+/* A ScriptObject's state is a pair: the state of a C++ object, and the name of its class. */
 static bool visit_script_object(struct wf_walk *walk, struct wf_py call)
 {
     return walk->visit(walk, wf_py_at(wf_py_state(call), 0));
@@ -55,13 +54,13 @@ static bool visit_dtensor(struct wf_walk *walk, struct wf_py call)
     return wf_walk_remark(walk, WF_REMARK_SLICE, wf_str_of("DTensor")) && walk->visit(walk, local);
 }
 
-/* Its indices and values would mean little as tensors of their own. */
+/* A sparse tensor is skipped, since its indices and values mean little as tensors of their own. */
 static bool visit_sparse(struct wf_walk *walk, struct wf_py call)
 {
     return wf_walk_remark(walk, WF_REMARK_LOST, wf_torch_unwrap(call).function);
 }
 
-/* A row with an `end` takes anything between the two, since classes move between releases. */
+/* A row with an `end` matches any name with that start and end, since classes change modules. */
 static const struct {
     const char *start;
     const char *end;
@@ -125,7 +124,7 @@ static bool visit_unknown_object(struct wf_walk *walk, struct wf_py object)
                           class_of(object));
 }
 
-/* Many subclasses of dict have each item as an attribute too. */
+/* Visits the attributes of a dict subclass, except those that only repeat one of its items. */
 static bool visit_further_attributes(struct wf_walk *walk, struct wf_py call)
 {
     struct wf_py slots;

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-/* Picklers count their memo entries up from 0 or 1, so an index stays below the bytes read. */
+/* Picklers number memo entries in sequence, so a valid index is below the number of bytes read. */
 #define MEMO_SLACK 256
 
-/* What the gaps hold. No opcode makes a global without a name. */
+/* This fills the gaps in the memo. No opcode makes a global without a name. */
 static const struct wf_py unset = {.kind = WF_PY_GLOBAL};
 
 void wf_machine_free(struct wf_machine *machine)
@@ -46,7 +46,7 @@ bool wf_machine_append(struct wf_machine *machine, struct wf_buffer *buffer, con
 {
     size_t capacity = buffer->capacity;
     wf_buffer_add(buffer, data, bytes);
-    if (buffer->failed) /* it would have doubled */
+    if (buffer->failed) /* Report the limit instead, if doubling would have passed it. */
         return wf_machine_charge(machine, capacity) && wf_fail_memory(machine->error);
     return wf_machine_charge(machine, buffer->capacity - capacity);
 }
@@ -128,6 +128,6 @@ bool wf_machine_recall(struct wf_machine *machine, uint64_t index)
     const struct wf_buffer *memo = &machine->memo;
     struct wf_py value = index < count_in(memo) ? values_in(memo)[index] : unset;
     if (value.kind == WF_PY_GLOBAL && !value.text)
-        return wf_machine_fail(machine, "it refers to a value that it has not stored");
+        return wf_machine_fail(machine, "it refers to a memo entry that it has not stored");
     return wf_machine_push(machine, value);
 }

@@ -1,14 +1,14 @@
-/* The state of a pickle's stack machine, and the steps that its opcodes are made of. */
+/* The stack machine that runs a pickle: its state, and the operations that opcodes are made of. */
 #ifndef WF_PYTORCH_MACHINE_H
 #define WF_PYTORCH_MACHINE_H
 
 #include "core/formats/pytorch/object.h"
 #include "core/io/stream.h"
 
-/* Enough for about 650,000 tensors in one file. */
+/* This is enough for about 650,000 tensors in one file. */
 #define WF_MAX_PICKLE_MEMORY_BYTES (512 * WF_MIB)
 
-/* Zero all but the first three fields. A step that overruns the stream may set no error. */
+/* The caller sets the first three fields. A call that overruns the stream may set no error. */
 struct wf_machine {
     struct wf_pickle *pickle;
     struct wf_stream *stream;
@@ -20,7 +20,7 @@ struct wf_machine {
     size_t used_bytes;
 };
 
-/* For a `count` of values: all since the last mark, which goes too. */
+/* As a `count` of values, this means all since the last mark. The mark is popped too. */
 #define WF_TO_MARK UINT8_MAX
 
 void wf_machine_free(struct wf_machine *machine);
@@ -31,17 +31,17 @@ bool wf_machine_fail(const struct wf_machine *machine, const char *problem);
 /* Counts bytes towards WF_MAX_PICKLE_MEMORY_BYTES. */
 bool wf_machine_charge(struct wf_machine *machine, size_t bytes);
 
-/* Zeroed memory in the pickle's arena, within that limit. */
+/* Returns zeroed memory in the pickle's arena, and counts it towards that limit. */
 void *wf_machine_alloc(struct wf_machine *machine, size_t bytes);
 
-/* Appends to one of the buffers, within the same limit. */
+/* Appends to one of the machine's buffers, and counts its growth towards that limit. */
 bool wf_machine_append(struct wf_machine *machine, struct wf_buffer *buffer, const void *data,
                        size_t bytes);
 
 bool wf_machine_push(struct wf_machine *machine, struct wf_py value);
 bool wf_machine_mark(struct wf_machine *machine);
 
-/* How many values lie above the last mark. */
+/* Returns how many values lie above the last mark. */
 size_t wf_machine_depth(const struct wf_machine *machine);
 
 bool wf_machine_peek(const struct wf_machine *machine, struct wf_py *top);
@@ -49,7 +49,7 @@ bool wf_machine_peek(const struct wf_machine *machine, struct wf_py *top);
 /* Takes values off the stack, as a tuple that is valid until the next push. */
 bool wf_machine_pop(struct wf_machine *machine, size_t count, struct wf_py *values);
 
-/* Puts the top of the stack in the memo, and pushes what the memo has. */
+/* The first stores the top of the stack in the memo, and the second pushes a stored value. */
 bool wf_machine_remember(struct wf_machine *machine, uint64_t index);
 bool wf_machine_recall(struct wf_machine *machine, uint64_t index);
 

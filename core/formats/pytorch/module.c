@@ -1,7 +1,7 @@
-/* A module is known by its state, since its class may be anything, or be pickled by value. */
+/* An nn.Module is recognized by its state, since its class may have any name, or none. */
 #include "core/formats/pytorch/visitors.h"
 
-/* The state of a quantized convolution is a tuple of its settings, with these among them. */
+/* A quantized convolution's state is a tuple of 15 items, with the weight and bias among them. */
 #define CONVOLUTION_ITEMS 15
 #define CONVOLUTION_WEIGHT 10
 #define CONVOLUTION_BIAS 11
@@ -13,7 +13,7 @@ static bool has_members(struct wf_py attributes)
            wf_py_identity(WF_PY_GET(attributes, "_modules"));
 }
 
-/* torch.fx passes them as an argument. */
+/* The attributes are the object's state, except that torch.fx passes them as an argument. */
 static struct wf_py attributes_of(struct wf_py call)
 {
     struct wf_py slots;
@@ -79,7 +79,7 @@ bool wf_torch_visit_module(struct wf_walk *walk, struct wf_py value)
         return wf_walk_named(walk, "weight", wf_py_at(wf_py_state(value), CONVOLUTION_WEIGHT)) &&
                wf_walk_named(walk, "bias", wf_py_at(wf_py_state(value), CONVOLUTION_BIAS));
 
-    /* Even within a search, a child that is shared has each of its names. */
+    /* A shared child is listed under each of its names, even inside an object that is searched. */
     uint32_t search = walk->search;
     struct wf_py attributes = attributes_of(value);
     walk->search = 0;

@@ -1,11 +1,11 @@
-/* numpy's arrays and scalars. Their bytes are in the pickle itself. */
+/* Reads numpy arrays and scalars in a pickle. Their bytes are in the pickle itself. */
 #include "core/formats/pytorch/visitors.h"
 
 #include "core/dtypes/minifloat.h"
 #include "core/formats/numpy/descr.h"
 #include "core/formats/pytorch/view.h"
 
-/* The state of an array; then the arguments of _frombuffer. */
+/* Positions in an array's state, and in the arguments of _frombuffer. */
 enum {
     STATE_VERSION,
     STATE_SHAPE,
@@ -20,7 +20,7 @@ enum {
     BUFFER_ORDER
 };
 
-/* A dtype is a call on "f4", with the byte order second in its state. */
+/* A dtype is pickled as a call with a code such as "f4". Its state's second item is the order. */
 static struct wf_str code_of(struct wf_py dtype)
 {
     struct wf_py code = wf_py_argument(dtype, 0);
@@ -33,7 +33,7 @@ static bool parse_dtype(struct wf_py dtype, struct wf_dense *array)
     return wf_numpy_set_type(array, code_of(dtype));
 }
 
-/* Bytes that the pickle holds in memory. Protocols 1 and 2 write each as a character, in UTF-8. */
+/* An array's bytes in memory. Protocols 1 and 2 encode each byte as a character, in UTF-8. */
 struct pickled {
     struct wf_str text;
     bool is_encoded;
@@ -50,13 +50,13 @@ static bool parse_pickled(struct wf_py data, struct pickled *pickled)
             return false;
         data = wf_py_argument(data, 0);
     }
-    if (data.kind != WF_PY_STRING && data.kind != WF_PY_BYTES) /* Python 2 has only strings */
+    if (data.kind != WF_PY_STRING && data.kind != WF_PY_BYTES) /* Python 2 uses strings. */
         return false;
     pickled->text = wf_py_text(data);
     return true;
 }
 
-/* Writes up to `room` bytes, and returns how many there are; SIZE_MAX if they are not Latin-1. */
+/* Decodes up to `room` bytes. Returns how many there are in all, or SIZE_MAX if not Latin-1. */
 static size_t unpack(struct pickled pickled, size_t room, uint8_t *out)
 {
     size_t count = 0;
@@ -78,10 +78,10 @@ struct unpacked {
         const char *text;
         size_t is_encoded;
     } key;
-    struct wf_range range; /* empty if they are not Latin-1 */
+    struct wf_range range; /* empty if the text was not Latin-1 */
 };
 
-/* An array may have many names, and is unpacked for the first. NULL on failure. */
+/* An array may have many names, but its bytes are decoded only once. Returns NULL on failure. */
 static const struct wf_range *unpack_once(struct wf_walk *walk, struct pickled pickled)
 {
     struct wf_torch_file *file = walk->file;

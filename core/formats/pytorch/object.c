@@ -60,7 +60,7 @@ struct wf_py wf_py_attributes(struct wf_py state, struct wf_py *slots)
     return is_dict ? state : (struct wf_py){0};
 }
 
-/* Items are given to the call, as a dict or by Python 2 as a list of pairs, or added after it. */
+/* Items come from the call's argument (a dict, or in Python 2 a list of pairs), then SETITEMS. */
 bool wf_py_next_pair(struct wf_py_pairs *pairs)
 {
     struct wf_py given = wf_py_argument(pairs->mapping, 0);
@@ -104,7 +104,7 @@ struct wf_str wf_py_describe(struct wf_py value)
         return wf_str_of("set");
     if (value.kind == WF_PY_CALL)
         value = class_of(value);
-    /* torch's ids have a tag and then a class: of a storage, or in the older format of a module. */
+    /* The second item of torch's persistent ids is the class of the storage or module. */
     if (value.kind == WF_PY_PERSISTENT && value.count > 1)
         value = value.items[1];
     bool is_named = value.kind == WF_PY_GLOBAL || value.kind == WF_PY_OPAQUE;

@@ -1,10 +1,11 @@
-/* The values of a pickle, as pickle.h reads them. They may share parts and hold cycles. */
+/* The values of a pickle, which may share parts and form cycles. */
 #ifndef WF_PYTORCH_OBJECT_H
 #define WF_PYTORCH_OBJECT_H
 
 #include "core/base/arena.h"
 #include "core/base/buffer.h"
 
+/* Each comment names the field of struct wf_py that holds the value. */
 enum wf_py_kind {
     WF_PY_NONE,
     WF_PY_BOOL,       /* integer */
@@ -18,7 +19,7 @@ enum wf_py_kind {
     WF_PY_OPAQUE,     /* text: what it is, for a value whose content is not kept */
     WF_PY_TUPLE,      /* items */
     WF_PY_PERSISTENT, /* items: the id of something that is stored outside the pickle */
-    WF_PY_LIST,       /* object, as all from here on */
+    WF_PY_LIST,       /* object. The mutable kinds come last, from this one on. */
     WF_PY_DICT,       /* object */
     WF_PY_SET,        /* object */
     WF_PY_CALL,       /* object */
@@ -37,15 +38,15 @@ struct wf_py {
     };
 };
 
-/* What can still be filled after the memo has a reference to it. */
+/* A mutable value. Later opcodes can add to it after the memo has a reference to it. */
 struct wf_py_object {
-    struct wf_py *items; /* those that were appended; or keys and values in turn */
+    struct wf_py *items; /* a list's items, or a dict's keys and values in turn */
     uint32_t count;
     uint32_t capacity;
-    struct wf_py callable;     /* of a call */
-    struct wf_py arguments;    /* the same; a tuple */
-    const struct wf_py *state; /* the same; what BUILD gave it, or NULL */
-    bool has_keys;             /* the same; its items were set, not appended */
+    struct wf_py callable;     /* This and the next three fields are for a call. */
+    struct wf_py arguments;    /* a tuple */
+    const struct wf_py *state; /* what BUILD gave it, or NULL */
+    bool has_keys;             /* Its items came from SETITEMS, not APPENDS. */
     uint32_t mark;             /* for whoever walks the objects; 0 at first */
 };
 
@@ -66,39 +67,39 @@ static inline bool wf_py_is(struct wf_py value, enum wf_py_kind kind, const char
     return value.kind == kind && wf_str_is(wf_py_text(value), text);
 }
 
-/* True for an integer from 0 to 2^63 - 1. */
+/* Returns true for an integer from 0 to 2^63 - 1. */
 static inline bool wf_py_as_natural(struct wf_py value, uint64_t *natural)
 {
     *natural = value.natural;
     return value.kind == WF_PY_INTEGER && value.integer >= 0;
 }
 
-/* What an object is known by; NULL for a value that cannot hold itself. */
+/* Returns the address that identifies a mutable value, like Python's id(); else NULL. */
 static inline struct wf_py_object *wf_py_identity(struct wf_py value)
 {
     return value.kind >= WF_PY_LIST ? value.object : NULL;
 }
 
-/* The items of a tuple or an object as a tuple; for anything else, an empty one. */
+/* Returns the items of a tuple or a mutable value as a tuple; for anything else, an empty one. */
 struct wf_py wf_py_items(struct wf_py value);
 
-/* These give None for what is not there: one of those items, and an argument of a call. */
+/* These return an item, an argument of a call, and a call's state; or None if there is none. */
 struct wf_py wf_py_at(struct wf_py value, uint32_t index);
 struct wf_py wf_py_argument(struct wf_py call, uint32_t index);
 struct wf_py wf_py_state(struct wf_py call);
 
-/* The name of what a call calls, or of the class that copyreg makes for it. Else empty. */
+/* Returns the name of the function or class that a call calls, seeing through copyreg; or "". */
 struct wf_str wf_py_callee(struct wf_py call);
 
-/* The value under a string in a dict, or None. It walks the whole dict. */
+/* Returns the value of a string key in a dict, or None. It walks the whole dict. */
 struct wf_py wf_py_get(struct wf_py dict, struct wf_str key);
 
 #define WF_PY_GET(dict, literal) wf_py_get(dict, wf_str_of(literal))
 
-/* The dict of attributes in a state. With `__slots__` that is a pair, and then `slots` has more. */
+/* Returns the dict of attributes in a state. A class with `__slots__` has a second, `slots`. */
 struct wf_py wf_py_attributes(struct wf_py state, struct wf_py *slots);
 
-/* Goes through the items of a dict, or of a call of a class like OrderedDict. Zero the rest. */
+/* An iterator over a dict, or over a call such as OrderedDict(). Set `mapping`; zero the rest. */
 struct wf_py_pairs {
     struct wf_py mapping;
     uint32_t taken;
@@ -111,10 +112,10 @@ struct wf_py_pairs {
 
 bool wf_py_next_pair(struct wf_py_pairs *pairs);
 
-/* Fills `naturals` from a tuple or list of just `count` of them. */
+/* Fills `naturals` from a tuple or list. Fails unless it holds exactly `count` natural numbers. */
 bool wf_py_as_naturals(struct wf_py values, uint32_t count, uint64_t *naturals);
 
-/* For messages: "argparse.Namespace", "bytes". */
+/* Returns the value's type for a message, such as "argparse.Namespace" or "bytes". */
 struct wf_str wf_py_describe(struct wf_py value);
 
 #endif

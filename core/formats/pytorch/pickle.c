@@ -13,10 +13,10 @@
 #define MAX_LINE_BYTES 512
 #define MAX_GLOBAL_PART_BYTES 255
 
-/* Longer ones are pickled arrays rather than text, and are skipped. */
+/* A longer string is a pickled array rather than text, and is skipped. */
 #define MAX_STRING_BYTES (64 * WF_MIB)
 
-/* Those of a numpy scalar are at hand. Longer ones may be arrays, and are left in the file. */
+/* Bytes up to the size of a numpy scalar are copied. Longer ones stay in the file. */
 #define MAX_KEPT_BYTES 16
 
 struct opcode {
@@ -111,7 +111,7 @@ static bool push_float(struct wf_machine *machine, uint64_t big_endian_bits)
     return wf_machine_push(machine, (struct wf_py){.kind = WF_PY_FLOAT, .natural = bits});
 }
 
-/* Two's complement in the fewest bytes, so that from 2^63 on a ninth holds the sign. */
+/* A long is two's complement in the fewest bytes. From 2^63 on, a ninth byte holds the sign. */
 static bool push_long(struct wf_machine *machine, uint64_t bytes)
 {
     uint8_t digits[sizeof(uint64_t) + 1] = {0};
@@ -135,10 +135,10 @@ static bool read_line(struct wf_machine *machine, char line[MAX_LINE_BYTES])
         }
     }
     line[0] = '\0';
-    return wf_machine_fail(machine, "a name or number has no end");
+    return wf_machine_fail(machine, "a name or number has no line end");
 }
 
-/* Protocol 1 writes bools and wide integers so, and Python 2 the latter in any protocol. */
+/* Protocol 1 writes bools and wide integers as text, and Python 2 always does the latter. */
 static bool push_decimal(struct wf_machine *machine, uint64_t unused)
 {
     (void)unused;
@@ -167,7 +167,7 @@ static bool push_text(struct wf_machine *machine, enum wf_py_kind kind, uint64_t
         return false;
     char *text = wf_machine_alloc(machine, (size_t)bytes);
     struct wf_py value = {.kind = kind, .count = (uint32_t)bytes, .text = text};
-    if (!text) /* what a pickle may need is counted from the next opcode on */
+    if (!text) /* `run` goes on counting memory from the next opcode. */
         wf_stream_skip(machine->stream, bytes);
     return text && copy(machine->stream, (size_t)bytes, text) && wf_machine_push(machine, value);
 }
@@ -176,7 +176,7 @@ static bool push_bytes(struct wf_machine *machine, uint64_t bytes)
 {
     if (bytes <= MAX_KEPT_BYTES)
         return push_text(machine, WF_PY_BYTES, bytes);
-    /* A count that does not fit has passed the limit of a pickle's length, too. */
+    /* A length that overflows 32 bits is over the limit of a pickle too, so `run` refuses it. */
     struct wf_py value = {WF_PY_LONG_BYTES, (uint32_t)bytes,
                           .natural = wf_stream_offset(machine->stream)};
     return skip(machine->stream, bytes) && wf_machine_push(machine, value);
@@ -230,7 +230,7 @@ static bool push_extension(struct wf_machine *machine, uint64_t code)
     return wf_machine_push(machine, opaque("copyreg extension"));
 }
 
-/* Containers. A `count` is that of the values taken off the stack. */
+/* Containers. `count` is how many values they take off the stack. */
 
 static bool make_tuple(struct wf_machine *machine, uint64_t count)
 {
@@ -344,7 +344,7 @@ static bool make_call(struct wf_machine *machine, uint64_t count)
     return push_call(machine, parts.items[0], parts.items[1]);
 }
 
-/* Of a Python 2 class of the old style, whose name may follow the opcode. */
+/* Makes an instance of an old-style Python 2 class. If `named`, its name follows the opcode. */
 static bool make_instance(struct wf_machine *machine, uint64_t named)
 {
     return (!named || global_from_lines(machine, 0)) && discard(machine, WF_TO_MARK) &&
@@ -473,7 +473,7 @@ static const struct opcode opcodes[UINT8_MAX + 1] = {
     ['j'] = {wf_machine_recall, .operand_bytes = 4},   /* LONG_BINGET */
 };
 
-/* Passes over an opcode, and charges about what running it would have taken. */
+/* Skips an opcode, and charges about as much memory as running it would have taken. */
 static bool only_count(struct wf_machine *machine, const struct opcode *opcode, uint64_t operand)
 {
     bool (*const step)(struct wf_machine *, uint64_t) = opcode->run;
@@ -495,7 +495,7 @@ static bool only_count(struct wf_machine *machine, const struct opcode *opcode, 
     return wf_machine_charge(machine, bytes);
 }
 
-/* Once memory has run out, the rest is only counted, so that a limit which it passes is named. */
+/* If memory runs out, the other opcodes are only counted, so that a limit is reported. */
 static bool run(struct wf_machine *machine)
 {
     struct wf_stream *stream = machine->stream;

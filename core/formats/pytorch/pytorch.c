@@ -1,9 +1,9 @@
-/* What torch.save writes, in either of its containers, and torch.jit.save. See checkpoint.h. */
+/* The files of torch.save, in either container, and of torch.jit.save. See checkpoint.h. */
 #include "core/formats/format.h"
 
 #include "core/formats/pytorch/archive.h"
 
-/* Any pickle that begins with its protocol, so that one of something else can be called so. */
+/* This takes any pickle that starts with PROTO, so that the error can call it a pickle. */
 static bool is_pickle(struct wf_str head)
 {
     return (head.bytes >= 2 && head.data[0] == '\x80' && head.data[1] >= 2 && head.data[1] <= 5) ||
@@ -61,7 +61,7 @@ const struct wf_format wf_format_pytorch = {
     .needs_extension = true,
 };
 
-/* Its archive is one of torch.save's with more in it, so it comes first in the table. */
+/* A TorchScript archive also passes for one of torch.save, so formats.c tries this format first. */
 const struct wf_format wf_format_torchscript = {
     .recognizes_zip = is_script,
     .load_zip = load_script,

@@ -1,12 +1,11 @@
 /*
- * The container before torch 1.6: five pickles in a row (a magic number, a version, facts about
- * the system, the saved object, a list of storage keys), then for each key a count and the data.
- * Those are little-endian, whatever the system was.
+ * The container before torch 1.6. It has five pickles in a row: a magic number, a version, facts
+ * about the system, the saved object, and a list of storage keys. For each key, a count and the
+ * data follow. Those are little-endian on every system.
  */
 #include "core/formats/pytorch/checkpoint.h"
 
 #include "core/formats/impostor.h"
-#include "core/formats/pytorch/flatten.h"
 
 #include <inttypes.h>
 
@@ -31,7 +30,7 @@ static bool skip_pickle(struct wf_stream *stream, struct wf_error *error)
     return ok;
 }
 
-/* Leaves the stream after the magic. Looks before parsing, since other pickles can be huge. */
+/* Consumes the first pickle. It checks the bytes first, since another file's pickle can be huge. */
 static bool read_magic(struct wf_stream *stream, struct wf_error *error)
 {
     char head[HEAD_BYTES];
@@ -61,7 +60,7 @@ static bool read_version(struct wf_stream *stream, struct wf_error *error)
     return ok;
 }
 
-/* The pickle has told the count already, so that a file cut short can be laid out all the same. */
+/* Checks a storage's count against the pickle's, unless the file ends before it. */
 static bool check_count(const struct wf_source *source, const struct wf_torch_storage *storage,
                         struct wf_error *error)
 {
@@ -110,7 +109,7 @@ static bool locate_storages(struct wf_torch_file *file, struct wf_stream *stream
     return ok;
 }
 
-/* wf_model_mark_cut, and a warning if the file lacks only data that no tensor shows. */
+/* Calls wf_model_mark_cut, and also warns if only data that no tensor shows is missing. */
 static bool mark_cut(struct wf_torch_file *file, struct wf_error *error)
 {
     struct wf_source *source = file->source;

@@ -1,6 +1,7 @@
 /*
- * A storage's persistent id is ("storage", class, key, device, count). The older format adds None,
- * or for a part of that storage (key, first, count). Counts are in elements of the class.
+ * A storage's persistent id is ("storage", class, key, device, count). The older format adds a
+ * sixth item: None, or (key, first, count) for a part of that storage. Counts are in elements of
+ * the class.
  */
 #include "core/formats/pytorch/checkpoint.h"
 
@@ -19,7 +20,7 @@ enum {
     PART_ITEMS
 };
 
-/* Keys are small numbers or addresses. The bound keeps a shared giant from being hashed often. */
+/* Real keys are short. Without this bound, one huge shared key could be hashed again and again. */
 #define MAX_KEY_BYTES 255
 
 static bool to_bytes(struct wf_py count, const struct wf_torch_element *element, uint64_t *bytes)
@@ -41,7 +42,7 @@ static bool parse_id(struct wf_py id, struct wf_torch_storage *storage)
     return to_bytes(id.items[ID_COUNT], storage->element, &storage->data.bytes);
 }
 
-/* As in torch, the first mention of a key settles its size. */
+/* As in torch, the first mention of a key decides the storage's size. */
 static bool add_storage(struct wf_torch_file *file, struct wf_py id, struct wf_error *error)
 {
     struct wf_torch_storage parsed;

@@ -1,6 +1,6 @@
 #include "core/formats/pytorch/view.h"
 
-/* A subclass of a parameter of a subclass, and some to spare. */
+/* Real files nest at most three wrappers: a subclass of a parameter of a subclass. */
 #define MAX_WRAPPERS 8
 #define MAX_FLAGS 8
 
@@ -13,7 +13,7 @@ enum {
     COMMON_ARGUMENTS
 };
 
-/* Those of _rebuild_from_type. */
+/* The arguments of _rebuild_from_type. */
 enum {
     INNER_FUNCTION,
     INNER_CLASS,
@@ -23,8 +23,8 @@ enum {
 
 static const struct rebuilder {
     const char *function;
-    uint8_t dtype_at; /* 0: the storage tells */
-    uint8_t flags_at; /* 0: none. They may be left out */
+    uint8_t dtype_at; /* the index of the dtype argument, or 0 if the storage gives the type */
+    uint8_t flags_at; /* the index of the optional flags argument, or 0 */
 } rebuilders[] = {
     {"torch._utils._rebuild_tensor_v2", 0, 6},
     {"torch._utils._rebuild_tensor_v3", 6, 7},
@@ -33,7 +33,7 @@ static const struct rebuilder {
 
 static const struct wrapper {
     const char *function;
-    bool makes_subclass; /* else it stands for its first argument */
+    bool makes_subclass; /* If false, the result is the first argument. */
 } wrappers[] = {
     {"torch._utils._rebuild_parameter", false},
     {"torch._utils._rebuild_parameter_with_state", false},
@@ -75,7 +75,7 @@ struct wf_torch_call wf_torch_unwrap(struct wf_py value)
     return call;
 }
 
-/* A flag that we do not know might change the values, as these two do. */
+/* An unknown flag is refused, since it might change the values as "neg" and "conj" do. */
 static const char *parse_flags(struct wf_py flags, struct wf_torch_view *view)
 {
     if (flags.kind == WF_PY_NONE)
@@ -97,7 +97,7 @@ static const char *parse_flags(struct wf_py flags, struct wf_torch_view *view)
     return NULL;
 }
 
-/* Codes of 4 and 2 bits run flat through the storage. The view becomes that of their bytes. */
+/* Codes of 4 and 2 bits are packed across rows, so the array becomes a flat one of their bytes. */
 static const char *place_packed(struct wf_dense *array, uint32_t bits, struct wf_range storage,
                                 uint64_t first)
 {
@@ -105,7 +105,7 @@ static const char *place_packed(struct wf_dense *array, uint32_t bits, struct wf
     wf_dense_pack(&packed, false);
     for (uint32_t i = 0; i < array->rank; i++)
         if (first != 0 || (array->shape[i] > 1 && packed.strides[i] != array->strides[i]))
-            return "it is a view of codes that share their bytes";
+            return "it is a slice or a strided view of packed codes";
     if (!wf_dense_place(&packed, (struct wf_range){.bytes = WF_MAX_ELEMENTS}, 0))
         return WF_TORCH_TOO_SHORT;
     array->rank = 1;

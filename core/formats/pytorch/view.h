@@ -1,4 +1,4 @@
-/* The calls by which a pickle rebuilds a tensor, read as a view of the file. */
+/* Parses the calls with which a pickle rebuilds a tensor, such as _rebuild_tensor_v2. */
 #ifndef WF_PYTORCH_VIEW_H
 #define WF_PYTORCH_VIEW_H
 
@@ -8,7 +8,7 @@
 #define WF_TORCH_MALFORMED "its description is malformed"
 #define WF_TORCH_TOO_SHORT "it reaches past the end of its storage"
 
-/* The call that makes an object, within those that make a parameter or a subclass of it. */
+/* The innermost call that makes an object, without wrappers such as _rebuild_parameter. */
 struct wf_torch_call {
     struct wf_str function;
     struct wf_py arguments;
@@ -26,13 +26,13 @@ struct wf_torch_view {
 };
 
 /*
- * False for a value that is no plain tensor, with `flaw` NULL, and for one that cannot be shown,
- * with the reason in `flaw`.
+ * Returns false with `flaw` NULL if the value is not a plain tensor. Returns false with the reason
+ * in `flaw` if it is a tensor that cannot be shown.
  */
 bool wf_torch_parse_view(const struct wf_torch_file *file, struct wf_py value,
                          struct wf_torch_view *view, const char **flaw);
 
-/* From the arguments that all rebuilders begin with. Returns the flaw, or NULL. */
+/* Parses the storage, offset, shape and strides. Returns NULL, or why they cannot be used. */
 const char *wf_torch_parse_common_arguments(const struct wf_torch_file *file,
                                             struct wf_py arguments,
                                             const struct wf_torch_element *element,

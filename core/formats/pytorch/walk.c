@@ -8,7 +8,7 @@
 #define STEP_COST 16
 #define TENSOR_COST 256
 
-/* The mark of an object in which a search found no tensor. Any other is that of its last search. */
+/* This marks an object in which a search found no tensor. Other marks are the last search's id. */
 #define NO_TENSORS UINT32_MAX
 
 struct wf_note {
@@ -19,7 +19,7 @@ struct wf_note {
     struct wf_note *next;
 };
 
-/* What comes before the name, and before the subject. */
+/* For each remark, the words before the value's name and the words before the subject. */
 static const char *const wordings[WF_REMARK_COUNT][2] = {
     [WF_REMARK_UNREAD] = {"skipped ", "weightfs does not read "},
     [WF_REMARK_LOST] = {"skipped ", "weightfs does not read "},
@@ -67,7 +67,7 @@ static bool loses_data(enum wf_remark remark)
 
 bool wf_walk_remark(struct wf_walk *walk, enum wf_remark remark, struct wf_str subject)
 {
-    /* The warning for a searched object covers all in it that is no tensor. */
+    /* An object that is searched gets one warning, which covers all its parts but the tensors. */
     bool is_covered = walk->search && !loses_data(remark) && remark != WF_REMARK_SLICE;
     if (walk->is_dry || is_covered)
         return true;
@@ -187,7 +187,7 @@ bool wf_walk_enter(struct wf_walk *walk, struct wf_py container, wf_visitor *vis
     for (uint32_t i = 0; object && i < walk->depth; i++)
         if (walk->ancestors[i] == object)
             return wf_walk_remark(walk, WF_REMARK_CYCLE,
-                                  wf_str_of("it leads back to a container that holds it"));
+                                  wf_str_of("it is a container that contains itself"));
     if (walk->depth == WF_MAX_NESTING)
         return walk->search
                    ? wf_walk_flaw(walk, "it is nested deeper than the limit of 64")
@@ -228,7 +228,7 @@ bool wf_walk_run(struct wf_walk *walk, const struct wf_str *root)
     if (ok) {
         warn_of_notes(walk);
     } else if (walk->error->code == ENOMEM) {
-        /* If a limit would have been passed, that is the better thing to say. */
+        /* Walk again without allocating, so that a passed limit is reported instead. */
         file->unfolded_bytes = unfolded_bytes;
         walk->is_dry = true;
         walk->keys = 0;

@@ -1,6 +1,7 @@
 /*
- * views/rows/<name>.tsv: figures for each run of the last extent. Numbers have fixed widths, so
- * where a line starts depends on the tokens alone, and a read computes only its own lines.
+ * views/rows/<name>.tsv has figures for each row, which is a run along the last axis. Numbers have
+ * fixed widths, so where a line starts depends on the tokens alone, and a read computes only its
+ * own lines.
  */
 #include "core/dtypes/sums.h"
 #include "fs/tree/decimal.h"
@@ -72,7 +73,7 @@ static bool find_tokens(const struct wf_file *file, struct table *table, struct 
         if (!atomic_compare_exchange_strong(&state->tokens, &(struct wf_tokens *){NULL}, tokens))
             wf_tokens_free(tokens);
     }
-    /* With far fewer rows it has a vocabulary of its own, as the head of a draft model does. */
+    /* A tensor with far fewer rows, such as a draft model's head, has another vocabulary. */
     const struct wf_tokens *tokens = state->tokens;
     if (table->rows >= tokens->count / 2)
         table->tokens = tokens;
@@ -91,7 +92,7 @@ static bool find_table(const struct wf_file *file, struct table *table, struct w
     return !wf_tokens_may_label(tensor) || find_tokens(file, table, error);
 }
 
-/* Counted from the end of the header. */
+/* Returns the offset of a row's line, counted from the end of the header. */
 static uint64_t line_start(const struct table *table, uint64_t row)
 {
     uint64_t fixed_bytes = table->row_digits + table->count_digits + 2 * (size_t)WF_FIGURE_BYTES;
@@ -126,10 +127,10 @@ struct figures {
     uint64_t nonfinite;
 };
 
-/* It overwrites the values, and the float before them. */
+/* This may overwrite the values, and it overwrites the float before them. */
 static void add_values(struct figures *figures, enum wf_simd simd, float *values, size_t count)
 {
-    values[-1] = 0; /* the kernel squares the distances from its first value */
+    values[-1] = 0; /* The kernel squares the distances from its first value. */
     struct wf_value_sums sums = wf_sum_values(simd, values - 1, count + 1);
     if (!isfinite(sums.squares)) {
         for (size_t i = 0; i < count; i++) {
