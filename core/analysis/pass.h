@@ -53,7 +53,7 @@ struct wf_pool;
  */
 struct wf_pass_group {
     struct wf_pool *pool;
-    size_t pass_count; /* under the pool's lock; 0 at first */
+    size_t pass_count; /* how many exist; the pool's lock guards it */
 };
 
 typedef bool wf_visit(struct wf_pass *pass, const struct wf_piece *piece, struct wf_error *error);

@@ -16,7 +16,7 @@ struct wf_side_files {
     struct wf_store *store;
     const char *folder;     /* NULL if there is no folder to look in */
     struct wf_arena *arena; /* for the parsed files */
-    /* This gets their warnings and permissions, which count only if the files prove relevant. */
+    /* Collects the files' warnings and permissions, until they prove to be the model's. */
     struct wf_model *notes;
 };
 

@@ -114,7 +114,7 @@ struct batch {
 static bool pin_in_batch(void *context, size_t index)
 {
     struct batch *batch = context;
-    struct wf_error ignored; /* The entry keeps it. */
+    struct wf_error ignored; /* The entry keeps the error. */
     return pin(batch->site, batch->entries[index], &ignored);
 }
 
@@ -125,7 +125,7 @@ static bool expect_files(struct wf_store *store, const char *const *paths, size_
     if (!batch)
         return false;
     batch->site = site;
-    struct wf_error ignored; /* It will occur again when the file is opened. */
+    struct wf_error ignored; /* An error here recurs when the file is opened. */
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
         struct wf_site_entry *entry;

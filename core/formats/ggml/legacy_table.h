@@ -31,7 +31,7 @@ enum wf_legacy_kind {
     WF_FIELD_END,
     WF_FIELD_INT,       /* not negative */
     WF_FIELD_FLAG,      /* 0 or 1 */
-    WF_FIELD_FTYPE,     /* 1000 x quantization version + a summary of the tensors' types */
+    WF_FIELD_FTYPE,     /* 1000 x quantization version + the main dtype's code */
     WF_FIELD_AGAIN,     /* a repetition of the reference */
     WF_FIELD_HEADS,     /* an INT, expected to divide the reference */
     WF_FIELD_HEAD_SIZE, /* an INT, expected to be the first reference divided by the second */

@@ -230,7 +230,7 @@ static bool push_extension(struct wf_machine *machine, uint64_t code)
     return wf_machine_push(machine, opaque("copyreg extension"));
 }
 
-/* Containers. `count` is how many values they take off the stack. */
+/* Containers. `count` is how many values an opcode takes off the stack. */
 
 static bool make_tuple(struct wf_machine *machine, uint64_t count)
 {

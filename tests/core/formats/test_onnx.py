@@ -298,7 +298,7 @@ REFUSED = {
     "no graph": (lambda: field(1, 8) + field(2, b"pytorch"), "no ONNX graph"),
     "zeros": (lambda: model_bytes(bytes(9)), "damaged at byte 5"),
     "long number": (lambda: model_bytes(b"\x08" + b"\xff" * 11), "longer than 10 bytes"),
-    "long field": (lambda: model_bytes(b"\x0a\x7f") + field(2, b"x"), "longer than what holds it"),
+    "long field": (lambda: model_bytes(b"\x0a\x7f") + field(2, b"x"), "longer than the message"),
     "negative": (lambda: model_bytes(field(5, field(1, -1))), "negative extent"),
     "rank": (lambda: model_bytes(field(5, field(1, 1) * 33)), "limit of 32"),
     "elements": (lambda: model_bytes(field(5, field(1, 2**30) * 2)), "limit of 2^58"),

@@ -66,7 +66,7 @@ def test_cycles_are_passed_over_and_sharing_is_not(path):
     write_zip(path, root)
     assert tensor_names(path) == ["a.w", "b.w"]
     assert keys_of(path) == {"list.0.1": 5}
-    assert "list.0.0 (and 1 more): it leads back" in warnings_of(path)
+    assert "list.0.0 (and 1 more): it is a container that" in warnings_of(path)
 
 
 def test_paths_that_collide_keep_both_tensors(path):
@@ -191,7 +191,7 @@ PICKLES = {
     "append to a number": (b"K\x01Na.", "not a container"),
     "call": (b"NNR.", "not a tuple"),
     "global": (b"NN\x93.", "not a string"),
-    "endless name": (b"c" + b"m" * 10_000, "has no end"),
+    "endless name": (b"c" + b"m" * 10_000, "has no line end"),
     "decimal": (b"I0x1\n.", "not decimal"),
     "opcode": (b"\x80\x02\xfe", "0xfe"),
     "protocol": (b"\x80\x06N.", "protocol 6"),

@@ -86,7 +86,7 @@ def test_a_copy_that_was_edited_is_refused(mount, tmp_path, row):
     shutil.copytree(mount(tmp_path / "w.safetensors"), copy, copy_function=shutil.copyfile)
     run("diff", copy, tmp_path / "w.safetensors")
     (copy / "tensors.tsv").write_text(f"name\n{row}\n")
-    assert "tensors.tsv is not as weightfs writes it" in refusal(copy)
+    assert "tensors.tsv is not in the form that weightfs writes" in refusal(copy)
 
 
 def test_it_may_have_more_tensors_than_a_process_has_open_files(mount, tmp_path):

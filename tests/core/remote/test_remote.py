@@ -66,7 +66,7 @@ def test_what_nginx_does_wrong(site, monkeypatch):
     assert "not encrypted" in refusal(f"{site.https}/down/plain.gguf")
     assert "ignores range requests" in refusal(f"{site.http}/no-ranges/plain.gguf")
     assert "no such file" in refusal(f"{site.http}/missing.gguf")
-    assert "under a usual name" in refusal(f"{site.http}/missing/")
+    assert "any of the usual names" in refusal(f"{site.http}/missing/")
     assert "wants a valid login" in refusal(f"{site.http}/login/plain.gguf")
     assert "HTTP 403" in refusal(f"{site.http}/sharded")
     run("ls", f"{site.http}/gzip/plain.gguf")

@@ -58,7 +58,7 @@ LASTING = {
     "disagree": lambda r: changed(r, body=(*r.body[:2], r.body[2] - 1)),
     "headers are over": lambda r: with_headers(r, {f"X-{i}": "x" * 1000 for i in range(270)}),
     "denies access": lambda r: Reply(403),
-    "no http or https": lambda r: redirect("file:///etc/passwd"),
+    "not an http or https": lambda r: redirect("file:///etc/passwd"),
     "HTTP 400": lambda r: Reply(400, body=b"\x1b[2J"),
 }
 
