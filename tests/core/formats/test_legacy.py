@@ -211,13 +211,13 @@ def test_unknown_type_ends_the_list(write, mount):
 def test_blocks_of_an_unmarked_version_are_not_decoded(write, mount):
     root = mount(write(llama_bytes("ggjt3", [stored_blocks("ggjt1-Q4_0", 2), ramp("next", 8)])))
     assert not (root / "tensors/model/f32").exists()
-    assert "no tensor record" in (root / "warnings.txt").read_text()
+    assert "not a tensor record" in (root / "warnings.txt").read_text()
 
 
 def test_preallocated_download(tmp_path, mount):
     root = mount(write_sparse(tmp_path / "m", llama_bytes("ggml", [ramp("first", 8)]), 1 << 40))
     assert [path.name for path in (root / "tensors").iterdir()] == ["first"]
-    assert "no tensor record" in (root / "warnings.txt").read_text()
+    assert "not a tensor record" in (root / "warnings.txt").read_text()
 
 
 REFUSED = {
