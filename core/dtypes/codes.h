@@ -1,4 +1,7 @@
-/* The inner loops of quantized weights. Each SIMD version gives the bits of the scalar one. */
+/*
+ * The inner loops that decode quantized weights. A code is a stored field of a few bits, and its
+ * level is the number that it encodes. SIMD kernels give exactly the same bits as scalar ones.
+ */
 #ifndef WF_CODES_H
 #define WF_CODES_H
 
@@ -72,7 +75,10 @@ struct wf_code_kernels {
     void (*unpack_field)(const struct wf_code_format *format, const uint8_t *words, uint32_t shift,
                          size_t count, float *out);
 
-    /* The next three turn levels into values in place. Here each of `count` groups has `size`. */
+    /*
+     * The next three turn levels into values, in place. This one takes `count` groups, each of
+     * `size` consecutive levels.
+     */
     void (*apply_runs)(struct wf_groups groups, size_t count, size_t size, float *values);
     /* Here each level is a group of its own. */
     void (*apply_each)(struct wf_groups groups, size_t count, float *values);

@@ -6,8 +6,8 @@
  * - If no job ends for a tick, the running ones count as stalled and let the waiting ones start.
  * - A stuck job is answered from another thread when its reader is killed or the daemon ends.
  *
- * A job usually runs on the worker that submits it. The queue's watcher thread looks for stalls and
- * signals once a tick. This file knows nothing of FUSE; request.h connects the two.
+ * A job usually runs on the worker that submits it. The queue's watcher thread wakes at a fixed
+ * interval, the tick, to look for stalls and signals. request.h connects the queue to FUSE.
  */
 #ifndef WF_JOBS_H
 #define WF_JOBS_H

@@ -111,7 +111,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
     if (!enter(request, parent, &node))
         return;
 
-    /* Inode 0 is an ENOENT that the kernel remembers. */
+    /* An entry with inode 0 means ENOENT, and lets the kernel cache that the name is absent. */
     struct fuse_entry_param entry = {.entry_timeout = FOREVER};
     struct wf_error error;
     bool is_found = wf_tree_lookup(daemon->tree, node, name, &node);

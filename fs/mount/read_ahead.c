@@ -56,7 +56,7 @@ bool wf_read_ahead_detect(struct wf_sequential_read *read, struct wf_request *re
         daemon->decoder->threads < 2 || wf_cache_budget(daemon->decoder->cache) < MIN_CACHE_BYTES)
         return false;
 
-    struct wf_error ignored; /* The ordinary read will report it. */
+    struct wf_error ignored; /* After a failure, the ordinary read reports the error. */
     *read = (struct wf_sequential_read){.request = request, .start = offset};
     if (!wf_tree_size(daemon->tree, file, &read->file_bytes, &ignored) ||
         offset >= read->file_bytes)
@@ -99,7 +99,7 @@ bool wf_read_ahead_reply(const struct wf_sequential_read *read)
         parts[count].iov_len = (size_t)wf_min(read->chunk_bytes - skip, read->end - offset);
     }
 
-    struct wf_error ignored; /* The ordinary read will report it. */
+    struct wf_error ignored; /* After a failure, the ordinary read reports the error. */
     bool is_hit = offset == read->end && wf_tree_check_unchanged(read->request->daemon->tree,
                                                                  read->request->node, &ignored);
     if (is_hit)

@@ -6,8 +6,7 @@
 
 enum wf_reader_state {
     WF_READER_CONTINUING,
-    WF_READER_ASKED_TO_END, /* it has a handler for a pending signal such as SIGINT, as Python does
-                             */
+    WF_READER_ASKED_TO_END, /* it will handle a signal such as SIGINT, as Python does */
     WF_READER_DYING,
 };
 

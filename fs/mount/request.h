@@ -30,7 +30,7 @@ void wf_request_set_unique(uint64_t unique);
 /* Runs the request at once, or submits a copy to the queue if it may wait for the model's data. */
 void wf_request_serve(struct wf_request *request, bool may_wait);
 
-/* These do nothing if the job was cancelled. `content` is as for wf_first_open_note. */
+/* These do nothing if the job was cancelled. `content` is the whole file, or else empty. */
 void wf_request_reply_data(struct wf_request *request, const struct iovec *parts, int count);
 void wf_request_reply_open(struct wf_request *request, const struct iovec *content);
 void wf_request_reply_attributes(struct wf_request *request, const struct fuse_entry_param *entry);

@@ -5,7 +5,10 @@
 #include "core/analysis/pass.h"
 #include "core/model/model.h"
 
-/* The cost of reading a file. The mount uses it to choose how to serve the file. */
+/*
+ * The cost of reading a file, which the mount uses to choose how to serve it. A pass is a
+ * computation over all of a tensor, such as its checksum, that runs on the context's threads.
+ */
 enum wf_cost {
     WF_COST_TEXT, /* made from the header, so it never waits for a disk */
     WF_COST_BULK, /* made from tensor data, in time that grows with the range */

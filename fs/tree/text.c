@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-/* A read renders at most this much before its range. A shorter text gets no bookmarks. */
+/* A read starts rendering at the last bookmark before its range. Shorter texts have none. */
 #define BOOKMARK_SPACING (16 * WF_KIB)
 
 /* A fragment this long, such as a whole tokenizer in one string, is kept and not rendered again. */

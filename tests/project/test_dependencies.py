@@ -60,7 +60,7 @@ def test_a_user_goes_through_sudo(system):
 def test_other_systems_get_the_names_of_their_packages(system):
     message = system.run("build", "run", status=1)
     assert "dnf install gcc glibc-devel pkgconf-pkg-config fuse3-devel cjson-devel" in message
-    assert "pacman -S gcc glibc pkgconf fuse3 cjson xxhash zlib curl\n" in message
+    assert "pacman -S gcc glibc pkgconf fuse3 cjson xxhash pcre2 zlib curl\n" in message
 
 
 def test_checking_installs_nothing(system):

@@ -38,7 +38,7 @@ struct wf_k_head {
     uint8_t groups[12];
 };
 
-/* The eight scales (`which` is 0) or minimums (1), a byte each, the first in the lowest. */
+/* Unpacks the eight scales if `which` is 0, or else the minimums. Group g is in byte g. */
 static inline uint64_t wf_k_factors(const struct wf_k_head *head, unsigned which)
 {
     uint32_t own = wf_load_u32(head->groups + 4 * which);

@@ -174,7 +174,7 @@ def test_constants_subgraphs_and_functions(mount, tmp_path):
         assert_same_bits(read_f32(root / "tensors" / name), values)
 
 
-def test_a_sparse_tensor_is_passed_over(tmp_path):
+def test_a_sparse_tensor_is_skipped(tmp_path):
     values, indices = initializers({"thin": scales(2), "at": np.array([0, 5])})
     model = model_of([], {"w": scales(2)})
     model.graph.sparse_initializer.append(helper.make_sparse_tensor(values, indices, [3, 3]))

@@ -60,7 +60,7 @@ def assert_as_in_torch(root, expected):
 def test_fixture_reads_as_in_torch(mount, name):
     root = mount(FIXTURES / name)
     assert_as_in_torch(root, EXPECTED[name])
-    assert ("skipped" in (root / "warnings.txt").read_text()) == name.startswith("strangers")
+    assert ("skipped" in (root / "warnings.txt").read_text()) == name.startswith("unknown")
 
 
 def test_every_sample_reads_as_in_torch(mount, samples):
@@ -70,16 +70,16 @@ def test_every_sample_reads_as_in_torch(mount, samples):
         assert_as_in_torch(mount(path), EXPECTED[f"samples/{path.name}"])
 
 
-@pytest.mark.parametrize("name", ["strangers.pt", "strangers-older.pt"])
+@pytest.mark.parametrize("name", ["unknown.pt", "unknown-older.pt"])
 def test_each_unknown_object_is_named_in_a_warning(name):
     lines = cat(FIXTURES / name, "warnings.txt").decode().splitlines()
-    passed_over = {
+    skipped = {
         "set": "set",
         "huge": "64 bits",
         "sparse": "sparse_tensor",
         "meta": "meta_tensor",
     }
-    for line, (key, what) in zip(lines, passed_over.items(), strict=True):
+    for line, (key, what) in zip(lines, skipped.items(), strict=True):
         assert what in line.partition(f"skipped {key}: ")[2]
 
 

@@ -58,7 +58,7 @@ def test_names_from_a_pickle_stay_text(path):
     assert "%2E.%2F%1B[2J: weightfs does not read a%1B[2J.b" in warnings_of(path)
 
 
-def test_cycles_are_passed_over_and_sharing_is_not(path):
+def test_cycles_are_skipped_and_sharing_is_not(path):
     shared = {"w": tensor_of(floats(2))}
     root = {"a": shared, "b": shared, "list": []}
     root["self"] = root
@@ -210,7 +210,7 @@ def test_memory_for_a_pickle_is_limited(path):
     assert "limit of 512 MiB" in refusal(path)
 
 
-def test_giant_string_is_passed_over(path):
+def test_giant_string_is_skipped(path):
     write_zip(path, {"array": "x" * ((64 << 20) + 1), "after": 1})
     assert keys_of(path) == {"after": 1}
     assert "array: weightfs does not read str of more than 64 MiB" in warnings_of(path)

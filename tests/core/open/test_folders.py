@@ -329,7 +329,7 @@ def test_mlx_folders_need_no_index(tmp_path):
     assert "several models" in refusal(tmp_path)
 
 
-def test_an_index_left_over_from_the_original_model_is_passed_over(tmp_path):
+def test_an_index_left_over_from_the_original_model_is_skipped(tmp_path):
     write_shards(tmp_path, [A, B], index=None)
     write_json(tmp_path / INDEX, {"weight_map": {"a": "model-00001-of-00009.safetensors"}})
     names, warnings = listing(tmp_path)

@@ -118,7 +118,7 @@ def test_values_that_are_not_finite_are_counted(write, dtype):
     assert [rows["all_new"][column] for column in ("max_abs", "rmse", "cosine")] == ["nan"] * 3
 
 
-def test_data_that_was_passed_over_is_never_called_equal(tmp_path):
+def test_data_that_was_skipped_is_never_called_equal(tmp_path):
     whole = ROOT / "tests/fixtures/legacy/ggjt3-Q8_0.bin"
     junk = tmp_path / "junk.bin"
     junk.write_bytes(whole.read_bytes() + b"\xff" * 64)
