@@ -260,7 +260,7 @@ static bool has_stalled(void *mock)
 static void a_cancelled_read_returns_while_its_request_stalls(void **state)
 {
     (void)state;
-    struct wf_error error;
+    struct wf_error error = {0};
     files->stalls = true;
     assert_false(
         reads_right(files, 50 * BLOCK, 1, &(struct wf_cancel){has_stalled, files}, &error));
