@@ -9,10 +9,10 @@ FUSE318 = $(abspath $(TOOLS)/fuse318)
 THREAD_SANITIZER = BUILD=$(BUILD)/threads CC=clang SANITIZE=-fsanitize=thread CFLAGS='-O1 -g1'
 
 TESTS := tests
-# The sweep of faults is left out: it starts hundreds of processes that all use threads alike.
+# Sweeps over faults are left out: they start hundreds of processes that all use threads alike.
 THREADED_TESTS := tests/test_programs.py tests/fs/mount tests/core/io tests/core/remote \
 	tests/core/open/test_scaling.py tests/fs/tree/test_views.py tests/fs/tree/test_rows.py \
-	tests/fs/commands/test_diff.py -k "not fault_in_each_request"
+	tests/fs/commands/test_diff.py -k "not (in_each_request or any_failed_call or pread+stat)"
 # The bits that these check depend on what the compiler makes of floating-point code.
 NUMERIC_TESTS := tests/test_programs.py tests/core/dtypes tests/fs/tree/test_text.py
 
