@@ -6,7 +6,7 @@
 FUZZ_TARGETS ?= gguf gguf-tree legacy safetensors zip pickle objects pt2 numpy llamafile onnx \
 	folder quantized lora remote
 FUZZ_SECONDS ?= 600
-FUZZ_RUNS ?= 2000
+FUZZ_RUNS ?= 4000
 FUZZ_CC ?= clang
 FUZZ_BUILD = $(BUILD)/fuzz
 SEEDS = $(BUILD)/seeds
@@ -20,6 +20,10 @@ fuzz/%: fuzz-program
 	@tests/fuzz/run $(FUZZ_BUILD) $* $(FUZZ_BUILD)/corpus/$* -max_total_time=$(FUZZ_SECONDS)
 
 test-fuzz: $(addprefix test-fuzz/,$(FUZZ_TARGETS))
+
+# These counts give each target a few seconds.
+test-fuzz/gguf: FUZZ_RUNS = 60000
+test-fuzz/gguf-tree test-fuzz/quantized: FUZZ_RUNS = 800
 
 test-fuzz/%: fuzz-program
 	@$(RM) -r $(FUZZ_BUILD)/test-corpus/$*
