@@ -11,7 +11,7 @@
  *   a | b                 b, if a needs a key or tensor that is missing
  *   ? :  ==  >  + -  * / %  ( )     as in C, but a division is exact
  *   assume(a)             a, which the GGUF does not tell, so that the user hears of it
- *   max(a)  at(a, i)      the largest, and one, of an array of numbers; a number stands for itself
+ *   max(a)  at(a, i)      the largest, and one, of an array of numbers; a plain number gives itself
  *   head(a, n)            its first n, as a list
  *   has[attn_q.bias]      whether there is that tensor: in the layer at hand, or else anywhere
  *   count[T]  rows[T]     how many such tensors there are; the first extent of one

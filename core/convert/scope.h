@@ -10,7 +10,7 @@
 
 struct wf_scope {
     const struct wf_family *family;
-    /* As it is stored. Of a checkpoint, the keys of its config stand for the fields. */
+    /* The model whose keys formulas read. A checkpoint has its config's fields as keys. */
     const struct wf_model *model;
     struct wf_str architecture;
     uint32_t layer;                   /* or WF_NO_NUMBER */

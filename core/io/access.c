@@ -24,7 +24,7 @@ void wf_access_add(struct wf_access *access, const struct wf_access *other)
         if (access->group != other->group)
             access->read_bits &= S_IRUSR;
         if (access->owner != other->owner) {
-            /* Neither owner is known to have access to both files, but we do. */
+            /* Neither owner may be able to read both files. This process has opened both. */
             access->owner = geteuid();
             access->read_bits = S_IRUSR | (access->read_bits & S_IRUSR ? access->read_bits : 0);
         }

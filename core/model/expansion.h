@@ -1,5 +1,5 @@
 /*
- * Strides of 0, strides that overlap and tensors that share bytes let a tiny file stand for more
+ * Strides of 0, strides that overlap and tensors that share bytes let a tiny file describe more
  * data than any pass could get through. This bounds the work by the size of the files.
  */
 #ifndef WF_EXPANSION_H

@@ -39,7 +39,7 @@ struct wf_onnx_node {
     struct wf_str name;
     struct wf_str scopes; /* the modules around it, as a Python list, if PyTorch wrote them */
     const struct wf_attribute *attributes;
-    struct wf_edge **inputs; /* NULL stands for one that is omitted */
+    struct wf_edge **inputs; /* an omitted input is NULL */
     size_t input_count;
     struct wf_edge *output; /* the first, or NULL */
 };

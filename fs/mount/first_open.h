@@ -12,7 +12,7 @@
 
 struct wf_first_opens {
     struct fuse_session *session;
-    atomic_uchar *was_opened; /* a bit for each inode, from calloc; with NULL, nothing is stored */
+    atomic_uchar *was_opened; /* a bit for each inode; NULL turns the storing off */
     pthread_mutex_t lock;
 };
 

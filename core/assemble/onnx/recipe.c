@@ -62,7 +62,7 @@ static bool is_bytes(const struct wf_tensor *tensor)
     return strcmp(tensor->dtype_name, "U8") == 0;
 }
 
-/* A plane of the tensor's own values, whatever its shape. One value may stand for all. */
+/* A plane of the tensor's own values, whatever its shape. A single value applies to all. */
 static bool take_plain(struct draft *draft, const struct wf_tensor *tensor,
                        struct wf_extents extents, struct wf_plane *plane)
 {

@@ -54,7 +54,7 @@ bool wf_setting_is(const struct wf_json *item, const char *text);
 /* A whole number; 0 for anything else. */
 uint64_t wf_setting_number(const struct wf_json *item);
 
-/* A `group_size`, in which -1 stands for a whole row: UINT64_MAX. */
+/* A `group_size`, of which -1 means a whole row and gives UINT64_MAX. */
 uint64_t wf_setting_group_size(const struct wf_json *item);
 
 /* The text of a key, which may be NULL; empty if it has none. */

@@ -1,4 +1,4 @@
-/* How libraries spell an adapter's tensors, and the tensors of the base that those stand for. */
+/* How libraries spell an adapter's tensors, and the tensors of the base that those change. */
 #ifndef WF_SPELLING_H
 #define WF_SPELLING_H
 

@@ -45,7 +45,7 @@ static const struct wf_config_field gemma3_fields[] = {
     {0},
 };
 
-/* Gemma 4 no longer adds the 1. */
+/* Unlike the earlier Gemmas, Gemma 4 stores its norms without an added 1. */
 static const struct wf_rule gemma4_rules[] = {
     {"/per_layer_token_embd", "model.embed_tokens_per_layer"},
     {"/per_layer_model_proj", "model.per_layer_model_projection"},
