@@ -6,6 +6,8 @@
 #include "fs/terminal/log.h"
 #include "fs/terminal/output.h"
 
+#include <unistd.h>
+
 static const char about_models[] =
     "MODEL is a GGUF, ggml, safetensors, PyTorch, ONNX or numpy file, a llamafile, any part of\n"
     "a split model, an index, a folder, an Ollama manifest, or a mount point of weightfs.\n"
@@ -17,8 +19,8 @@ static const char about_mount[] =
     "named after the model, and prints its name. Unmount with: fusermount3 -u MOUNTPOINT\n"
     "Besides the options below it takes allow_other, auto_unmount, and those of libfuse.\n\n"
     "  weightfs model.gguf m; cat m/summary.txt\n"
-    "  weightfs --minus ./base ./tuned d; ls d/views/heatmap\n"
-    "  weightfs --lora ./adapter ./base m; cp -r m/views/hf.bf16 merged\n";
+    "  weightfs --minus base tuned d; ls d/views/heatmap\n"
+    "  weightfs --lora adapter base m; cp -r m/views/hf.bf16 merged\n";
 
 static const char about_info[] =
     "Shows the summary, the keys with shortened values, and a table of the tensors. It reads\n"
@@ -109,20 +111,27 @@ static int print_about(const struct wf_options *options)
     return ok ? WF_EXIT_OK : WF_EXIT_FAILURE;
 }
 
-/* Takes the command's name off the operands. All lower-case words are reserved for commands. */
-static const struct command *choose_command(struct wf_options *options, struct wf_error *error)
+/* Takes the command's name off the operands. Any other first operand is a model to mount. */
+static const struct command *choose_command(struct wf_options *options)
 {
-    const char *word = first_operand(options);
-    if (*word == '\0' || word[strspn(word, "abcdefghijklmnopqrstuvwxyz")] != '\0')
+    const struct command *command = find_command(first_operand(options));
+    if (!command)
         return &commands[0];
-
     options->operands++;
     options->operand_count--;
-    const struct command *command = find_command(word);
-    if (!command)
-        wf_error_set(error, "unknown command %s (for a model of that name, write ./%s)", word,
-                     word);
     return command;
+}
+
+/* Fails for a bare word that names nothing, which is as likely a mistyped command as a model. */
+static bool check_first_operand(const char *word, struct wf_error *error)
+{
+    if (!*word || find_command(word) || strpbrk(word, "./:") || access(word, F_OK) == 0 ||
+        errno != ENOENT)
+        return true;
+    struct wf_name_list names = {0};
+    for (size_t i = 0; i < WF_COUNT(commands); i++)
+        wf_name_list_add(&names, commands[i].name);
+    return wf_fail(error, "%s: no such file or folder, and no such command (%s)", word, names.text);
 }
 
 static bool check_usage(const struct command *command, const struct wf_options *options,
@@ -138,18 +147,26 @@ static bool check_usage(const struct command *command, const struct wf_options *
     return wf_mount_options_check(options, error);
 }
 
+static int refuse(const struct wf_error *error, int status)
+{
+    wf_log("%s; see weightfs --help", error->text);
+    return status;
+}
+
 static int run(struct wf_options *options, int argc, char **argv)
 {
     struct wf_error error;
-    if (wf_flags_parse(options, argc, argv, &error)) {
-        if (options->flags & (WF_FLAG_HELP | WF_FLAG_VERSION))
-            return print_about(options);
-        const struct command *command = choose_command(options, &error);
-        if (command && check_usage(command, options, &error))
-            return command->run(options);
-    }
-    wf_log("%s; see weightfs --help", error.text);
-    return WF_EXIT_USAGE;
+    if (!wf_flags_parse(options, argc, argv, &error))
+        return refuse(&error, WF_EXIT_USAGE);
+    if (options->flags & (WF_FLAG_HELP | WF_FLAG_VERSION))
+        return print_about(options);
+
+    const char *word = first_operand(options);
+    const struct command *command = choose_command(options);
+    bool is_valid = check_usage(command, options, &error);
+    if (check_first_operand(word, &error) && is_valid)
+        return command->run(options);
+    return refuse(&error, is_valid ? WF_EXIT_FAILURE : WF_EXIT_USAGE);
 }
 
 int wf_usage_run(int argc, char **argv)

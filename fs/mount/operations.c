@@ -48,7 +48,9 @@ static struct stat attributes_of(const struct wf_daemon *daemon, struct wf_node 
     bool is_directory = wf_node_is_directory(node);
     return (struct stat){
         .st_ino = wf_tree_inode(daemon->tree, node),
-        .st_mode = access->read_bits | (is_directory ? S_IFDIR | access->read_bits >> 2 : S_IFREG),
+        /* cp gives a copy the same mode, so without the write bit no one could remove that. */
+        .st_mode = access->read_bits | S_IWUSR |
+                   (is_directory ? S_IFDIR | access->read_bits >> 2 : S_IFREG),
         .st_nlink =
             is_directory ? (nlink_t)(2 + wf_tree_count_subdirectories(daemon->tree, node)) : 1,
         .st_uid = access->owner,

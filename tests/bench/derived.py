@@ -70,7 +70,6 @@ def merging():
 
         def prepare():
             if out.exists():
-                out.chmod(0o700)
                 shutil.rmtree(out)
             warm(base / "model.safetensors")
 

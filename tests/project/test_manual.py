@@ -149,3 +149,9 @@ def test_completion_offers_the_options(complete):
 def test_completion_looks_into_the_model(complete):
     assert complete(f"cat {MODEL} tensors/blk.0.attn_q.weight/") == {"dtype", "f32", "raw", "shape"}
     assert complete(f"ls -l {MODEL} tensors/tok") == {"token_embd.weight"}
+
+
+@pytest.mark.parametrize("page", ["weightfs.1", "mount.weightfs.8"])
+def test_the_pages_name_the_program_s_version(page):
+    title = (ROOT / "docs" / page).read_text().split("\n")[0]
+    assert f'"{run("--version").stdout.decode().strip()}"' in title

@@ -234,7 +234,7 @@ def test_the_tree_is_as_new_and_as_private_as_any_of_the_files(tmp_path, mount):
     os.utime(config, (0, 2_000_000_000))
     (tmp_path / INDEX).chmod(0o600)
     status = (mount(tmp_path) / "tensors/a/raw").stat()
-    assert (status.st_mtime, status.st_mode & 0o777) == (2_000_000_000, 0o400)
+    assert (status.st_mtime, status.st_mode & 0o777) == (2_000_000_000, 0o600)
 
 
 def write_folder(folder, names):

@@ -83,7 +83,7 @@ def test_what_the_mount_cannot_read_stays_unreadable(mount, tmp_path):
 def test_a_copy_that_was_edited_is_refused(mount, tmp_path, row):
     write_weights(tmp_path / "w.safetensors", {"w": np.ones(2, "f4")})
     copy = tmp_path / "copy"
-    shutil.copytree(mount(tmp_path / "w.safetensors"), copy, copy_function=shutil.copyfile)
+    shutil.copytree(mount(tmp_path / "w.safetensors"), copy)
     run("diff", copy, tmp_path / "w.safetensors")
     (copy / "tensors.tsv").write_text(f"name\n{row}\n")
     assert "tensors.tsv is not in the form that weightfs writes" in refusal(copy)
@@ -105,7 +105,7 @@ def test_files_without_a_descriptor_are_still_the_original_ones(mount, tmp_path)
     model = tmp_path / "many.safetensors"
     write_weights(model, {f"t{i}": np.full(3, i, "f4") for i in range(100)})
     copy = tmp_path / "copy"
-    shutil.copytree(mount(model), copy, copy_function=shutil.copyfile)
+    shutil.copytree(mount(model), copy)
     last = os.open(copy / "tensors/t99", os.O_PATH)
     shutil.copy2(copy / "tensors/t98/raw", tmp_path / "other")
     os.utime(tmp_path / "other", ns=(0, (copy / "tensors/t99/raw").stat().st_mtime_ns))

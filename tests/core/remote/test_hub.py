@@ -159,7 +159,7 @@ def test_the_token_goes_to_the_hub_alone(hub, model, mount, monkeypatch, home, p
     else:
         monkeypatch.setenv(place, "hf_right")
     root = mount("hf://org/m")
-    assert root.stat().st_mode & 0o777 == 0o500
+    assert root.stat().st_mode & 0o777 == 0o700
     assert b"secret" not in (root / "views/locations.tsv").read_bytes()
     assert hub.storage.log and not any("authorization" in r.headers for r in hub.storage.log)
 

@@ -93,7 +93,7 @@ def test_a_daemon_in_the_background_keeps_its_certificate(
 def test_secrets_stay_secret(site, serve, form):
     url = form.format(site.http.removeprefix("http://"))
     daemon = serve(url, "allow_other")
-    assert daemon.root.stat().st_mode & 0o777 == 0o500
+    assert daemon.root.stat().st_mode & 0o777 == 0o700
     texts = [(daemon.root / name).read_text() for name in ("views/locations.tsv", "warnings.txt")]
     texts += [daemon.log(), Path("/proc/self/mounts").read_text(), run("info", url).stdout.decode()]
     texts += [refusal(url.replace("sharded", "no").replace("plain", "no"))]
@@ -103,7 +103,7 @@ def test_secrets_stay_secret(site, serve, form):
 
 
 def test_a_public_model_is_readable_by_all(site, mount):
-    assert mount(f"{site.http}/plain.gguf").stat().st_mode & 0o777 == 0o555
+    assert mount(f"{site.http}/plain.gguf").stat().st_mode & 0o777 == 0o755
 
 
 def test_a_url_with_a_query_is_one_file(web, tmp_path):

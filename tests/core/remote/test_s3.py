@@ -39,7 +39,7 @@ def test_keys_in_variables(bucket, monkeypatch, mount):
     set_keys(monkeypatch)
     monkeypatch.setenv("AWS_SESSION_TOKEN", "to+ken=")
     monkeypatch.setenv("AWS_REGION", "eu-west-1")
-    assert mount("s3://bucket/a b+c/").stat().st_mode & 0o777 == 0o500
+    assert mount("s3://bucket/a b+c/").stat().st_mode & 0o777 == 0o700
     assert set(map(signed_as, bucket.log)) == {("ID", "eu-west-1")}
     assert {request.headers["x-amz-security-token"] for request in bucket.log} == {"to+ken="}
     assert "hush" not in str(bucket.log)

@@ -1,12 +1,14 @@
 """info, ls and cat, and wrong usage."""
 
 import re
+import shutil
 import subprocess
 
 import pytest
 
 from support.gguf_files import ramp, write_gguf
 from support.program import PROGRAM, cat, run
+from support.tree import read_f32
 
 
 @pytest.fixture
@@ -95,7 +97,8 @@ def test_a_failed_write_is_a_failure(model):
         ("info", "usage"),
         ("cat m.gguf", "usage"),
         ("ls m.gguf a b", "usage"),
-        ("model dir", "./model"),
+        ("dif a b", "dif: no such file or folder, and no such command (mount, info, ls"),
+        ("sl -l m.gguf", "no such command"),
         ("info -l m.gguf", "does not take -l"),
         ("--frobnicate m.gguf", "--frobnicate"),
         ("ls m.gguf -o", "needs a value"),
@@ -114,6 +117,18 @@ def test_wrong_usage(arguments, complaint):
     (line,) = result.stderr.decode().splitlines()
     assert complaint in line
     assert not result.stdout
+
+
+def test_a_bare_word_names_a_model(mount, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("base", "tuned"):
+        shutil.copy(model, name)
+    assert read_f32(mount("tuned", "minus=base") / "tensors/blk.2.w").tolist() == [0] * 4
+
+
+def test_a_word_that_names_nothing_may_be_a_mistyped_command(model):
+    message = run("inof", model, status=1).stderr.decode()
+    assert "inof: no such file or folder, and no such command (mount, info, " in message
 
 
 def test_options_go_anywhere(model):

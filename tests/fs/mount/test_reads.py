@@ -142,7 +142,7 @@ def test_unix_tools(model, weights, mount, tmp_path):
     shell('tar --sparse -C "$1" -cf "$2" tensors', root, tmp_path / "m.tar")
     with tarfile.open(tmp_path / "m.tar") as archive:
         assert archive.extractfile("tensors/Q5_0/f32").read() == expected
-    shell('chmod -R u+w "$1"', tmp_path / "copy")
+    assert shell('find "$1" ! -perm -u+w', tmp_path / "copy") == b""
 
 
 def test_attributes(model, mount):
@@ -163,6 +163,9 @@ def test_nothing_can_be_written(model, mount):
         lambda: (root / "tensors/F16/raw").open("r+b"),
         (root / "new").touch,
         (root / "summary.txt").unlink,
+        (root / "tensors/new").mkdir,
+        lambda: (root / "summary.txt").chmod(0o666),
+        lambda: os.truncate(root / "summary.txt", 0),
     )
     for change in changes:
         with pytest.raises(OSError) as caught:

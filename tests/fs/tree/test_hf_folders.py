@@ -257,7 +257,7 @@ def test_a_file_that_cannot_be_opened_is_left_out(tmp_path):
 def test_a_private_file_stays_private(mount, tmp_path):
     for path in checkpoint(tmp_path, files={"vocab.txt": b"secret"}).iterdir():
         path.chmod(0o600 if path.name == "vocab.txt" else 0o644)
-    assert stat.S_IMODE((mount(tmp_path) / "views/hf.f32/vocab.txt").stat().st_mode) == 0o400
+    assert stat.S_IMODE((mount(tmp_path) / "views/hf.f32/vocab.txt").stat().st_mode) == 0o600
 
 
 def test_a_changed_side_file_fails_alone(serve, tmp_path):
