@@ -1,9 +1,9 @@
 #include "fs/commands/diff_keys.h"
 
 #include "core/base/utf8.h"
+#include "core/model/print.h"
 #include "fs/commands/command.h"
 #include "fs/terminal/output.h"
-#include "fs/tree/print.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

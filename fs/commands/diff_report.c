@@ -1,8 +1,8 @@
 /* The default report of `weightfs diff`. It is meant for people, so its layout may change. */
+#include "core/model/print.h"
 #include "fs/commands/command.h"
 #include "fs/commands/diff.h"
 #include "fs/terminal/output.h"
-#include "fs/tree/print.h"
 
 #include <inttypes.h>
 #include <math.h>

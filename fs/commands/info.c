@@ -1,8 +1,8 @@
 /* `weightfs info`: the summary, the keys and the tensors, laid out for people. */
 #include "core/combine/lora/lora.h"
+#include "core/model/print.h"
 #include "fs/commands/command.h"
 #include "fs/terminal/output.h"
-#include "fs/tree/print.h"
 
 #define MAX_COLUMNS 4
 #define VALUE_WIDTH 60

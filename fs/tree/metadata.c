@@ -1,6 +1,6 @@
 /* metadata/, metadata.json and metadata.tsv */
+#include "core/model/print.h"
 #include "fs/tree/kind.h"
-#include "fs/tree/print.h"
 
 /* Renders any value but a string as one line, or an array as a line for each element. */
 static bool render_lines(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out)

@@ -10,8 +10,8 @@
 #include "fs/tree/safetensors.h"
 
 #include "core/base/limits.h"
+#include "core/model/print.h"
 #include "core/ops/bytes.h"
-#include "fs/tree/print.h"
 #include "fs/tree/text.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* summary.txt */
 #include "core/base/map.h"
 #include "core/model/derived.h"
+#include "core/model/print.h"
 #include "fs/tree/kind.h"
-#include "fs/tree/print.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* tensors/ and tensors.tsv */
+#include "core/model/print.h"
 #include "core/ops/bytes.h"
 #include "fs/tree/kind.h"
-#include "fs/tree/print.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 /* views/locations.tsv: where each tensor's stored bytes begin. */
+#include "core/model/print.h"
 #include "fs/tree/kind.h"
-#include "fs/tree/print.h"
 
 #include <inttypes.h>
 

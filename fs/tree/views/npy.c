@@ -1,7 +1,7 @@
 /* views/npy/<name>.npy: a header of NumPy's format 1.0, then the tensor's f32. */
+#include "core/model/print.h"
 #include "core/ops/bytes.h"
 #include "fs/tree/kind.h"
-#include "fs/tree/print.h"
 
 #define MAGIC "\x93NUMPY\x01\x00"
 #define MAGIC_BYTES (sizeof MAGIC - 1)

@@ -3,8 +3,8 @@
  * fixed widths, so where a line starts depends on the tokens alone, and a read computes only its
  * own lines.
  */
+#include "core/base/decimal.h"
 #include "core/dtypes/sums.h"
-#include "fs/tree/decimal.h"
 #include "fs/tree/kind.h"
 #include "fs/tree/tokens.h"
 

@@ -1,7 +1,7 @@
 /* views/stats.tsv and views/stats/<name>.txt. Numbers have fixed widths, so sizes need no pass. */
 #include "core/analysis/statistics.h"
+#include "core/model/print.h"
 #include "fs/tree/kind.h"
-#include "fs/tree/print.h"
 #include "fs/tree/table.h"
 
 #include <inttypes.h>

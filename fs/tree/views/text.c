@@ -1,5 +1,5 @@
 /* views/text/<name>.txt: the f32 values as text. All have one width, so seeking is cheap. */
-#include "fs/tree/decimal.h"
+#include "core/base/decimal.h"
 #include "fs/tree/kind.h"
 
 #define CELL_BYTES (WF_FIGURE_BYTES + 1) /* with a tab or a newline */

@@ -1,7 +1,7 @@
-#include "fs/tree/print.h"
+#include "core/model/print.h"
 
+#include "core/base/decimal.h"
 #include "core/base/utf8.h"
-#include "fs/tree/decimal.h"
 
 #include <inttypes.h>
 #include <math.h>

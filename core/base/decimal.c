@@ -2,7 +2,7 @@
  * The digits come from one multiplication in long double. In the few cases where its rounding error
  * could change the result, libc is used instead, which is exact but thirty times as slow.
  */
-#include "fs/tree/decimal.h"
+#include "core/base/decimal.h"
 
 #include "core/base/text.h"
 
