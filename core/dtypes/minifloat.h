@@ -38,6 +38,20 @@ static inline float wf_f16_to_f32(uint16_t code)
     return wf_finite_minifloat(code, 5, 10, 15);
 }
 
+/* To the nearest, and of two to the even one. A value that is too large becomes infinite. */
+static inline uint16_t wf_f32_to_f16(float value)
+{
+    uint32_t sign = wf_load_u32(&value) >> 16 & 0x8000;
+    float size = fabsf(value);
+    uint32_t bits = wf_load_u32(&size);
+    if (!(size < 65520))
+        return (uint16_t)(sign | (isnan(size) ? 0x7E00 : 0x7C00));
+    if (size < 0x1p-14F) /* a subnormal counts steps of 2^-24 */
+        return (uint16_t)(sign | (uint32_t)rintf(size * 0x1p24F));
+    bits -= (127 - 15) << 23;
+    return (uint16_t)(sign | (bits + 0xFFF + (bits >> 13 & 1)) >> 13);
+}
+
 static inline float wf_bf16_to_f32(uint16_t code)
 {
     return wf_float_of_bits((uint32_t)code << 16);

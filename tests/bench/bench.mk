@@ -1,6 +1,6 @@
 # `make bench` runs all of it, and `make bench BENCH='numpy rows'` some. See docs/performance.md.
 
-BENCH_PROGRAMS := $(addprefix $(BUILD)/tests/bench/,kernels constant_fs)
+BENCH_PROGRAMS := $(addprefix $(BUILD)/tests/bench/,kernels encoders constant_fs)
 
 # The program that the row `baseline` compares with. By default, the first release.
 BASELINE ?= $(TOOLS)/commits/4acfc2c/build/weightfs
