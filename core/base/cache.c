@@ -309,7 +309,7 @@ void wf_cache_put_spent(struct wf_cache *cache, const void *data)
     put(cache, data, true);
 }
 
-void wf_cache_prefetch(struct wf_cache *cache, const struct wf_chunk_request *request)
+bool wf_cache_prefetch(struct wf_cache *cache, const struct wf_chunk_request *request)
 {
     pthread_mutex_lock(&cache->lock);
     bool wanted = !look_up(cache, request->owner, request->index) && has_room(cache, request);
@@ -319,4 +319,5 @@ void wf_cache_prefetch(struct wf_cache *cache, const struct wf_chunk_request *re
     struct wf_error left_for_the_reader;
     if (created && fill(cache, created, request, &left_for_the_reader))
         put(cache, created->data, false);
+    return created != NULL;
 }

@@ -60,7 +60,8 @@ void wf_cache_put(struct wf_cache *cache, const void *data);
  */
 void wf_cache_put_spent(struct wf_cache *cache, const void *data);
 
-/* Fills a chunk unless it is there, is being filled or does not fit. Never waits for others. */
-void wf_cache_prefetch(struct wf_cache *cache, const struct wf_chunk_request *request);
+/* Fills a chunk unless it is there, is being filled or does not fit. It never waits for others.
+ * Returns whether it did any work. */
+bool wf_cache_prefetch(struct wf_cache *cache, const struct wf_chunk_request *request);
 
 #endif

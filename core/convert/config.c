@@ -166,7 +166,7 @@ bool wf_names_config(const struct wf_model *model, const struct wf_decoder *deco
 {
     struct wf_arena arena = {0};
     struct config config = {
-        .scope = {.model = wf_model_as_stored(model),
+        .scope = {.model = wf_model_before_renaming(model),
                   .architecture = model->architecture,
                   .layer = WF_NO_NUMBER,
                   .decoder = decoder,

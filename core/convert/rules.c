@@ -9,9 +9,10 @@
 bool wf_rules_open(struct wf_rules *rules, const struct wf_model *model, struct wf_str architecture,
                    struct wf_error *error)
 {
-    *rules = (struct wf_rules){
-        {.model = wf_model_as_stored(model), .architecture = architecture, .layer = WF_NO_NUMBER},
-        UINT64_MAX};
+    *rules = (struct wf_rules){{.model = wf_model_before_renaming(model),
+                                .architecture = architecture,
+                                .layer = WF_NO_NUMBER},
+                               UINT64_MAX};
     if (!wf_find_family(&rules->scope, error))
         return false;
     struct wf_result layers;

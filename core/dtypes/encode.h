@@ -1,4 +1,5 @@
-/* From floats to ggml's quantized blocks, with the bytes that an x86-64 build of ggml makes. */
+/* From floats to F16, BF16 and ggml's quantized blocks, with the bytes that an x86-64 build of ggml
+ * makes. */
 #ifndef WF_ENCODE_H
 #define WF_ENCODE_H
 
@@ -16,7 +17,7 @@ struct wf_encoding {
 bool wf_dtype_has_encoder(const struct wf_dtype *dtype);
 
 /*
- * Returns false if a value is NaN, infinite, or too large for the type's F16 scales. The bytes do
+ * Returns false if a value is NaN, infinite, or too large for the type or its scales. The bytes do
  * not depend on the SIMD level.
  */
 bool wf_encode(const struct wf_dtype *dtype, enum wf_simd simd, const struct wf_encoding *job);

@@ -6,15 +6,24 @@
 
 extern const struct wf_format wf_format_gguf, wf_format_legacy, wf_format_safetensors,
     wf_format_torchscript, wf_format_pytorch, wf_format_pt2, wf_format_npy, wf_format_npz,
-    wf_format_llamafile, wf_format_onnx;
+    wf_format_llamafile, wf_format_onnx, wf_format_imatrix;
 static const struct wf_format any_zip;
 
 /* safetensors comes early, since the length of its header may look like a pickle or a zip. */
 static const struct wf_format *const formats[] = {
-    &wf_format_gguf,        &wf_format_legacy,  &wf_format_safetensors,
-    &wf_format_torchscript, &wf_format_pytorch, &wf_format_pt2,
-    &wf_format_npy,         &wf_format_npz,     &wf_format_llamafile,
-    &wf_format_onnx,        &any_zip,           NULL,
+    &wf_format_gguf,
+    &wf_format_legacy,
+    &wf_format_safetensors,
+    &wf_format_imatrix,
+    &wf_format_torchscript,
+    &wf_format_pytorch,
+    &wf_format_pt2,
+    &wf_format_npy,
+    &wf_format_npz,
+    &wf_format_llamafile,
+    &wf_format_onnx,
+    &any_zip,
+    NULL,
 };
 
 static bool load_zip(struct wf_model *model, struct wf_zip *zip, struct wf_error *error)

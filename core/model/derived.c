@@ -22,6 +22,7 @@ struct wf_model *wf_model_derive(const struct wf_model *base, struct wf_error *e
     model->architecture = base->architecture;
     model->config = base->config;
     model->side_files = base->side_files;
+    model->gguf_recipe = base->gguf_recipe;
     model->base = base;
     if (wf_model_add_input(model, base, error) && copy_keys(model, base, error))
         return model;
@@ -56,8 +57,25 @@ struct wf_tensor *wf_model_list_as(struct wf_model *model, const struct wf_tenso
     if (!view || !wf_model_list_tensor(model, view, error))
         return NULL;
     view->name.stored = name;
+    if (origin && name.data == origin->name.unique.data) /* so that a ~2 is not escaped again */
+        view->name = (struct wf_name){name, name, origin->name.shown};
+    view->in_gguf = values->in_gguf;
+    view->ggml_type = values->ggml_type;
     view->origin = origin;
     return view;
+}
+
+bool wf_model_inherit_all(struct wf_model *model, struct wf_error *error)
+{
+    const struct wf_model *base = model->base;
+    const struct wf_tensor **in_order =
+        wf_model_alloc(model, base->tensor_count, sizeof *in_order, error);
+    bool ok = in_order != NULL;
+    for (uint32_t i = 0; ok && i < base->tensor_count; i++)
+        in_order[base->tensors[i]->sequence] = base->tensors[i];
+    for (uint32_t i = 0; ok && i < base->tensor_count; i++)
+        ok = wf_model_inherit(model, in_order[i], error);
+    return ok;
 }
 
 bool wf_model_warn_unconverted(struct wf_model *model, const struct wf_error *why,
@@ -71,9 +89,9 @@ bool wf_model_warn_unconverted(struct wf_model *model, const struct wf_error *wh
     return model->warnings.why_no_conversion != NULL;
 }
 
-const struct wf_model *wf_model_as_stored(const struct wf_model *model)
+const struct wf_model *wf_model_before_renaming(const struct wf_model *model)
 {
-    while (model->base)
+    while (model->base && model->naming == WF_NAMING_HF)
         model = model->base;
     return model;
 }

@@ -32,13 +32,17 @@ wf_model_inherit(struct wf_model *model, const struct wf_tensor *tensor, struct 
     return wf_model_list_as(model, tensor, tensor->name.unique, tensor, error);
 }
 
-/* Warns that a tensor keeps its stored name, and so rules out conversions. Fails if `why` is
- * ENOMEM. */
+/* Lists all of them, in the order of the files. */
+bool wf_model_inherit_all(struct wf_model *model, struct wf_error *error);
+
+/* Warns that a tensor keeps its stored name, which rules out conversions. Fails for an ENOMEM. */
 bool wf_model_warn_unconverted(struct wf_model *model, const struct wf_error *why,
                                struct wf_error *error);
 
-/* The end of the chain of bases, and of origins: what was opened. */
-const struct wf_model *wf_model_as_stored(const struct wf_model *model);
+/* The model itself, or else the nearest of its bases, that does not have Hugging Face's names. */
+const struct wf_model *wf_model_before_renaming(const struct wf_model *model);
+
+/* The end of the chain of origins: the tensor in the files that were opened. */
 const struct wf_tensor *wf_tensor_as_stored(const struct wf_tensor *tensor);
 
 #endif

@@ -129,7 +129,7 @@ static bool finish_list(struct wf_model *model, struct list list)
         return true;
     for (uint32_t i = 0; i < list.count; i++) {
         struct wf_name *name = name_at(list, i);
-        if (name->shown) /* a key of the base, whose name is settled */
+        if (name->shown) /* it has the name of a key or tensor of the base */
             continue;
         struct wf_escaped escaped = wf_name_escape(name->stored);
         name->unique = name->stored;

@@ -42,9 +42,10 @@ struct wf_model {
     uint32_t key_count;
     uint32_t tensor_count;
 
-    struct wf_graph *graph;          /* NULL but for ONNX: see graph.h */
-    const struct wf_json *config;    /* a checkpoint's config.json, or NULL */
-    struct wf_side_file *side_files; /* the files of its tokenizer and processor */
+    struct wf_graph *graph;                   /* NULL but for ONNX: see graph.h */
+    const struct wf_json *config;             /* a checkpoint's config.json, or NULL */
+    struct wf_side_file *side_files;          /* the files of its tokenizer and processor */
+    const struct wf_gguf_recipe *gguf_recipe; /* NULL, or see core/convert/quantize.h */
     struct wf_warnings warnings;
     struct wf_access access;
 

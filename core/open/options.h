@@ -15,8 +15,14 @@ struct wf_step {
     enum wf_step_kind {
         WF_STEP_LORA,
         WF_STEP_MINUS,
+        WF_STEP_IMATRIX,
+        WF_STEP_TENSOR_TYPE,
+        WF_STEP_QUANTIZE,
+        WF_STEP_SET,
+        WF_STEP_SET_FILE,
+        WF_STEP_UNSET,
     } kind;
-    const char *value; /* the path of an adapter or of a model */
+    const char *value; /* as the user gave it: a path, a mix, KEY=VALUE and so on */
     double weight;
 };
 

@@ -3,24 +3,18 @@
 #include "core/combine/difference.h"
 #include "core/combine/lora/lora.h"
 #include "core/convert/names.h"
+#include "core/open/gguf_steps.h"
 #include "core/remote/source.h"
 
-struct pipeline {
-    struct wf_context *context;
-    const struct wf_open_options *options;
-    struct wf_error *error;
-};
-
-/* Applies all steps of one kind. Returns a new reference, to `model` itself if there are none. */
-typedef struct wf_model *stage(const struct pipeline *pipeline, const struct wf_model *model);
-
-static struct wf_model *apply_names(const struct pipeline *pipeline, const struct wf_model *model)
+static struct wf_model *apply_names(const struct wf_pipeline *pipeline,
+                                    const struct wf_model *model)
 {
     return pipeline->options->names == WF_NAMES_HF ? wf_names_hf(model, pipeline->error)
                                                    : wf_model_retain(model);
 }
 
-static struct wf_model *apply_loras(const struct pipeline *pipeline, const struct wf_model *model)
+static struct wf_model *apply_loras(const struct wf_pipeline *pipeline,
+                                    const struct wf_model *model)
 {
     /* An adapter needs its config and its values, whatever was asked for the model. */
     struct wf_open_options whole = *pipeline->options;
@@ -43,7 +37,8 @@ static struct wf_model *apply_loras(const struct pipeline *pipeline, const struc
     return merged;
 }
 
-static struct wf_model *apply_minus(const struct pipeline *pipeline, const struct wf_model *model)
+static struct wf_model *apply_minus(const struct wf_pipeline *pipeline,
+                                    const struct wf_model *model)
 {
     const struct wf_open_options *options = pipeline->options;
     const struct wf_step *step = wf_step_next(options, WF_STEP_MINUS, NULL);
@@ -63,8 +58,9 @@ static struct wf_model *apply_minus(const struct pipeline *pipeline, const struc
 struct wf_model *wf_steps_apply(struct wf_context *context, struct wf_model *model,
                                 const struct wf_open_options *options, struct wf_error *error)
 {
-    static stage *const stages[] = {apply_names, apply_loras, apply_minus};
-    struct pipeline pipeline = {context, options, error};
+    static wf_stage *const stages[] = {apply_names,     apply_loras,       apply_minus,
+                                       wf_apply_recipe, wf_apply_quantize, wf_apply_key_edits};
+    struct wf_pipeline pipeline = {context, options, error};
     for (size_t i = 0; model && i < WF_COUNT(stages); i++) {
         struct wf_model *changed = stages[i](&pipeline, model);
         wf_model_close(model);

@@ -3,6 +3,7 @@
 #include "fs/terminal/log.h"
 #include "fs/terminal/output.h"
 #include "fs/terminal/progress.h"
+#include "fs/tree/copy.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -91,31 +92,14 @@ int wf_command_ls(const struct wf_options *options)
     return ok ? WF_EXIT_OK : WF_EXIT_FAILURE;
 }
 
-static bool copy_file(const struct wf_opened *opened, struct wf_node file)
+static bool print_piece(void *context, struct wf_read piece, uint64_t total, struct wf_error *error)
 {
-    struct wf_error error;
-    uint64_t bytes;
-    if (!wf_tree_check(opened->tree, file, &opened->context->decoder, &error) ||
-        !wf_tree_size(opened->tree, file, &bytes, &error))
-        return wf_log_error(&error);
-
-    struct wf_buffer out = {0};
-    struct wf_read read = {.decoder = &opened->context->decoder};
-    bool ok;
-    do {
-        read.offset += read.bytes;
-        read.bytes = WF_MIB;
-        read.out = wf_buffer_extend(&out, read.bytes);
-        ok = !read.out || wf_tree_read(opened->tree, file, &read, &error) || wf_log_error(&error);
-        out.bytes = read.bytes;
-        /* From here on, the output itself shows progress. */
-        if (read.offset == 0 && isatty(STDOUT_FILENO))
-            wf_progress_end();
-        ok = ok && wf_output(&out);
-        wf_progress_set((double)(read.offset + read.bytes) / (double)wf_max(bytes, 1));
-    } while (ok && read.bytes > 0);
-    wf_buffer_free(&out);
-    return ok;
+    (void)context;
+    /* From here on, the output itself shows progress. */
+    if (piece.offset == 0 && isatty(STDOUT_FILENO))
+        wf_progress_end();
+    wf_progress_set((double)(piece.offset + piece.bytes) / (double)total);
+    return wf_output_bytes(piece.out, piece.bytes, error);
 }
 
 bool wf_output_file(const struct wf_opened *opened, const char *path)
@@ -127,10 +111,13 @@ bool wf_output_file(const struct wf_opened *opened, const char *path)
         wf_log("%s: is a directory; `weightfs ls` lists it", path);
         return false;
     }
-    wf_progress_begin(&opened->context->remote.traffic, "reading", false);
-    bool ok = copy_file(opened, file.node);
+    wf_progress_begin(&opened->context->remote.traffic, "reading",
+                      wf_tree_is_slow(opened->tree, file.node));
+    struct wf_error error;
+    bool ok =
+        wf_tree_copy(opened->tree, file.node, &opened->context->decoder, print_piece, NULL, &error);
     wf_progress_end();
-    return ok;
+    return ok || wf_log_error(&error);
 }
 
 int wf_command_cat(const struct wf_options *options)

@@ -25,6 +25,13 @@ static const struct flag {
     {"--lora", "--lora ADAPTER", "the same as -o lora=ADAPTER", .option = "lora"},
     {"--lora-scale", "--lora-scale X", "the same as -o lora_scale=X", .option = "lora_scale"},
     {"--minus", "--minus BASE", "the same as -o minus=BASE", WF_FLAG_MINUS, "minus"},
+    {"--quantize", "--quantize MIX", "the same as -o quantize=MIX", .option = "quantize"},
+    {"--imatrix", "--imatrix FILE", "the same as -o imatrix=FILE", .option = "imatrix"},
+    {"--tensor-type", "--tensor-type PATTERN=TYPE", "the same as -o tensor_type=PATTERN=TYPE",
+     .option = "tensor_type"},
+    {"--set", "--set KEY=VALUE", "the same as -o set=KEY=VALUE", .option = "set"},
+    {"--set-file", "--set-file KEY=FILE", "the same as -o set_file=KEY=FILE", .option = "set_file"},
+    {"--unset", "--unset KEY", "the same as -o unset=KEY", .option = "unset"},
     {"--help", "-h, --help", "show this help, or that of a command", .bit = WF_FLAG_HELP},
     {"--version", "-V, --version", "show the version", .bit = WF_FLAG_VERSION},
 };
@@ -108,5 +115,5 @@ void wf_flags_describe(struct wf_buffer *out, unsigned taken)
     wf_buffer_add_text(out, "Flags:\n");
     for (size_t i = 0; i < WF_COUNT(flags); i++)
         if (!(flags[i].bit & ~(taken | WF_FLAG_HELP | WF_FLAG_VERSION)))
-            wf_buffer_printf(out, "  %-17s%s\n", flags[i].usage, flags[i].help);
+            wf_buffer_printf(out, "  %-28s%s\n", flags[i].usage, flags[i].help);
 }

@@ -8,6 +8,7 @@
  */
 #define CHUNK_BYTES (1008 * WF_KIB)
 #define AHEAD_BYTES (2 * CHUNK_BYTES)
+#define MAX_FILLED_CHUNKS 3
 #define MIN_CACHE_BYTES (2 * AHEAD_BYTES)
 #define MIN_RUN_BYTES (256 * WF_KIB)
 
@@ -52,7 +53,8 @@ bool wf_read_ahead_detect(struct wf_sequential_read *read, struct wf_request *re
     struct wf_node file = request->node;
     uint64_t offset = request->offset;
     /* The kernel reads pages ahead itself, and doing it twice makes a mapping a seventh slower. */
-    if (wf_node_cost(file) != WF_COST_BULK || request->fills_pages ||
+    bool is_slow = wf_tree_is_slow(daemon->tree, file);
+    if (wf_node_cost(file) != WF_COST_BULK || (request->fills_pages && !is_slow) ||
         daemon->decoder->threads < 2 || wf_cache_budget(daemon->decoder->cache) < MIN_CACHE_BYTES)
         return false;
 
@@ -62,8 +64,13 @@ bool wf_read_ahead_detect(struct wf_sequential_read *read, struct wf_request *re
         offset >= read->file_bytes)
         return false;
     read->end = wf_min(offset + request->bytes, read->file_bytes);
-    read->chunk_bytes = daemon->listeners.is_polling ? POLLING_CHUNK_BYTES : CHUNK_BYTES;
-    if ((read->end + AHEAD_BYTES) / read->chunk_bytes >> CHUNK_NUMBER_BITS)
+    read->chunk_bytes =
+        daemon->listeners.is_polling && !is_slow ? POLLING_CHUNK_BYTES : CHUNK_BYTES;
+    read->ahead_bytes = read->chunk_bytes == CHUNK_BYTES ? AHEAD_BYTES : POLLING_CHUNK_BYTES;
+    if (is_slow)
+        read->ahead_bytes = wf_min(2 * daemon->decoder->threads * (uint64_t)CHUNK_BYTES,
+                                   wf_cache_budget(daemon->decoder->cache) / 2);
+    if ((read->end + read->ahead_bytes) / read->chunk_bytes >> CHUNK_NUMBER_BITS)
         return false;
     read->run_bytes = extend_run(daemon->runs, file, read->start, read->end);
     /* A reader that begins a file with a large read will most likely continue. */
@@ -128,15 +135,17 @@ void wf_read_ahead_continue(const struct wf_sequential_read *read, bool was_hit)
 {
     uint64_t chunk_number = read->end / read->chunk_bytes;
     bool enters_chunk = read->start == 0 || read->start / read->chunk_bytes != chunk_number;
-    bool was_evicted = !was_hit && read->run_bytes > 2 * AHEAD_BYTES;
+    bool was_evicted = !was_hit && read->run_bytes > 2 * wf_max(read->ahead_bytes, AHEAD_BYTES);
     if (!enters_chunk || read->end == read->file_bytes ||
         (was_evicted && chunk_number % RETRY_INTERVAL != 0))
         return;
 
-    uint64_t ahead = read->chunk_bytes == CHUNK_BYTES ? AHEAD_BYTES : POLLING_CHUNK_BYTES;
-    uint64_t stop = wf_min(read->end + ahead, read->file_bytes);
+    /* A worker fills only a few chunks. Each reply then adds a worker, until all of them are busy.
+     */
+    unsigned filled = 0;
+    uint64_t stop = wf_min(read->end + read->ahead_bytes, read->file_bytes);
     for (struct chunk_source source = {read, chunk_number * read->chunk_bytes};
-         source.offset < stop; source.offset += read->chunk_bytes) {
+         source.offset < stop && filled < MAX_FILLED_CHUNKS; source.offset += read->chunk_bytes) {
         /* The last chunk has the full size too, so that it can reuse the memory of a spent one. */
         struct wf_chunk_request request = {
             .owner = owner_of(read),
@@ -145,6 +154,6 @@ void wf_read_ahead_continue(const struct wf_sequential_read *read, bool was_hit)
             .fill = fill_chunk,
             .context = &source,
         };
-        wf_cache_prefetch(read->request->decoder.cache, &request);
+        filled += wf_cache_prefetch(read->request->decoder.cache, &request);
     }
 }

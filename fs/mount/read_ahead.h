@@ -15,6 +15,7 @@ struct wf_sequential_read {
     uint64_t end;
     uint64_t run_bytes; /* the length of the run before this read */
     size_t chunk_bytes;
+    uint64_t ahead_bytes; /* how far past this read to work */
 };
 
 /* Records a read. Returns true and fills in `read` if its run is long enough for read-ahead. */

@@ -1,6 +1,7 @@
 #include "fs/options/options.h"
 
 #include "core/combine/lora/lora.h"
+#include "core/convert/quantize.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -122,13 +123,60 @@ static bool set_minus(struct wf_options *options, const char *path, struct wf_er
                  : wf_fail(error, "expected the model to subtract");
 }
 
+static bool add_only_step(struct wf_options *options, enum wf_step_kind kind, const char *value,
+                          struct wf_error *error)
+{
+    return wf_step_next(&options->open, kind, NULL) ? wf_fail(error, "it may be given only once")
+                                                    : add_step(options, kind, value, error);
+}
+
+static bool set_quantize(struct wf_options *options, const char *mix, struct wf_error *error)
+{
+    return wf_mix_find(wf_str_of(mix), error) &&
+           add_only_step(options, WF_STEP_QUANTIZE, mix, error);
+}
+
+static bool set_imatrix(struct wf_options *options, const char *path, struct wf_error *error)
+{
+    return *path ? add_only_step(options, WF_STEP_IMATRIX, path, error)
+                 : wf_fail(error, "expected a file");
+}
+
+static bool set_tensor_type(struct wf_options *options, const char *text, struct wf_error *error)
+{
+    return wf_type_override_parse(&(struct wf_type_override){0}, text, &options->paths, error) &&
+           add_step(options, WF_STEP_TENSOR_TYPE, text, error);
+}
+
+static bool add_key_edit(struct wf_options *options, enum wf_step_kind kind, const char *text,
+                         struct wf_error *error)
+{
+    return wf_key_edit_parse(&(struct wf_key_edit){0}, text, kind != WF_STEP_UNSET, error) &&
+           add_step(options, kind, text, error);
+}
+
+static bool set_key(struct wf_options *options, const char *text, struct wf_error *error)
+{
+    return add_key_edit(options, WF_STEP_SET, text, error);
+}
+
+static bool set_key_from_file(struct wf_options *options, const char *text, struct wf_error *error)
+{
+    return add_key_edit(options, WF_STEP_SET_FILE, text, error);
+}
+
+static bool unset_key(struct wf_options *options, const char *text, struct wf_error *error)
+{
+    return add_key_edit(options, WF_STEP_UNSET, text, error);
+}
+
 /* An option either has a value, which `set` takes, or turns on the bool at `field`. */
 static const struct setting {
     const char *usage;
     const char *help;
     bool (*set)(struct wf_options *options, const char *value, struct wf_error *error);
     size_t field;
-    bool is_path; /* so it may be quoted, and must outlive the call */
+    bool is_text; /* so it may be quoted, and must outlive the call */
 } settings[] = {
     {"cache=SIZE", "memory for decoded data: bytes, K, M or G; 0 is off (64M)", .set = set_cache},
     {"threads=N", "threads that serve reads and compute views", .set = set_threads},
@@ -140,9 +188,20 @@ static const struct setting {
     {"stored", "show a quantized checkpoint's tensors as they are stored",
      .field = offsetof(struct wf_options, open.stored)},
     {"names=KIND", "hf: tensors as in the Hugging Face original; or stored", .set = set_names},
-    {"lora=ADAPTER", "merge a LoRA adapter in; may be repeated", .set = set_lora, .is_path = true},
+    {"lora=ADAPTER", "merge a LoRA adapter in; may be repeated", .set = set_lora, .is_text = true},
     {"lora_scale=X", "weight the adapter named before it by X", .set = set_lora_scale},
-    {"minus=BASE", "show MODEL minus BASE, tensor by tensor", .set = set_minus, .is_path = true},
+    {"minus=BASE", "show MODEL minus BASE, tensor by tensor", .set = set_minus, .is_text = true},
+    {"quantize=MIX", "show the model as a GGUF of that mix, such as Q4_K_M", .set = set_quantize,
+     .is_text = true},
+    {"imatrix=FILE", "quantize, and compare, with this importance matrix", .set = set_imatrix,
+     .is_text = true},
+    {"tensor_type=PATTERN=TYPE", "quantize the tensors that match to TYPE; may be repeated",
+     .set = set_tensor_type, .is_text = true},
+    {"set=KEY=VALUE", "change a key, or add one; KEY:TYPE gives its type", .set = set_key,
+     .is_text = true},
+    {"set_file=KEY=FILE", "set a key to the text of a file", .set = set_key_from_file,
+     .is_text = true},
+    {"unset=KEY", "remove a key", .set = unset_key, .is_text = true},
     {"connections=N", "the most requests at once, for remote models (64)", .set = set_connections},
     {"timeout=SECONDS", "how long a remote read may stall and retry (30)", .set = set_timeout},
     {"sloppy", "ignore unknown options", .field = offsetof(struct wf_options, sloppy)},
@@ -194,7 +253,7 @@ static bool apply_option(struct wf_options *options, const char *option, struct 
         *(bool *)((char *)options + setting->field) = true;
         return true;
     }
-    if (setting->is_path && !(value = unquote(&options->paths, value)))
+    if (setting->is_text && !(value = unquote(&options->paths, value)))
         return wf_fail_memory(error);
     return setting->set(options, value, error) || wf_fail_in(error, "-o %s", option);
 }
@@ -242,5 +301,5 @@ void wf_options_describe(struct wf_buffer *out, unsigned flags)
     wf_buffer_add_text(out, "Options, as -o OPTION,...:\n");
     for (size_t i = 0; i < WF_COUNT(settings); i++)
         if (settings[i].set != set_minus || flags & WF_FLAG_MINUS)
-            wf_buffer_printf(out, "  %-17s%s\n", settings[i].usage, settings[i].help);
+            wf_buffer_printf(out, "  %-28s%s\n", settings[i].usage, settings[i].help);
 }

@@ -3,6 +3,7 @@
 #include "core/base/escape.h"
 #include "fs/terminal/log.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 static bool escapes_bidi;
@@ -12,25 +13,39 @@ void wf_output_escape_bidi(void)
     escapes_bidi = true;
 }
 
+static bool write_all(const char *data, size_t bytes, struct wf_error *error)
+{
+    for (size_t done = 0; done < bytes;) {
+        ssize_t written = write(STDOUT_FILENO, data + done, bytes - done);
+        int code = written < 0 ? errno : 0;
+        if (code == EPIPE) /* The threads that we start block signals, so theirs never arrives. */
+            kill(getpid(), SIGPIPE);
+        if (code != 0 && code != EINTR)
+            return wf_fail_errno(error, code, "cannot write the output");
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return true;
+}
+
+bool wf_output_bytes(const char *data, size_t bytes, struct wf_error *error)
+{
+    if (!escapes_bidi)
+        return write_all(data, bytes, error);
+    struct wf_buffer text = {0};
+    wf_buffer_add(&text, data, bytes);
+    wf_escape_reordering(&text);
+    bool ok = text.failed ? wf_fail_memory(error) : write_all(text.data, text.bytes, error);
+    wf_buffer_free(&text);
+    return ok;
+}
+
 bool wf_output(struct wf_buffer *text)
 {
     struct wf_error error;
-    if (escapes_bidi)
-        wf_escape_reordering(text);
-    if (text->failed) {
-        wf_error_set_memory(&error);
-        return wf_log_error(&error);
-    }
-    for (size_t done = 0; done < text->bytes;) {
-        ssize_t written = write(STDOUT_FILENO, text->data + done, text->bytes - done);
-        if (written < 0 && errno != EINTR) {
-            wf_error_set_errno(&error, errno, "cannot write the output");
-            return wf_log_error(&error);
-        }
-        done += written > 0 ? (size_t)written : 0;
-    }
+    bool ok =
+        text->failed ? wf_fail_memory(&error) : wf_output_bytes(text->data, text->bytes, &error);
     text->bytes = 0;
-    return true;
+    return ok || wf_log_error(&error);
 }
 
 bool wf_output_if_full(struct wf_buffer *text)

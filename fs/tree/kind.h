@@ -40,6 +40,8 @@ struct wf_kind {
 
     /* A file has either `render`, or `size` and `read`. */
     enum wf_cost cost;
+    /* Whether its bytes take so long to compute that all cores should work ahead. NULL: never. */
+    bool (*is_slow)(const struct wf_file *file);
     wf_render *render;
     bool (*size)(const struct wf_file *file, uint64_t *bytes, struct wf_error *error);
     /* Whether `size` still has to read a side file. NULL if it never does. */

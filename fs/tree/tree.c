@@ -200,6 +200,12 @@ uint64_t wf_tree_cache_owner(const struct wf_tree *tree, struct wf_node node)
     return tree->kinds[kind_number(tree, node.kind)].cache_owner;
 }
 
+bool wf_tree_is_slow(const struct wf_tree *tree, struct wf_node file)
+{
+    struct wf_file own = file_of(tree, file);
+    return file.kind->is_slow && file.kind->is_slow(&own);
+}
+
 struct wf_node wf_tree_parent(const struct wf_tree *tree, struct wf_node node)
 {
     unsigned parent = tree->kinds[kind_number(tree, node.kind)].parent;
@@ -221,15 +227,15 @@ bool wf_tree_enter(const struct wf_tree *tree, struct wf_node directory, struct 
 static bool find_item(const struct wf_tree *tree, const struct wf_kind *kind, const char *name,
                       uint32_t *item)
 {
-    if (kind->each == WF_EACH_NAME) {
-        for (*item = 0; kind->name_at(*item) && strcmp(kind->name_at(*item), name) != 0;)
-            ++*item;
-        return kind->name_at(*item) != NULL;
-    }
     char shown[NAME_MAX + 1];
     struct wf_str stem = wf_str_of(name);
     if (stem.bytes > NAME_MAX || !wf_str_strip_suffix(&stem, kind->name))
         return false;
+    if (kind->each == WF_EACH_NAME) {
+        for (*item = 0; kind->name_at(*item) && !wf_str_is(stem, kind->name_at(*item));)
+            ++*item;
+        return kind->name_at(*item) != NULL;
+    }
     memcpy(shown, stem.data, stem.bytes);
     shown[stem.bytes] = '\0';
     return kind->each == WF_EACH_KEY ? wf_model_find_key(tree->model, shown, item)

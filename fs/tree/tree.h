@@ -48,6 +48,9 @@ bool wf_tree_node(const struct wf_tree *tree, uint64_t inode, struct wf_node *no
 /* The `owner` part of the cache keys for all files of this kind in this tree. */
 uint64_t wf_tree_cache_owner(const struct wf_tree *tree, struct wf_node node);
 
+/* Whether a sequential reader of the file needs all cores to work ahead of it. */
+bool wf_tree_is_slow(const struct wf_tree *tree, struct wf_node file);
+
 /* The root is its own parent. */
 struct wf_node wf_tree_parent(const struct wf_tree *tree, struct wf_node node);
 

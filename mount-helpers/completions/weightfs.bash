@@ -6,6 +6,7 @@ _weightfs_options() {
     local list=$1 options
     local earlier=${list%"${list##*,}"}
     options='cache= threads= simd= page_cache single stored names= lora= lora_scale= minus='
+    options+=' quantize= imatrix= tensor_type= set= set_file= unset='
     options+=' connections= timeout= sloppy allow_other auto_unmount'
     [[ ${list##*,} == simd=* ]] && options='simd=scalar simd=avx2 simd=neon'
     [[ ${list##*,} == names=* ]] && options='names=hf names=stored'
@@ -39,6 +40,7 @@ _weightfs() {
     for ((i = 1; i < ${#words[@]} - 1; i++)); do
         case ${words[i]} in
         -o | --names | --lora | --lora-scale | --minus | --tolerance) ((i++)) ;;
+        --quantize | --imatrix | --tensor-type | --set | --set-file | --unset) ((i++)) ;;
         -*) ;;
         *) operands+=("${words[i]}") ;;
         esac
@@ -52,14 +54,18 @@ _weightfs() {
     info | cat) ;;
     *) flags+=' -f' ;;
     esac
-    flags+=' --lora --lora-scale'
+    flags+=' --lora --lora-scale --quantize --imatrix --tensor-type --set --set-file --unset'
     [[ $command == diff ]] || flags+=' --minus'
 
     if [[ $previous == -o ]]; then
         _weightfs_options "$current"
     elif [[ $previous == --names ]]; then
         mapfile -t COMPREPLY < <(compgen -W 'hf stored' -- "$current")
-    elif [[ $previous == --lora || $previous == --minus ]]; then
+    elif [[ $previous == --quantize ]]; then
+        local mixes='BF16 F16 F32 IQ4_NL IQ4_XS Q2_K Q3_K_L Q3_K_M Q3_K_S'
+        mixes+=' Q4_0 Q4_1 Q4_K_M Q4_K_S Q5_0 Q5_1 Q5_K_M Q5_K_S Q6_K Q8_0'
+        mapfile -t COMPREPLY < <(compgen -W "$mixes" -- "$current")
+    elif [[ $previous == --lora || $previous == --minus || $previous == --imatrix ]]; then
         : # any file, by default
     elif [[ $previous == --lora-scale || $previous == --tolerance ]]; then
         compopt +o default 2>/dev/null

@@ -1,5 +1,10 @@
 #compdef weightfs
 
+_weightfs_mixes() {
+    compadd BF16 F16 F32 IQ4_NL IQ4_XS Q2_K Q3_K_L Q3_K_M Q3_K_S Q4_0 Q4_1 Q4_K_M Q4_K_S \
+        Q5_0 Q5_1 Q5_K_M Q5_K_S Q6_K Q8_0
+}
+
 _weightfs_options() {
     _values -s , option \
         'cache[memory for decoded data]:size in bytes, K, M or G:' \
@@ -12,6 +17,12 @@ _weightfs_options() {
         '*lora[an adapter to merge in]:adapter:_files' \
         '*lora_scale[the weight of the adapter before it]:weight:' \
         'minus[a model to subtract]:base:_files' \
+        'quantize[show a GGUF of that mix]:mix:_weightfs_mixes' \
+        'imatrix[an importance matrix]:file:_files' \
+        '*tensor_type[the type of some tensors]:PATTERN=TYPE:' \
+        '*set[change or add a key]:KEY=VALUE:' \
+        '*set_file[set a key from a file]:KEY=FILE:' \
+        '*unset[remove a key]:key:' \
         'connections[the most requests at once]:number:' \
         'timeout[how long a remote read may stall]:seconds:' \
         'sloppy[ignore unknown options]' \
@@ -52,6 +63,12 @@ _weightfs() {
         '--names=[the names and layout of tensors]:kind:(hf stored)' \
         '*--lora=[an adapter to merge in]:adapter:_files' \
         '*--lora-scale=[the weight of the adapter before it]:weight:' \
+        '--quantize=[show a GGUF of that mix]:mix:_weightfs_mixes' \
+        '--imatrix=[an importance matrix]:file:_files' \
+        '*--tensor-type=[the type of some tensors]:PATTERN=TYPE:' \
+        '*--set=[change or add a key]:KEY=VALUE:' \
+        '*--set-file=[set a key from a file]:KEY=FILE:' \
+        '*--unset=[remove a key]:key:' \
         '*-o+[options]:option:_weightfs_options' '1: :_weightfs_first' $own
 }
 

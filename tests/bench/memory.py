@@ -19,7 +19,8 @@ def peak_mib(daemon):
 def peak_while_reading(model):
     with serving(model) as daemon:
         for path in daemon.root.rglob("*"):
-            if path.is_file() and path.stat().st_size:
+            # The mixes would take hours, and quantizing.py measures their memory.
+            if path.parent.name != "gguf" and path.is_file() and path.stat().st_size:
                 read_rate(path)
         return peak_mib(daemon)
 

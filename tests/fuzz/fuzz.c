@@ -43,6 +43,7 @@ static const struct target {
     {"numpy", "NumPy", 8},
     {"llamafile", "llamafile", 8},
     {"onnx", "ONNX", 8},
+    {"imatrix", "imatrix", 8},
     {"folder", NULL, 8},
     {"remote", NULL, 4},
     /* Most of the code behind these two runs only when tensors are read. */

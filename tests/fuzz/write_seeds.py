@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import gguf
+import numpy as np
 from container_seeds import llamafile_seeds, numpy_seeds, objects_seeds, pt2_seeds
 from names_seeds import names_seeds
 from onnx_seeds import files_with_external_data, onnx_seeds
@@ -22,6 +23,7 @@ from support import adapter_cases, quantized
 from support import legacy_files as legacy
 from support import torch_files as torch
 from support.gguf_files import VALUE_TYPES, Tensor, Value, gguf_bytes, ramp, split_keys
+from support.mixes import write_legacy_imatrix
 from support.safetensors_files import entry, write_packed, write_raw
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -90,6 +92,11 @@ def legacy_seeds():
     yield "lora", legacy.legacy_bytes("ggla1", numbers(8, 16), tensors)
     for path in sorted(FIXTURES.glob("legacy/*.bin")):
         yield path.stem, path.read_bytes()
+
+
+def imatrix_seeds():
+    entries = {name: (np.ones((2, 4), "f4"), np.ones((2, 1), "f4")) for name in ("a.weight", "b")}
+    yield "small", written(write_legacy_imatrix, entries)
 
 
 def safetensors_seeds():
@@ -179,6 +186,7 @@ def main():
         "numpy": numpy_seeds(),
         "llamafile": llamafile_seeds(),
         "onnx": onnx_seeds(),
+        "imatrix": imatrix_seeds(),
         "folder": folder_seeds(),
         "quantized": quantized_seeds(),
         "lora": lora_seeds(),

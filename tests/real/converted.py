@@ -9,7 +9,7 @@ from safetensors.numpy import load_file, save_file
 
 from real.conftest import MODELS, kept
 from support.libggml import LLAMA_BIN, TOOLS
-from support.program import output_of
+from support.program import ROOT, output_of
 
 CONVERTER = TOOLS / "converter"
 REPOSITORIES = {
@@ -49,6 +49,13 @@ def converted(name):
             output_of(sys.executable, script, source, "--outtype", "f32", "--outfile", path)
 
     return kept(MODELS / f"{name}-converted.gguf", write)
+
+
+def imatrix(name, form="gguf"):
+    """What llama-imatrix measures on a few pages of the manual."""
+    command = [LLAMA_BIN / "llama-imatrix", "-m", converted(name), "-f", ROOT / "docs/formats.md"]
+    command += ["-c", "256", "--chunks", "4", "--output-format", form]
+    return kept(MODELS / f"{name}-imatrix.{form}", lambda path: output_of(*command, "-o", path))
 
 
 def quantized(name, kind):

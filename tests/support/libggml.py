@@ -49,6 +49,18 @@ def to_float(tensor):
     return values
 
 
+def quantize(values, kind, importance=None):
+    """The bytes that ggml_quantize_chunk makes of a float32 matrix."""
+    rows, columns = map(ctypes.c_int64, values.shape)
+    out = np.empty(values.nbytes, np.uint8)
+    source, target = (ctypes.c_void_p(array.ctypes.data) for array in (values, out))
+    weights = None if importance is None else ctypes.c_void_p(importance.ctypes.data)
+    size = library().ggml_quantize_chunk(
+        int(kind), source, target, ctypes.c_int64(0), rows, columns, weights
+    )
+    return out[:size].tobytes()
+
+
 def open_header(path):
     """Returns what close_header frees."""
     context = library().gguf_init_from_file(os.fsencode(path), InitParameters(True, None))

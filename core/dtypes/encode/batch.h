@@ -6,8 +6,7 @@
 #include "core/dtypes/encode/k.h"
 #include "core/dtypes/encode/q.h"
 
-/* No type can hold a value of this magnitude, and the searches would overflow on far larger ones.
- */
+/* No type can hold a value this large, and the searches would overflow on far larger ones. */
 #define WF_MAX_ENCODED 0x1p29F
 
 struct wf_lane_encoder {
@@ -98,6 +97,34 @@ WF_LANE_INLINE bool wf_encode_matrix(struct wf_lane_encoder type, const struct w
     return !wf_any(block.is_invalid);
 }
 
+/* F16 or BF16, to the nearest and of two to the even one. Here the lanes are neighbouring values.
+ */
+WF_LANE_INLINE bool wf_encode_halves(const struct wf_encoding *job, bool is_bf16)
+{
+    typedef int16_t halves __attribute__((vector_size(2 * WF_LANE_COUNT)));
+    const int32_t exponent = is_bf16 ? 0x7F80 : 0x7C00;
+    wf_ints is_invalid = {0};
+    size_t total = job->rows * job->columns;
+    for (size_t done = 0; done < total; done += WF_LANE_COUNT) {
+        bool is_whole = total - done >= WF_LANE_COUNT;
+        wf_floats x = {0};
+        if (is_whole)
+            memcpy(&x, job->values + done, sizeof x);
+        else
+            memcpy(&x, job->values + done, (total - done) * sizeof(float));
+        wf_words words = (wf_words)x;
+        wf_ints bits =
+            is_bf16 ? (wf_ints)((words + 0x7FFF + (words >> 16 & 1)) >> 16) : wf_to_f16(x);
+        is_invalid |= ((bits & exponent) == exponent) | ~(wf_abs(x) < INFINITY);
+        halves narrow = __builtin_convertvector(bits, halves);
+        if (is_whole)
+            memcpy(job->out + 2 * done, &narrow, sizeof narrow);
+        else
+            memcpy(job->out + 2 * done, &narrow, 2 * (total - done));
+    }
+    return !wf_any(is_invalid);
+}
+
 #define WF_ENCODER(id, type, importance)                                                           \
     case id:                                                                                       \
         return !job || wf_encode_matrix(                                                           \
@@ -121,6 +148,10 @@ WF_LANE_INLINE bool wf_encode_in_lanes(uint32_t id, const struct wf_encoding *jo
         WF_ENCODER(14, q6_k, USES_IMPORTANCE);
         WF_ENCODER(20, iq4_nl, USES_IMPORTANCE);
         WF_ENCODER(23, iq4_xs, USES_IMPORTANCE);
+    case 1:
+        return !job || wf_encode_halves(job, false);
+    case 30:
+        return !job || wf_encode_halves(job, true);
     default:
         return false;
     }

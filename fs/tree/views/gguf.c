@@ -1,204 +1,12 @@
-/*
- * views/model.gguf: a GGUF of any version and number of parts as one file of version 3. The header
- * is rendered from the model; it and each tensor's stored bytes are padded to the alignment.
- */
-#include "core/formats/ggml/gguf_header.h"
+/* views/model.gguf: a GGUF of any version and number of parts, with its changes, as one file. */
+#include "fs/tree/gguf.h"
 #include "fs/tree/kind.h"
-#include "fs/tree/sections.h"
 
-#include <stdlib.h>
-
-#define VERSION 3
-
-struct state {
-    uint64_t alignment;
-    /* In the order of the model's files. NULL if there is no such view. */
-    const struct wf_tensor **tensors;
-    const struct wf_key **keys;
-    _Atomic uint64_t header_bytes;
-    struct wf_sections data;
-};
-
-static uint64_t alignment_of(const struct wf_model *model)
+/* A pipeline has the view if any of its components is a GGUF. */
+static bool is_meant_to_have_one(const struct wf_model *model)
 {
-    uint32_t index;
-    uint64_t stated;
-    bool is_stated = wf_model_find_key(model, "general.alignment", &index) &&
-                     wf_value_as_natural(&model->keys[index]->value, &stated) && stated > 0;
-    return is_stated ? stated : WF_GGUF_DEFAULT_ALIGNMENT;
-}
-
-static struct state *state_of(const struct wf_file *file)
-{
-    return file->state;
-}
-
-static uint64_t padded(const struct wf_file *file, uint64_t bytes)
-{
-    return wf_round_up(bytes, state_of(file)->alignment);
-}
-
-static uint64_t section_bytes(const struct wf_file *file, uint32_t index)
-{
-    return padded(file, state_of(file)->tensors[index]->raw_bytes);
-}
-
-/* A pipeline may have components in other formats, whose tensors have no id of their own. */
-static bool find_type(const struct wf_tensor *tensor, uint32_t *id)
-{
-    *id = tensor->ggml_type;
-    return tensor->in_gguf ||
-           (tensor->has_f32 && tensor->dtype && wf_dtype_ggml_id(tensor->dtype, id));
-}
-
-/* It also has the keys of configs, where GGUF has only a string to hold JSON. */
-static void add_type(struct wf_buffer *out, enum wf_type type)
-{
-    wf_buffer_add_uint(out, type == WF_JSON ? WF_STRING : type, sizeof(uint32_t));
-}
-
-/* All of a value but the elements of an array. */
-static void add_start(struct wf_buffer *out, const struct wf_value *value)
-{
-    if (value->type != WF_ARRAY) {
-        wf_value_encode(out, value);
-        return;
-    }
-    add_type(out, value->array.type);
-    wf_buffer_add_uint(out, value->array.count, sizeof(uint64_t));
-}
-
-static void add_value(struct wf_buffer *out, struct wf_value value)
-{
-    add_start(out, &value);
-    for (struct wf_value element; value.type == WF_ARRAY && wf_array_take(&value.array, &element);)
-        add_value(out, element);
-}
-
-static void add_name(struct wf_buffer *out, const struct wf_name *name)
-{
-    wf_value_encode(out, &(struct wf_value){.type = WF_STRING, .string = name->unique});
-}
-
-/* An array goes an element at a time. Returns whether the key is complete. */
-static bool add_key(struct wf_buffer *out, const struct wf_key *key, struct wf_place *place)
-{
-    if (place->in_array) {
-        struct wf_value element;
-        place->in_array = wf_array_take(&place->rest, &element);
-        if (place->in_array)
-            add_value(out, element);
-        return !place->in_array;
-    }
-    add_name(out, &key->name);
-    add_type(out, key->value.type);
-    add_start(out, &key->value);
-    if (key->value.type != WF_ARRAY)
-        return true;
-    place->in_array = true;
-    place->rest = key->value.array;
-    return false;
-}
-
-static void add_tensor(struct wf_buffer *out, const struct wf_tensor *tensor, uint64_t offset)
-{
-    uint32_t type;
-    find_type(tensor, &type);
-    add_name(out, &tensor->name);
-    wf_buffer_add_uint(out, tensor->rank, sizeof(uint32_t));
-    for (uint32_t axis = tensor->rank; axis-- > 0;)
-        wf_buffer_add_uint(out, tensor->shape[axis], sizeof(uint64_t));
-    wf_buffer_add_uint(out, type, sizeof(uint32_t));
-    wf_buffer_add_uint(out, offset, sizeof(uint64_t));
-}
-
-/* Step 0 is the counts; then come the keys, then the tensors. The tally is the data's offset. */
-static bool render_header(const struct wf_file *file, struct wf_place *place, struct wf_buffer *out)
-{
-    const struct wf_model *model = file->model;
-    if (place->step == 0) {
-        wf_buffer_add_text(out, "GGUF");
-        wf_buffer_add_uint(out, VERSION, sizeof(uint32_t));
-        wf_buffer_add_uint(out, model->tensor_count, sizeof(uint64_t));
-        wf_buffer_add_uint(out, model->key_count, sizeof(uint64_t));
-    } else if (place->step <= model->key_count) {
-        if (!add_key(out, state_of(file)->keys[place->step - 1], place))
-            return true;
-    } else {
-        uint32_t index = (uint32_t)(place->step - 1 - model->key_count);
-        add_tensor(out, state_of(file)->tensors[index], place->tally);
-        place->tally += section_bytes(file, index);
-    }
-    return place->step++ < (uint64_t)model->key_count + model->tensor_count;
-}
-
-static bool measure(const struct wf_file *file, uint64_t *header_bytes, uint64_t *data_bytes,
-                    struct wf_error *error)
-{
-    return wf_sections_measure(&state_of(file)->data, data_bytes, error) &&
-           wf_header_size(file, render_header, &state_of(file)->header_bytes, header_bytes, error);
-}
-
-static bool size(const struct wf_file *file, uint64_t *bytes, struct wf_error *error)
-{
-    uint64_t header_bytes;
-    if (!measure(file, &header_bytes, bytes, error))
-        return false;
-    *bytes += padded(file, header_bytes);
-    return true;
-}
-
-static bool read_range(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
-{
-    uint64_t header_bytes;
-    uint64_t data_bytes;
-    if (!measure(file, &header_bytes, &data_bytes, error))
-        return false;
-    struct wf_read rest = *read;
-    struct wf_read header = wf_read_take(&rest, header_bytes);
-    if (header.bytes > 0 && !wf_text_read(file, render_header, &header, error))
-        return false;
-    wf_read_take_filler(&rest, 0, padded(file, header_bytes) - header_bytes);
-
-    while (rest.bytes > 0) {
-        uint32_t index;
-        struct wf_read section = wf_sections_take(&state_of(file)->data, &rest, &index);
-        const struct wf_tensor *tensor = state_of(file)->tensors[index];
-        struct wf_read raw = wf_read_take(&section, tensor->raw_bytes);
-        if (!wf_tensor_read_raw(read->decoder, tensor, raw.offset, raw.bytes, raw.out, error))
-            return false;
-        memset(section.out, 0, section.bytes);
-    }
-    return true;
-}
-
-/* Padding would pass for the data that such a tensor lacks. */
-static bool is_short(const struct wf_tensor *tensor)
-{
-    uint64_t needed;
-    return tensor->dtype && wf_dtype_bytes(tensor->dtype, tensor->elements, &needed) &&
-           tensor->raw_bytes < needed;
-}
-
-static bool model_fits(const struct wf_model *model, struct wf_error *why)
-{
-    if (model->big_endian)
-        return wf_fail(why, "the model is big-endian");
-    for (uint32_t i = 0; i < model->tensor_count; i++) {
-        const struct wf_tensor *tensor = model->tensors[i];
-        if (tensor->unreadable || is_short(tensor))
-            return wf_fail(why, "tensor %s is cut off", tensor->name.shown);
-        if (tensor->big_endian)
-            return wf_fail(why, "tensor %s is big-endian", tensor->name.shown);
-        if (!find_type(tensor, &(uint32_t){0}))
-            return wf_fail(why, "GGUF has no type for tensor %s, which is %s", tensor->name.shown,
-                           tensor->dtype_name);
-    }
-    return true;
-}
-
-static bool has_gguf(const struct wf_model *model)
-{
+    if (model->base)
+        return model->naming == WF_NAMING_GGUF && !model->warnings.why_no_conversion;
     bool found = wf_model_is_gguf(model);
     for (uint32_t i = 0; !found && i < model->tensor_count; i++)
         found = model->tensors[i]->in_gguf;
@@ -207,45 +15,46 @@ static bool has_gguf(const struct wf_model *model)
 
 static bool open_state(const struct wf_file *file, struct wf_error *error)
 {
-    const struct wf_model *model = file->model;
-    if (model->base || !has_gguf(model))
+    if (!is_meant_to_have_one(file->model) ||
+        wf_gguf_file_open(file->state, file->model, file->common, error))
         return true;
-    if (!model_fits(model, error)) {
-        wf_file_warn_absent(file, "model.gguf", error);
-        return true;
-    }
-    struct state *state = state_of(file);
-    state->alignment = alignment_of(model);
-    state->data = (struct wf_sections){*file, section_bytes, .count = model->tensor_count};
-    state->tensors = calloc(model->tensor_count + 1, sizeof *state->tensors);
-    state->keys = calloc(model->key_count + 1, sizeof *state->keys);
-    if (!state->tensors || !state->keys)
-        return wf_fail_memory(error);
-    for (uint32_t i = 0; i < model->tensor_count; i++)
-        state->tensors[model->tensors[i]->sequence] = model->tensors[i];
-    for (uint32_t i = 0; i < model->key_count; i++)
-        state->keys[model->keys[i]->sequence] = model->keys[i];
+    if (error->code == ENOMEM)
+        return false;
+    wf_file_warn_absent(file, "model.gguf", error);
     return true;
 }
 
-static void close_state(void *context)
+static void close_state(void *state)
 {
-    struct state *state = context;
-    wf_sections_free(&state->data);
-    free(state->tensors);
-    free(state->keys);
+    wf_gguf_file_close(state);
 }
 
 static bool exists(const struct wf_file *file)
 {
-    return state_of(file)->tensors != NULL;
+    return ((const struct wf_gguf_file *)file->state)->tensors != NULL;
+}
+
+static bool is_slow(const struct wf_file *file)
+{
+    return ((const struct wf_gguf_file *)file->state)->is_computed;
+}
+
+static bool size(const struct wf_file *file, uint64_t *bytes, struct wf_error *error)
+{
+    return wf_gguf_file_size(file->state, file, bytes, error);
+}
+
+static bool read_range(const struct wf_file *file, struct wf_read *read, struct wf_error *error)
+{
+    return wf_gguf_file_read(file->state, read, error);
 }
 
 const struct wf_kind wf_kind_model_gguf = {
     .name = "model.gguf",
-    .state = &(const struct wf_state){sizeof(struct state), open_state, close_state},
+    .state = &(const struct wf_state){sizeof(struct wf_gguf_file), open_state, close_state},
     .exists = exists,
     .cost = WF_COST_BULK,
+    .is_slow = is_slow,
     .size = size,
     .read = read_range,
 };

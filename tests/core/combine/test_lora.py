@@ -226,7 +226,7 @@ def test_what_the_tree_says_of_merged_tensors(mount, tmp_path):
     assert (kept / "raw").read_bytes() == blocks.tobytes()
     assert [row["offset"] == "-" for row in read_table(root / "views/locations.tsv")] == [1, 0]
     assert (root / "metadata.json").read_bytes() == cat(base, "metadata.json")
-    assert not (root / "views/model.gguf").exists()
+    assert (root / "views/model.gguf").exists()
     assert not (root / "warnings.txt").read_bytes()
 
 

@@ -2,6 +2,7 @@
  * Every SIMD level must give the scalar encoder's bytes. tests/bench/encoders.c checks them against
  * libggml. This program uses no library, so that it also runs for aarch64 under qemu.
  */
+#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -44,7 +45,7 @@ static void compare_levels(const struct wf_dtype *dtype, const float *weights)
 static void check_refusals(const struct wf_dtype *dtype)
 {
     static uint8_t out[sizeof values];
-    const float faults[] = {NAN, -NAN, INFINITY, -INFINITY, 3e38F, -5e8F};
+    const float faults[] = {NAN, -NAN, INFINITY, -INFINITY, FLT_MAX, -FLT_MAX};
     for (size_t i = 0; i < 2 * WF_COUNT(faults); i++) {
         fill_with_normals(values, 256, 1);
         values[random_byte()] = faults[i / 2];
@@ -70,5 +71,5 @@ int main(void)
         passed++;
     }
     printf("[  PASSED  ] %d test(s).\n", passed);
-    return passed == 12 ? EXIT_SUCCESS : EXIT_FAILURE;
+    return passed == 14 ? EXIT_SUCCESS : EXIT_FAILURE;
 }
