@@ -79,8 +79,8 @@ static bool apply_rule(struct renaming *renaming, const struct item *items,
                        const struct wf_match *match)
 {
     struct item item = items[0];
-    const struct wf_tensor *inputs[WF_MAX_RULE_INPUTS] = {0};
-    for (size_t i = 0; i < match->input_count; i++) {
+    const struct wf_tensor *inputs[WF_MAX_RULE_INPUTS] = {item.tensor};
+    for (size_t i = 1; i < match->input_count; i++) {
         inputs[i] = items[i].tensor;
         item.has_several_origins |= items[i].has_several_origins || items[i].origin != item.origin;
     }
