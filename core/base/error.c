@@ -1,5 +1,6 @@
 #include "core/base/error.h"
 
+#include "core/base/secrets.h"
 #include "core/base/text.h"
 #include "core/base/utf8.h"
 
@@ -9,9 +10,10 @@
 void wf_message_format(char text[WF_MESSAGE_BYTES], const char *format, va_list arguments)
 {
     static const char widest_character[] = "\\xe2\\x80\\xa8";
-    char raw[WF_MESSAGE_BYTES];
+    char raw[4 * WF_MESSAGE_BYTES]; /* A signed URL is long, until its query is hidden. */
     if (wf_vsnprintf(raw, sizeof raw, format, arguments) < 0)
         raw[0] = '\0';
+    wf_hide_secrets(raw);
 
     struct wf_str rest = wf_str_of(raw);
     char *end = text;

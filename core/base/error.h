@@ -19,7 +19,8 @@ struct wf_error {
 
 /*
  * Formats a message that is safe to print as one line: control characters and invalid UTF-8
- * become \xhh, whichever argument they came from. A long message is cut.
+ * become \xhh, and URLs lose their logins and queries, whichever argument they came from. A long
+ * message is cut.
  */
 void wf_message_format(char text[WF_MESSAGE_BYTES], const char *format, va_list arguments)
     WF_PRINTF(2, 0);

@@ -20,6 +20,13 @@ static const struct {
     {"ollama://", wf_ollama_store_open},
 };
 
+/* Messages hide the secrets of URLs, but cannot recognize one whose scheme is missing. */
+static bool may_hold_secret(const char *path)
+{
+    return !strchr("/.", *path) &&
+           (wf_glob_matches("*:*@*", path, 0) || wf_glob_matches("*[?]*=*", path, 0));
+}
+
 struct wf_store *wf_store_open(const char *path, const struct wf_store_runtime *runtime,
                                struct wf_error *error)
 {
@@ -30,11 +37,16 @@ struct wf_store *wf_store_open(const char *path, const struct wf_store_runtime *
     struct wf_store *local = wf_local_store_open(path, runtime, error);
     struct wf_str scheme = wf_url_split(path).scheme;
     enum wf_path_kind kind;
-    if (!local || scheme.bytes == 0 || !local->ops->stat(local, path, &kind, error) ||
-        kind != WF_PATH_MISSING)
+    if (!local || (scheme.bytes == 0 && !may_hold_secret(path)) ||
+        (local->ops->stat(local, path, &kind, error) && kind != WF_PATH_MISSING))
         return local;
     wf_store_close(local);
-    wf_error_set(error, "%.*s is not supported; use a path, hf://, https://, s3:// or ollama://",
-                 (int)scheme.bytes, scheme.data);
+    if (scheme.bytes == 0)
+        wf_error_set(error, "there is no such file, and its name is not shown since it may hold a "
+                            "password; a URL starts with https://");
+    else
+        wf_error_set(error,
+                     "%.*s is not supported; use a path, hf://, https://, s3:// or ollama://",
+                     (int)scheme.bytes, scheme.data);
     return NULL;
 }

@@ -60,7 +60,7 @@ bool wf_hub_address_parse(struct wf_env *env, const char *url, struct wf_hub_add
     if (is_page ? take_view(&rest) : wf_str_strip_prefix(&rest, "@")) {
         address->revision = take_revision(env, &rest);
         ok = ok && *address->revision && *address->revision != '.' &&
-             !strstr(address->revision, "..");
+             !strstr(address->revision, "..") && !strchr(address->revision, '?');
     } else {
         ok = ok && (rest.bytes == 0 || wf_str_strip_prefix(&rest, "/")) &&
              (!is_page || rest.bytes == 0);

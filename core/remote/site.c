@@ -328,8 +328,7 @@ bool wf_site_set_url(struct wf_site *site, const char *url, struct wf_error *err
         return false;
     /* The error does not quote an invalid URL, since any part of it may be a secret. */
     return (strlen(url) < WF_URL_BYTES / 4 && wf_url_origin(url, site->client.origin)) ||
-           wf_fail(error, "the server's address is not a valid http or https URL; in a password, "
-                          "write / ? # and @ as %%2F %%3F %%23 and %%40");
+           wf_fail(error, "the server's address is not a valid http or https URL");
 }
 
 struct wf_store *wf_site_finish(struct wf_site *site, bool ok)

@@ -91,24 +91,6 @@ struct wf_url_parts wf_url_split(const char *url)
     return parts;
 }
 
-static void drop(char *start, const char *end)
-{
-    memmove(start, end, strlen(end) + 1);
-}
-
-void wf_url_hide_secrets(char *text)
-{
-    while ((text = strstr(text, "://"))) {
-        text += strlen("://");
-        const char *at = memrchr(text, '@', strcspn(text, "/?# "));
-        if (at)
-            drop(text, at + 1);
-        char *query = text + strcspn(text, "? ");
-        if (*query == '?')
-            drop(query, query + strcspn(query, " "));
-    }
-}
-
 char *wf_url_encode(struct wf_arena *arena, struct wf_str text, const char *kept)
 {
     char *encoded = wf_arena_alloc(arena, text.bytes + 1, strlen("%hh"));

@@ -26,9 +26,6 @@ struct wf_url_parts {
 /* This needs no libcurl. For a text that is not a URL, all parts are empty. */
 struct wf_url_parts wf_url_split(const char *url);
 
-/* Takes the login and the query out of each URL in a text, in place. Needs no libcurl. */
-void wf_url_hide_secrets(char *text);
-
 /* These two return NULL when memory runs out. */
 
 /* Percent-encodes all but letters, digits, "-._~" and the characters in `kept`. */

@@ -1,4 +1,5 @@
 /* The store for http:// and https://. Its root is the URL's folder, spelt as it was typed. */
+#include "core/base/secrets.h"
 #include "core/remote/site.h"
 
 wf_store_opener wf_web_store_open;
@@ -17,6 +18,10 @@ static const char *repair(struct wf_site *site, struct wf_str text)
 static bool configure(struct wf_site *site, struct wf_url_parts parts, struct wf_error *error)
 {
     struct wf_env *env = &site->env;
+    /* The start of such a password would be sent to DNS, and the rest to whoever answers. */
+    if (wf_login_bytes(parts.scheme.data + parts.scheme.bytes) > parts.login.bytes + 1)
+        return wf_fail(error, "it is unclear where the URL's login ends; in a password or a path, "
+                              "write / ? # and @ as %%2F %%3F %%23 and %%40");
     if (parts.login.bytes > 0) {
         site->client.credentials.user = decode(site, wf_str_take_until(&parts.login, ':'), "");
         site->client.credentials.password = decode(site, parts.login, "");

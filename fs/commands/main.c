@@ -1,6 +1,9 @@
 /* Prepares the process. usage.c takes it from there to a command. */
-#include "core/base/base.h"
+#include "core/base/arena.h"
+#include "core/base/secrets.h"
+#include "fs/commands/command.h"
 #include "fs/commands/usage.h"
+#include "fs/terminal/log.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -37,9 +40,30 @@ static void prepare_allocator(void)
 #endif
 }
 
+/* Every user can read a process's arguments, so URLs keep their secrets only in private copies. */
+static bool hide_arguments(char **argv, struct wf_arena *copies)
+{
+    for (; *argv; argv++) {
+        char *shown = *argv;
+        size_t bytes = strlen(shown);
+        if (!(*argv = wf_arena_copy(copies, shown, bytes)))
+            return false;
+        wf_hide_secrets(shown);
+        memset(shown + strlen(shown), 0, bytes - strlen(shown));
+    }
+    return true;
+}
+
 int main(int argc, char **argv)
 {
     prepare_allocator();
     prepare_descriptors();
-    return wf_usage_run(argc, argv);
+    struct wf_arena copies = {0};
+    int status = WF_EXIT_FAILURE;
+    if (hide_arguments(argv, &copies))
+        status = wf_usage_run(argc, argv);
+    else
+        wf_log("out of memory");
+    wf_arena_free(&copies);
+    return status;
 }

@@ -68,7 +68,9 @@ bool wf_mount_options_check(const struct wf_options *options, struct wf_error *e
         if (strcmp(option, "remount") == 0)
             return wf_fail(error, "-o remount: a mount cannot change; unmount, and mount again");
         if (!options->sloppy && !is_dropped(option) && !libfuse_knows(option))
-            return wf_fail(error, "unknown option -o %s", option);
+            return options->has_split_secret
+                       ? wf_fail(error, "unknown option in -o; write a comma in a URL as %%2C")
+                       : wf_fail(error, "unknown option -o %s", option);
     }
     return true;
 }

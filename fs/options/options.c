@@ -1,5 +1,6 @@
 #include "fs/options/options.h"
 
+#include "core/base/secrets.h"
 #include "core/combine/lora/lora.h"
 #include "core/convert/quantize.h"
 
@@ -247,15 +248,16 @@ static bool apply_option(struct wf_options *options, const char *option, struct 
     }
 
     const char *value = option[name.bytes] ? option + name.bytes + 1 : NULL;
+    int shown = (int)(options->has_split_secret ? name.bytes : strlen(option));
     if (!value != !setting->set)
-        return wf_fail(error, "-o %s: expected %s", option, setting->usage);
+        return wf_fail(error, "-o %.*s: expected %s", shown, option, setting->usage);
     if (!value) {
         *(bool *)((char *)options + setting->field) = true;
         return true;
     }
     if (setting->is_text && !(value = unquote(&options->paths, value)))
         return wf_fail_memory(error);
-    return setting->set(options, value, error) || wf_fail_in(error, "-o %s", option);
+    return setting->set(options, value, error) || wf_fail_in(error, "-o %.*s", shown, option);
 }
 
 /* A comma after a backslash (libfuse's way) or in quotes (SELinux's) does not end an option. */
@@ -273,6 +275,11 @@ static size_t measure_option(const char *list)
 
 bool wf_options_apply(struct wf_options *options, const char *list, struct wf_error *error)
 {
+    char *copy = wf_arena_copy(&options->paths, list, strlen(list));
+    if (!copy)
+        return wf_fail_memory(error);
+    options->has_split_secret |= strchr(list, ',') && wf_hide_secrets(copy);
+
     for (bool ok = true;; list++) {
         size_t bytes = measure_option(list);
         char *option = strndup(list, bytes);

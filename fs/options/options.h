@@ -26,6 +26,7 @@ struct wf_options {
     struct wf_open_options open;
     struct wf_arena paths;         /* those in `open` that came from -o */
     struct wf_buffer fuse_options; /* the other -o options, as typed, each ended by NUL */
+    bool has_split_secret; /* A comma follows a URL's login or query, and may be part of it. */
 
     char **operands;
     int operand_count;

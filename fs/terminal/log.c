@@ -1,7 +1,5 @@
 #include "fs/terminal/log.h"
 
-#include "core/remote/url.h"
-
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -22,7 +20,6 @@ void wf_log(const char *format, ...)
     va_start(arguments, format);
     wf_message_format(text, format, arguments);
     va_end(arguments);
-    wf_url_hide_secrets(text); /* A usage error may repeat a URL as it was typed. */
 
     wf_log_erase_status();
     if (uses_syslog)

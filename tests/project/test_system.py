@@ -146,6 +146,9 @@ def test_the_helper_shows_no_secret(host, web, tmp_path):
     url = web.url.replace("//", "//user:hush@") + "/m.gguf?hush"
     output = host.run(f"mount.weightfs -v '{url}' mnt; findmnt mnt; umount mnt")
     assert output.count(f"{web.url}/m.gguf") == 2 and "hush" not in output
+    for odd in "user:a/hush@host/m", "user:a hush@host/m", "user:a?hush@host/m", "host/m?a hush":
+        output = host.run(f"mount.weightfs -v 'none://{odd}' mnt || true")
+        assert "running" in output and "hush" not in output
 
 
 def test_systemd_makes_an_automount_of_the_example(tmp_path):
