@@ -50,6 +50,7 @@ struct member {
     struct wf_source source;
     struct wf_inflater *inflater;
     struct wf_deflated deflated;
+    const char *_Atomic damage; /* what a read found wrong with the data, or NULL */
     uint64_t span_bytes;
     size_t point_count;              /* how many access points have been saved so far */
     struct decoder *access_points[]; /* one at the end of each span; immutable once saved */
@@ -179,11 +180,23 @@ static bool add_access_point(struct member *member, struct decoder *decoder, str
     return ok;
 }
 
-static bool fail_damaged(const struct member *member, const char *problem, struct wf_error *error)
+static bool check_intact(const struct wf_source *source, struct wf_error *error)
 {
+    const struct member *member = (const struct member *)source;
+    const struct wf_source *outer = member->deflated.packed.source;
+    const char *damage = member->damage;
+    if (!damage)
+        return !outer->ops->check_intact || outer->ops->check_intact(outer, error);
     return wf_fail(error,
                    "damaged: the deflated data from byte %" PRIu64 " on cannot be unpacked: %s",
-                   member->deflated.packed.offset, problem);
+                   member->deflated.packed.offset, damage);
+}
+
+/* Damage shows some way after its place, so any byte of the member may be wrong. */
+static bool fail_damaged(struct member *member, const char *problem, struct wf_error *error)
+{
+    member->damage = problem; /* zlib's messages are constants too. */
+    return check_intact(&member->source, error);
 }
 
 /* Inflates some of the next `room` bytes, from the input that the decoder has. */
@@ -243,6 +256,8 @@ static bool serve(const struct request *request, struct decoder *decoder, uint8_
 static bool read_member(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
                         const struct wf_cancel *cancel, struct wf_error *error)
 {
+    if (!check_intact(source, error))
+        return false;
     if (bytes == 0)
         return true;
     struct request request = {(struct member *)source, offset, .end = offset + bytes};
@@ -281,7 +296,8 @@ static struct wf_inflater *new_inflater(void)
 struct wf_source *wf_inflate_open(struct wf_inflater **inflater, struct wf_deflated deflated,
                                   struct wf_error *error)
 {
-    static const struct wf_source_ops ops = {.read = read_member, .close = close_member};
+    static const struct wf_source_ops ops = {
+        .read = read_member, .check_intact = check_intact, .close = close_member};
 
     /* The file's access points are shared among its members by their packed sizes. */
     uint64_t bytes_per_point = wf_divide_up(deflated.packed.source->bytes, MAX_POINTS_IN_FILE);

@@ -25,6 +25,8 @@ struct wf_source_ops {
     /* Tells whether the file has changed. It is NULL if a read can only give the original bytes. */
     bool (*find_change)(struct wf_source *source, enum wf_check check, bool *changed,
                         struct wf_error *error);
+    /* Fails if an earlier read found that a member is damaged. It never waits. May be NULL. */
+    bool (*check_intact)(const struct wf_source *source, struct wf_error *error);
     /* From now on, appended bytes do not count as a change. May be NULL. */
     bool (*allow_growth)(struct wf_source *source, struct wf_error *error);
     /* Starts to watch for writes that restore the mtime. May be NULL. */
@@ -73,8 +75,11 @@ bool wf_source_allow_growth(struct wf_source *source, struct wf_error *error);
 /*
  * Fails with ESTALE if the file was modified since it was opened. From then on, it fails for every
  * source of the store. If a full check passes, all bytes that were read before it are the
- * originals.
+ * originals. It also fails for a member that is known to be damaged.
  */
 bool wf_source_check(struct wf_source *source, enum wf_check check, struct wf_error *error);
+
+/* Fails if any member of the file is known to be damaged. */
+bool wf_source_check_members(const struct wf_source *file, struct wf_error *error);
 
 #endif

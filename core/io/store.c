@@ -55,9 +55,8 @@ bool wf_source_allow_growth(struct wf_source *source, struct wf_error *error)
     return source->may_grow;
 }
 
-bool wf_source_check(struct wf_source *source, enum wf_check check, struct wf_error *error)
+static bool check_unchanged(struct wf_source *source, enum wf_check check, struct wf_error *error)
 {
-    source = wf_source_file(source);
     const struct wf_source *first = source->store->changed;
     if (!first) {
         bool changed = false;
@@ -72,4 +71,23 @@ bool wf_source_check(struct wf_source *source, enum wf_check check, struct wf_er
                  first->path);
     error->code = ESTALE;
     return false;
+}
+
+static bool check_intact(const struct wf_source *source, struct wf_error *error)
+{
+    return !source->ops->check_intact || source->ops->check_intact(source, error) ||
+           wf_fail_in(error, "%s", source->path);
+}
+
+bool wf_source_check(struct wf_source *source, enum wf_check check, struct wf_error *error)
+{
+    return check_unchanged(wf_source_file(source), check, error) && check_intact(source, error);
+}
+
+bool wf_source_check_members(const struct wf_source *file, struct wf_error *error)
+{
+    const struct wf_source *member = file->next;
+    while (member && check_intact(member, error))
+        member = member->next;
+    return !member;
 }

@@ -295,7 +295,8 @@ bool wf_model_mark_cut(struct wf_model *model, struct wf_error *error)
 bool wf_model_check(const struct wf_model *model, enum wf_check check, struct wf_error *error)
 {
     for (uint32_t i = 0; i < model->source_count; i++)
-        if (!wf_source_check(model->sources[i], check, error))
+        if (!wf_source_check(model->sources[i], check, error) ||
+            (check == WF_CHECK_FULLY && !wf_source_check_members(model->sources[i], error)))
             return false;
     return true;
 }

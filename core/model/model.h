@@ -148,7 +148,7 @@ bool wf_model_finish(struct wf_model *model, struct wf_error *error);
 bool wf_model_find_key(const struct wf_model *model, const char *shown, uint32_t *index);
 bool wf_model_find_tensor(const struct wf_model *model, const char *shown, uint32_t *index);
 
-/* wf_source_check for every file. */
+/* wf_source_check for every file. A full check covers their members too. */
 bool wf_model_check(const struct wf_model *model, enum wf_check check, struct wf_error *error);
 
 #endif

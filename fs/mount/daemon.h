@@ -5,6 +5,7 @@
 #include "fs/mount/first_open.h"
 #include "fs/mount/jobs.h"
 #include "fs/mount/listeners.h"
+#include "fs/mount/open_files.h"
 #include "fs/mount/reply.h"
 #include "fs/tree/tree.h"
 
@@ -20,9 +21,10 @@ struct wf_daemon {
     bool skips_opendir;
     atomic_bool change_logged; /* the log already says that the model's files have changed */
 
-    /* wf_workers_start sets up these four. */
+    /* wf_workers_start sets up these five. */
     struct wf_jobs *jobs;
     struct wf_first_opens first_opens;
+    struct wf_open_files open_files;
     struct wf_reply_pipes pipes;
     struct wf_listeners listeners;
 

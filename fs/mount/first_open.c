@@ -3,8 +3,6 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#define MAX_STORED_BYTES (32 * WF_KIB)
-
 void wf_first_open_init(struct wf_first_opens *opens, struct fuse_session *session,
                         uint64_t last_inode)
 {
@@ -17,10 +15,9 @@ static unsigned char bit_of(uint64_t inode)
     return (unsigned char)(1U << inode % CHAR_BIT);
 }
 
-bool wf_first_open_wants(const struct wf_first_opens *opens, uint64_t inode, uint64_t bytes)
+bool wf_is_first_open(const struct wf_first_opens *opens, uint64_t inode)
 {
-    return bytes > 0 && bytes <= MAX_STORED_BYTES && opens->was_opened &&
-           !(opens->was_opened[inode / CHAR_BIT] & bit_of(inode));
+    return opens->was_opened && !(opens->was_opened[inode / CHAR_BIT] & bit_of(inode));
 }
 
 /*
@@ -33,7 +30,7 @@ void wf_first_open_note(struct wf_first_opens *opens, uint64_t inode, const stru
     data.buf[0].mem = content->iov_base;
 
     pthread_mutex_lock(&opens->lock);
-    if (wf_first_open_wants(opens, inode, content->iov_len))
+    if (content->iov_len > 0 && wf_is_first_open(opens, inode))
         (void)fuse_lowlevel_notify_store(opens->session, inode, 0, &data, 0);
     if (opens->was_opened)
         opens->was_opened[inode / CHAR_BIT] |= bit_of(inode);

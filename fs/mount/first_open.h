@@ -19,8 +19,8 @@ struct wf_first_opens {
 void wf_first_open_init(struct wf_first_opens *opens, struct fuse_session *session,
                         uint64_t last_inode);
 
-/* Whether the content of a file of this size would be stored now. Another open may come first. */
-bool wf_first_open_wants(const struct wf_first_opens *opens, uint64_t inode, uint64_t bytes);
+/* This is only a hint, because another open may come first. */
+bool wf_is_first_open(const struct wf_first_opens *opens, uint64_t inode);
 
 /* Call it before every reply to an open. `content` is the whole file, or else empty. */
 void wf_first_open_note(struct wf_first_opens *opens, uint64_t inode, const struct iovec *content);

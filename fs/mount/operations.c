@@ -248,14 +248,17 @@ static void on_read(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t of
         wf_reads_read(request, node, (uint64_t)offset, bytes, file);
 }
 
+static void on_flush(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
+{
+    (void)inode;
+    wf_reads_flush(request, file);
+}
+
 static void on_release(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *file)
 {
-    (void)file;
     struct wf_node node;
-    if (!resolve(request, inode, &node))
-        return;
-    wf_tree_leave(daemon_of(request)->tree, node);
-    fuse_reply_err(request, 0);
+    if (resolve(request, inode, &node))
+        wf_reads_release(request, node, file);
 }
 
 static void on_statfs(fuse_req_t request, fuse_ino_t inode)
@@ -282,6 +285,7 @@ const struct fuse_lowlevel_ops wf_operations = {
     .readdirplus = on_readdirplus,
     .open = on_open,
     .read = on_read,
+    .flush = on_flush,
     .release = on_release,
     .statfs = on_statfs,
 };

@@ -51,10 +51,10 @@ bool wf_read_ahead_detect(struct wf_sequential_read *read, struct wf_request *re
 {
     struct wf_daemon *daemon = request->daemon;
     struct wf_node file = request->node;
-    uint64_t offset = request->offset;
+    uint64_t offset = request->read.offset;
     /* The kernel reads pages ahead itself, and doing it twice makes a mapping a seventh slower. */
     bool is_slow = wf_tree_is_slow(daemon->tree, file);
-    if (wf_node_cost(file) != WF_COST_BULK || (request->fills_pages && !is_slow) ||
+    if (wf_node_cost(file) != WF_COST_BULK || (wf_request_fills_pages(request) && !is_slow) ||
         daemon->decoder->threads < 2 || wf_cache_budget(daemon->decoder->cache) < MIN_CACHE_BYTES)
         return false;
 
@@ -63,7 +63,7 @@ bool wf_read_ahead_detect(struct wf_sequential_read *read, struct wf_request *re
     if (!wf_tree_size(daemon->tree, file, &read->file_bytes, &ignored) ||
         offset >= read->file_bytes)
         return false;
-    read->end = wf_min(offset + request->bytes, read->file_bytes);
+    read->end = wf_min(offset + request->read.bytes, read->file_bytes);
     read->chunk_bytes =
         daemon->listeners.is_polling && !is_slow ? POLLING_CHUNK_BYTES : CHUNK_BYTES;
     read->ahead_bytes = read->chunk_bytes == CHUNK_BYTES ? AHEAD_BYTES : POLLING_CHUNK_BYTES;

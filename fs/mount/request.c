@@ -15,11 +15,20 @@ static bool is_abandoned(struct wf_job *job)
 {
     const struct wf_request *request = (struct wf_request *)job;
     enum wf_reader_state state = wf_reader_state(request->reader);
-    return state == WF_READER_DYING || (state == WF_READER_ASKED_TO_END && !request->fills_pages);
+    return state == WF_READER_DYING ||
+           (state == WF_READER_ASKED_TO_END && !wf_request_fills_pages(request));
+}
+
+static void note_outcome(const struct wf_request *request, int code)
+{
+    if (request->open_file)
+        wf_open_file_note_read(&request->daemon->open_files, request->open_file, request->read,
+                               code);
 }
 
 static void reply_error(struct wf_job *job, int code)
 {
+    note_outcome((struct wf_request *)job, code);
     fuse_reply_err(((struct wf_request *)job)->handle, code);
 }
 
@@ -63,6 +72,7 @@ void wf_request_serve(struct wf_request *request, bool may_wait)
     if (!copy) {
         struct wf_error error;
         wf_error_set_memory(&error);
+        note_outcome(request, error.code);
         wf_reply_error(request->handle, &error);
         return;
     }
@@ -76,18 +86,26 @@ void wf_request_reply_data(struct wf_request *request, const struct iovec *parts
 {
     if (!wf_job_begin_reply(&request->job))
         return;
+    note_outcome(request, 0);
     wf_reply_data(&request->daemon->pipes, request->handle, request->unique, parts, count);
     wf_job_end_reply(&request->job);
 }
 
-void wf_request_reply_open(struct wf_request *request, const struct iovec *content)
+void wf_request_reply_open(struct wf_request *request, struct wf_open_file *file)
 {
     struct wf_daemon *daemon = request->daemon;
-    if (!wf_job_begin_reply(&request->job))
-        return;
-    wf_first_open_note(&daemon->first_opens, wf_tree_inode(daemon->tree, request->node), content);
-    fuse_reply_open(request->handle, &request->file);
-    wf_job_end_reply(&request->job);
+    bool is_open = wf_job_begin_reply(&request->job);
+    if (is_open) {
+        request->file.fh = (uintptr_t)file;
+#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 11)
+        request->file.noflush = file->content.iov_len > 0;
+#endif
+        wf_first_open_note(&daemon->first_opens, file->inode, &file->content);
+        is_open = fuse_reply_open(request->handle, &request->file) == 0;
+        wf_job_end_reply(&request->job);
+    }
+    if (!is_open) /* The kernel does not know of the file, so it will not release it. */
+        wf_open_file_free(&daemon->open_files, file);
 }
 
 void wf_request_reply_attributes(struct wf_request *request, const struct fuse_entry_param *entry)
@@ -102,6 +120,7 @@ void wf_request_fail(struct wf_request *request, const struct wf_error *error)
 {
     if (!wf_job_begin_reply(&request->job))
         return;
+    note_outcome(request, EIO);
     wf_reply_error(request->handle, error);
     wf_job_end_reply(&request->job);
 }

@@ -137,6 +137,7 @@ bool wf_workers_start(struct wf_workers *workers, unsigned threads, struct wf_er
     if (!wf_request_start_queue(daemon, threads, error))
         return false;
     wf_first_open_init(&daemon->first_opens, daemon->session, wf_tree_last_inode(daemon->tree));
+    wf_open_files_init(&daemon->open_files, daemon->decoder->cache);
     wf_reply_open_pipes(&daemon->pipes, fuse_session_fd(daemon->session));
 
     sem_init(&workers->ready, 0, 0);
@@ -180,5 +181,6 @@ void wf_workers_free(struct wf_workers *workers)
         pthread_join(workers->threads[i], NULL);
     free(workers->threads);
     wf_jobs_free(workers->daemon->jobs);
+    wf_open_files_free(&workers->daemon->open_files);
     free(workers->daemon->first_opens.was_opened);
 }

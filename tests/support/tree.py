@@ -1,6 +1,9 @@
 """Reading a mounted tree the way that the manual tells users to."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import FileIO
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +32,15 @@ def read_summary(root: Path) -> dict[str, str]:
 
 def raises_eio() -> pytest.RaisesExc[OSError]:
     return pytest.raises(OSError, check=lambda error: error.errno == errno.EIO)
+
+
+@contextmanager
+def closing_with_eio(path: Path) -> Iterator[FileIO]:
+    """Opens a file of which a read is going to fail, so that closing it must fail too."""
+    with path.open("rb", buffering=0) as file:
+        yield file
+        with raises_eio():
+            file.close()
 
 
 def assert_same_bits(actual: ArrayLike, expected: ArrayLike) -> None:

@@ -17,7 +17,14 @@ from support.program import cat, refusal, run, tensor_names, warnings_of
 from support.refusals import refusal_in_little_memory
 from support.safetensors_files import write_json, write_weights
 from support.torch_files import floats, write_members
-from support.tree import assert_same_bits, raises_eio, read_f32, read_summary, read_table
+from support.tree import (
+    assert_same_bits,
+    closing_with_eio,
+    raises_eio,
+    read_f32,
+    read_summary,
+    read_table,
+)
 
 CODES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]
 
@@ -165,6 +172,32 @@ def test_damaged_deflate_fails_the_read(serve, tmp_path, deflated, offset):
     with raises_eio():
         (daemon.root / "tensors/w/raw").read_bytes()
     assert "cannot be unpacked" in daemon.log()
+
+
+@pytest.mark.parametrize("options", ["", "page_cache"])
+def test_a_failed_crc_is_remembered(mount, tmp_path, options):
+    model = tmp_path / "m.npz"
+    with zipfile.ZipFile(model, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("good.npy", npy_bytes(floats(8)))
+        archive.writestr("w.npy", npy_bytes(floats(200_000)))
+        archive.filelist[1].CRC ^= 1
+    root = mount(model, options)
+    with closing_with_eio(root / "tensors/w/f32") as file:
+        assert file.read(4)  # this is now in the daemon's cache, or in the kernel's
+        with raises_eio():
+            file.read()
+        if not options:
+            with raises_eio():
+                os.pread(file.fileno(), 4, 0)
+    for path in (
+        "tensors/w/f32",
+        "tensors/w/raw",
+        "views/npy/w.npy",
+        "views/model.f32.safetensors",
+    ):
+        with raises_eio():
+            (root / path).open("rb")
+    assert_same_bits(read_f32(root / "tensors/good"), floats(8))
 
 
 def test_deflate_bombs_are_refused_in_little_memory(tmp_path):

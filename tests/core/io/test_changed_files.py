@@ -12,7 +12,7 @@ from safetensors.numpy import save
 from support.gguf_files import Tensor, gguf_bytes, write_split
 from support.program import DEADLINE_SECONDS, PROGRAM, cat, warnings_of
 from support.torch_files import floats, tensor_of, write_older, write_zip
-from support.tree import assert_same_bits, raises_eio, read_f32
+from support.tree import assert_same_bits, closing_with_eio, raises_eio, read_f32
 
 # Too large for the page cache to be used, so every read reaches the daemon.
 OLD = {"a": floats(64, 1024), "b": -floats(64, 1024)}
@@ -87,7 +87,7 @@ CHANGES = {
 def test_changed_model_gives_eio_and_one_line(serve, tmp_path, write, change):
     model = make_model(tmp_path, write)
     daemon = serve(model)
-    with (daemon.root / "tensors/a/f32").open("rb", buffering=0) as file:
+    with closing_with_eio(daemon.root / "tensors/a/f32") as file:
         assert file.read(4096) == OLD["a"].tobytes()[:4096]
         change(model)
         for offset in (0, 4096, 200_000):  # read before; cached at most; never touched
@@ -116,7 +116,7 @@ def test_change_is_noticed_at_open_even_for_what_is_cached(serve, tmp_path, opti
 
 def test_remembered_rows_fail_on_an_open_file_too(mount, tmp_path):
     model = make_model(tmp_path)
-    with (mount(model) / "views/checksums.txt").open("rb", buffering=0) as file:
+    with closing_with_eio(mount(model) / "views/checksums.txt") as file:
         assert file.read()
         as_gguf(model, NEW)
         with raises_eio():
@@ -140,7 +140,7 @@ def test_reads_during_a_rewrite_are_old_or_fail(mount, tmp_path, write):
     write(tmp_path / "new", NEW)
     old = OLD["b"].tobytes()
     rewrite = ["dd", f"if={tmp_path / 'new'}", f"of={model}", "conv=notrunc", "status=none"]
-    with (mount(model, "cache=64K") / "tensors/b/f32").open("rb", buffering=0) as file:
+    with closing_with_eio(mount(model, "cache=64K") / "tensors/b/f32") as file:
         assert file.read() == old
         with subprocess.Popen(rewrite), raises_eio():
             while True:

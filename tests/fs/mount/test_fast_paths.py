@@ -82,11 +82,12 @@ def test_a_sequential_reader_is_served_from_what_was_read_ahead(serve, model):
 
 
 @pytest.mark.parametrize("name", ["tensors/small/f32", "metadata/key.txt"])
-def test_a_small_file_needs_no_read_request(serve, model, name):
+def test_a_small_file_needs_no_read_or_flush_request(serve, model, name):
     """Its content comes with the first open. With -o debug, libfuse logs each request."""
     daemon = serve(model, "debug")
-    assert (daemon.root / name).read_bytes() in (F32[: 16 * KIB], b"text\n")
-    assert daemon.log().count("opcode: READ ") == 0
+    for _ in range(2):
+        assert (daemon.root / name).read_bytes() in (F32[: 16 * KIB], b"text\n")
+    assert daemon.log().count("opcode: READ ") == daemon.log().count("opcode: FLUSH ") == 0
     with (daemon.root / "tensors/large/f32").open("rb", buffering=0) as file:
         file.read(4)
-    assert daemon.log().count("opcode: READ ") == 1
+    assert daemon.log().count("opcode: READ ") == daemon.log().count("opcode: FLUSH ") == 1

@@ -173,8 +173,6 @@ def stalled_by_shim(models, folder, options, stalls_stat):
 def on_stopped_mount(models, folder, options):
     with mounted(models / "model.gguf", folder / "lower") as lower:
         model = lower.root / "views/model.gguf"
-        # This shows the kernel that close needs no reply. Otherwise closing would hang later.
-        os.close(os.open(model, os.O_RDONLY))
         with mounted(model, folder / "root", options) as daemon:
             (daemon.root / "views/stats/plain.a.txt").read_bytes()  # keeps a row of stats.tsv
             resume = functools.partial(lower.process.send_signal, signal.SIGCONT)
@@ -291,8 +289,10 @@ def test_closing_a_table_does_not_wait_for_the_rows_ahead(stall):
 def test_sigterm_unmounts(stall, cause, count):
     readers = stall.block(CAUSES[cause], count)
     stall.daemon.process.terminate()
+    wait_until(lambda: not is_mounted(stall.daemon.root))
+    if cause == "stopped":  # The daemon's exit closes its model, which the lower one must answer.
+        stall.lift()
     assert stall.daemon.process.wait(DEADLINE_SECONDS) == 0, stall.daemon.log()
-    assert not is_mounted(stall.daemon.root)
     for kind, reader in readers.items():
         output, _ = reader.communicate(timeout=DEADLINE_SECONDS)
         assert reader.returncode in (1, -signal.SIGBUS), kind
