@@ -56,6 +56,25 @@ static double timeout_seconds(const struct wf_client *client)
     return (double)client->timeout / (double)WF_SECOND;
 }
 
+/* The token is read anew, because `hf auth login` may have renewed or removed it. */
+static enum wf_http_outcome send_with_credentials(const struct wf_client *client,
+                                                  struct wf_http_request *request,
+                                                  struct wf_http_reply *reply,
+                                                  struct wf_error *error)
+{
+    struct wf_arena scratch = {0};
+    struct wf_env env = {&scratch, .error = error};
+    request->credentials = client->credentials;
+    if (client->token_file)
+        request->credentials.header = wf_env_bearer(&env, wf_env_file(&env, client->token_file));
+    enum wf_http_outcome outcome =
+        env.failed ? WF_HTTP_FAILED : wf_http_send(request, reply, error);
+    if (env.failed)
+        error->code = EIO;
+    wf_arena_free(&scratch);
+    return outcome;
+}
+
 static enum wf_http_outcome send_once(struct wf_exchange *exchange, const char *origin,
                                       struct wf_error *error)
 {
@@ -69,15 +88,16 @@ static enum wf_http_outcome send_once(struct wf_exchange *exchange, const char *
         .bytes = exchange->bytes,
         .ca_file = client->ca_file,
         .ca_folder = client->ca_folder,
+        .proxy = wf_proxies_choose(&client->proxies, origin),
         .take = take_chunk,
         .context = &attempt,
         .cancel = &(struct wf_cancel){is_over, exchange},
     };
-    if (strcmp(origin, client->origin) == 0)
-        request.credentials = client->credentials;
-
     wf_traffic_set_status(client->traffic, "waiting for %s", origin);
-    enum wf_http_outcome outcome = wf_http_send(&request, &exchange->reply, error);
+    enum wf_http_outcome outcome =
+        strcmp(origin, client->origin) == 0
+            ? send_with_credentials(client, &request, &exchange->reply, error)
+            : wf_http_send(&request, &exchange->reply, error);
     if (outcome == WF_HTTP_FAILED && error->code == EINTR && wf_now() > exchange->deadline)
         wf_error_set(error, "%s has stalled for %g s; -o timeout= sets that limit", origin,
                      timeout_seconds(client));
@@ -92,8 +112,7 @@ static enum wf_http_outcome send_once(struct wf_exchange *exchange, const char *
     return outcome;
 }
 
-/* Waits before a retry, or fails if there is no time left. `error` holds the last failure. */
-static bool back_off(struct wf_exchange *exchange, uint64_t *pause, struct wf_error *error)
+bool wf_exchange_back_off(struct wf_exchange *exchange, struct wf_error *error)
 {
     struct wf_error cause = *error;
     uint64_t now = wf_now();
@@ -105,8 +124,9 @@ static bool back_off(struct wf_exchange *exchange, uint64_t *pause, struct wf_er
                        cause.text, asked);
 
     /* Jitter keeps connections that failed together from retrying together. */
-    uint64_t wait = wf_max(asked * WF_SECOND, *pause + wf_scramble(now) % (*pause / 2));
-    *pause = wf_min(2 * *pause, MAX_PAUSE);
+    uint64_t pause = wf_max(exchange->pause, FIRST_PAUSE);
+    uint64_t wait = wf_max(asked * WF_SECOND, pause + wf_scramble(now) % (pause / 2));
+    exchange->pause = wf_min(2 * pause, MAX_PAUSE);
     wf_traffic_set_status(exchange->client->traffic, "%s; trying again", cause.text);
     while (wf_now() < now + wf_min(wait, left)) {
         if (!wf_cancel_check(exchange->cancel, error))
@@ -124,7 +144,6 @@ bool wf_exchange_run(struct wf_exchange *exchange, struct wf_error *error)
     if (exchange->deadline == 0)
         exchange->deadline = wf_now() + client->timeout;
     bool has_range = exchange->bytes > 0;
-    uint64_t pause = FIRST_PAUSE;
     for (unsigned redirects = 0;;) {
         char origin[WF_ORIGIN_BYTES];
         if (!wf_url_origin(exchange->url, origin))
@@ -144,7 +163,7 @@ bool wf_exchange_run(struct wf_exchange *exchange, struct wf_error *error)
             continue;
         }
         if (outcome == WF_HTTP_REPLIED) {
-            if (wf_http_reply_is_transient(reply))
+            if (wf_http_status_is_transient(reply->status))
                 wf_error_set(error, "%s answers HTTP %u", origin, reply->status);
             else if (wf_http_reply_is_success(reply) && exchange->take && exchange->bytes > 0)
                 wf_error_set(error, "%s sends less than was asked for", origin);
@@ -155,9 +174,9 @@ bool wf_exchange_run(struct wf_exchange *exchange, struct wf_error *error)
         }
 
         if (exchange->progress_mark != mark) {
-            pause = FIRST_PAUSE;
+            exchange->pause = 0;
             redirects = 0;
-        } else if (!back_off(exchange, &pause, error)) {
+        } else if (exchange->tries_once || !wf_exchange_back_off(exchange, error)) {
             return false;
         }
     }
@@ -171,11 +190,19 @@ void wf_exchange_progress(struct wf_exchange *exchange, uint64_t position)
     exchange->deadline = wf_now() + exchange->client->timeout;
 }
 
-bool wf_client_fail_for_status(const struct wf_client *client, const struct wf_http_reply *reply,
-                               struct wf_error *error)
+bool wf_exchange_fail_for_status(const struct wf_exchange *exchange, struct wf_error *error)
 {
-    unsigned status = reply->status;
-    if (client->explain && client->explain(client, reply, error))
+    const struct wf_client *client = exchange->client;
+    unsigned status = exchange->reply.status;
+    char origin[WF_ORIGIN_BYTES] = "";
+    wf_url_origin(exchange->url, origin);
+    bool is_elsewhere = strcmp(origin, client->origin) != 0;
+    if (is_elsewhere && (status == 401 || status == 403))
+        return wf_fail(error,
+                       "the server redirects to %s, which denies access (HTTP %u); no credentials "
+                       "go there, so check any proxy or firewall, or try later",
+                       origin, status);
+    if (!is_elsewhere && client->explain && client->explain(client, &exchange->reply, error))
         return false;
     if (status == 404 || status == 410) {
         wf_error_set(error, "the server has no such file (HTTP %u)", status);
@@ -193,15 +220,10 @@ bool wf_client_fail_for_status(const struct wf_client *client, const struct wf_h
     return wf_fail(error, "the server answers HTTP %u", status);
 }
 
-struct download {
-    struct wf_exchange exchange;
-    struct wf_buffer *body;
-};
-
 static bool begin_document(struct wf_exchange *exchange, struct wf_str chunk,
                            struct wf_error *error)
 {
-    ((struct download *)exchange)->body->bytes = 0;
+    ((struct wf_buffer *)exchange->context)->bytes = 0;
     if (wf_http_reply_is_page(&exchange->reply, chunk))
         return wf_fail(error, "the server sends a web page, perhaps one to log in, and no listing");
     return wf_http_reply_part(&exchange->reply, &(struct wf_http_part){0}, error);
@@ -209,7 +231,7 @@ static bool begin_document(struct wf_exchange *exchange, struct wf_str chunk,
 
 static bool take_document(struct wf_exchange *exchange, struct wf_str chunk, struct wf_error *error)
 {
-    struct wf_buffer *body = ((struct download *)exchange)->body;
+    struct wf_buffer *body = exchange->context;
     if (body->bytes + chunk.bytes > WF_MAX_LISTING_BYTES)
         return wf_fail(error, "the listing is over the limit of %u bytes", WF_MAX_LISTING_BYTES);
     wf_buffer_add(body, chunk.data, chunk.bytes);
@@ -217,14 +239,12 @@ static bool take_document(struct wf_exchange *exchange, struct wf_str chunk, str
     return !body->failed || wf_fail_memory(error);
 }
 
-bool wf_client_get(struct wf_client *client, const char *url, struct wf_buffer *body,
-                   struct wf_error *error)
+bool wf_exchange_get(struct wf_exchange *exchange, struct wf_buffer *body, struct wf_error *error)
 {
-    struct download download = {{.client = client, .begin = begin_document, .take = take_document},
-                                body};
-    (void)snprintf(download.exchange.url, WF_URL_BYTES, "%s", url);
-    bool ok = wf_exchange_run(&download.exchange, error);
-    const struct wf_http_reply *reply = &download.exchange.reply;
-    return ok && ((reply->status == 200 && !*reply->content_range) ||
-                  wf_client_fail_for_status(client, reply, error));
+    const struct wf_http_reply *reply = &exchange->reply;
+    exchange->begin = begin_document;
+    exchange->take = take_document;
+    exchange->context = body;
+    return wf_exchange_run(exchange, error) && ((reply->status == 200 && !*reply->content_range) ||
+                                                wf_exchange_fail_for_status(exchange, error));
 }

@@ -4,6 +4,7 @@
 
 #include "core/base/buffer.h"
 #include "core/remote/http.h"
+#include "core/remote/proxies.h"
 
 #include <stdatomic.h>
 
@@ -13,6 +14,8 @@ struct wf_client {
     struct wf_traffic *traffic;
     char origin[WF_ORIGIN_BYTES]; /* the only origin that gets the credentials */
     struct wf_credentials credentials;
+    const char *token_file; /* If it is set, each request takes its bearer token from there. */
+    struct wf_proxies proxies;
     const char *ca_file;
     const char *ca_folder;
     uint64_t timeout; /* in nanoseconds */
@@ -32,6 +35,7 @@ struct wf_exchange {
     char url[WF_URL_BYTES]; /* Each redirect updates it. */
     bool is_head;
     bool stays_at_origin; /* Stop at a redirect that leaves the client's origin. */
+    bool tries_once;
 
     /* The part of the range that is still wanted. If `bytes` is 0, no range is requested. */
     uint64_t offset;
@@ -45,9 +49,11 @@ struct wf_exchange {
     bool (*begin)(struct wf_exchange *exchange, struct wf_str chunk, struct wf_error *error);
     bool (*take)(struct wf_exchange *exchange, struct wf_str chunk, struct wf_error *error);
     bool (*end)(struct wf_exchange *exchange, struct wf_error *error);
+    void *context;
 
     struct wf_http_reply reply; /* the last one */
     uint64_t deadline;
+    uint64_t pause; /* before the next retry */
     uint64_t progress_mark;
 };
 
@@ -60,12 +66,13 @@ bool wf_exchange_run(struct wf_exchange *exchange, struct wf_error *error);
 /* `take` reports its position in the body with this. Enough progress extends the deadline. */
 void wf_exchange_progress(struct wf_exchange *exchange, uint64_t position);
 
-/* Fails with an error that explains the status. Its code is ENOENT for a 404, and else EIO. */
-bool wf_client_fail_for_status(const struct wf_client *client, const struct wf_http_reply *reply,
-                               struct wf_error *error);
+/* Waits before a retry, or fails if there is no time left. `error` holds the last failure. */
+bool wf_exchange_back_off(struct wf_exchange *exchange, struct wf_error *error);
 
-/* Replaces `body` by a whole document, such as a listing. Fails unless the status is 200. */
-bool wf_client_get(struct wf_client *client, const char *url, struct wf_buffer *body,
-                   struct wf_error *error);
+/* Fails with an error that explains the last status. Its code is ENOENT for a 404, and else EIO. */
+bool wf_exchange_fail_for_status(const struct wf_exchange *exchange, struct wf_error *error);
+
+/* Runs an exchange for a whole document, such as a listing. Fails unless the status is 200. */
+bool wf_exchange_get(struct wf_exchange *exchange, struct wf_buffer *body, struct wf_error *error);
 
 #endif

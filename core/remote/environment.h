@@ -24,17 +24,23 @@ const char *wf_env_copy(struct wf_env *env, struct wf_str text);
     wf_env_first_variable(env, (const char *const[]){__VA_ARGS__, NULL})
 const char *wf_env_first_variable(struct wf_env *env, const char *const *names);
 
-/* Returns the path in that variable, or else `fallback`. A leading "~/" is expanded. */
+/*
+ * Returns the path in that variable if it is set, even to nothing, or else `fallback`. As in
+ * Python, $NAME, ${NAME}, "~" and "~USER" are expanded.
+ */
 const char *wf_env_path(struct wf_env *env, const char *variable, const char *fallback);
 
-/* Returns the variable's path made absolute, since a daemon changes folder; NULL if it is unset. */
-const char *wf_env_real_path(struct wf_env *env, const char *variable);
+/* Makes a path absolute, since a daemon changes folder. Links stay, and so does "". */
+const char *wf_env_absolute(struct wf_env *env, const char *path);
 
 /* Returns the URL without trailing slashes. Fails if it has a login or a query. */
 const char *wf_env_base_url(struct wf_env *env, const char *url);
 
-/* Returns a local file's text, trimmed and without a byte order mark; "" if the file is absent. */
+/* Returns a local file's text without a byte order mark; "" if the file is absent. */
 const char *wf_env_file(struct wf_env *env, const char *path);
+
+/* Returns the header for a bearer token, or NULL for a blank one. */
+const char *wf_env_bearer(struct wf_env *env, const char *token);
 
 /* Fails, naming `what`, unless the value is safe to put in a header. */
 void wf_env_check_header(struct wf_env *env, const char *value, const char *what);

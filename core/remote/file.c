@@ -9,6 +9,9 @@
 /* A link that another thread renewed may have expired again. This many of those are tried. */
 #define MAX_BORROWED_LINKS 3
 
+/* A CDN may deny a new link for a moment. This many new ones are tried. */
+#define MAX_FRESH_LINKS 3
+
 #define NO_RANGES "the server ignores range requests; download the file, or use another server"
 
 struct fetch {
@@ -39,12 +42,20 @@ static bool fail_changed(struct wf_remote_file *file, struct wf_error *error)
     return wf_fail(error, "the file has changed on the server");
 }
 
-static const char *version_of(const struct wf_http_reply *reply)
+/*
+ * The caller holds the lock. A weak ETag may outlast a change of the bytes, so the date must agree
+ * too. A strong one decides alone, since the servers of one site may differ in their dates.
+ */
+static bool keeps_version(struct wf_version *version, const struct wf_http_reply *reply)
 {
-    const char *etag = reply->etag;
-    if (wf_str_starts_with(wf_str_of(etag), "W/")) /* A proxy may weaken any tag. */
-        etag += strlen("W/");
-    return *etag ? etag : reply->last_modified;
+    if (!*version->etag && !*version->date) {
+        memcpy(version->etag, reply->etag, sizeof version->etag);
+        memcpy(version->date, reply->last_modified, sizeof version->date);
+        version->is_weak = reply->has_weak_etag;
+    }
+    bool is_strong = *version->etag && !version->is_weak && !reply->has_weak_etag;
+    return strcmp(version->etag, reply->etag) == 0 &&
+           (is_strong || strcmp(version->date, reply->last_modified) == 0);
 }
 
 static bool pin_or_check(struct wf_remote_file *file, const struct wf_http_reply *reply,
@@ -60,13 +71,11 @@ static bool pin_or_check(struct wf_remote_file *file, const struct wf_http_reply
         file->bytes = file_bytes;
         time_t modified = wf_curl.getdate(reply->last_modified, NULL);
         file->modified = modified > 0 ? modified : 0;
-        file->has_version = *version_of(reply);
+        file->has_version = *reply->etag || *reply->last_modified;
         file->is_pinned = true;
     }
     pthread_mutex_lock(&file->lock);
-    if (!*file->version)
-        (void)snprintf(file->version, sizeof file->version, "%s", version_of(reply));
-    bool is_same = strcmp(file->version, version_of(reply)) == 0;
+    bool is_same = keeps_version(&file->version, reply);
     pthread_mutex_unlock(&file->lock);
     return is_same || fail_changed(file, error);
 }
@@ -142,7 +151,7 @@ static bool check_hub_etag(struct wf_remote_file *file, const char *etag, struct
     if (*file->hub_etag && strcmp(file->hub_etag, etag) != 0)
         return fail_changed(file, error);
     (void)snprintf(file->hub_etag, sizeof file->hub_etag, "%s", etag);
-    *file->version = '\0';
+    file->version = (struct wf_version){0};
     return true;
 }
 
@@ -167,7 +176,7 @@ static bool renew_link(struct fetch *fetch, struct wf_error *error)
     pthread_mutex_unlock(&file->lock);
     bool ok = wf_exchange_run(&exchange, error) &&
               (wf_http_reply_is_success(reply) || wf_http_reply_is_redirect(reply) ||
-               wf_client_fail_for_status(file->client, reply, error));
+               wf_exchange_fail_for_status(&exchange, error));
     pthread_mutex_lock(&file->lock);
     file->is_renewing = false;
     pthread_cond_broadcast(&file->renewed);
@@ -202,13 +211,32 @@ static bool choose_link(struct fetch *fetch, struct choice *choice, struct wf_er
     return ok;
 }
 
+struct refusals {
+    unsigned of_fresh_links;
+    unsigned of_borrowed_links;
+};
+
+/* Returns whether to try again after a refusal, with another link. It may pause first. */
+static bool may_try_another(struct fetch *fetch, const struct choice *choice,
+                            struct refusals *refusals, struct wf_error *error)
+{
+    struct wf_exchange *exchange = &fetch->exchange;
+    unsigned status = exchange->reply.status;
+    (void)wf_exchange_fail_for_status(exchange, error);
+    if (strcmp(exchange->url, fetch->file->url) == 0 || (status == 404 && !fetch->file->is_pinned))
+        return false;
+    if (!choice->is_fresh)
+        return ++refusals->of_borrowed_links <= MAX_BORROWED_LINKS;
+    return ++refusals->of_fresh_links < MAX_FRESH_LINKS && wf_exchange_back_off(exchange, error);
+}
+
 static bool run(struct fetch *fetch, struct wf_error *error)
 {
     struct wf_remote_file *file = fetch->file;
     struct wf_exchange *exchange = &fetch->exchange;
     const struct wf_http_reply *reply = &exchange->reply;
     struct choice choice = {0};
-    for (unsigned refusals = 0;; choice.is_refused = true) {
+    for (struct refusals refusals = {0};; choice.is_refused = true) {
         uint64_t before = exchange->offset;
         if (!choose_link(fetch, &choice, error) || !wf_exchange_run(exchange, error))
             return false;
@@ -221,12 +249,10 @@ static bool run(struct fetch *fetch, struct wf_error *error)
         if (reply->status == 416)
             return fail_changed(file, error);
 
-        bool is_link = strcmp(exchange->url, file->url) != 0;
-        bool may_have_expired = is_link && (file->is_pinned || reply->status != 404);
-        bool gives_up = exchange->offset == before && file->is_pinned &&
-                        (choice.is_fresh || ++refusals > MAX_BORROWED_LINKS);
-        if (!may_have_expired || gives_up || (!file->is_pinned && choice.is_refused))
-            return wf_client_fail_for_status(file->client, reply, error);
+        if (exchange->offset != before)
+            refusals = (struct refusals){0};
+        if (!may_try_another(fetch, &choice, &refusals, error))
+            return false;
     }
 
     pthread_mutex_lock(&file->lock);

@@ -10,6 +10,12 @@
 /* The first request asks for this much, which is enough for most headers and side files. */
 #define WF_FIRST_BYTES (128 * WF_KIB)
 
+struct wf_version {
+    char etag[WF_FIELD_BYTES];
+    char date[WF_FIELD_BYTES];
+    bool is_weak;
+};
+
 struct wf_remote_file {
     struct wf_client *client;
     const char *url;
@@ -23,7 +29,7 @@ struct wf_remote_file {
 
     pthread_mutex_t lock; /* It guards the remaining fields. */
     pthread_cond_t renewed;
-    char version[WF_FIELD_BYTES]; /* the ETag, else the date; empty if there is neither */
+    struct wf_version version; /* empty until a reply has one */
     char hub_etag[WF_FIELD_BYTES];
     char *link; /* where the URL redirects to, if it does */
     unsigned link_number;

@@ -9,6 +9,9 @@
 #define EMPTY_BODY_HEADER                                                                          \
     "x-amz-content-sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
+/* CURLOPT_QUICK_EXIT, which the headers have only from 7.87 on. */
+#define QUICK_EXIT_OPTION ((CURLoption)322)
+
 struct transfer {
     const struct wf_http_request *request;
     struct wf_http_reply *reply;
@@ -85,6 +88,7 @@ static CURLcode configure(CURL *easy, struct transfer *transfer, const struct cu
         {CURLOPT_USERNAME, request->credentials.user},
         {CURLOPT_PASSWORD, request->credentials.password},
         {CURLOPT_AWS_SIGV4, request->credentials.signing},
+        {CURLOPT_PROXY, request->proxy},
         {CURLOPT_CAINFO, request->ca_file},
         {CURLOPT_CAPATH, request->ca_folder},
         {CURLOPT_HEADERDATA, transfer},
@@ -93,6 +97,9 @@ static CURLcode configure(CURL *easy, struct transfer *transfer, const struct cu
     /* libcurl caches the parsed file of certificates only if no folder of them is set. */
     if (request->ca_file || wf_curl.version_info(CURLVERSION_NOW)->cainfo)
         wf_curl.easy_setopt(easy, request->ca_folder ? CURLOPT_CAINFO : CURLOPT_CAPATH, NULL);
+
+    /* Without this, ending a transfer waits for its DNS lookup, and holds up all the others. */
+    wf_curl.easy_setopt(easy, QUICK_EXIT_OPTION, 1L);
 
     CURLcode code = wf_curl.easy_setopt(easy, CURLOPT_HEADERFUNCTION, take_line);
     if (code == CURLE_OK)
@@ -136,6 +143,20 @@ static enum wf_http_outcome explain(CURLcode code, const char *url, struct wf_er
     }
 }
 
+static enum wf_http_outcome explain_proxy(unsigned status, struct wf_http_reply *reply,
+                                          struct wf_error *error)
+{
+    reply->is_from_proxy = true;
+    if (status == 407)
+        wf_error_set(error, "the proxy wants a valid login (HTTP 407); write USER:PASSWORD@ before "
+                            "its host in https_proxy or http_proxy");
+    else
+        wf_error_set(error,
+                     "the proxy refuses to connect (HTTP %u); check https_proxy and no_proxy",
+                     status);
+    return wf_http_status_is_transient(status) ? WF_HTTP_BROKEN : WF_HTTP_FAILED;
+}
+
 enum wf_http_outcome wf_http_send(const struct wf_http_request *request,
                                   struct wf_http_reply *reply, struct wf_error *error)
 {
@@ -146,11 +167,16 @@ enum wf_http_outcome wf_http_send(const struct wf_http_request *request,
     CURLcode code = headers && easy ? configure(easy, &transfer, headers) : CURLE_OUT_OF_MEMORY;
     bool ok = code != CURLE_OK ||
               wf_transfers_run(request->transfers, easy, request->cancel, &code, error);
+    long tunnel_status = 0;
+    if (easy)
+        wf_curl.easy_getinfo(easy, CURLINFO_HTTP_CONNECTCODE, &tunnel_status);
     wf_curl.easy_cleanup(easy);
     wf_curl.slist_free_all(headers);
 
     if (!ok || transfer.has_failed)
         return WF_HTTP_FAILED;
+    if (tunnel_status >= 300 || reply->status == 407)
+        return explain_proxy(tunnel_status >= 300 ? (unsigned)tunnel_status : 407, reply, error);
     if (code == CURLE_OK || transfer.has_hung_up)
         return WF_HTTP_REPLIED;
     return explain(code, request->url, error);

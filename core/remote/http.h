@@ -22,6 +22,7 @@ struct wf_http_request {
     struct wf_credentials credentials;
     const char *ca_file; /* At most one of these two is set. The default is the system's. */
     const char *ca_folder;
+    const char *proxy; /* as wf_proxies_choose gives it */
 
     /* Receives the body in chunks, after the headers. Returning false ends it without an error. */
     bool (*take)(void *context, struct wf_str chunk);

@@ -27,23 +27,33 @@ static const char *take_revision(struct wf_env *env, struct wf_str *rest)
     return wf_env_checked(env, wf_url_decode(env->arena, revision, ""));
 }
 
+static const char *take_type(struct wf_str *rest)
+{
+    static const char *const types[] = {"models", "datasets", "spaces", "kernels", "buckets"};
+    struct wf_str after = *rest;
+    struct wf_str first = wf_str_take_until(&after, '/');
+    for (size_t i = 0; i < WF_COUNT(types); i++)
+        if (wf_str_is(first, types[i])) {
+            *rest = after;
+            return types[i];
+        }
+    return "models";
+}
+
 static bool take_view(struct wf_str *rest)
 {
     return wf_str_strip_prefix(rest, "/tree/") || wf_str_strip_prefix(rest, "/blob/") ||
-           wf_str_strip_prefix(rest, "/resolve/") || wf_str_strip_prefix(rest, "/raw/");
+           wf_str_strip_prefix(rest, "/resolve/") || wf_str_strip_prefix(rest, "/raw/") ||
+           wf_str_strip_prefix(rest, "/blame/");
 }
 
 bool wf_hub_address_parse(struct wf_env *env, const char *url, struct wf_hub_address *address)
 {
     bool is_page = !wf_str_starts_with_any_case(wf_str_of(url), "hf://");
     struct wf_str rest = is_page ? wf_url_split(url).path : wf_str_of(url + strlen("hf:/"));
-    *address = (struct wf_hub_address){"models", "", "", "", ""};
-    if (wf_str_strip_prefix(&rest, "/datasets/"))
-        address->type = "datasets";
-    else if (wf_str_strip_prefix(&rest, "/spaces/"))
-        address->type = "spaces";
-    else if (!wf_str_strip_prefix(&rest, "/models/"))
-        wf_str_strip_prefix(&rest, "/");
+    *address = (struct wf_hub_address){"", "", "", "", ""};
+    wf_str_strip_prefix(&rest, "/");
+    address->type = take_type(&rest);
 
     const char *start = rest.data;
     bool ok = take_name(&rest) && wf_str_strip_prefix(&rest, "/") && take_name(&rest);
@@ -57,7 +67,11 @@ bool wf_hub_address_parse(struct wf_env *env, const char *url, struct wf_hub_add
         address->quant = wf_env_copy(env, quant);
         rest.bytes -= quant.bytes + 1;
     }
-    if (is_page ? take_view(&rest) : wf_str_strip_prefix(&rest, "@")) {
+    bool has_marker = is_page ? take_view(&rest) : wf_str_strip_prefix(&rest, "@");
+    if (has_marker && wf_hub_address_is_bucket(address)) {
+        if (!is_page)
+            return wf_fail(env->error, "a bucket has no revisions; leave out the @");
+    } else if (has_marker) {
         address->revision = take_revision(env, &rest);
         ok = ok && *address->revision && *address->revision != '.' &&
              !strstr(address->revision, "..") && !strchr(address->revision, '?');
@@ -95,6 +109,11 @@ static bool is_like(const char *name, const char *pattern)
 /* Of a split model, only the first part counts. */
 static bool is_gguf_model(const char *name)
 {
+    /* These mark draft models. As in llama.cpp, "MTP-" in capitals is part of a model's name. */
+    static const char *const drafts[] = {"mtp-", "dflash-", "eagle3-", "dspark-"};
+    for (size_t i = 0; i < WF_COUNT(drafts); i++)
+        if (strstr(name, drafts[i]))
+            return false;
     return is_like(name, "*.gguf") && !is_like(name, "*mmproj*") && !is_like(name, "imatrix*") &&
            !is_like(name, "*[-._]imatrix.gguf") &&
            (!is_like(name, "*[0-9]-of-[0-9]*") || is_like(name, "*-00001-of-*"));
@@ -129,7 +148,7 @@ static bool search_folder(struct quant_search *search, const char *folder, unsig
         if (kind != WF_PATH_FILE || !is_gguf_model(name))
             continue;
         wf_name_list_add(&search->all, path + search->root_bytes + 1);
-        if (has_word(name, search->quant)) {
+        if (has_word(path + search->root_bytes + 1, search->quant)) {
             wf_name_list_add(&search->matches, path + search->root_bytes + 1);
             search->match = path;
         }

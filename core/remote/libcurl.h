@@ -12,7 +12,8 @@
     X(global_init) X(version_info) X(free) X(getdate) X(slist_append) X(slist_free_all)            \
     X(easy_init) X(easy_setopt) X(easy_strerror) X(easy_cleanup) X(multi_setopt) X(multi_wakeup)   \
     X(multi_init) X(multi_add_handle) X(multi_perform) X(multi_poll) X(multi_info_read)            \
-    X(multi_remove_handle) X(multi_cleanup) X(url) X(url_set) X(url_get) X(url_cleanup)
+    X(multi_remove_handle) X(multi_cleanup) X(url) X(url_set) X(url_get) X(url_cleanup)                   \
+    X(easy_getinfo)
 /* clang-format on */
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */

@@ -5,8 +5,10 @@
 #include "core/remote/libcurl.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 #define MAX_HEAD_BYTES (256 * WF_KIB)
 
@@ -42,6 +44,43 @@ static void start_reply(struct wf_http_reply *reply, struct wf_str line)
     reply->status = (unsigned)wf_min(strtoul(start + strcspn(start, " "), NULL, 10), 999);
 }
 
+/* The hash keeps two long ETags different. */
+static void set_field(char *field, size_t bytes, struct wf_str value)
+{
+    size_t hash_bytes = sizeof "0123456789abcdef";
+    (void)snprintf(field, bytes, "%.*s", (int)value.bytes, value.data);
+    if (value.bytes >= bytes)
+        (void)snprintf(field + bytes - hash_bytes, hash_bytes, "%016" PRIx64,
+                       (uint64_t)XXH3_64bits(value.data, value.bytes));
+}
+
+/* S3 repeats what an upload has said, and "aws-chunked" or "utf-8" there changes no byte. */
+static bool changes_bytes(struct wf_str codings)
+{
+    static const char *const harmless[] = {"", "identity", "chunked", "aws-chunked", "utf-8"};
+    while (codings.bytes > 0) {
+        struct wf_str coding = wf_str_trim(wf_str_take_until(&codings, ','));
+        bool is_harmless = false;
+        for (size_t i = 0; i < WF_COUNT(harmless); i++)
+            is_harmless |= wf_str_is_any_case(coding, harmless[i]);
+        if (!is_harmless)
+            return true;
+    }
+    return false;
+}
+
+/* The header reads: <URL>; rel="next", <URL>; rel="last" */
+static void find_next_page(struct wf_http_reply *reply, struct wf_str links)
+{
+    wf_str_take_until(&links, '<');
+    while (links.bytes > 0) {
+        struct wf_str url = wf_str_take_until(&links, '>');
+        struct wf_str parameters = wf_str_take_until(&links, '<');
+        if (wf_str_contains(parameters, "rel=\"next\"") || wf_str_contains(parameters, "rel=next"))
+            set_field(reply->next_page, sizeof reply->next_page, url);
+    }
+}
+
 bool wf_http_reply_add_line(struct wf_http_reply *reply, struct wf_str line, struct wf_error *error)
 {
     reply->header_bytes += line.bytes;
@@ -56,12 +95,14 @@ bool wf_http_reply_add_line(struct wf_http_reply *reply, struct wf_str line, str
     struct wf_str value = wf_str_trim(line);
     if (wf_str_is_any_case(name, "content-encoding") ||
         wf_str_is_any_case(name, "transfer-encoding"))
-        reply->is_encoded |= value.bytes && !wf_str_is_any_case(value, "identity") &&
-                             !wf_str_is_any_case(value, "chunked");
+        reply->is_encoded |= changes_bytes(value);
+    else if (wf_str_is_any_case(name, "link"))
+        find_next_page(reply, value);
+    else if (wf_str_is_any_case(name, "etag"))
+        reply->has_weak_etag = wf_str_strip_prefix(&value, "W/");
     for (const struct field *field = fields; field < fields + WF_COUNT(fields); field++)
         if (wf_str_is_any_case(name, field->name))
-            (void)snprintf((char *)reply + field->offset, field->bytes, "%.*s", (int)value.bytes,
-                           value.data);
+            set_field((char *)reply + field->offset, field->bytes, value);
     return true;
 }
 
@@ -71,9 +112,8 @@ bool wf_http_reply_is_redirect(const struct wf_http_reply *reply)
     return *reply->location && ((status >= 301 && status <= 303) || status == 307 || status == 308);
 }
 
-bool wf_http_reply_is_transient(const struct wf_http_reply *reply)
+bool wf_http_status_is_transient(unsigned status)
 {
-    unsigned status = reply->status;
     return status == 408 || status == 429 || (status >= 500 && status != 501 && status != 505);
 }
 

@@ -7,16 +7,18 @@
 #define WF_UNKNOWN_BYTES UINT64_MAX
 #define WF_FIELD_BYTES 256
 
-/* A zeroed one is empty. Each field holds a header's value, cut to fit. */
+/* A zeroed one is empty. A header's value that does not fit its field ends in its hash. */
 struct wf_http_reply {
     unsigned status;
     size_t header_bytes;
     bool is_encoded;
+    bool is_from_proxy; /* A proxy has refused the request. */
+    bool has_weak_etag;
 
     char content_length[WF_FIELD_BYTES];
     char content_range[WF_FIELD_BYTES];
     char content_type[WF_FIELD_BYTES];
-    char etag[WF_FIELD_BYTES];
+    char etag[WF_FIELD_BYTES]; /* without its "W/" */
     char last_modified[WF_FIELD_BYTES];
     char retry_after[WF_FIELD_BYTES];
     char rate_limit[WF_FIELD_BYTES];
@@ -25,6 +27,7 @@ struct wf_http_reply {
     char hub_etag[WF_FIELD_BYTES];
     char bucket_region[WF_FIELD_BYTES];
     char location[WF_URL_BYTES + 1];
+    char next_page[WF_URL_BYTES + 1];
 
     char excerpt[2 * WF_KIB]; /* the start of the body of an error or a redirect */
 };
@@ -41,7 +44,7 @@ static inline bool wf_http_reply_is_success(const struct wf_http_reply *reply)
 bool wf_http_reply_is_redirect(const struct wf_http_reply *reply);
 
 /* Returns whether the same request may succeed later. */
-bool wf_http_reply_is_transient(const struct wf_http_reply *reply);
+bool wf_http_status_is_transient(unsigned status);
 
 /* Returns how long the server asks us to wait, or 0 if it does not say. */
 uint64_t wf_http_reply_wait_seconds(const struct wf_http_reply *reply);

@@ -1,5 +1,6 @@
 /* The store for s3://BUCKET/KEY. It finds keys, region and endpoint as the AWS tools do. */
 #include "core/base/text.h"
+#include "core/remote/aws.h"
 #include "core/remote/libcurl.h"
 #include "core/remote/site.h"
 
@@ -14,91 +15,41 @@
 
 wf_store_opener wf_s3_store_open;
 
+/* A region's name tells which of Amazon's separate clouds it is in. The last row takes the rest. */
+static const struct partition {
+    const char *region_prefix;
+    const char *domain;
+} partitions[] = {
+    {"cn-", "amazonaws.com.cn"},   {"eusc-", "amazonaws.eu"},      {"us-iso-", "c2s.ic.gov"},
+    {"us-isob-", "sc2s.sgov.gov"}, {"eu-isoe-", "cloud.adc-e.uk"}, {"us-isof-", "csp.hci.ic.gov"},
+    {"", "amazonaws.com"},
+};
+
 struct bucket {
     struct wf_site *site;
     const char *name;
-    const char *endpoint; /* empty for Amazon's */
-
-    const char *profile;
-    const char *credentials_text;
-    const char *config_text;
+    const char *folder; /* the key up to its last slash, encoded, after a slash; or "" */
+    struct wf_aws_settings settings;
 };
 
-/* Returns a value from the profile's section, or "". Indented lines are nested, and skipped. */
-static const char *find_in(struct bucket *bucket, const char *ini, const char *prefix,
-                           const char *key)
+static bool set_keys(const struct bucket *bucket, struct wf_error *error)
 {
-    struct wf_env *env = &bucket->site->env;
-    const char *heading = wf_env_printf(env, "[%s%s]", prefix, bucket->profile);
-    bool is_inside = false;
-    bool is_nested = false;
-    for (struct wf_str rest = wf_str_of(ini); rest.bytes > 0;) {
-        struct wf_str line = wf_str_take_until(&rest, '\n');
-        if (is_nested && line.bytes > 0 && strchr(" \t", *line.data))
-            continue;
-        line = wf_str_trim(line);
-        if (wf_str_starts_with(line, "["))
-            is_inside = wf_str_starts_with(line, heading);
-        is_nested = wf_str_ends_with(line, "=") && memchr(line.data, '=', line.bytes - 1) == NULL;
-        struct wf_str name = wf_str_trim(wf_str_take_until(&line, '='));
-        if (is_inside && wf_str_is_any_case(name, key))
-            return wf_env_copy(env, wf_str_trim(line));
-    }
-    return "";
-}
-
-static const char *from_files(struct bucket *bucket, const char *key)
-{
-    const char *value = find_in(bucket, bucket->credentials_text, "", key);
-    if (!*value)
-        value = find_in(bucket, bucket->config_text, "profile ", key);
-    if (!*value && strcmp(bucket->profile, "default") == 0)
-        value = find_in(bucket, bucket->config_text, "", key);
-    return value;
-}
-
-static const char *or_from_files(struct bucket *bucket, const char *value, const char *key)
-{
-    return *value ? value : from_files(bucket, key);
-}
-
-static void read_files(struct bucket *bucket)
-{
-    struct wf_env *env = &bucket->site->env;
-    const char *profile = wf_env_variable(env, "AWS_PROFILE", "AWS_DEFAULT_PROFILE");
-    bucket->profile = *profile ? profile : "default";
-    bucket->credentials_text =
-        wf_env_file(env, wf_env_path(env, "AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"));
-    bucket->config_text = wf_env_file(env, wf_env_path(env, "AWS_CONFIG_FILE", "~/.aws/config"));
-}
-
-static bool find_keys(struct bucket *bucket, struct wf_error *error)
-{
-    struct wf_env *env = &bucket->site->env;
-    const char *id = wf_env_variable(env, "AWS_ACCESS_KEY_ID");
-    const char *secret = wf_env_variable(env, "AWS_SECRET_ACCESS_KEY");
-    const char *token = wf_env_variable(env, "AWS_SESSION_TOKEN");
-    if (!*id && !*secret) {
-        id = from_files(bucket, "aws_access_key_id");
-        secret = from_files(bucket, "aws_secret_access_key");
-        token = from_files(bucket, "aws_session_token");
-    }
-    wf_env_check_header(env, id, "the AWS access key");
-    wf_env_check_header(env, token, "the AWS session token");
-    if (env->failed || (!*id && !*secret))
-        return !env->failed;
-    if (!*id || !*secret)
-        return wf_fail(error, "only one of the AWS access key and its secret is set; set both");
-
+    const struct wf_aws_settings *settings = &bucket->settings;
+    if (!*settings->key_id)
+        return true;
     const curl_version_info_data *curl = wf_curl.version_info(CURLVERSION_NOW);
     if (curl->version_num < FIRST_SIGNING_VERSION)
         return wf_fail(error,
                        "libcurl %s cannot sign for S3; install 7.87 or later, or use a link "
                        "from `aws s3 presign`",
                        curl->version);
-    bucket->site->is_private = true;
-    bucket->site->client.credentials = (struct wf_credentials){
-        id, secret, *token ? wf_env_printf(env, "X-Amz-Security-Token: %s", token) : NULL, NULL};
+    struct wf_site *site = bucket->site;
+    site->is_private = true;
+    site->client.credentials.user = settings->key_id;
+    site->client.credentials.password = settings->secret;
+    if (*settings->session_token)
+        site->client.credentials.header =
+            wf_env_printf(&site->env, "X-Amz-Security-Token: %s", settings->session_token);
     return true;
 }
 
@@ -107,25 +58,82 @@ static bool consists_of(const char *text, const char *characters)
     return *text && strlen(text) <= NAME_MAX && !text[strspn(text, characters)];
 }
 
+/* A name with a dot would not match the server's certificate. Without TLS, that does not matter. */
+static bool fits_in_host(const char *name, bool is_secure)
+{
+    size_t bytes = strlen(name);
+    return consists_of(name, is_secure ? REGION_CHARACTERS : REGION_CHARACTERS ".") && bytes >= 3 &&
+           bytes <= 63 && wf_is_letter_or_digit(*name) && wf_is_letter_or_digit(name[bytes - 1]);
+}
+
+static bool is_ip_address(struct wf_str host)
+{
+    return *host.data == '[' || strspn(host.data, "0123456789.:") >= host.bytes;
+}
+
+static const char *url_at_endpoint(const struct bucket *bucket)
+{
+    const struct wf_aws_settings *settings = &bucket->settings;
+    struct wf_env *env = &bucket->site->env;
+    struct wf_url_parts parts = wf_url_split(settings->endpoint);
+    if (strcmp(settings->addressing_style, "virtual") != 0 || is_ip_address(parts.host) ||
+        !fits_in_host(bucket->name, !wf_str_is_any_case(parts.scheme, "http://")))
+        return wf_env_printf(env, "%s/%s", settings->endpoint, bucket->name);
+    return wf_env_printf(env, "%.*s%s.%s", (int)parts.scheme.bytes, parts.scheme.data, bucket->name,
+                         parts.host.data);
+}
+
+static const char *url_at_amazon(const struct bucket *bucket, const char *region)
+{
+    const struct wf_aws_settings *settings = &bucket->settings;
+    struct wf_env *env = &bucket->site->env;
+    const struct partition *partition = partitions;
+    while (!wf_str_starts_with(wf_str_of(region), partition->region_prefix))
+        partition++;
+    const char *dualstack = settings->uses_dualstack ? ".dualstack" : "";
+    if (settings->uses_accelerate)
+        return wf_env_printf(env, "https://%s.s3-accelerate%s.%s", bucket->name, dualstack,
+                             partition->domain);
+    const char *host = wf_env_printf(env, "s3%s%s.%s.%s", settings->uses_fips ? "-fips" : "",
+                                     dualstack, region, partition->domain);
+    return strcmp(settings->addressing_style, "path") != 0 && fits_in_host(bucket->name, true)
+               ? wf_env_printf(env, "https://%s.%s", bucket->name, host)
+               : wf_env_printf(env, "https://%s/%s", host, bucket->name);
+}
+
+/* Fails where botocore would refuse too, or would use a host that weightfs does not know. */
+static bool check_settings(const struct bucket *bucket, struct wf_error *error)
+{
+    const struct wf_aws_settings *settings = &bucket->settings;
+    struct wf_str name = wf_str_of(bucket->name);
+    if (settings->uses_accelerate &&
+        (*settings->endpoint || settings->uses_fips || !fits_in_host(bucket->name, true)))
+        return wf_fail(error, "use_accelerate_endpoint does not go with another endpoint, FIPS, or "
+                              "a bucket of such a name");
+    if (*settings->endpoint)
+        return true;
+    if (strstr(settings->region, "fips"))
+        return wf_fail(error,
+                       "the region has \"fips\" in it; name a real one, and set use_fips_endpoint");
+    return !(wf_str_ends_with(name, "--x-s3") || wf_str_ends_with(name, "--xa-s3") ||
+             wf_str_ends_with(name, "--op-s3")) ||
+           wf_fail(error,
+                   "S3 Express and Outposts are not supported; use a link from `aws s3 presign`");
+}
+
 static bool set_region(const struct bucket *bucket, const char *region, struct wf_error *error)
 {
     struct wf_site *site = bucket->site;
     struct wf_env *env = &site->env;
+    if (!*region || strcmp(region, "aws-global") == 0)
+        region = "us-east-1";
     if (!consists_of(region, BUCKET_CHARACTERS) || strchr(region, '.'))
         return wf_fail(error, "\"%.100s\" is not the name of a region", region);
     if (site->is_private)
         site->client.credentials.signing = wf_env_printf(env, "aws:amz:%s:s3", region);
-
-    /* A bucket name with a dot would not match Amazon's certificate if it were in the host. */
-    const char *domain = wf_str_starts_with(wf_str_of(region), "cn-") ? "com.cn" : "com";
-    const char *url;
-    if (*bucket->endpoint)
-        url = wf_env_printf(env, "%s/%s", bucket->endpoint, bucket->name);
-    else if (consists_of(bucket->name, REGION_CHARACTERS))
-        url = wf_env_printf(env, "https://%s.s3.%s.amazonaws.%s", bucket->name, region, domain);
-    else
-        url = wf_env_printf(env, "https://s3.%s.amazonaws.%s/%s", region, domain, bucket->name);
-    return wf_site_set_url(site, url, error);
+    const char *url =
+        *bucket->settings.endpoint ? url_at_endpoint(bucket) : url_at_amazon(bucket, region);
+    return wf_site_set_url(site, wf_env_printf(env, "%s%s", url, bucket->folder), error);
 }
 
 /* Copies the word that follows `tag` in an error's XML, or "". */
@@ -137,11 +145,11 @@ static void find_word(const struct wf_http_reply *reply, const char *tag, char w
 }
 
 /* Makes a trial request. If the region is wrong, the reply names the right one. */
-static bool follow_region(const struct bucket *bucket, const char *key, struct wf_error *error)
+static bool follow_region(const struct bucket *bucket, struct wf_str name, struct wf_error *error)
 {
     struct wf_site *site = bucket->site;
     struct wf_exchange exchange = {.client = &site->client, .stays_at_origin = true, .bytes = 1};
-    const char *encoded = wf_url_encode(&site->arena, wf_str_of(key), "/");
+    const char *encoded = wf_url_encode(&site->arena, name, "");
     (void)snprintf(exchange.url, sizeof exchange.url, "%s/%s", site->url,
                    wf_env_checked(&site->env, encoded));
     if (!wf_exchange_run(&exchange, error))
@@ -154,7 +162,7 @@ static bool follow_region(const struct bucket *bucket, const char *key, struct w
         return wf_fail(error, "there is no such bucket; check its name, and AWS_ENDPOINT_URL");
     find_word(reply, "<Region>", word);
     const char *region = *reply->bucket_region ? reply->bucket_region : word;
-    return !*region || set_region(bucket, region, error);
+    return !*region || wf_http_reply_is_success(reply) || set_region(bucket, region, error);
 }
 
 /* S3's own message is left out, since it may quote the access key. */
@@ -179,30 +187,34 @@ static bool explain(const struct wf_client *client, const struct wf_http_reply *
 static bool configure(struct wf_site *site, const char *url, struct wf_error *error)
 {
     struct wf_env *env = &site->env;
-    struct wf_str key = wf_str_of(url + strlen("s3://"));
-    struct bucket bucket = {site, .name = wf_env_copy(env, wf_str_take_until(&key, '/'))};
+    const char *name = url + strlen("s3://");
+    const char *key = name + strcspn(name, "/"); /* with the slash before it */
+    struct bucket bucket = {site,
+                            .name = wf_env_copy(env, (struct wf_str){name, (size_t)(key - name)})};
     if (!consists_of(bucket.name, BUCKET_CHARACTERS))
         return !env->failed && wf_fail(error, "expected s3://BUCKET/KEY, with no login in it");
-    site->root = wf_env_printf(env, "s3://%s", bucket.name);
-    bool is_folder = wf_str_strip_suffix(&key, "/") || key.bytes == 0;
-    const char *name = wf_env_copy(env, key);
-    site->store.start = wf_env_printf(env, "%s%s%s", site->root, *name ? "/" : "", name);
 
-    read_files(&bucket);
-    const char *endpoint = wf_env_variable(env, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
-    bucket.endpoint = wf_env_base_url(env, or_from_files(&bucket, endpoint, "endpoint_url"));
-    const char *region = wf_env_variable(env, "AWS_REGION", "AWS_DEFAULT_REGION");
-    region = or_from_files(&bucket, region, "region");
-    const char *ca_file = wf_env_real_path(env, "AWS_CA_BUNDLE");
-    if (ca_file) {
-        site->client.ca_file = ca_file;
+    /* The root holds the key's folder as it was typed, since "a//b" and "a/b" are different keys.
+     */
+    const char *slash = *key ? strrchr(key, '/') : key;
+    struct wf_str folder = {key, (size_t)(slash - key)};
+    struct wf_str last_step = wf_str_of(*slash ? slash + 1 : "");
+    bucket.folder = wf_env_checked(env, wf_url_encode(&site->arena, folder, "/"));
+    site->root = wf_env_printf(env, "s3://%s%.*s", bucket.name, (int)folder.bytes, folder.data);
+    site->store.start =
+        last_step.bytes > 0 ? wf_env_printf(env, "%s%s", site->root, slash) : site->root;
+
+    if (!wf_aws_settings_read(env, &bucket.settings))
+        return wf_fail_in(error, "%s", site->store.start);
+    if (*bucket.settings.ca_file) {
+        site->client.ca_file = bucket.settings.ca_file;
         site->client.ca_folder = NULL;
     }
+    site->client.proxies = wf_proxies_read(env, false);
     site->client.explain = explain;
-    return (find_keys(&bucket, error) &&
-            set_region(&bucket, *region ? region : "us-east-1", error) &&
-            follow_region(&bucket, name, error) &&
-            (!is_folder || wf_entries_add(&site->entries, key, WF_PATH_FOLDER, error))) ||
+    return (check_settings(&bucket, error) && set_keys(&bucket, error) &&
+            set_region(&bucket, bucket.settings.region, error) &&
+            follow_region(&bucket, last_step, error)) ||
            wf_fail_in(error, "%s", site->store.start);
 }
 

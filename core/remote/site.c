@@ -23,6 +23,8 @@ static bool find_entry(struct wf_site *site, const char *path, struct wf_site_en
     char room[PATH_MAX];
     struct wf_str name;
     size_t root_bytes = strlen(site->root);
+    while (site->root[root_bytes - 1] == '/') /* Joining a name to such a root drops a slash. */
+        root_bytes--;
     *entry = NULL;
     if (strncmp(path, site->root, root_bytes) != 0 || !strchr("/", path[root_bytes]) ||
         !wf_entries_normalize(wf_str_of(path + root_bytes), room, &name))
@@ -136,7 +138,7 @@ static bool expect_files(struct wf_store *store, const char *const *paths, size_
             batch->entries[batch->count++] = entry;
         }
     }
-    ok = wf_parallel_for(batch->count, store->connections, pin_in_batch, batch) && ok;
+    ok = ok && wf_parallel_for(batch->count, store->connections, pin_in_batch, batch);
     for (size_t i = 0; i < batch->count; i++)
         batch->entries[i]->is_in_batch = false;
     free(batch);
@@ -266,9 +268,10 @@ static struct wf_source *open_file(struct wf_store *store, const char *path, str
 static const char *find_warning(const struct wf_store *store)
 {
     const struct wf_site *site = (const struct wf_site *)store;
+    if (site->warning || site->is_immutable)
+        return site->warning;
     for (const struct wf_site_entry *each = site->last_file; each; each = each->previous_file)
-        if (!site->is_listed && each->file->is_pinned && each->file->bytes > 0 &&
-            !each->file->has_version)
+        if (each->file->is_pinned && each->file->bytes > 0 && !each->file->has_version)
             return "the server gives neither an ETag nor a date, so a change that keeps a file's "
                    "size would go unnoticed";
     return NULL;
@@ -312,11 +315,12 @@ struct wf_site *wf_site_new(const struct wf_store_runtime *runtime, struct wf_er
     site->client.transfers = remote->transfers;
     site->client.traffic = &remote->traffic;
     site->client.timeout = remote->timeout;
-    site->client.ca_file = wf_env_real_path(&site->env, "CURL_CA_BUNDLE");
-    if (!site->client.ca_file)
-        site->client.ca_file = wf_env_real_path(&site->env, "SSL_CERT_FILE");
-    if (!site->client.ca_file)
-        site->client.ca_folder = wf_env_real_path(&site->env, "SSL_CERT_DIR");
+    const char *file = wf_env_variable(&site->env, "CURL_CA_BUNDLE", "SSL_CERT_FILE");
+    const char *folder = wf_env_variable(&site->env, "SSL_CERT_DIR");
+    if (*file)
+        site->client.ca_file = wf_env_absolute(&site->env, file);
+    else if (*folder)
+        site->client.ca_folder = wf_env_absolute(&site->env, folder);
     site->env.failed |= !wf_entries_add(&site->entries, wf_str_of(""), WF_PATH_FOLDER, error);
     return site;
 }

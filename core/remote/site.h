@@ -19,13 +19,15 @@ struct wf_site {
     struct wf_arena arena;
     struct wf_env env; /* for the opener; it allocates from `arena` */
 
-    /* The opener sets these, and `store.start`. Neither `root` nor `url` ends with a slash. */
+    /* The opener sets these, and `store.start`. A last slash in `root` is part of a "//". */
     const char *root;
     const char *url;
     const char *start_url; /* the start's URL as typed, or NULL to derive it from `url` */
     const char *copies;    /* NULL, or a local folder that may hold the same files */
     bool is_private;       /* It is opened with credentials. */
     bool is_listed;
+    bool is_immutable;         /* Its URLs name a commit. */
+    const char *warning;       /* NULL, or what the user must know about the site */
     struct wf_entries entries; /* The opener adds those that it knows. */
 
     /* The remaining fields are private. */

@@ -14,7 +14,9 @@ from urllib.parse import unquote, urlsplit
 
 PIECE = 256 << 10
 PRIVATE = re.compile(
-    r"HF_|HUGGING|AWS_|OLLAMA_|XDG_CACHE|SSL_CERT|CURL_CA|.*_proxy$", re.IGNORECASE
+    r"HF_|HUGGING|TRANSFORMERS_|MODEL_ENDPOINT|AWS_|BOTO_|OLLAMA_|XDG_CACHE|SSL_CERT|CURL_CA"
+    r"|REQUESTS_CA|GITHUB_ACTIONS|ACTIONS_ID_|.*_proxy$",
+    re.IGNORECASE,
 )
 
 
@@ -95,6 +97,9 @@ class Handler(BaseHTTPRequestHandler):
         self.close_connection |= not reply.status or reply.cut_after is not None
 
     def do_HEAD(self):
+        self.do_GET()
+
+    def do_CONNECT(self):
         self.do_GET()
 
     def send(self, request, reply):

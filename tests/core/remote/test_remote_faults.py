@@ -8,7 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.program import DEADLINE_SECONDS, PROGRAM, cat, refusal, run, wait_until
+from support.program import (
+    DEADLINE_SECONDS,
+    PROGRAM,
+    cat,
+    mounted,
+    preloading,
+    refusal,
+    run,
+    wait_until,
+)
 from support.remote import write_checkpoint, write_plain
 from support.server import Reply, file_reply, redirect
 from support.tree import raises_eio
@@ -151,6 +160,51 @@ def test_a_file_that_changes_fails_the_model(web, plain, serve, tmp_path, how):
     assert "has changed" in daemon.log()
 
 
+@pytest.mark.parametrize(
+    ("first", "later", "is_same"),
+    [
+        ((f'"{"x" * 999}a"', 1), (f'"{"x" * 999}b"', 1), False),
+        ((f'"{"x" * 999}a"', 1), (f'W/"{"x" * 999}a"', 1), True),
+        (('W/"a"', 1), ('W/"a"', 2), False),
+        (('"a"', 1), ('W/"a"', 2), False),
+        (('"a"', 1), ('"a"', 2), True),
+        ((None, 1), (None, 2), False),
+        ((None, 1), (None, 1), True),
+    ],
+)
+def test_what_tells_versions_apart(web, plain, tmp_path, first, later, is_same):
+    def answer(request):
+        etag, day = later if request.number else first
+        headers = {"ETag": etag, "Last-Modified": f"Thu, 0{day} Jan 2026 00:00:00 GMT"}
+        return file_reply(tmp_path / "m.gguf", request.range, **headers)
+
+    web.fault = answer
+    result = run("cat", f"{web.url}/m.gguf", "tensors/t3/raw", status=0 if is_same else 1)
+    assert result.stdout == plain["t3"].tobytes() if is_same else b"has changed" in result.stderr
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize(
+    ("status", "words"), [(407, "proxy wants a valid login"), (403, "HTTP 403")]
+)
+def test_a_proxy_that_refuses_is_asked_once(web, monkeypatch, scheme, status, words):
+    monkeypatch.setenv(f"{scheme}_proxy", web.url.replace("//", "//user:hush@"))
+    web.fault = lambda request: Reply(status)
+    line = refusal(web.url.replace("http", scheme) + "/m.gguf")
+    assert words in line and "hush" not in line and len(web.log) == 1
+
+
+def test_a_lookup_that_hangs_ends_in_time_and_holds_up_no_other_read(web, plain, tmp_path, fuse):
+    slow = redirect(web.url.replace("127.0.0.1", "slow.invalid") + "/m.gguf")
+    program = preloading("slow_dns")
+    with mounted(f"{web.url}/m.gguf", tmp_path / "m", "timeout=1", program) as daemon:
+        web.fault = lambda request: slow if request.range[0] >= 3 << 20 else None
+        with raises_eio():
+            (daemon.root / "tensors/t3/raw").read_bytes()
+        assert "slow.invalid" in daemon.log() and "has stalled for 1 s" in daemon.log()
+        assert (daemon.root / "tensors/t1/raw").read_bytes() == plain["t1"].tobytes()
+
+
 def stall_from(offset):
     return lambda request: STALL if request.range[0] >= offset else None
 
@@ -210,7 +264,15 @@ def test_a_link_that_stays_refused_is_an_error(hub, tmp_path):
     hub.storage.fault = lambda request: Reply(403) if request.number else None
     result = run("cat", "hf://org/m", "tensors/t3/raw", status=1)
     assert b"HTTP 403" in result.stderr and b"secret" not in result.stderr
-    assert len(hub.log) < 10
+    assert hub.storage.url.encode() in result.stderr and b"TOKEN" not in result.stderr
+    assert len(hub.log) < 20
+
+
+@pytest.mark.parametrize("denied", [(0,), (0, 1), (1, 2)])
+def test_a_fresh_link_may_be_denied_for_a_moment(hub, tmp_path, denied):
+    values = write_plain(tmp_path / "org/m/m.gguf", rows=16)
+    hub.storage.fault = lambda request: Reply(403) if request.number in denied else None
+    assert cat("hf://org/m", "tensors/t3/raw") == values["t3"].tobytes()
 
 
 def test_a_plain_url_may_lead_to_a_link_for_one_range(hub, tmp_path):

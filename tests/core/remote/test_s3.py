@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from support.program import refusal, run
-from support.remote import write_checkpoint
-from support.server import Reply
+from support.program import cat, refusal, run
+from support.remote import write_checkpoint, write_plain
+from support.server import Reply, file_reply
 
 
 @pytest.fixture
@@ -33,6 +33,43 @@ def set_keys(monkeypatch):
 def test_a_public_bucket_needs_no_keys(bucket, tmp_path, key):
     run("diff", f"s3://bucket/{key}", tmp_path / "bucket/a b+c")
     assert set(map(signed_as, bucket.log)) == {None}
+
+
+@pytest.mark.parametrize("folder", ["a//b/", "a//", "/", "a/./../b/"])
+@pytest.mark.parametrize("name", ["", "model-00001-of-00003.safetensors"])
+def test_a_key_is_asked_for_as_it_is_written(bucket, tmp_path, folder, name):
+    def only_that_folder(request):
+        assert request.path.startswith(f"/bucket/{folder}")
+        rest = request.path.removeprefix(f"/bucket/{folder}")
+        return (
+            Reply(404)
+            if "/" in rest
+            else file_reply(tmp_path / "bucket/a b+c" / rest, request.range)
+        )
+
+    bucket.fault = only_that_folder
+    run("diff", "-o", "timeout=1", f"s3://bucket/{folder}{name}", tmp_path / "bucket/a b+c")
+
+
+def test_what_an_upload_said_of_its_coding(bucket, tmp_path):
+    values = write_plain(path := tmp_path / "m.gguf", rows=1)
+    coding = {"Content-Encoding": "aws-chunked"}
+    bucket.fault = lambda request: file_reply(path, request.range, **coding)
+    assert cat("s3://bucket/m.gguf", "tensors/t1/raw") == values["t1"].tobytes()
+    coding["Content-Encoding"] = "aws-chunked, gzip"
+    assert "compresses" in refusal("s3://bucket/m.gguf")
+
+
+def test_a_token_passes_by_a_proxy_that_botocore_would_not_use(bucket, hub, monkeypatch):
+    proxy = hub.storage
+    monkeypatch.setenv("ALL_PROXY", proxy.url)
+    run("ls", "s3://bucket/a b+c/")
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    monkeypatch.setenv("no_proxy", bucket.url.removeprefix("http://"))
+    run("ls", "s3://bucket/a b+c/")
+    assert proxy.log == []
+    monkeypatch.delenv("no_proxy")
+    assert "HTTP 403" in refusal("s3://bucket/a b+c/") and proxy.log
 
 
 def test_keys_in_variables(bucket, monkeypatch, mount):
