@@ -27,6 +27,14 @@ def listing(files):
     return reply(200, body=json.dumps({"sha": "a" * 40, "siblings": siblings}).encode())
 
 
+def page(files, *headers):
+    items = [
+        {"type": "file", "path": name, "size": len(data), "xetHash": ""}
+        for name, data in files.items()
+    ]
+    return reply(200, *headers, body=json.dumps(items).encode())
+
+
 def script(url, *replies):
     return url.encode() + b"".join(f"\n==> {part}\n".encode() + text for part, text in replies)
 
@@ -51,15 +59,23 @@ def remote_seeds():
         ),
         "hub": script(
             "hf://a/b@refs/pr/1:Q8_0",
-            ("api", listing({"x/m-Q8_0.gguf": MODEL})),
+            ("revision", listing({})),
+            ("tree", page({}, 'Link: <more?a=b>; rel="next"')),
+            ("more", page({"x/m-Q8_0.gguf": MODEL})),
             ("resolve", link),
             ("blob", reply(403)),
             ("blob", part(MODEL)),
         ),
         "page-of-hub": script(
             "https://hf.co/a/b/tree/main/x",
-            ("api", listing({"x/s.safetensors": SHARD})),
+            ("revision", listing({"x/s.safetensors": SHARD})),
             ("s.", part(SHARD)),
+        ),
+        "bucket": script(
+            "hf://buckets/a/b/x/m",
+            ("tree", page({"x/m": MODEL})),
+            ("resolve", link),
+            ("blob", part(MODEL)),
         ),
         "gated": script(
             "hf://a/b", ("", reply(401, "X-Error-Code: GatedRepo", "X-Error-Message: credentials"))
