@@ -34,6 +34,10 @@ test:
 	WEIGHTFS=$(PROGRAM) $(PYTHON) -m pytest -q $(TESTS) -m '$(PYTEST_MARKS)' \
 		--numprocesses=auto --maxprocesses=8 --dist=worksteal $(PYTEST_FLAGS)
 
+# The LeakSanitizer of GCC 12 and clang 14 misreads where glibc keeps thread-local data, and then
+# crashes at exit, depending on the addresses of a run.
+test-sanitized test-fuzz fuzz: export LSAN_OPTIONS = intercept_tls_get_addr=0
+
 test-sanitized:
 	@$(MAKE) test BUILD=$(BUILD)/sanitized SANITIZE='$(SANITIZERS)' CFLAGS='-O1 -g1' \
 		HARDENING_CFLAGS= HARDENING_LDFLAGS='$(QUICK_START)' PYTEST_MARKS='not unsanitized'
