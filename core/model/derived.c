@@ -42,8 +42,7 @@ bool wf_model_add_input(struct wf_model *model, const struct wf_model *input,
                         struct wf_error *error)
 {
     bool ok = wf_model_hold(model, input, error);
-    wf_access_add(&model->access, &input->access);
-    wf_warnings_append(&model->warnings, &input->warnings);
+    wf_model_add_provenance(model, input);
     for (uint32_t i = 0; ok && i < input->source_count; i++)
         ok = wf_model_add_source(model, input->sources[i], error);
     return ok;

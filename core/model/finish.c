@@ -209,7 +209,8 @@ bool wf_model_finish(struct wf_model *model, struct wf_error *error)
 
     if (!check_totals(model, error))
         return false;
-    if (!finish_list(model, tensor_list(model)) || model->warnings.lines.failed)
+    if (!finish_list(model, tensor_list(model)) || model->warnings.lines.failed ||
+        model->imports.failed)
         return wf_fail_memory(error);
     return true;
 }

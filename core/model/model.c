@@ -56,6 +56,7 @@ void wf_model_close(struct wf_model *model)
     free(model->keys);
     free(model->tensors);
     wf_buffer_free(&model->held);
+    wf_buffer_free(&model->imports);
     wf_buffer_free(&model->warnings.lines);
     wf_arena_free(&model->arena);
     free(model);
@@ -207,11 +208,19 @@ struct wf_tensor *wf_model_new_view(struct wf_model *model, const struct wf_tens
     return view;
 }
 
+void wf_model_add_provenance(struct wf_model *model, const struct wf_model *other)
+{
+    wf_access_add(&model->access, &other->access);
+    wf_warnings_append(&model->warnings, &other->warnings);
+    model->has_pickles |= other->has_pickles;
+    wf_buffer_add(&model->imports, other->imports.data, other->imports.bytes);
+    model->imports.failed |= other->imports.failed;
+}
+
 bool wf_model_adopt(struct wf_model *model, struct wf_model *other, struct wf_error *error)
 {
     wf_arena_adopt(&model->arena, &other->arena);
-    wf_access_add(&model->access, &other->access);
-    wf_warnings_append(&model->warnings, &other->warnings);
+    wf_model_add_provenance(model, other);
     if (other->graph) { /* `other` has one graph at most */
         other->graph->next = model->graph;
         model->graph = other->graph;

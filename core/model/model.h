@@ -48,6 +48,8 @@ struct wf_model {
     const struct wf_gguf_recipe *gguf_recipe; /* NULL, or see core/convert/quantize.h */
     struct wf_warnings warnings;
     struct wf_access access;
+    bool has_pickles;
+    struct wf_buffer imports; /* the globals that they name, as escaped lines; files repeat them */
 
     /* See derived.h. The files of a derived model belong to the models that it holds. */
     const struct wf_model *base; /* the first of those; NULL if the model is not derived */
@@ -90,6 +92,9 @@ bool wf_model_add_source(struct wf_model *model, struct wf_source *source, struc
  * Pointers to its keys and tensors stay valid. Neither model is finished.
  */
 bool wf_model_adopt(struct wf_model *model, struct wf_model *other, struct wf_error *error);
+
+/* Takes on the permissions, warnings and imports of a model whose files this one reads. */
+void wf_model_add_provenance(struct wf_model *model, const struct wf_model *other);
 
 /* The name and the value's bytes are borrowed: they are literals or lie in the model's arena. */
 bool wf_model_add_key(struct wf_model *model, struct wf_str name, struct wf_value value,

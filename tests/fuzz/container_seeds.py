@@ -1,5 +1,6 @@
 """The seeds of the targets `objects`, `pt2`, `numpy` and `llamafile`."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,9 @@ def fixtures(*patterns):
 def objects_seeds():
     yield "small", containers.small_module()
     yield "script", containers.small_script()
+    values = {"text": "\u20ac\\", "rate": 0.5, "array": floats(2)}
+    lines = b"S'\\x41\\7'\nP('storage', <class 'torch.FloatStorage'>, '0', 'cpu', 2)\n"
+    yield "protocol0", containers.in_archive({"data.pkl": lines + pickle.dumps(values, 0)})
     yield from fixtures("*.pt", "*.jit")
 
 
@@ -33,6 +37,7 @@ def numpy_seeds():
     yield "small", npy_bytes(floats(2, 3))
     yield "fortran", npy_bytes(floats(2, 3, 2).astype(">i2", order="F"), (3, 0))
     yield "record", npy_bytes(np.zeros(2, [("a", "f4"), ("b", [("c", "i1")])]))
+    yield "objects", npy_bytes(np.array([{"a": floats(2)}]))
     yield "text", npy_bytes(np.array(["ab", "c"]), (2, 0))
     yield "stored", containers.small_npz(deflated=False)
     yield "deflated", containers.small_npz(deflated=True)

@@ -23,12 +23,25 @@ static bool take_string(struct wf_str *rest, struct wf_str *string)
     return false;
 }
 
-static bool skip_list(struct wf_str *rest)
+/* numpy writes "|O", and also reads such spellings as "object" and "i4,O". */
+static bool names_objects(struct wf_str type)
+{
+    return memchr(type.data, 'O', type.bytes) || memmem(type.data, type.bytes, "object", 6);
+}
+
+/* Skips the fields of a structured type. In each, a string after a comma is a type. */
+static bool skip_list(struct wf_str *rest, bool *has_objects)
 {
     size_t depth = take(rest, "[");
     while (depth > 0 && rest->bytes > 0) {
-        if (take_string(rest, &(struct wf_str){0}) || rest->bytes == 0)
+        struct wf_str string;
+        bool follows_comma = take(rest, ",");
+        if (take_string(rest, &string)) {
+            *has_objects |= follows_comma && names_objects(string);
             continue;
+        }
+        if (rest->bytes == 0)
+            break;
         depth += rest->data[0] == '[';
         depth -= rest->data[0] == ']';
         *rest = wf_str_from(*rest, 1);
@@ -69,7 +82,7 @@ bool wf_npy_parse_header(struct wf_str text, struct wf_npy_header *header, struc
     bool has_descr = false;
     bool has_order = false;
     bool has_shape = false;
-    *header = (struct wf_npy_header){wf_str_of(""), false};
+    *header = (struct wf_npy_header){.descr = wf_str_of("")};
     if (!take(&text, "{"))
         return false;
     for (struct wf_str name; take_string(&text, &name);) {
@@ -77,7 +90,9 @@ bool wf_npy_parse_header(struct wf_str text, struct wf_npy_header *header, struc
         if (!take(&text, ":"))
             return false;
         if (wf_str_is(name, "descr") && !has_descr) {
-            ok = has_descr = take_string(&text, &header->descr) || skip_list(&text);
+            ok = has_descr =
+                take_string(&text, &header->descr) || skip_list(&text, &header->has_objects);
+            header->has_objects |= names_objects(header->descr);
         } else if (wf_str_is(name, "fortran_order")) {
             header->fortran_order = take(&text, "True");
             ok = has_order = header->fortran_order || take(&text, "False");

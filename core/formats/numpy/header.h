@@ -7,6 +7,7 @@
 struct wf_npy_header {
     struct wf_str descr; /* It points into the text. It is empty for a structured type. */
     bool fortran_order;
+    bool has_objects; /* If so, the data is a pickle. */
 };
 
 /* Also sets the rank and shape of `array`. Fails unless the text has all three members. */

@@ -6,6 +6,7 @@
 
 #include "core/formats/numpy/descr.h"
 #include "core/formats/numpy/header.h"
+#include "core/formats/pytorch/scan.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -20,6 +21,7 @@
 
 struct npy {
     struct wf_model *model;
+    struct wf_imports *imports;
     struct wf_str name;
     struct wf_range rest; /* what has not been parsed */
     bool may_be_cut;
@@ -115,7 +117,9 @@ static bool add_array(struct npy *npy, struct wf_error *error)
     if (!read_header(npy, text, &header, &array, error) || !set_type(npy, &header, &array, error))
         return false;
     if (array.item_bytes == 0)
-        return true;
+        return !header.has_objects ||
+               wf_pickle_scan_range((struct wf_pickle_scan){npy->imports, npy->model, error},
+                                    npy->rest, npy->name);
 
     struct wf_range storage = npy->rest;
     if (npy->may_be_cut)
@@ -143,11 +147,13 @@ static bool is_npy(struct wf_str head)
 
 static bool load_npy(struct wf_model *model, struct wf_source *source, struct wf_error *error)
 {
-    struct npy npy = {model, wf_str_of("tensor"), {source, 0, source->bytes}, .may_be_cut = true};
+    struct wf_imports imports = {0};
+    struct npy npy = {
+        model, &imports, wf_str_of("tensor"), {source, 0, source->bytes}, .may_be_cut = true};
     bool ok = add_array(&npy, error) && wf_model_mark_cut(model, error);
     model->format = "npy";
     model->version = npy.version;
-    return ok;
+    return wf_imports_end(&imports, model, ok, error);
 }
 
 static bool is_npz(const struct wf_zip *zip)
@@ -155,13 +161,12 @@ static bool is_npz(const struct wf_zip *zip)
     return wf_zip_find_suffix(zip, ".npy") != NULL;
 }
 
-static bool load_npz(struct wf_model *model, struct wf_zip *zip, struct wf_error *error)
+static bool add_members(struct wf_model *model, struct wf_zip *zip, struct wf_imports *imports,
+                        struct wf_error *error)
 {
-    model->format = "npz";
-    model->last_name_wins = true; /* as in Python's zipfile */
     struct wf_name_list others = {0};
     for (const struct wf_zip_member *member = zip->first; member; member = member->next) {
-        struct npy npy = {.model = model, .name = member->name};
+        struct npy npy = {model, imports, .name = member->name};
         if (wf_str_ends_with(npy.name, "/") || wf_str_starts_with(npy.name, "__MACOSX/"))
             continue;
         if (!wf_str_strip_suffix(&npy.name, ".npy")) {
@@ -180,6 +185,14 @@ static bool load_npz(struct wf_model *model, struct wf_zip *zip, struct wf_error
         wf_model_warn_incomplete(model, zip->source->path,
                                  "skipped members that are not arrays: %s", others.text);
     return true;
+}
+
+static bool load_npz(struct wf_model *model, struct wf_zip *zip, struct wf_error *error)
+{
+    struct wf_imports imports = {0};
+    model->format = "npz";
+    model->last_name_wins = true; /* as in Python's zipfile */
+    return wf_imports_end(&imports, model, add_members(model, zip, &imports, error), error);
 }
 
 const struct wf_format wf_format_npy = {

@@ -1,5 +1,7 @@
 #include "core/formats/pytorch/archive.h"
 
+#include "core/formats/pytorch/scan.h"
+
 #include <stdlib.h>
 
 #define MAX_WORD_BYTES 32
@@ -106,5 +108,7 @@ bool wf_torch_load_archive(struct wf_torch_file *file, struct wf_zip *zip,
     struct wf_str name = wf_str_of("constants");
     return wf_torch_read_version_and_order(&archive, error) &&
            load_pickle(&archive, data, "data/", root, error) &&
-           (!constants || load_pickle(&archive, constants, "constants/", &name, error));
+           (!constants || load_pickle(&archive, constants, "constants/", &name, error)) &&
+           wf_pickle_scan_archive((struct wf_pickle_scan){&file->imports, file->model, error}, zip,
+                                  (const struct wf_zip_member *[]){data, constants});
 }

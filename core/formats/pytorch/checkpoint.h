@@ -30,6 +30,8 @@ struct wf_torch_file {
     uint64_t pickled_bytes;  /* the size of all its pickles so far */
     uint64_t unfolded_bytes; /* the cost of walking them: see wf_walk_charge */
 
+    struct wf_imports imports; /* The caller ends them. */
+
     /* These belong to the pickle that is being loaded. */
     struct wf_pickle pickle;
     struct wf_torch_storage *storages;

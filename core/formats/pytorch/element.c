@@ -42,7 +42,8 @@ static const struct wf_torch_element elements[] = {
 /* Drops the module, which differs between releases: torch, torch.cuda or torch.storage. */
 static struct wf_str name_within_torch(struct wf_py global)
 {
-    if (global.kind != WF_PY_GLOBAL || !wf_str_starts_with(wf_py_text(global), "torch."))
+    bool is_named = global.kind == WF_PY_GLOBAL || global.kind == WF_PY_OPAQUE; /* see lines.c */
+    if (!is_named || !wf_str_starts_with(wf_py_text(global), "torch."))
         return wf_str_of("");
     const char *name = (const char *)memrchr(global.text, '.', global.count) + 1;
     return (struct wf_str){name, (size_t)(global.text + global.count - name)};

@@ -8,6 +8,7 @@
 
 #include "core/formats/dense.h"
 #include "core/formats/pytorch/archive.h"
+#include "core/formats/pytorch/scan.h"
 #include "core/json/json.h"
 
 #include <stdlib.h>
@@ -34,6 +35,7 @@ struct loader {
     struct wf_error *error;
     bool has_several_programs; /* If so, a tensor's name starts with its program's. */
     uint64_t inner_bytes;
+    struct wf_map loaded; /* the nested files that have been read, by name */
     struct wf_arena scratch;
 };
 
@@ -46,6 +48,8 @@ static bool load_inner(struct loader *loader, const struct wf_zip_member *member
         return true;
     if (!wf_zip_open_header(outer, member, &content, loader->error))
         return false;
+    if (!wf_map_put(&loader->loaded, member->name, (void *)member))
+        return wf_fail_memory(loader->error);
     loader->inner_bytes += member->packed_bytes;
     if (loader->inner_bytes / MAX_INNER_RATIO > outer->source->bytes)
         return wf_fail(
@@ -112,6 +116,9 @@ static bool add_entry(struct loader *loader, const struct section *section, stru
     const char *flaw = "its storage is not in the file";
     if (member && !wf_json_is_object(meta)) {
         flaw = "it is an object of a custom class";
+        struct wf_pickle_scan scan = {&file->imports, file->model, loader->error};
+        if (!wf_pickle_scan_member(scan, loader->archive.zip, member))
+            return false;
     } else if (member && wf_json_is_true(wf_json_get(entry, "use_pickle"))) {
         return load_inner(loader, member, &name);
     } else if (member) {
@@ -230,6 +237,23 @@ static bool load_older(struct loader *loader)
     return true;
 }
 
+/* torch.export.load also unpickles the sample inputs. */
+static bool scan_other_members(struct loader *loader)
+{
+    struct wf_zip *zip = loader->archive.zip;
+    struct wf_torch_file *file = loader->archive.file;
+    struct wf_pickle_scan scan = {&file->imports, file->model, loader->error};
+    for (const struct wf_zip_member *member = zip->first; member; member = member->next) {
+        struct wf_str name = member->name;
+        bool has_pickles = wf_str_ends_with(name, ".pt") ||
+                           wf_str_ends_with(name, "serialized_example_inputs.json");
+        if (has_pickles && wf_map_get(&loader->loaded, name) != member &&
+            !wf_pickle_scan_member(scan, zip, member))
+            return false;
+    }
+    return wf_pickle_scan_archive(scan, zip, (const struct wf_zip_member *[2]){NULL});
+}
+
 static bool is_older(const struct wf_zip *zip, struct wf_str *folder)
 {
     return wf_torch_find_folder(zip, "serialized_state_dict.pt", folder) ||
@@ -250,11 +274,13 @@ static bool load(struct wf_model *model, struct wf_zip *zip, struct wf_error *er
     bool ok = wf_torch_find_folder(zip, "archive_format", folder)
                   ? load_programs(&loader)
                   : is_older(zip, folder) && load_older(&loader);
+    ok = ok && scan_other_members(&loader);
+    wf_map_free(&loader.loaded);
     wf_arena_free(&loader.scratch);
     model->format = "pt2";
     model->big_endian = file.big_endian;
     model->last_name_wins = true;
-    return ok;
+    return wf_imports_end(&file.imports, model, ok, error);
 }
 
 const struct wf_format wf_format_pt2 = {

@@ -159,10 +159,11 @@ static bool visit_object(struct wf_walk *walk, struct wf_py call)
     wf_visitor *visit_class = find_visitor(class_of(call));
     if (visit_class)
         return visit_class(walk, call);
-    if (wf_torch_is_module(call))
-        return wf_torch_visit_module(walk, call);
-    return call.object->has_keys ? visit_dict_subclass(walk, call)
-                                 : visit_unknown_object(walk, call);
+    bool is_module = wf_torch_is_module(call);
+    if (!is_module && !call.object->has_keys)
+        return visit_unknown_object(walk, call);
+    wf_import_mark_read(wf_py_class(call));
+    return is_module ? wf_torch_visit_module(walk, call) : visit_dict_subclass(walk, call);
 }
 
 static bool visit_call(struct wf_walk *walk, struct wf_py call)
@@ -171,6 +172,7 @@ static bool visit_call(struct wf_walk *walk, struct wf_py call)
     const char *flaw;
     if (!wf_torch_parse_view(walk->file, call, &view, &flaw))
         return flaw ? wf_walk_flaw(walk, flaw) : wf_walk_enter(walk, call, visit_object);
+    wf_import_mark_read(wf_torch_unwrap(call).subclass);
     struct wf_str name;
     return wf_walk_name_tensor(walk, &name) &&
            (walk->is_dry ||

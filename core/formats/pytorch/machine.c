@@ -13,6 +13,7 @@ void wf_machine_free(struct wf_machine *machine)
     wf_buffer_free(&machine->stack);
     wf_buffer_free(&machine->marks);
     wf_buffer_free(&machine->memo);
+    wf_buffer_free(&machine->line);
 }
 
 bool wf_machine_fail(const struct wf_machine *machine, const char *problem)
@@ -64,6 +65,22 @@ static size_t count_in(const struct wf_buffer *buffer)
 bool wf_machine_push(struct wf_machine *machine, struct wf_py value)
 {
     return wf_machine_append(machine, &machine->stack, &value, sizeof value);
+}
+
+bool wf_machine_push_global(struct wf_machine *machine, struct wf_str module, struct wf_str name)
+{
+    struct wf_py global;
+    return wf_imports_add(machine->imports, module, name, &global, machine->error) &&
+           wf_machine_push(machine, global);
+}
+
+bool wf_machine_push_persistent(struct wf_machine *machine, struct wf_py id)
+{
+    if (id.kind != WF_PY_TUPLE)
+        return wf_machine_push(machine, wf_py_opaque("persistent id"));
+    id.kind = WF_PY_PERSISTENT;
+    return wf_machine_append(machine, &machine->pickle->persistent, &id, sizeof id) &&
+           wf_machine_push(machine, id);
 }
 
 bool wf_machine_mark(struct wf_machine *machine)

@@ -33,7 +33,7 @@ static bool parse_dtype(struct wf_py dtype, struct wf_dense *array)
     return wf_numpy_set_type(array, code_of(dtype));
 }
 
-/* An array's bytes in memory. Protocols 1 and 2 encode each byte as a character, in UTF-8. */
+/* An array's bytes in memory. Protocols 0 to 2 encode each byte as a character, in UTF-8. */
 struct pickled {
     struct wf_str text;
     bool is_encoded;

@@ -23,7 +23,7 @@ struct wf_py wf_py_state(struct wf_py call)
     return call.kind == WF_PY_CALL && call.object->state ? *call.object->state : (struct wf_py){0};
 }
 
-static struct wf_py class_of(struct wf_py call)
+struct wf_py wf_py_class(struct wf_py call)
 {
     struct wf_py callable = call.object->callable;
     bool is_made_by_copyreg = wf_py_is(callable, WF_PY_GLOBAL, "copy_reg._reconstructor") ||
@@ -33,7 +33,7 @@ static struct wf_py class_of(struct wf_py call)
 
 struct wf_str wf_py_callee(struct wf_py call)
 {
-    struct wf_py callee = call.kind == WF_PY_CALL ? class_of(call) : (struct wf_py){0};
+    struct wf_py callee = call.kind == WF_PY_CALL ? wf_py_class(call) : (struct wf_py){0};
     return callee.kind == WF_PY_GLOBAL ? wf_py_text(callee) : wf_str_of("");
 }
 
@@ -103,7 +103,7 @@ struct wf_str wf_py_describe(struct wf_py value)
     if (value.kind == WF_PY_SET)
         return wf_str_of("set");
     if (value.kind == WF_PY_CALL)
-        value = class_of(value);
+        value = wf_py_class(value);
     /* The second item of torch's persistent ids is the class of the storage or module. */
     if (value.kind == WF_PY_PERSISTENT && value.count > 1)
         value = value.items[1];

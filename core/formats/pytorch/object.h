@@ -15,7 +15,7 @@ enum wf_py_kind {
     WF_PY_STRING,     /* text */
     WF_PY_BYTES,      /* text */
     WF_PY_LONG_BYTES, /* natural: where `count` bytes lie in the pickle's source */
-    WF_PY_GLOBAL,     /* text: "module.name" */
+    WF_PY_GLOBAL,     /* text: "module.name", in a struct wf_import */
     WF_PY_OPAQUE,     /* text: what it is, for a value whose content is not kept */
     WF_PY_TUPLE,      /* items */
     WF_PY_PERSISTENT, /* items: the id of something that is stored outside the pickle */
@@ -57,6 +57,16 @@ struct wf_pickle {
     struct wf_arena arena;
 };
 
+static inline struct wf_py wf_py_opaque(const char *what)
+{
+    return (struct wf_py){WF_PY_OPAQUE, (uint32_t)strlen(what), .text = what};
+}
+
+static inline struct wf_py wf_py_of_natural(uint64_t natural)
+{
+    return (struct wf_py){natural > INT64_MAX ? WF_PY_UNSIGNED : WF_PY_INTEGER, .natural = natural};
+}
+
 static inline struct wf_str wf_py_text(struct wf_py value)
 {
     return (struct wf_str){value.text, value.count};
@@ -88,7 +98,8 @@ struct wf_py wf_py_at(struct wf_py value, uint32_t index);
 struct wf_py wf_py_argument(struct wf_py call, uint32_t index);
 struct wf_py wf_py_state(struct wf_py call);
 
-/* Returns the name of the function or class that a call calls, seeing through copyreg; or "". */
+/* These return what a call calls, seeing through copyreg; and its name, or "" if it has none. */
+struct wf_py wf_py_class(struct wf_py call);
 struct wf_str wf_py_callee(struct wf_py call);
 
 /* Returns the value of a string key in a dict, or None. It walks the whole dict. */

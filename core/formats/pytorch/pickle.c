@@ -1,35 +1,25 @@
-/* The opcodes of pickle protocols 1 to 5. Python's `pickletools` module describes each. */
+/* The opcodes of pickle protocols 0 to 5. Python's `pickletools` module describes each. */
 #include "core/formats/pytorch/pickle.h"
 
 #include "core/base/cursor.h"
 #include "core/base/limits.h"
-#include "core/formats/pytorch/machine.h"
+#include "core/formats/pytorch/lines.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #define HIGHEST_PROTOCOL 5
 #define STOP '.'
-#define MAX_LINE_BYTES 512
-#define MAX_GLOBAL_PART_BYTES 255
-
-/* A longer string is a pickled array rather than text, and is skipped. */
-#define MAX_STRING_BYTES (64 * WF_MIB)
 
 /* Bytes up to the size of a numpy scalar are copied. Longer ones stay in the file. */
 #define MAX_KEPT_BYTES 16
 
 struct opcode {
     /* `operand` is the integer that follows the opcode, if any, and else the row's `constant`. */
-    bool (*run)(struct wf_machine *machine, uint64_t operand);
+    wf_opcode *run;
     uint8_t operand_bytes;
     uint8_t constant;
+    uint8_t lines; /* how many lines of text `run` reads */
 };
-
-static struct wf_py opaque(const char *what)
-{
-    return (struct wf_py){.kind = WF_PY_OPAQUE, .count = (uint32_t)strlen(what), .text = what};
-}
 
 static bool has(struct wf_stream *stream, uint64_t bytes)
 {
@@ -96,13 +86,12 @@ static bool push_i32(struct wf_machine *machine, uint64_t bits)
 
 static bool push_natural(struct wf_machine *machine, uint64_t natural)
 {
-    enum wf_py_kind kind = natural > INT64_MAX ? WF_PY_UNSIGNED : WF_PY_INTEGER;
-    return wf_machine_push(machine, (struct wf_py){.kind = kind, .natural = natural});
+    return wf_machine_push(machine, wf_py_of_natural(natural));
 }
 
 static bool push_huge(struct wf_machine *machine)
 {
-    return wf_machine_push(machine, opaque("int of more than 64 bits"));
+    return wf_machine_push(machine, WF_PY_HUGE_INTEGER);
 }
 
 static bool push_float(struct wf_machine *machine, uint64_t big_endian_bits)
@@ -124,39 +113,6 @@ static bool push_long(struct wf_machine *machine, uint64_t bytes)
                                         : push_natural(machine, wf_load_u64(digits));
     struct wf_cursor cursor = wf_cursor_over(digits, sizeof digits);
     return push_integer(machine, (uint64_t)wf_cursor_int(&cursor, (size_t)bytes));
-}
-
-static bool read_line(struct wf_machine *machine, char line[MAX_LINE_BYTES])
-{
-    for (size_t i = 0; i < MAX_LINE_BYTES && copy(machine->stream, 1, &line[i]); i++) {
-        if (line[i] == '\n') {
-            line[i] = '\0';
-            return true;
-        }
-    }
-    line[0] = '\0';
-    return wf_machine_fail(machine, "a name or number has no line end");
-}
-
-/* Protocol 1 writes bools and wide integers as text, and Python 2 always does the latter. */
-static bool push_decimal(struct wf_machine *machine, uint64_t unused)
-{
-    (void)unused;
-    char line[MAX_LINE_BYTES];
-    if (!read_line(machine, line))
-        return false;
-    if (strcmp(line, "00") == 0 || strcmp(line, "01") == 0)
-        return push_bool(machine, line[1] == '1');
-
-    char *end;
-    bool negative = line[0] == '-';
-    errno = 0;
-    uint64_t bits = negative ? (uint64_t)strtoll(line, &end, 10) : strtoull(line, &end, 10);
-    if (end == line || (*end && strcmp(end, "L") != 0))
-        return wf_machine_fail(machine, "an integer is not decimal");
-    if (errno == ERANGE)
-        return push_huge(machine);
-    return negative ? push_integer(machine, bits) : push_natural(machine, bits);
 }
 
 /* Strings and names */
@@ -184,34 +140,9 @@ static bool push_bytes(struct wf_machine *machine, uint64_t bytes)
 
 static bool push_string(struct wf_machine *machine, uint64_t bytes)
 {
-    if (bytes > MAX_STRING_BYTES)
-        return skip(machine->stream, bytes) &&
-               wf_machine_push(machine, opaque("str of more than 64 MiB"));
+    if (bytes > WF_MAX_PICKLE_STRING_BYTES)
+        return skip(machine->stream, bytes) && wf_machine_push(machine, WF_PY_HUGE_STRING);
     return push_text(machine, WF_PY_STRING, bytes);
-}
-
-static bool push_global(struct wf_machine *machine, struct wf_str module, struct wf_str name)
-{
-    module.bytes = (size_t)wf_min(module.bytes, MAX_GLOBAL_PART_BYTES);
-    name.bytes = (size_t)wf_min(name.bytes, MAX_GLOBAL_PART_BYTES);
-    size_t bytes = module.bytes + 1 + name.bytes;
-    char *text = wf_machine_alloc(machine, bytes);
-    if (!text)
-        return false;
-    memcpy(text, module.data, module.bytes);
-    text[module.bytes] = '.';
-    memcpy(text + module.bytes + 1, name.data, name.bytes);
-    return wf_machine_push(
-        machine, (struct wf_py){.kind = WF_PY_GLOBAL, .count = (uint32_t)bytes, .text = text});
-}
-
-static bool global_from_lines(struct wf_machine *machine, uint64_t unused)
-{
-    (void)unused;
-    char module[MAX_LINE_BYTES];
-    char name[MAX_LINE_BYTES];
-    return read_line(machine, module) && read_line(machine, name) &&
-           push_global(machine, wf_str_of(module), wf_str_of(name));
 }
 
 static bool global_from_stack(struct wf_machine *machine, uint64_t count)
@@ -221,16 +152,48 @@ static bool global_from_stack(struct wf_machine *machine, uint64_t count)
         return false;
     if (parts.items[0].kind != WF_PY_STRING || parts.items[1].kind != WF_PY_STRING)
         return wf_machine_fail(machine, "the name of a global is not a string");
-    return push_global(machine, wf_py_text(parts.items[0]), wf_py_text(parts.items[1]));
+    return wf_machine_push_global(machine, wf_py_text(parts.items[0]), wf_py_text(parts.items[1]));
 }
 
 static bool push_extension(struct wf_machine *machine, uint64_t code)
 {
-    (void)code;
-    return wf_machine_push(machine, opaque("copyreg extension"));
+    if (machine->imports->extensions++ == 0)
+        machine->imports->first_extension = code;
+    return wf_machine_push(machine, wf_py_opaque("copyreg extension"));
+}
+
+/* Protocol 5 can pass buffers beside the pickle. No file holds those. */
+static bool push_buffer(struct wf_machine *machine, uint64_t unused)
+{
+    (void)unused;
+    return wf_machine_push(machine, wf_py_opaque("out-of-band buffer"));
 }
 
 /* Containers. `count` is how many values an opcode takes off the stack. */
+
+/* Returns the place at which a tuple names a class to be made without arguments, or UINT32_MAX. */
+static uint32_t place_of_class(struct wf_py tuple)
+{
+    struct wf_py first = wf_py_at(tuple, 0);
+    struct wf_py base = wf_py_at(tuple, 1);
+    /* These are a module's id in the older format, and the arguments of _rebuild_from_type. */
+    if (wf_py_is(first, WF_PY_STRING, "module") ||
+        (first.kind == WF_PY_GLOBAL &&
+         wf_str_starts_with(wf_py_text(first), "torch._utils._rebuild_")))
+        return 1;
+    /* These are the arguments of copyreg._reconstructor. */
+    bool has_base = wf_py_is(base, WF_PY_GLOBAL, "__builtin__.object") ||
+                    wf_py_is(base, WF_PY_GLOBAL, "__builtin__.dict");
+    return has_base && tuple.count == 3 ? 0 : UINT32_MAX;
+}
+
+/* Whatever gets a container may call the globals in it. */
+static void note_contained(struct wf_py values, uint32_t except)
+{
+    for (uint32_t i = 0; i < values.count; i++)
+        if (i != except)
+            wf_import_mark_may_get_payload(values.items[i]);
+}
 
 static bool make_tuple(struct wf_machine *machine, uint64_t count)
 {
@@ -238,6 +201,7 @@ static bool make_tuple(struct wf_machine *machine, uint64_t count)
     if (!wf_machine_pop(machine, (size_t)count, &tuple))
         return false;
     if (tuple.count > 0) {
+        note_contained(tuple, place_of_class(tuple));
         void *items = wf_machine_alloc(machine, tuple.count * sizeof *tuple.items);
         if (!items)
             return false;
@@ -253,6 +217,7 @@ static bool extend(struct wf_machine *machine, struct wf_py target, struct wf_py
     if (target.kind == WF_PY_DICT && values.count % 2 != 0)
         return wf_machine_fail(machine, "a key has no value");
 
+    note_contained(values, UINT32_MAX);
     struct wf_py_object *object = target.object;
     if (values.count > object->capacity - object->count) {
         uint32_t capacity = (uint32_t)wf_max(object->count + values.count, 2 * object->capacity);
@@ -298,8 +263,10 @@ static bool add_to_top(struct wf_machine *machine, uint64_t count, bool with_key
     struct wf_py target;
     if (!wf_machine_pop(machine, (size_t)count, &values) || !wf_machine_peek(machine, &target))
         return false;
-    if (target.kind == WF_PY_OPAQUE)
+    if (target.kind == WF_PY_OPAQUE) {
+        note_contained(values, UINT32_MAX);
         return true;
+    }
     if (!wf_py_identity(target))
         return wf_machine_fail(machine, "items are added to what is not a container");
     target.object->has_keys |= with_keys;
@@ -341,14 +308,20 @@ static bool make_call(struct wf_machine *machine, uint64_t count)
         return false;
     if (parts.items[1].kind != WF_PY_TUPLE)
         return wf_machine_fail(machine, "the arguments of a call are not a tuple");
+    bool has_keywords = parts.count > 2;
+    if (parts.items[1].count > 0 || has_keywords)
+        wf_import_mark_may_get_payload(parts.items[0]);
     return push_call(machine, parts.items[0], parts.items[1]);
 }
 
 /* Makes an instance of an old-style Python 2 class. If `named`, its name follows the opcode. */
 static bool make_instance(struct wf_machine *machine, uint64_t named)
 {
-    return (!named || global_from_lines(machine, 0)) && discard(machine, WF_TO_MARK) &&
-           push_call(machine, opaque("instance"), (struct wf_py){.kind = WF_PY_TUPLE});
+    struct wf_py parts;
+    if ((named && !wf_line_global(machine, 0)) || !wf_machine_pop(machine, WF_TO_MARK, &parts))
+        return false;
+    note_contained(parts, UINT32_MAX); /* The class is among them. */
+    return push_call(machine, wf_py_opaque("instance"), (struct wf_py){.kind = WF_PY_TUPLE});
 }
 
 static bool set_state(struct wf_machine *machine, uint64_t count)
@@ -357,8 +330,11 @@ static bool set_state(struct wf_machine *machine, uint64_t count)
     struct wf_py target;
     if (!wf_machine_pop(machine, (size_t)count, &values) || !wf_machine_peek(machine, &target))
         return false;
-    if (target.kind != WF_PY_CALL)
+    note_contained(values, UINT32_MAX);
+    if (target.kind != WF_PY_CALL) {
+        wf_import_mark_may_get_payload(target); /* This sets attributes of the global itself. */
         return true;
+    }
     struct wf_py *state = wf_machine_alloc(machine, sizeof *state);
     if (state)
         *state = values.items[0];
@@ -369,14 +345,8 @@ static bool set_state(struct wf_machine *machine, uint64_t count)
 static bool make_persistent(struct wf_machine *machine, uint64_t count)
 {
     struct wf_py parts;
-    if (!wf_machine_pop(machine, (size_t)count, &parts))
-        return false;
-    struct wf_py id = parts.items[0];
-    if (id.kind != WF_PY_TUPLE)
-        return wf_machine_push(machine, opaque("persistent id"));
-    id.kind = WF_PY_PERSISTENT;
-    return wf_machine_append(machine, &machine->pickle->persistent, &id, sizeof id) &&
-           wf_machine_push(machine, id);
+    return wf_machine_pop(machine, (size_t)count, &parts) &&
+           wf_machine_push_persistent(machine, parts.items[0]);
 }
 
 /* The stack and the memo */
@@ -400,6 +370,12 @@ static bool duplicate(struct wf_machine *machine, uint64_t unused)
     return wf_machine_peek(machine, &top) && wf_machine_push(machine, top);
 }
 
+static bool keep_top(struct wf_machine *machine, uint64_t unused)
+{
+    (void)unused;
+    return wf_machine_peek(machine, &(struct wf_py){0});
+}
+
 static bool memoize(struct wf_machine *machine, uint64_t unused)
 {
     (void)unused;
@@ -418,10 +394,13 @@ static const struct opcode opcodes[UINT8_MAX + 1] = {
     ['J'] = {push_i32, .operand_bytes = 4},     /* BININT */
     [0x8A] = {push_long, .operand_bytes = 1},   /* LONG1 */
     [0x8B] = {push_long, .operand_bytes = 4},   /* LONG4 */
-    ['I'] = {.run = push_decimal},              /* INT */
-    ['L'] = {.run = push_decimal},              /* LONG */
+    ['I'] = {wf_line_integer, .lines = 1},      /* INT */
+    ['L'] = {wf_line_integer, .lines = 1},      /* LONG */
+    ['F'] = {wf_line_float, .lines = 1},        /* FLOAT */
     ['G'] = {push_float, .operand_bytes = 8},   /* BINFLOAT */
 
+    ['S'] = {wf_line_quoted, .lines = 1},          /* STRING */
+    ['V'] = {wf_line_unicode, .lines = 1},         /* UNICODE */
     ['U'] = {push_string, .operand_bytes = 1},     /* SHORT_BINSTRING */
     ['T'] = {push_string, .operand_bytes = 4},     /* BINSTRING */
     [0x8C] = {push_string, .operand_bytes = 1},    /* SHORT_BINUNICODE */
@@ -431,7 +410,9 @@ static const struct opcode opcodes[UINT8_MAX + 1] = {
     ['B'] = {push_bytes, .operand_bytes = 4},      /* BINBYTES */
     [0x8E] = {push_bytes, .operand_bytes = 8},     /* BINBYTES8 */
     [0x96] = {push_bytes, .operand_bytes = 8},     /* BYTEARRAY8 */
-    ['c'] = {.run = global_from_lines},            /* GLOBAL */
+    [0x97] = {.run = push_buffer},                 /* NEXT_BUFFER */
+    [0x98] = {.run = keep_top},                    /* READONLY_BUFFER */
+    ['c'] = {wf_line_global, .lines = 2},          /* GLOBAL */
     [0x93] = {global_from_stack, .constant = 2},   /* STACK_GLOBAL */
     [0x82] = {push_extension, .operand_bytes = 1}, /* EXT1 */
     [0x83] = {push_extension, .operand_bytes = 2}, /* EXT2 */
@@ -454,21 +435,24 @@ static const struct opcode opcodes[UINT8_MAX + 1] = {
     ['u'] = {set_items, .constant = WF_TO_MARK},  /* SETITEMS */
     [0x90] = {add_items, .constant = WF_TO_MARK}, /* ADDITEMS */
 
-    ['R'] = {make_call, .constant = 2},         /* REDUCE */
-    [0x81] = {make_call, .constant = 2},        /* NEWOBJ */
-    [0x92] = {make_call, .constant = 3},        /* NEWOBJ_EX */
-    ['o'] = {make_instance, .constant = false}, /* OBJ */
-    ['i'] = {make_instance, .constant = true},  /* INST */
-    ['b'] = {set_state, .constant = 1},         /* BUILD */
-    ['Q'] = {make_persistent, .constant = 1},   /* BINPERSID */
+    ['R'] = {make_call, .constant = 2},                    /* REDUCE */
+    [0x81] = {make_call, .constant = 2},                   /* NEWOBJ */
+    [0x92] = {make_call, .constant = 3},                   /* NEWOBJ_EX */
+    ['o'] = {make_instance, .constant = false},            /* OBJ */
+    ['i'] = {make_instance, .constant = true, .lines = 2}, /* INST */
+    ['b'] = {set_state, .constant = 1},                    /* BUILD */
+    ['P'] = {wf_line_persistent_id, .lines = 1},           /* PERSID */
+    ['Q'] = {make_persistent, .constant = 1},              /* BINPERSID */
 
     ['('] = {.run = mark},                             /* MARK */
     ['0'] = {.run = pop_value_or_mark},                /* POP */
     ['1'] = {discard, .constant = WF_TO_MARK},         /* POP_MARK */
     ['2'] = {.run = duplicate},                        /* DUP */
     [0x94] = {.run = memoize},                         /* MEMOIZE */
+    ['p'] = {wf_line_remember, .lines = 1},            /* PUT */
     ['q'] = {wf_machine_remember, .operand_bytes = 1}, /* BINPUT */
     ['r'] = {wf_machine_remember, .operand_bytes = 4}, /* LONG_BINPUT */
+    ['g'] = {wf_line_recall, .lines = 1},              /* GET */
     ['h'] = {wf_machine_recall, .operand_bytes = 1},   /* BINGET */
     ['j'] = {wf_machine_recall, .operand_bytes = 4},   /* LONG_BINGET */
 };
@@ -476,19 +460,14 @@ static const struct opcode opcodes[UINT8_MAX + 1] = {
 /* Skips an opcode, and charges about as much memory as running it would have taken. */
 static bool only_count(struct wf_machine *machine, const struct opcode *opcode, uint64_t operand)
 {
-    bool (*const step)(struct wf_machine *, uint64_t) = opcode->run;
-    char line[MAX_LINE_BYTES];
+    wf_opcode *const step = opcode->run;
     size_t bytes = sizeof(struct wf_py);
-    if (step == push_string || step == push_bytes || step == push_long) {
-        bytes += step == push_string && operand <= MAX_STRING_BYTES ? (size_t)operand : 0;
-        wf_stream_skip(machine->stream, operand);
-    } else if (step == push_decimal) {
-        if (!read_line(machine, line))
+    for (int i = 0; i < opcode->lines; i++)
+        if (!wf_line_skip(machine))
             return false;
-    } else if (step == global_from_lines || (step == make_instance && operand)) {
-        for (int i = 0; i < 2; i++)
-            if (!read_line(machine, line))
-                return false;
+    if (step == push_string || step == push_bytes || step == push_long) {
+        bytes += step == push_string && operand <= WF_MAX_PICKLE_STRING_BYTES ? (size_t)operand : 0;
+        wf_stream_skip(machine->stream, operand);
     } else if (step == make_list || step == make_dict || step == make_set || step == make_call) {
         bytes += sizeof(struct wf_py_object);
     }
@@ -516,7 +495,7 @@ static bool run(struct wf_machine *machine)
         if (!opcode->run)
             return wf_fail(machine->error,
                            "damaged pickle at byte %" PRIu64
-                           ": 0x%02x is not an opcode of protocols 1 to %d",
+                           ": 0x%02x is not an opcode of protocols 0 to %d",
                            machine->opcode_position, code, HIGHEST_PROTOCOL);
         if (is_counting ? only_count(machine, opcode, operand) : opcode->run(machine, operand))
             continue;
@@ -527,9 +506,11 @@ static bool run(struct wf_machine *machine)
     return wf_fail(machine->error, "the pickle is longer than the limit of 1 GiB");
 }
 
-bool wf_pickle_read(struct wf_pickle *pickle, struct wf_stream *stream, struct wf_error *error)
+bool wf_pickle_read(struct wf_pickle *pickle, struct wf_stream *stream, struct wf_imports *imports,
+                    struct wf_error *error)
 {
-    struct wf_machine machine = {.pickle = pickle, .stream = stream, .error = error};
+    struct wf_machine machine = {pickle, stream, imports, .error = error};
+    imports->has_pickles = true;
     bool ok = run(&machine);
     wf_machine_free(&machine);
     if (!stream->overrun)

@@ -7,7 +7,7 @@
 static bool is_pickle(struct wf_str head)
 {
     return (head.bytes >= 2 && head.data[0] == '\x80' && head.data[1] >= 2 && head.data[1] <= 5) ||
-           wf_str_starts_with(head, "L119547037"); /* the magic number in protocol 1 */
+           wf_str_starts_with(head, "L119547037"); /* the magic number in protocols 0 and 1 */
 }
 
 /* torch.package and torch.export may have a data.pkl too. */
@@ -33,7 +33,7 @@ static bool load_container(struct wf_model *model, struct wf_zip *zip, struct wf
     model->version = file.version;
     model->big_endian = file.big_endian;
     model->last_name_wins = true; /* as in a Python dict */
-    return ok;
+    return wf_imports_end(&file.imports, model, ok, error);
 }
 
 static bool load_sequence(struct wf_model *model, struct wf_source *source, struct wf_error *error)

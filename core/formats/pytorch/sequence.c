@@ -11,7 +11,7 @@
 
 #define VERSION 1001
 
-/* The number 0x1950A86A20F9469CFC6C, in binary and as protocol 1 writes it. */
+/* The number 0x1950A86A20F9469CFC6C, in binary and as protocols 0 and 1 write it. */
 #define MAGIC "\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19."
 #define DECIMAL_MAGIC "L119547037146038801333356L\n."
 #define MAGIC_WITHIN_BYTES 32
@@ -22,16 +22,17 @@ static bool fail_plain_pickle(struct wf_error *error)
     return wf_fail(error, "a Python pickle, but not one that torch.save wrote");
 }
 
-static bool skip_pickle(struct wf_stream *stream, struct wf_error *error)
+static bool skip_pickle(struct wf_torch_file *file, struct wf_stream *stream,
+                        struct wf_error *error)
 {
     struct wf_pickle pickle = {0};
-    bool ok = wf_pickle_read(&pickle, stream, error);
+    bool ok = wf_pickle_read(&pickle, stream, &file->imports, error);
     wf_pickle_free(&pickle);
     return ok;
 }
 
 /* Consumes the first pickle. It checks the bytes first, since another file's pickle can be huge. */
-static bool read_magic(struct wf_stream *stream, struct wf_error *error)
+static bool read_magic(struct wf_torch_file *file, struct wf_stream *stream, struct wf_error *error)
 {
     char head[HEAD_BYTES];
     size_t bytes = (size_t)wf_min(stream->end, sizeof head);
@@ -43,14 +44,15 @@ static bool read_magic(struct wf_stream *stream, struct wf_error *error)
                  wf_str_starts_with((struct wf_str){head, bytes}, DECIMAL_MAGIC);
     if (!found && bytes >= MAGIC_WITHIN_BYTES)
         return fail_plain_pickle(error);
-    return skip_pickle(stream, error) && (found || fail_plain_pickle(error));
+    return skip_pickle(file, stream, error) && (found || fail_plain_pickle(error));
 }
 
-static bool read_version(struct wf_stream *stream, struct wf_error *error)
+static bool read_version(struct wf_torch_file *file, struct wf_stream *stream,
+                         struct wf_error *error)
 {
     struct wf_pickle pickle = {0};
     uint64_t version;
-    bool ok = wf_pickle_read(&pickle, stream, error);
+    bool ok = wf_pickle_read(&pickle, stream, &file->imports, error);
     if (ok && !wf_py_as_natural(pickle.root, &version))
         ok = fail_plain_pickle(error);
     else if (ok && version != VERSION)
@@ -100,7 +102,7 @@ static bool locate_storages(struct wf_torch_file *file, struct wf_stream *stream
                             struct wf_error *error)
 {
     struct wf_pickle pickle = {0};
-    bool ok = wf_pickle_read(&pickle, stream, error);
+    bool ok = wf_pickle_read(&pickle, stream, &file->imports, error);
     struct wf_py keys = wf_py_items(pickle.root);
     file->expected_bytes = wf_stream_offset(stream);
     for (uint32_t i = 0; ok && i < keys.count; i++)
@@ -129,8 +131,8 @@ bool wf_torch_load_sequence(struct wf_torch_file *file, struct wf_error *error)
     struct wf_stream stream;
     wf_stream_over_file(&stream, file->source, file->source->bytes);
     file->version = VERSION;
-    bool ok = read_magic(&stream, error) && read_version(&stream, error) &&
-              skip_pickle(&stream, error) && wf_torch_read_pickle(file, &stream, error) &&
+    bool ok = read_magic(file, &stream, error) && read_version(file, &stream, error) &&
+              skip_pickle(file, &stream, error) && wf_torch_read_pickle(file, &stream, error) &&
               locate_storages(file, &stream, error) && wf_torch_flatten(file, NULL, error) &&
               mark_cut(file, error);
     wf_torch_free_pickle(file);

@@ -59,7 +59,7 @@ static bool add_storage(struct wf_torch_file *file, struct wf_py id, struct wf_e
 bool wf_torch_read_pickle(struct wf_torch_file *file, struct wf_stream *stream,
                           struct wf_error *error)
 {
-    if (!wf_pickle_read(&file->pickle, stream, error))
+    if (!wf_pickle_read(&file->pickle, stream, &file->imports, error))
         return false;
     const struct wf_py *ids = (const void *)file->pickle.persistent.data;
     for (size_t i = 0; i < file->pickle.persistent.bytes / sizeof *ids; i++)

@@ -48,8 +48,9 @@ def test_nothing_is_executed(path, tmp_path):
 
 def test_objects_of_one_class_share_a_warning(path):
     write_zip(path, {"losses": [Call("numpy.scalar") for _ in range(100)]})
-    [line] = warnings_of(path).splitlines()
-    assert "losses.0 (and 99 more)" in line
+    skipped, may_run = warnings_of(path).splitlines()
+    assert "losses.0 (and 99 more)" in skipped
+    assert "a pickle names numpy.scalar" in may_run
 
 
 def test_names_from_a_pickle_stay_text(path):
@@ -129,7 +130,9 @@ def test_flawed_tensor_costs_only_itself(tmp_path):
         tmp_path / "m.pt", {"flawed": list(flawed.values()), "w": view(six, 5, [], [])}
     )
     assert tensor_names(model) == ["w"]
-    for line, (flaw, tensors) in zip(warnings_of(model).splitlines(), flawed.items(), strict=True):
+    *lines, may_run = warnings_of(model).splitlines()
+    assert "torch.NewStorage" in may_run
+    for line, (flaw, tensors) in zip(lines, flawed.items(), strict=True):
         assert flaw in line
         assert len(tensors) == 1 or f"(and {len(tensors) - 1} more)" in line
 
@@ -193,6 +196,13 @@ PICKLES = {
     "global": (b"NN\x93.", "not a string"),
     "endless name": (b"c" + b"m" * 10_000, "has no line end"),
     "decimal": (b"I0x1\n.", "not decimal"),
+    "float": (b"F1,5\n.", "not decimal"),
+    "memo line": (b"Np-1\n.", "not decimal"),
+    "quotes": (b"S'a\"\n.", "no quotes"),
+    "hex escape": (b"S'\\x4'\n.", "bad escape"),
+    "last backslash": (b"S'\\'\n.", "bad escape"),
+    "code point": (b"V\\U00110000\n.", "bad escape"),
+    "endless string": (b"V" + b"m" * 100_000, "ends early"),
     "opcode": (b"\x80\x02\xfe", "0xfe"),
     "protocol": (b"\x80\x06N.", "protocol 6"),
 }

@@ -29,6 +29,7 @@ FIXTURES = ROOT / "tests/fixtures/pytorch/objects"
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
 FORMATS = {".pt": "pytorch", ".jit": "torchscript", ".pt2": "pt2"}
 WARNED = {"searched.pt": "skipped all but the tensors", "dtensor.pt": "one rank's slice"}
+WARNED |= {"module-fx.pt": "a pickle names torch.fx.graph_module.reduce_graph_module"}
 WARNED |= {f"values{protocol}.pt": "arrays.c8 has no f32" for protocol in (2, 4, 5)}
 
 
@@ -156,7 +157,7 @@ def test_object_without_tensors_does_not_keep_diff_from_saying_equal(path):
     write_zip(
         path, {"notes": Holder(text="a"), "names": np.array(["a"]), "w": tensor_of(floats(2))}
     )
-    assert len(warnings_of(path).splitlines()) == 2
+    assert warnings_of(path).count("skipped") == 2
     run("diff", path, path)
 
 
