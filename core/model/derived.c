@@ -48,6 +48,55 @@ bool wf_model_add_input(struct wf_model *model, const struct wf_model *input,
     return ok;
 }
 
+static bool take_keys(struct wf_model *model, const struct wf_model *other, const char *file,
+                      struct wf_error *error)
+{
+    const struct wf_side_file_kind *kind = wf_side_file_kind_named(file);
+    uint32_t kept = 0;
+    for (uint32_t i = 0; i < model->key_count; i++)
+        if (!wf_side_file_gives_key(kind, model->keys[i]->name.stored))
+            model->keys[kept++] = model->keys[i];
+    model->key_count = kept;
+    for (uint32_t i = 0; other && i < other->key_count; i++) {
+        const struct wf_key *key = other->keys[i];
+        if (wf_side_file_gives_key(kind, key->name.stored) &&
+            !wf_model_add_key(model, key->name.stored, key->value, error))
+            return false;
+    }
+    return true;
+}
+
+/* The list is the base's until now, so its entries are copied. */
+static bool add_side_files(struct wf_model *model, const struct wf_side_file *list,
+                           const char *name, bool has_name, struct wf_error *error)
+{
+    for (; list; list = list->next) {
+        if ((strcmp(list->name, name) == 0) != has_name)
+            continue;
+        struct wf_side_file *copy = wf_model_copy(model, list, sizeof *list, error);
+        if (!copy)
+            return false;
+        copy->next = model->side_files;
+        model->side_files = copy;
+    }
+    return true;
+}
+
+bool wf_model_take_side_file(struct wf_model *model, const struct wf_model *other, const char *name,
+                             struct wf_error *error)
+{
+    const struct wf_side_file *own = model->side_files;
+    model->side_files = NULL;
+    if (strcmp(name, WF_HF_CONFIG) == 0)
+        model->config = other ? other->config : NULL;
+    if (other)
+        wf_access_add(&model->access, &other->access);
+    return (!other || wf_model_hold(model, other, error)) &&
+           add_side_files(model, own, name, false, error) &&
+           add_side_files(model, other ? other->side_files : NULL, name, true, error) &&
+           take_keys(model, other, name, error);
+}
+
 struct wf_tensor *wf_model_list_as(struct wf_model *model, const struct wf_tensor *values,
                                    struct wf_str name, const struct wf_tensor *origin,
                                    struct wf_error *error)

@@ -20,6 +20,14 @@ bool wf_model_hold(struct wf_model *model, const struct wf_model *input, struct 
 bool wf_model_add_input(struct wf_model *model, const struct wf_model *input,
                         struct wf_error *error);
 
+/*
+ * Replaces the side file of that name, and the keys that were read from it, by those of the
+ * finished model `other`, which it then holds. If `other` is NULL or has no such file, the model
+ * is left with none. For config.json, the model's `config` follows.
+ */
+bool wf_model_take_side_file(struct wf_model *model, const struct wf_model *other, const char *name,
+                             struct wf_error *error);
+
 /* Lists `values` under a borrowed name, as what has become of the base's tensor `origin`. */
 struct wf_tensor *wf_model_list_as(struct wf_model *model, const struct wf_tensor *values,
                                    struct wf_str name, const struct wf_tensor *origin,

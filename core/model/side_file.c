@@ -38,6 +38,21 @@ const struct wf_side_file_kind *wf_side_file_kind_at(size_t index)
     return index < WF_COUNT(kinds) ? &kinds[index] : NULL;
 }
 
+const struct wf_side_file_kind *wf_side_file_kind_named(const char *name)
+{
+    for (size_t i = 0; i < WF_COUNT(kinds); i++)
+        if (strcmp(kinds[i].name, name) == 0)
+            return &kinds[i];
+    return NULL;
+}
+
+bool wf_side_file_gives_key(const struct wf_side_file_kind *kind, struct wf_str key)
+{
+    return kind && kind->key &&
+           (kind->reading == WF_SIDE_TEXT ? wf_str_is(key, kind->key)
+                                          : wf_str_starts_with(key, kind->key));
+}
+
 struct wf_source *wf_side_file_find(const struct wf_side_file *list, const char *name)
 {
     while (list && strcmp(list->name, name) != 0)

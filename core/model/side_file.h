@@ -28,6 +28,12 @@ struct wf_side_file_kind {
 /* Each kind in the natural order of the names, and then NULL. */
 const struct wf_side_file_kind *wf_side_file_kind_at(size_t index);
 
+/* NULL for a name that is not in the table. */
+const struct wf_side_file_kind *wf_side_file_kind_named(const char *name);
+
+/* Whether a key of that stored name is read from such a file. Takes NULL. */
+bool wf_side_file_gives_key(const struct wf_side_file_kind *kind, struct wf_str key);
+
 /* A side file that is kept open, to be read only if someone asks for it. */
 struct wf_side_file {
     const char *name;
