@@ -160,6 +160,12 @@ static bool may_pair_more(const struct wf_model *model)
     return model->naming == WF_NAMING_HF || model->naming == WF_NAMING_ONNX;
 }
 
+/* MLX and torch.compile keep some names, and MLX changes the values under them. */
+static bool is_changed_checkpoint(const struct wf_model *model)
+{
+    return model->naming == WF_NAMING_CHECKPOINT && wf_names_differ(model);
+}
+
 /* Of schemes that pair equally many, the one that is considered first wins. */
 static bool search(struct wf_pairing *pairing, struct scheme *best, struct wf_error *error)
 {
@@ -196,7 +202,8 @@ bool wf_pairing_find(struct wf_pairing *pairing, const struct wf_model *a, const
     struct scheme best = {.sides = {{.model = a}, {.model = b}}};
     if (!match(&best, NULL))
         return wf_fail_memory(error);
-    bool is_settled = as_stored || (best.matches > 0 && !may_pair_more(a) && !may_pair_more(b));
+    bool is_settled = as_stored || (best.matches > 0 && !may_pair_more(a) && !may_pair_more(b) &&
+                                    is_changed_checkpoint(a) == is_changed_checkpoint(b));
     if (!is_settled && !search(pairing, &best, error))
         return false;
 

@@ -1,26 +1,13 @@
 /* config.json from the fields of a family: sorted and indented, as transformers writes it. */
+#include "core/convert/config.h"
+
 #include "core/convert/formula.h"
 #include "core/convert/names.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
-#define MAX_FIELDS 128
-#define MAX_LISTED_KEYS 20
-
-struct member {
-    struct wf_str name;
-    struct wf_result value;
-};
-
-struct config {
-    struct wf_scope scope;
-    struct member members[MAX_FIELDS];
-    size_t count;
-    struct wf_error *error;
-};
-
-static bool evaluate_list(struct config *config, const char *formula, struct wf_result *list)
+static bool evaluate_list(struct wf_config *config, const char *formula, struct wf_result *list)
 {
     struct wf_scope scope = config->scope;
     struct wf_numbers layers;
@@ -45,9 +32,11 @@ static bool evaluate_list(struct config *config, const char *formula, struct wf_
     return list->type != WF_RESULT_FAILED;
 }
 
-static bool add_field(struct config *config, const struct wf_config_field *field)
+static bool add_field(struct wf_config *config, const struct wf_config_field *field)
 {
-    struct member member = {.name = wf_str_of(field->name)};
+    if (field->name[0] == '$' || field->name[0] == '!')
+        return true;
+    struct wf_member member = {.name = wf_str_of(field->name)};
     bool is_list = wf_str_strip_suffix(&member.name, "[]");
     for (size_t i = 0; i < config->count; i++)
         if (wf_str_equal(config->members[i].name, member.name))
@@ -56,19 +45,19 @@ static bool add_field(struct config *config, const struct wf_config_field *field
               ? evaluate_list(config, field->formula, &member.value)
               : wf_formula_evaluate(&config->scope, field->formula, &member.value, config->error)))
         return wf_fail_in(config->error, "config.json needs %s", WF_ESCAPED(member.name));
-    assert(config->count < MAX_FIELDS);
+    assert(config->count < WF_MAX_FIELDS);
     config->members[config->count++] = member;
     return true;
 }
 
-static void add_text(struct config *config, const char *name, enum wf_result_type type,
+static void add_text(struct wf_config *config, const char *name, enum wf_result_type type,
                      const char *text)
 {
     config->members[config->count++] =
-        (struct member){wf_str_of(name), {.type = type, .text = wf_str_of(text)}};
+        (struct wf_member){wf_str_of(name), {.type = type, .text = wf_str_of(text)}};
 }
 
-static bool add_members(struct config *config, const char *dtype)
+static bool add_members(struct wf_config *config, const char *dtype)
 {
     const struct wf_family *family = config->scope.family;
     const char *classes = wf_arena_printf(config->scope.arena, "[\"%s\"]", family->class_name);
@@ -88,10 +77,11 @@ static bool add_members(struct config *config, const char *dtype)
 /* A NUL follows each name, or its "[]". */
 static int compare_members(const void *a, const void *b)
 {
-    return strcmp(((const struct member *)a)->name.data, ((const struct member *)b)->name.data);
+    return strcmp(((const struct wf_member *)a)->name.data,
+                  ((const struct wf_member *)b)->name.data);
 }
 
-static bool is_written(const struct member *member)
+static bool is_written(const struct wf_member *member)
 {
     return member->name.data[0] != '_' && member->value.type != WF_RESULT_OMITTED;
 }
@@ -100,7 +90,7 @@ static bool is_written(const struct member *member)
  * Prints the object whose members' names begin with the `prefix` bytes of that of `*next`, and
  * moves past them.
  */
-static void print_object(const struct member **next, const struct member *end, size_t prefix,
+static void print_object(const struct wf_member **next, const struct wf_member *end, size_t prefix,
                          int indent, struct wf_buffer *out)
 {
     const char *start = (*next)->name.data;
@@ -117,20 +107,20 @@ static void print_object(const struct member **next, const struct member *end, s
     wf_buffer_printf(out, "\n%*s}", indent, "");
 }
 
-static void print_members(const struct config *config, struct wf_buffer *out)
+static void print_members(const struct wf_config *config, struct wf_buffer *out)
 {
-    struct member written[MAX_FIELDS] = {0};
+    struct wf_member written[WF_MAX_FIELDS] = {0};
     size_t count = 0;
     for (size_t i = 0; i < config->count; i++)
         if (is_written(&config->members[i]))
             written[count++] = config->members[i];
-    print_object(&(const struct member *){written}, written + count, 0, 0, out);
+    print_object(&(const struct wf_member *){written}, written + count, 0, 0, out);
     wf_buffer_add_char(out, '\n');
 }
 
-static void print_assumed(const struct config *config, struct wf_buffer *out)
+static void print_assumed(const struct wf_config *config, struct wf_buffer *out)
 {
-    for (const struct member *member = config->members; member < config->members + config->count;
+    for (const struct wf_member *member = config->members; member < config->members + config->count;
          member++) {
         if (!member->value.is_assumed)
             continue;
@@ -146,42 +136,38 @@ static void print_assumed(const struct config *config, struct wf_buffer *out)
     }
 }
 
-/* A key that no field has read may well change what the model computes. */
-static void print_unused_keys(const struct wf_scope *scope, struct wf_buffer *out)
+bool wf_config_open(struct wf_config *config, const struct wf_model *model,
+                    const struct wf_decoder *decoder, const char *dtype, struct wf_error *error)
 {
-    const char *architecture = scope->family->architecture;
-    for (uint32_t i = 0, listed = 0; i < scope->model->key_count && listed < MAX_LISTED_KEYS; i++) {
-        const char *name = scope->model->keys[i]->name.shown;
-        if (!scope->used_keys[i] && wf_str_starts_with(wf_str_of(name), architecture) &&
-            name[strlen(architecture)] == '.') {
-            wf_buffer_printf(out, "the key %s does not matter\n", name);
-            listed++;
-        }
-    }
+    *config = (struct wf_config){.error = error};
+    config->scope = (struct wf_scope){
+        .model = model,
+        .architecture = model->architecture,
+        .layer = WF_NO_NUMBER,
+        .decoder = decoder,
+        .key_uses = wf_arena_alloc(&config->arena, model->key_count + 1, sizeof(uint8_t)),
+        .arena = &config->arena,
+    };
+    return (config->scope.key_uses || wf_fail_memory(error)) &&
+           wf_find_family(&config->scope, error) && add_members(config, dtype);
+}
+
+void wf_config_close(struct wf_config *config)
+{
+    wf_arena_free(&config->arena);
 }
 
 bool wf_names_config(const struct wf_model *model, const struct wf_decoder *decoder,
                      const char *dtype, struct wf_buffer *text, struct wf_buffer *assumed,
                      struct wf_error *error)
 {
-    struct wf_arena arena = {0};
-    struct config config = {
-        .scope = {.model = wf_model_before_renaming(model),
-                  .architecture = model->architecture,
-                  .layer = WF_NO_NUMBER,
-                  .decoder = decoder,
-                  .used_keys = wf_arena_alloc(&arena, model->key_count + 1, sizeof(bool)),
-                  .arena = &arena},
-        .error = error,
-    };
-    bool ok = (config.scope.used_keys || wf_fail_memory(error)) &&
-              wf_find_family(&config.scope, error) && add_members(&config, dtype);
+    struct wf_config config;
+    bool ok = wf_config_open(&config, model, decoder, dtype, error);
     if (ok) {
         qsort(config.members, config.count, sizeof *config.members, compare_members);
         print_members(&config, text);
         print_assumed(&config, assumed);
-        print_unused_keys(&config.scope, assumed);
     }
-    wf_arena_free(&arena);
+    wf_config_close(&config);
     return ok && (!(text->failed || assumed->failed) || wf_fail_memory(error));
 }

@@ -62,10 +62,33 @@ struct wf_rule {
  *   a.b     member b of the object a
  *   a[]     a list with a value for each layer
  *   _a      is not written, but other formulas may use it
+ *
+ * Two further kinds of row say what transformers cannot compute. A key of the architecture that no
+ * formula reads, and that has no row of the first kind, leaves the model without a folder.
+ *
+ *   $key    the one value that the key may have if no formula reads it; `omit` allows any
+ *   !text   must be true, and else the text is the reason
  */
 struct wf_config_field {
     const char *name;
     const char *formula;
+};
+
+/* Which tensors of a stem there are. */
+enum wf_endings {
+    WF_WEIGHT = 1,
+    WF_BIAS = 2,
+    WF_BOTH = WF_WEIGHT | WF_BIAS,
+    WF_BIAS_OR_ZERO =
+        4,       /* if it is missing, llama.cpp goes without, and transformers takes zeros */
+    WF_BARE = 8, /* the stem is the whole name */
+};
+
+/* Tensors that transformers' class has, by the names in GGUF that the rules lead from. */
+struct wf_tensor_group {
+    enum wf_endings endings;
+    const char *stems; /* with spaces between them */
+    const char *when;  /* as in a rule, but a field stands for its value in config.json */
 };
 
 #define WF_MAX_LISTS 8
@@ -77,6 +100,7 @@ struct wf_family {
     const char *class_name;
     const struct wf_rule *rules[WF_MAX_LISTS];
     const struct wf_config_field *fields[WF_MAX_LISTS];
+    const struct wf_tensor_group *tensors;
     /* These may be NULL. */
     const char *when;         /* a formula that chooses among the families of one architecture */
     const char *layers;       /* what precedes a layer's number, if not "model.layers." */
@@ -85,5 +109,18 @@ struct wf_family {
 
 /* Every family in turn, then NULL. */
 const struct wf_family *wf_family_at(size_t index);
+
+/*
+ * How mlx-lm stores the checkpoints of some model types. Its rules lead from MLX's names, within a
+ * layer, to Hugging Face's. A tensor that has no rule keeps its name within its layer.
+ */
+struct wf_mlx_family {
+    const char *model_types;   /* with a space after each */
+    const char *stored_layers; /* what precedes a layer's number; NULL if MLX changes nothing */
+    struct wf_family family;   /* its rules, fields and `layers` */
+};
+
+/* NULL for a model type whose layout is not known. */
+const struct wf_mlx_family *wf_mlx_family_find(struct wf_str model_type);
 
 #endif

@@ -29,17 +29,13 @@ static const char *formula_of(const struct wf_family *family, struct wf_str name
 
 static struct wf_result find_field(const struct parser *parser, struct wf_str name)
 {
-    const struct wf_scope *scope = parser->scope;
-    if (!wf_model_is_gguf(scope->model)) {
-        struct wf_result stated = wf_scope_number(scope, wf_str_of("config.text_config"), name);
-        if (wf_result_is_lacking(stated))
-            stated = wf_scope_number(scope, wf_str_of("config"), name);
-        if (!wf_result_is_lacking(stated))
-            return stated;
+    struct wf_result result = wf_scope_field(parser->scope, name);
+    if (wf_result_is_lacking(result)) {
+        struct parser inner = *parser;
+        inner.next = formula_of(parser->scope->family, name);
+        assert(inner.next);
+        result = take_formula(&inner);
     }
-    struct parser inner = {scope, formula_of(scope->family, name), parser->error};
-    assert(inner.next);
-    struct wf_result result = take_formula(&inner);
     result.is_assumed = false; /* the assumption is reported once, for the field that makes it */
     return result;
 }
@@ -82,12 +78,13 @@ static struct wf_result head_of(struct parser *parser, struct wf_result list, ui
 {
     struct wf_buffer elements = {0};
     for (uint64_t i = 0; i < count; i++) {
-        if (list.type != WF_RESULT_ARRAY ||
-            wf_result_is_lacking(wf_result_at(list.array, i, list.text))) {
+        struct wf_result element =
+            list.type == WF_RESULT_ARRAY ? wf_result_at(list.array, i, list.text) : list;
+        if (wf_result_is_lacking(element)) {
             wf_buffer_free(&elements);
-            return wf_result_text(WF_RESULT_MISSING, list.text);
+            return element;
         }
-        wf_result_list_add(&elements, wf_result_at(list.array, i, list.text));
+        wf_result_list_add(&elements, element);
     }
     return wf_result_list(&elements, parser->scope->arena, parser->error);
 }
@@ -218,7 +215,9 @@ static struct wf_result take_formula(struct parser *parser)
     struct wf_result if_true = take_formula(parser);
     expect(parser, ":");
     struct wf_result if_false = take_formula(parser);
-    return wf_result_is_lacking(condition) ? condition : condition.number != 0 ? if_true : if_false;
+    if (wf_result_is_lacking(condition) || condition.type == WF_RESULT_ARRAY)
+        return condition;
+    return condition.number != 0 ? if_true : if_false;
 }
 
 static bool check(struct wf_result result, struct wf_error *error)

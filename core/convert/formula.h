@@ -2,7 +2,8 @@
  * The values in the table of families, worked out from a model's keys and tensors.
  *
  *   4  1e4  'silu'  true  false  null
- *   $block_count          the key ARCHITECTURE.block_count; within a layer, its element of an array
+ *   $block_count          the key ARCHITECTURE.block_count; within a layer, its element of an
+ * array, and elsewhere an array of equal numbers is that number
  *   $$rope.scaling.type   the same for a string
  *   $.general.alignment   a key by its whole name
  *   hidden_size           a field of the family
@@ -10,7 +11,7 @@
  *   omit                  leaves the field out
  *   a | b                 b, if a needs a key or tensor that is missing
  *   ? :  ==  >  + -  * / %  ( )     as in C, but a division is exact
- *   assume(a)             a, which the GGUF does not tell, so that the user hears of it
+ *   assume(a)             a, which neither the GGUF nor llama.cpp settles, so the user hears of it
  *   max(a)  at(a, i)      the largest, and one, of an array of numbers; a plain number gives itself
  *   head(a, n)            its first n, as a list
  *   has[attn_q.bias]      whether there is that tensor: in the layer at hand, or else anywhere

@@ -1,10 +1,11 @@
-/* From GGUF's tensors to Hugging Face's: each goes forwards through the rules of its family. */
+/* From GGUF's or MLX's tensors to Hugging Face's: each goes forwards through its family's rules. */
 #include "core/base/map.h"
 #include "core/convert/comfy.h"
 #include "core/convert/directions.h"
 #include "core/convert/rules.h"
 #include "core/convert/scales.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* A header can claim any number of experts at no cost. The largest models have 70,000 matrices. */
@@ -78,6 +79,7 @@ static bool apply_step(struct renaming *renaming, const struct wf_rule_step *ste
 static bool apply_rule(struct renaming *renaming, const struct item *items,
                        const struct wf_match *match)
 {
+    assert(match->input_count > 0);
     struct item item = items[0];
     const struct wf_tensor *inputs[WF_MAX_RULE_INPUTS] = {item.tensor};
     for (size_t i = 1; i < match->input_count; i++) {
@@ -93,8 +95,8 @@ static bool apply_rule(struct renaming *renaming, const struct item *items,
 
     for (uint32_t i = 0; *match->rule->to && i < operands.count; i++) {
         struct wf_rule_output output;
-        if (!wf_rules_name_output(&renaming->rules, &items[0].name, match, i, renaming->model,
-                                  &output, &renaming->why))
+        if (!wf_rules_name_output(&renaming->rules, &items[0].name, match, i,
+                                  &renaming->model->arena, &output, &renaming->why))
             return false;
         item.name = output.next;
         item.tensor = operands.tensors[i];
@@ -153,7 +155,8 @@ static bool rename_all(struct renaming *renaming)
     bool has_scales = false;
     for (uint32_t i = 0; i < base->tensor_count; i++) {
         const struct wf_tensor *tensor = base->tensors[i];
-        struct item item = {wf_rule_input_of(tensor->name.unique), tensor, .origin = tensor};
+        struct item item = {wf_rule_input_of(&renaming->rules, tensor->name.unique), tensor,
+                            .origin = tensor};
         if (wf_is_scale(tensor))
             has_scales = true;
         else if (!rename_item(renaming, item) && !leave_as_stored(renaming, tensor))
@@ -179,13 +182,16 @@ static bool leave_all_as_stored(struct wf_model *model, struct wf_error *why,
     return ok;
 }
 
-bool wf_rename_gguf(struct wf_model *model, const struct wf_model *like, struct wf_error *error)
+bool wf_rename_by_rules(struct wf_model *model, const struct wf_model *like, struct wf_error *error)
 {
     struct renaming renaming = {.model = model, .is_delta = like != NULL, .error = error};
-    if (!wf_rules_open(&renaming.rules, like ? like : model, model->architecture, &renaming.why))
+    const struct wf_model *base = model->base;
+    if (!(base->naming == WF_NAMING_GGUF ? wf_rules_open(&renaming.rules, like ? like : base,
+                                                         base->architecture, &renaming.why)
+                                         : wf_rules_open_mlx(&renaming.rules, base, &renaming.why)))
         return leave_all_as_stored(model, &renaming.why, error);
 
-    renaming.is_left = calloc(model->base->tensor_count + 1, sizeof *renaming.is_left);
+    renaming.is_left = calloc(base->tensor_count + 1, sizeof *renaming.is_left);
     bool ok = renaming.is_left ? rename_all(&renaming) : wf_fail_memory(error);
     free(renaming.is_left);
     wf_buffer_free(&renaming.scalable);

@@ -16,21 +16,32 @@ static uint32_t parse_number(const char *start, const char *end)
     return number;
 }
 
+const char *wf_gguf_name_take_stack(struct wf_str *name)
+{
+    return wf_str_strip_prefix(name, "enc.")   ? "enc."
+           : wf_str_strip_prefix(name, "dec.") ? "dec."
+                                               : "";
+}
+
+uint32_t wf_name_take_layer(struct wf_str *name, const char *prefix)
+{
+    struct wf_str rest = *name;
+    const char *dot =
+        wf_str_strip_prefix(&rest, prefix) ? memchr(rest.data, '.', rest.bytes) : NULL;
+    uint32_t layer = dot ? parse_number(rest.data, dot) : WF_NO_NUMBER;
+    if (layer != WF_NO_NUMBER)
+        *name = (struct wf_str){dot + 1, (size_t)(rest.data + rest.bytes - dot - 1)};
+    return layer;
+}
+
 uint32_t wf_gguf_name_take_layer(struct wf_str *name, const char **stack)
 {
-    *stack = wf_str_starts_with(*name, "enc.blk.")   ? "enc."
-             : wf_str_starts_with(*name, "dec.blk.") ? "dec."
-                                                     : "";
-    if (!**stack && !wf_str_starts_with(*name, "blk."))
-        return WF_NO_NUMBER;
-    const char *start = name->data + strlen(*stack) + strlen("blk.");
-    const char *end = name->data + name->bytes;
-    const char *dot = memchr(start, '.', (size_t)(end - start));
-    uint32_t layer = dot ? parse_number(start, dot) : WF_NO_NUMBER;
-    if (layer == WF_NO_NUMBER)
-        *stack = "";
-    else
-        *name = (struct wf_str){dot + 1, (size_t)(end - dot - 1)};
+    struct wf_str rest = *name;
+    const char *found = wf_gguf_name_take_stack(&rest);
+    uint32_t layer = wf_name_take_layer(&rest, "blk.");
+    *stack = layer == WF_NO_NUMBER ? "" : found;
+    if (layer != WF_NO_NUMBER)
+        *name = rest;
     return layer;
 }
 

@@ -6,10 +6,13 @@
 
 #define WF_NO_NUMBER UINT32_MAX
 
-/*
- * Takes "blk.N." off the start of `name` and returns N, or else WF_NO_NUMBER. `stack` is left with
- * what came before it: nothing, or T5's "enc." or "dec.".
- */
+/* Takes T5's "enc." or "dec." off the start of `name`, and returns that or else "". */
+const char *wf_gguf_name_take_stack(struct wf_str *name);
+
+/* Takes the prefix and "N." off the start of `name` and returns N, or else WF_NO_NUMBER. */
+uint32_t wf_name_take_layer(struct wf_str *name, const char *prefix);
+
+/* The same for "blk.N.". `stack` is left with what came before it: nothing, "enc." or "dec.". */
 uint32_t wf_gguf_name_take_layer(struct wf_str *name, const char **stack);
 
 /* The same for ".N" at its end, which tells the expert in files from before they were stacked. */

@@ -5,7 +5,10 @@
 #include "core/model/derived.h"
 #include "core/ops/read.h"
 
-/* Whether the model has a format with names of its own, and still uses them. */
+/*
+ * Whether the model still has names other than Hugging Face's: it is a GGUF, an ONNX model, or a
+ * checkpoint that MLX or a wrapper such as torch.compile has changed.
+ */
 bool wf_names_differ(const struct wf_model *model);
 
 /*
@@ -43,5 +46,17 @@ bool wf_names_restore(struct wf_model *model, const struct wf_model *renamed,
 bool wf_names_config(const struct wf_model *model, const struct wf_decoder *decoder,
                      const char *dtype, struct wf_buffer *text, struct wf_buffer *assumed,
                      struct wf_error *error);
+
+/*
+ * Fails, with the reason, unless transformers computes with that config what the GGUF stands for:
+ * every key of the architecture is accounted for, and the class has exactly the model's tensors.
+ * The model has Hugging Face's names. This reads no tensor data, and may append to `assumed`.
+ */
+bool wf_names_check_coverage(const struct wf_model *model, struct wf_buffer *assumed,
+                             struct wf_error *error);
+
+/* The same for a checkpoint with a config, as far as its names tell. */
+bool wf_names_check_checkpoint(const struct wf_model *model, struct wf_buffer *assumed,
+                               struct wf_error *error);
 
 #endif

@@ -1,18 +1,17 @@
 #include "core/convert/rules.h"
 
-#include "core/model/derived.h"
-
 #include <stdio.h>
 
 #define MAX_PREFIX_BYTES 160
 
+static const struct wf_rule keep_name = {.from = "", .to = "="};
+
 bool wf_rules_open(struct wf_rules *rules, const struct wf_model *model, struct wf_str architecture,
                    struct wf_error *error)
 {
-    *rules = (struct wf_rules){{.model = wf_model_before_renaming(model),
-                                .architecture = architecture,
-                                .layer = WF_NO_NUMBER},
-                               UINT64_MAX};
+    *rules =
+        (struct wf_rules){{.model = model, .architecture = architecture, .layer = WF_NO_NUMBER},
+                          .layer_count = UINT64_MAX};
     if (!wf_find_family(&rules->scope, error))
         return false;
     struct wf_result layers;
@@ -23,14 +22,28 @@ bool wf_rules_open(struct wf_rules *rules, const struct wf_model *model, struct 
     return true;
 }
 
-struct wf_rule_input wf_rule_input_of(struct wf_str name)
+bool wf_rules_open_mlx(struct wf_rules *rules, const struct wf_model *model, struct wf_error *error)
 {
-    struct wf_rule_input input = {0};
-    input.layer = wf_gguf_name_take_layer(&name, &input.stack);
+    const struct wf_mlx_family *mlx = wf_mlx_family_find(model->architecture);
+    if (!mlx)
+        return wf_fail(error,
+                       "MLX may have changed the tensors of the model type %s, in a way that "
+                       "weightfs cannot undo",
+                       WF_ESCAPED(model->architecture));
+    *rules = (struct wf_rules){
+        {&mlx->family, model, .layer = WF_NO_NUMBER}, UINT64_MAX, mlx->stored_layers};
+    return true;
+}
+
+struct wf_rule_input wf_rule_input_of(const struct wf_rules *rules, struct wf_str name)
+{
+    struct wf_rule_input input = {.stack = ""};
+    input.layer = rules->mlx_layers ? wf_name_take_layer(&name, rules->mlx_layers)
+                                    : wf_gguf_name_take_layer(&name, &input.stack);
     input.ending = wf_str_strip_suffix(&name, ".weight") ? ".weight"
                    : wf_str_strip_suffix(&name, ".bias") ? ".bias"
                                                          : "";
-    input.expert = wf_gguf_name_take_expert(&name);
+    input.expert = rules->mlx_layers ? WF_NO_NUMBER : wf_gguf_name_take_expert(&name);
     input.stem = name;
     return input;
 }
@@ -54,6 +67,19 @@ static bool matches(struct wf_str word, const struct wf_rule_input *input, struc
            wf_str_equal(word, input->stem);
 }
 
+static const char *layers_of(const struct wf_family *family)
+{
+    return family->layers ? family->layers : "model.layers.";
+}
+
+/* Where MLX moves the layers, it has moved all else too. Its own modules are named switch_*. */
+static bool mlx_keeps(const struct wf_rules *rules, const struct wf_rule_input *input)
+{
+    return rules->mlx_layers && !wf_str_contains(input->stem, ".switch_") &&
+           (input->layer != WF_NO_NUMBER ||
+            strcmp(rules->mlx_layers, layers_of(rules->scope.family)) == 0);
+}
+
 bool wf_rules_find(const struct wf_rules *rules, const struct wf_rule_input *input,
                    struct wf_match *match, struct wf_error *error)
 {
@@ -70,7 +96,9 @@ bool wf_rules_find(const struct wf_rules *rules, const struct wf_rule_input *inp
                     return true;
                 }
         }
-    return wf_fail(error, "no Hugging Face name is known for it");
+    *match = (struct wf_match){&keep_name, .input_count = 1, .ending = input->ending,
+                               .scope = match->scope};
+    return mlx_keeps(rules, input) || wf_fail(error, "no Hugging Face name is known for it");
 }
 
 size_t wf_rule_count_outputs(const struct wf_rule *rule)
@@ -85,10 +113,13 @@ static const char *spell(const struct wf_rules *rules, const struct wf_rule_inpu
     char layer[MAX_PREFIX_BYTES] = "";
     if (!wf_str_strip_prefix(&word, "/") && input->layer != WF_NO_NUMBER) {
         bool is_extra = input->layer >= rules->layer_count;
-        const char *layers = family->layers ? family->layers : "model.layers.";
-        (void)snprintf(layer, sizeof layer, "%s%u.", is_extra ? family->extra_layers : layers,
+        (void)snprintf(layer, sizeof layer, "%s%u.",
+                       is_extra ? family->extra_layers : layers_of(family),
                        input->layer - (is_extra ? (uint32_t)rules->layer_count : 0));
     }
+    if (wf_str_is(word, keep_name.to))
+        return wf_arena_printf(arena, "%s%.*s%s", layer, (int)input->stem.bytes, input->stem.data,
+                               ending);
     int before = (int)strcspn(word.data, "#% ");
     if ((size_t)before == word.bytes)
         return wf_arena_printf(arena, "%s%.*s%s", layer, before, word.data, ending);
@@ -98,7 +129,7 @@ static const char *spell(const struct wf_rules *rules, const struct wf_rule_inpu
 }
 
 bool wf_rules_name_output(const struct wf_rules *rules, const struct wf_rule_input *input,
-                          const struct wf_match *match, uint32_t index, struct wf_model *model,
+                          const struct wf_match *match, uint32_t index, struct wf_arena *arena,
                           struct wf_rule_output *output, struct wf_error *error)
 {
     struct wf_str words = wf_str_of(match->rule->to);
@@ -107,10 +138,13 @@ bool wf_rules_name_output(const struct wf_rules *rules, const struct wf_rule_inp
         output->next.expert = index;
         index = 0;
     }
+    struct wf_str word = {0};
     for (uint32_t i = 0; i <= index; i++)
-        output->next.stem = wf_str_take_until(&words, ' ');
-    output->next.is_intermediate = wf_str_strip_prefix(&output->next.stem, "@");
-    if (!output->next.is_intermediate)
-        output->name = spell(rules, &output->next, output->next.stem, match->ending, &model->arena);
+        word = wf_str_take_until(&words, ' ');
+    output->next.is_intermediate = wf_str_strip_prefix(&word, "@");
+    if (output->next.is_intermediate)
+        output->next.stem = word;
+    else
+        output->name = spell(rules, &output->next, word, match->ending, arena);
     return output->next.is_intermediate || output->name || wf_fail_memory(error);
 }

@@ -1,4 +1,4 @@
-/* Finding the rule of a family for a GGUF tensor, and spelling the names that it leads to. */
+/* Finding the rule of a family for a stored tensor, and spelling the names that it leads to. */
 #ifndef WF_CONVERT_RULES_H
 #define WF_CONVERT_RULES_H
 
@@ -8,7 +8,8 @@
 
 struct wf_rules {
     struct wf_scope scope;
-    uint64_t layer_count; /* the layers from this one on predict further tokens */
+    uint64_t layer_count;   /* the layers from this one on predict further tokens */
+    const char *mlx_layers; /* the `stored_layers` of an MLX family; NULL for GGUF */
 };
 
 /*
@@ -18,7 +19,11 @@ struct wf_rules {
 bool wf_rules_open(struct wf_rules *rules, const struct wf_model *model, struct wf_str architecture,
                    struct wf_error *error);
 
-/* A GGUF name such as blk.3.ffn_up.weight, in its parts. */
+/* The same for a checkpoint that mlx-lm wrote. */
+bool wf_rules_open_mlx(struct wf_rules *rules, const struct wf_model *model,
+                       struct wf_error *error);
+
+/* A stored name such as blk.3.ffn_up.weight, in its parts. */
 struct wf_rule_input {
     const char *stack; /* "", or T5's "enc." or "dec." */
     uint32_t layer;    /* or WF_NO_NUMBER */
@@ -28,7 +33,7 @@ struct wf_rule_input {
     bool is_intermediate; /* it is the output of another rule */
 };
 
-struct wf_rule_input wf_rule_input_of(struct wf_str name);
+struct wf_rule_input wf_rule_input_of(const struct wf_rules *rules, struct wf_str name);
 
 struct wf_match {
     const struct wf_rule *rule;
@@ -50,9 +55,9 @@ struct wf_rule_output {
 /* How many outputs the rule has. 0 if it has one for each expert. */
 size_t wf_rule_count_outputs(const struct wf_rule *rule);
 
-/* Names output `index`, in the model's arena. */
+/* Names output `index`. The name lies in `arena`. */
 bool wf_rules_name_output(const struct wf_rules *rules, const struct wf_rule_input *input,
-                          const struct wf_match *match, uint32_t index, struct wf_model *model,
+                          const struct wf_match *match, uint32_t index, struct wf_arena *arena,
                           struct wf_rule_output *output, struct wf_error *error);
 
 #endif

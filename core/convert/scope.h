@@ -8,16 +8,33 @@
 #include "core/model/model.h"
 #include "core/ops/read.h"
 
+/* A field, and what its formula gave. */
+struct wf_member {
+    struct wf_str name;
+    struct wf_result value;
+};
+
+enum wf_key_use {
+    WF_KEY_UNREAD,
+    WF_KEY_READ,
+    WF_KEY_UNUSABLE, /* a formula asked for it, but it has the wrong type or length */
+};
+
 struct wf_scope {
     const struct wf_family *family;
-    /* The model whose keys formulas read. A checkpoint has its config's fields as keys. */
+    /* Finished, and under any names. A checkpoint has its config's fields as keys. */
     const struct wf_model *model;
     struct wf_str architecture;
     uint32_t layer;                   /* or WF_NO_NUMBER */
     const struct wf_decoder *decoder; /* NULL: numbers from tensors are blank */
-    bool *used_keys;                  /* NULL, or one for each key, which is set when it is read */
+    uint8_t *key_uses;                /* NULL, or an enum wf_key_use for each key */
     struct wf_arena *arena;           /* for the text of lists; NULL where none is asked for */
+    const struct wf_member *members;  /* the fields that have been worked out for the whole model */
+    size_t member_count;
 };
+
+/* A field whose value is known already. Any other is missing. */
+struct wf_result wf_scope_field(const struct wf_scope *scope, struct wf_str name);
 
 /* The key PREFIX.NAME, or NAME if the prefix is empty. Within a layer, its element of an array. */
 struct wf_result wf_scope_number(const struct wf_scope *scope, struct wf_str prefix,

@@ -1,6 +1,6 @@
 /*
- * From Hugging Face's tensors to GGUF's. To make a tensor of GGUF, this finds its rule, fetches the
- * rule's outputs, and undoes the steps in reverse order.
+ * From Hugging Face's tensors to GGUF's or MLX's. To make a stored tensor, this finds its rule,
+ * fetches the rule's outputs, and undoes the steps in reverse order.
  */
 #include "core/convert/directions.h"
 #include "core/convert/rules.h"
@@ -22,8 +22,8 @@ static const struct wf_tensor *fetch(struct reversal *reversal, const struct wf_
                                      const struct wf_match *match, uint32_t index)
 {
     struct wf_rule_output output;
-    if (!wf_rules_name_output(&reversal->rules, input, match, index, reversal->model, &output,
-                              reversal->error))
+    if (!wf_rules_name_output(&reversal->rules, input, match, index, &reversal->model->arena,
+                              &output, reversal->error))
         return NULL;
     if (!output.name)
         return make(reversal, &output.next);
@@ -70,16 +70,18 @@ static const struct wf_tensor *make(struct reversal *reversal, const struct wf_r
     return result;
 }
 
-bool wf_restore_gguf(struct wf_model *model, const struct wf_model *renamed,
-                     const struct wf_tensor *const *changed, const struct wf_tensor **stored,
-                     struct wf_error *error)
+bool wf_restore_by_rules(struct wf_model *model, const struct wf_model *renamed,
+                         const struct wf_tensor *const *changed, const struct wf_tensor **stored,
+                         struct wf_error *error)
 {
     struct reversal reversal = {model, .source = renamed, .changed = changed, .error = error};
-    if (!wf_rules_open(&reversal.rules, renamed, renamed->architecture, error))
+    if (!(renamed->base->naming == WF_NAMING_GGUF
+              ? wf_rules_open(&reversal.rules, renamed, renamed->architecture, error)
+              : wf_rules_open_mlx(&reversal.rules, renamed, error)))
         return true; /* no tensor was renamed */
     for (uint32_t i = 0; i < renamed->base->tensor_count; i++) {
         const struct wf_tensor *tensor = renamed->base->tensors[i];
-        struct wf_rule_input input = wf_rule_input_of(tensor->name.unique);
+        struct wf_rule_input input = wf_rule_input_of(&reversal.rules, tensor->name.unique);
         reversal.has_used_change = false;
         const struct wf_tensor *made = make(&reversal, &input);
         if (!made && (reversal.has_used_change || error->code == ENOMEM))

@@ -354,6 +354,8 @@ struct wf_source *wf_local_file_open(struct wf_store *store, const char *path,
                                     to_nanoseconds(status.st_mtim.tv_sec, status.st_mtim.tv_nsec),
                                     to_nanoseconds(status.st_ctim.tv_sec, status.st_ctim.tv_nsec)};
     file->inode = status.st_ino;
+    file->source.identity[0] = status.st_dev;
+    file->source.identity[1] = status.st_ino;
     if (is_scarce(file->fd))
         give_up_fd((struct wf_local_store *)store, file, path);
     return &file->source;

@@ -45,6 +45,7 @@ struct wf_source {
     uint64_t bytes;   /* its size when it was opened */
     struct wf_access access;
     bool may_grow;
+    uint64_t identity[2]; /* the device and inode of a local file; zeros for any other */
 
     /* A member (see member.h) has no store or access, and its offsets are not those of its file. */
     struct wf_source *file; /* the file that a member is unpacked from; NULL for a file */

@@ -7,15 +7,26 @@ void wf_store_close(struct wf_store *store)
         store->ops->close(store);
 }
 
-struct wf_source *wf_store_open_file(struct wf_store *store, const char *path,
-                                     struct wf_error *error)
+static struct wf_source *adopt(struct wf_store *store, struct wf_source *source)
 {
-    struct wf_source *source = store->ops->open(store, path, error);
     if (source && !source->store) {
         source->store = store;
         store->users++;
     }
     return source;
+}
+
+struct wf_source *wf_store_open_file(struct wf_store *store, const char *path,
+                                     struct wf_error *error)
+{
+    return adopt(store, store->ops->open(store, path, error));
+}
+
+struct wf_source *wf_store_open_spare_file(struct wf_store *store, const char *path,
+                                           struct wf_error *error)
+{
+    return adopt(store, (store->ops->open_unasked ? store->ops->open_unasked
+                                                  : store->ops->open)(store, path, error));
 }
 
 bool wf_store_read_link(const struct wf_store *store, const char *path, char *target)

@@ -27,6 +27,9 @@ struct wf_store_ops {
                  struct wf_error *error);
     /* Leaves the source's `store` NULL, unless the file comes from another store. */
     struct wf_source *(*open)(struct wf_store *store, const char *path, struct wf_error *error);
+    /* Like `open`, with no request if a listing has told the size. May be NULL. */
+    struct wf_source *(*open_unasked)(struct wf_store *store, const char *path,
+                                      struct wf_error *error);
 
     /*
      * Looks up several files in parallel, before they are opened. If it returns true, threads may
@@ -52,6 +55,8 @@ struct wf_store {
     const char *start;    /* the path that the user named, without any login or query */
     bool is_one_file;     /* No other file can be reached beside `start`. */
     unsigned connections; /* 0 in a local store */
+    bool guesses_names;   /* it cannot list a folder, and only asks for the usual names */
+    bool follows_links;   /* also out of the model's folder: see bounds.h */
 
     atomic_uint users;                       /* references: the opener's, and one for each source */
     const struct wf_source *_Atomic changed; /* the first source that was found changed, or NULL */
@@ -76,6 +81,10 @@ void wf_store_close(struct wf_store *store);
 
 struct wf_source *wf_store_open_file(struct wf_store *store, const char *path,
                                      struct wf_error *error);
+
+/* The same for a file that will probably not be read, which is then not worth a request. */
+struct wf_source *wf_store_open_spare_file(struct wf_store *store, const char *path,
+                                           struct wf_error *error);
 
 /* `target` has room for PATH_MAX bytes. Returns false if the path is not a link. */
 bool wf_store_read_link(const struct wf_store *store, const char *path, char *target);

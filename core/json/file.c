@@ -2,6 +2,8 @@
 
 #include "core/io/member.h"
 
+#include "core/io/bounds.h"
+
 #include <limits.h>
 #include <stdlib.h>
 
@@ -89,7 +91,8 @@ static bool load_side_file(const struct wf_side_files *files, const char *name, 
     if (kind == WF_PATH_MISSING && !wf_store_read_link(files->store, path, target))
         return true;
 
-    *parsed = parse_file(files->store, path, parse, &files->notes->access, files->arena, error);
+    if (wf_store_check_bounds(files->store, files->folder, files->weights, path, error))
+        *parsed = parse_file(files->store, path, parse, &files->notes->access, files->arena, error);
     if (!*parsed && !wf_error_is_permanent(error))
         return false;
     if (!*parsed)

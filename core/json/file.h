@@ -18,6 +18,7 @@ struct wf_side_files {
     struct wf_arena *arena; /* for the parsed files */
     /* Collects the files' warnings and permissions, until they prove to be the model's. */
     struct wf_model *notes;
+    const char *weights; /* NULL, or a file of the model: see core/io/bounds.h */
 };
 
 /* `*object` becomes NULL if the file is absent, or if it is unusable, which gives a warning. */

@@ -23,7 +23,7 @@ enum wf_naming {
     WF_NAMING_CHECKPOINT, /* those of the code that saved it */
     WF_NAMING_GGUF,
     WF_NAMING_ONNX,
-    WF_NAMING_HF, /* converted from one of those two to Hugging Face's */
+    WF_NAMING_HF, /* converted from one of those to Hugging Face's */
 };
 
 struct wf_model {

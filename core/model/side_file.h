@@ -6,6 +6,8 @@
 
 #define WF_HF_CONFIG "config.json"
 #define WF_HF_WEIGHTS "model.safetensors"
+#define WF_HF_GENERATION "generation_config.json"
+#define WF_HF_MODULES "modules.json"
 #define WF_HF_TOKENIZER "tokenizer.json"
 #define WF_HF_TOKENIZER_CONFIG "tokenizer_config.json"
 
@@ -20,7 +22,7 @@ struct wf_side_file_kind {
         WF_SIDE_QUANTIZATION,
     } reading;
     const char *key;   /* that key's name, or what the names of those keys begin with */
-    bool in_hf_folder; /* transformers looks for it */
+    bool in_hf_folder; /* it is kept even where its folder has no config, or cannot be listed */
 };
 
 #define WF_MAX_SIDE_FILE_KINDS 32
@@ -36,7 +38,7 @@ bool wf_side_file_gives_key(const struct wf_side_file_kind *kind, struct wf_str 
 
 /* A side file that is kept open, to be read only if someone asks for it. */
 struct wf_side_file {
-    const char *name;
+    const char *name;         /* its path from the model's folder */
     struct wf_source *source; /* NULL if it could not be opened */
     const char *why_not;      /* in that case */
     struct wf_side_file *next;

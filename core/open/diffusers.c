@@ -3,6 +3,7 @@
  * modular one, a third item says where the component is loaded from, and the others may be null.
  */
 #include "core/base/map.h"
+#include "core/io/bounds.h"
 #include "core/open/folder.h"
 #include "core/open/layouts.h"
 #include "core/open/load.h"
@@ -67,6 +68,10 @@ bool wf_diffusers_load(struct wf_search *search, const char *folder, const char 
                        "%s: this is a pipeline; with -o single, name one of its files", folder);
     struct wf_model *model = search->model;
     const char *path = wf_search_join(search, folder, index_name);
+    /* Its members become keys. If the user named it, it is the model itself. */
+    if (path && strcmp(path, search->store->start) != 0 &&
+        !wf_store_check_bounds(search->store, folder, NULL, path, search->error))
+        return false;
     const struct wf_json *index = path ? wf_search_read_json(search, path, &model->access) : NULL;
     if (!index || !wf_config_apply(search, index, ""))
         return false;

@@ -3,6 +3,7 @@
 #include "core/assemble/parts.h"
 #include "core/assemble/quant/quant.h"
 #include "core/formats/pytorch/blocked.h"
+#include "core/open/folder_files.h"
 #include "core/open/onnx.h"
 #include "core/open/shards.h"
 #include "core/open/side_files.h"
@@ -34,13 +35,13 @@ static bool assemble(struct load *load)
 {
     struct wf_search *search = load->search;
     if (!search->options->single)
-        wf_side_files_expect(search, load->set->folder, false);
+        wf_side_files_expect(search, load->set->folder);
     struct wf_model *notes = wf_model_new(search->error);
     if (!notes)
         return false;
     struct wf_checkpoint checkpoint = {
         .side_files = {search->store, search->options->single ? NULL : load->set->folder,
-                       &search->scratch, notes},
+                       &search->scratch, notes, load->set->paths[0]},
         .prefix = load->prefix,
         .stored = search->options->stored,
     };
@@ -67,7 +68,7 @@ static bool assemble_gguf(struct load *load)
 {
     struct wf_search *search = load->search;
     struct wf_checkpoint checkpoint = {
-        .side_files = {search->store, NULL, &search->scratch, load->model},
+        .side_files = {search->store, NULL, &search->scratch, load->model, NULL},
         .prefix = load->prefix,
         .stored = search->options->stored,
     };
@@ -98,7 +99,7 @@ static bool keep_folder(const struct load *load)
     if (!load->side_folder || *load->prefix)
         return true;
     load->search->model->config = load->config;
-    return wf_side_files_keep(load->search, load->side_folder);
+    return wf_folder_files_keep(load->search, load->set);
 }
 
 bool wf_file_set_load(struct wf_search *search, const struct wf_file_set *set, const char *prefix)
@@ -111,5 +112,5 @@ bool wf_file_set_load(struct wf_search *search, const struct wf_file_set *set, c
     }
     return wf_parts_add(search->model, load.model, &search->largest_part, search->error) &&
            wf_config_apply(search, load.config, prefix) &&
-           wf_side_files_add_keys(search, load.side_folder, prefix) && keep_folder(&load);
+           (!load.side_folder || wf_side_files_add_keys(search, set, prefix)) && keep_folder(&load);
 }

@@ -4,6 +4,7 @@
 #include "core/base/limits.h"
 #include "core/base/map.h"
 #include "core/base/text.h"
+#include "core/io/bounds.h"
 #include "core/json/keys.h"
 #include "core/open/load.h"
 #include "core/ops/read.h"
@@ -157,7 +158,10 @@ static bool add_keys(const struct tree *tree)
 {
     const char *path = wf_search_join(tree->search, tree->files.folder, "metadata.json");
     const struct wf_json *keys =
-        path ? wf_search_read_json(tree->search, path, &tree->model->access) : NULL;
+        path && wf_store_check_bounds(tree->search->store, tree->files.folder, NULL, path,
+                                      tree->search->error)
+            ? wf_search_read_json(tree->search, path, &tree->model->access)
+            : NULL;
     struct wf_str rows;
     if (!keys || !read_rows(tree, "metadata.tsv", &rows))
         return false;
@@ -225,6 +229,8 @@ static const char *path_of(const struct tree *tree, const struct row *row, const
 static bool open_stored_file(const struct tree *tree, const char *path, struct wf_tensor *run)
 {
     struct wf_error *error = tree->search->error;
+    if (!wf_store_check_bounds(tree->search->store, tree->files.folder, NULL, path, error))
+        return false;
     run->source = wf_store_open_file(tree->search->store, path, error);
     if (!run->source) {
         run->source = tree->model->sources[0];

@@ -131,6 +131,8 @@ struct wf_model *wf_model_open(struct wf_context *context, const char *path,
     struct wf_search search = {
         .store = wf_store_open(path, &context->stores, error), .options = &own, .error = error};
     own.single |= search.store && search.store->is_one_file;
+    if (search.store)
+        search.store->follows_links = options->follow_links;
     search.model = search.store ? wf_model_new(error) : NULL;
     bool ok = search.model && load(&search);
     if (search.store_error.code != 0) {

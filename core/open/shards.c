@@ -126,6 +126,8 @@ static bool apply_index(struct loader *loader)
                     "stale copies in other shards than the index names are left out");
     warn_of_tensors(loader, &unlisted, "tensors are shown that the index does not list");
     warn_of_tensors(loader, &absent, "tensors are missing from the shard that the index names");
+    if (absent.count > 0)
+        wf_model_forbid_conversion(model, "tensors that the index lists are missing");
     return true;
 }
 

@@ -2,21 +2,12 @@
 
 #include "core/json/keys.h"
 
-#include <limits.h>
-
-/* The config and the weights of views/hf.* are written anew, so the originals are not kept. */
-static bool is_kept(const struct wf_side_file_kind *kind)
-{
-    return kind->in_hf_folder && kind->reading != WF_SIDE_CONFIG &&
-           strcmp(kind->name, WF_HF_WEIGHTS) != 0;
-}
-
-void wf_side_files_expect(struct wf_search *search, const char *folder, bool those_kept)
+void wf_side_files_expect(struct wf_search *search, const char *folder)
 {
     const char *names[WF_MAX_SIDE_FILE_KINDS + 1] = {0};
     const struct wf_side_file_kind *kind;
     for (size_t i = 0, count = 0; (kind = wf_side_file_kind_at(i)); i++)
-        if (those_kept ? is_kept(kind) : kind->reading != WF_SIDE_UNREAD)
+        if (kind->reading != WF_SIDE_UNREAD)
             names[count++] = kind->name;
     wf_search_expect(search, folder, names);
 }
@@ -87,47 +78,15 @@ static bool add_text(struct wf_search *search, const struct wf_side_files *files
                             search->error);
 }
 
-bool wf_side_files_add_keys(struct wf_search *search, const char *folder, const char *prefix)
+bool wf_side_files_add_keys(struct wf_search *search, const struct wf_file_set *set,
+                            const char *prefix)
 {
-    struct wf_side_files files = {search->store, folder, &search->scratch, search->model};
+    struct wf_side_files files = {search->store, set->folder, &search->scratch, search->model,
+                                  set->paths[0]};
     const struct wf_side_file_kind *kind;
     for (size_t i = 0; (kind = wf_side_file_kind_at(i)); i++)
         if ((kind->reading == WF_SIDE_MEMBERS && !add_members(search, &files, kind, prefix)) ||
             (kind->reading == WF_SIDE_TEXT && !add_text(search, &files, kind, prefix)))
-            return false;
-    return true;
-}
-
-static bool keep_file(struct wf_search *search, const char *folder, const char *name)
-{
-    struct wf_model *model = search->model;
-    const char *path = wf_search_join(search, folder, name);
-    char target[PATH_MAX];
-    if (!path)
-        return false;
-    /* A dangling link is a download that has not finished, which the user should hear of. */
-    if (wf_search_is_missing(search, path) && !wf_store_read_link(search->store, path, target))
-        return true;
-
-    struct wf_side_file *file = wf_model_alloc(model, 1, sizeof *file, search->error);
-    if (!file)
-        return false;
-    *file = (struct wf_side_file){name, wf_store_open_file(search->store, path, search->error),
-                                  .next = model->side_files};
-    model->side_files = file;
-    if (file->source)
-        wf_access_add(&model->access, &file->source->access);
-    else if (wf_error_is_permanent(search->error))
-        file->why_not = wf_model_printf(model, search->error, "%s", search->error->text);
-    return file->source || file->why_not;
-}
-
-bool wf_side_files_keep(struct wf_search *search, const char *folder)
-{
-    wf_side_files_expect(search, folder, true);
-    const struct wf_side_file_kind *kind;
-    for (size_t i = 0; (kind = wf_side_file_kind_at(i)); i++)
-        if (is_kept(kind) && !keep_file(search, folder, kind->name))
             return false;
     return true;
 }

@@ -2,19 +2,16 @@
 #ifndef WF_OPEN_SIDE_FILES_H
 #define WF_OPEN_SIDE_FILES_H
 
-#include "core/open/search.h"
+#include "core/open/file_set.h"
 
-/* Lets a remote store ask at once for all that are read at opening, or else for all that are kept.
- */
-void wf_side_files_expect(struct wf_search *search, const char *folder, bool those_kept);
+/* Lets a remote store ask at once for all that are read at opening. */
+void wf_side_files_expect(struct wf_search *search, const char *folder);
 
 /* Adds the keys `PREFIXconfig.*`, and the architecture if there is none yet. Takes NULL. */
 bool wf_config_apply(struct wf_search *search, const struct wf_json *config, const char *prefix);
 
-/* Adds the keys of the other side files, such as `PREFIXadapter_config.*`. `folder` may be NULL. */
-bool wf_side_files_add_keys(struct wf_search *search, const char *folder, const char *prefix);
-
-/* Opens those that views/hf.* hand on. None is read, but their sizes and access are then known. */
-bool wf_side_files_keep(struct wf_search *search, const char *folder);
+/* Adds the keys of the other side files of the set's folder, such as `PREFIXadapter_config.*`. */
+bool wf_side_files_add_keys(struct wf_search *search, const struct wf_file_set *set,
+                            const char *prefix);
 
 #endif

@@ -1,6 +1,7 @@
 #include "core/ops/bytes.h"
 
 #include "core/dtypes/bf16.h"
+#include "core/dtypes/f16.h"
 
 #define STAGE_BYTES (128 * WF_KIB)
 #define CHUNK_ELEMENTS (8 * WF_KIB)
@@ -77,8 +78,9 @@ static struct cover cover_of(uint64_t offset, size_t bytes, size_t width, size_t
     return cover;
 }
 
-bool wf_read_bf16_bytes(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
-                        uint64_t offset, size_t bytes, char *out, struct wf_error *error)
+static bool read_rounded(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
+                         bool to_f16, uint64_t offset, size_t bytes, char *out,
+                         struct wf_error *error)
 {
     _Alignas(64) float values[STAGE_BYTES / sizeof(float)];
     _Alignas(64) uint16_t rounded[WF_COUNT(values)];
@@ -87,11 +89,31 @@ bool wf_read_bf16_bytes(const struct wf_decoder *decoder, const struct wf_tensor
             cover_of(offset + done, bytes - done, sizeof *rounded, WF_COUNT(values));
         if (!wf_tensor_read_f32(decoder, tensor, cover.first, cover.count, values, error))
             return false;
-        wf_round_to_bf16(decoder->simd, values, rounded, cover.count);
+        size_t fitting = cover.count;
+        if (to_f16)
+            fitting = wf_round_to_f16(decoder->simd, values, rounded, cover.count);
+        else
+            wf_round_to_bf16(decoder->simd, values, rounded, cover.count);
+        if (fitting < cover.count)
+            return wf_fail(error,
+                           "tensor %s has the value %g, which overflows F16; use bf16 or f32",
+                           tensor->name.shown, (double)values[fitting]);
         memcpy(out + done, (char *)rounded + cover.skip, cover.bytes);
         done += cover.bytes;
     }
     return true;
+}
+
+bool wf_read_bf16_bytes(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
+                        uint64_t offset, size_t bytes, char *out, struct wf_error *error)
+{
+    return read_rounded(decoder, tensor, false, offset, bytes, out, error);
+}
+
+bool wf_read_f16_bytes(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
+                       uint64_t offset, size_t bytes, char *out, struct wf_error *error)
+{
+    return read_rounded(decoder, tensor, true, offset, bytes, out, error);
 }
 
 bool wf_read_plain_bytes(const struct wf_decoder *decoder, const struct wf_tensor *tensor,

@@ -12,6 +12,10 @@ bool wf_read_f32_bytes(const struct wf_decoder *decoder, const struct wf_tensor 
 bool wf_read_bf16_bytes(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                         uint64_t offset, size_t bytes, char *out, struct wf_error *error);
 
+/* The same by wf_round_to_f16. It fails for a finite value that is too large. */
+bool wf_read_f16_bytes(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
+                       uint64_t offset, size_t bytes, char *out, struct wf_error *error);
+
 /* The `raw` of a tensor of plain numbers, little-endian whatever its own byte order. */
 bool wf_read_plain_bytes(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                          uint64_t offset, size_t bytes, char *out, struct wf_error *error);

@@ -265,6 +265,20 @@ static struct wf_source *open_file(struct wf_store *store, const char *path, str
     return source;
 }
 
+/* The listing is of one commit, so it pins the file. The first reply then tells its version. */
+static struct wf_source *open_unasked(struct wf_store *store, const char *path,
+                                      struct wf_error *error)
+{
+    struct wf_site *site = site_of(store);
+    struct wf_site_entry *entry = NULL;
+    if (site->is_listed &&
+        (!find_entry(site, path, &entry, error) || (entry && !prepare(site, entry, path, error))))
+        return NULL;
+    if (entry && needs_pin(entry) && !entry->failure)
+        entry->file->is_pinned = true;
+    return open_file(store, path, error);
+}
+
 static const char *find_warning(const struct wf_store *store)
 {
     const struct wf_site *site = (const struct wf_site *)store;
@@ -295,6 +309,7 @@ static const struct wf_store_ops ops = {
     .stat = stat_path,
     .list = list_folder,
     .open = open_file,
+    .open_unasked = open_unasked,
     .expect = expect_files,
     .warning = find_warning,
     .close = close_site,
@@ -338,6 +353,7 @@ bool wf_site_set_url(struct wf_site *site, const char *url, struct wf_error *err
 struct wf_store *wf_site_finish(struct wf_site *site, bool ok)
 {
     ok = ok && !site->env.failed;
+    site->store.guesses_names = !site->is_listed;
     if (ok && site->copies)
         ok = (site->local = wf_local_store_open(site->copies, site->runtime, site->env.error));
     if (ok)

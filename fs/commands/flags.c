@@ -32,13 +32,14 @@ static const struct flag {
     {"--set", "--set KEY=VALUE", "the same as -o set=KEY=VALUE", .option = "set"},
     {"--set-file", "--set-file KEY=FILE", "the same as -o set_file=KEY=FILE", .option = "set_file"},
     {"--unset", "--unset KEY", "the same as -o unset=KEY", .option = "unset"},
+    {"--follow-links", "--follow-links", "the same as -o follow_links", .option = "follow_links"},
     {"--help", "-h, --help", "show this help, or that of a command", .bit = WF_FLAG_HELP},
     {"--version", "-V, --version", "show the version", .bit = WF_FLAG_VERSION},
 };
 
 static bool takes_value(const struct flag *flag)
 {
-    return flag->option || flag->bit == WF_FLAG_TOLERANCE;
+    return (flag->option && strchr(flag->usage, ' ')) || flag->bit == WF_FLAG_TOLERANCE;
 }
 
 /* Finds the row for a result of getopt_long. A flag's short form comes first in its usage. */
@@ -73,7 +74,7 @@ static bool apply(struct wf_options *options, int key, const char *word, struct 
 
     options->flags |= flag->bit;
     if (!takes_value(flag))
-        return true;
+        return !flag->option || wf_options_apply(options, flag->option, error);
     return (flag->option ? wf_options_set(options, flag->option, optarg, error)
                          : set_tolerance(options, optarg, error)) ||
            wf_fail_in(error, "%s %s", flag->name, *optarg ? optarg : "''");

@@ -188,6 +188,8 @@ static const struct setting {
      .field = offsetof(struct wf_options, open.single)},
     {"stored", "show a quantized checkpoint's tensors as they are stored",
      .field = offsetof(struct wf_options, open.stored)},
+    {"follow_links", "read side files also where links leave the folder",
+     .field = offsetof(struct wf_options, open.follow_links)},
     {"names=KIND", "hf: tensors as in the Hugging Face original; or stored", .set = set_names},
     {"lora=ADAPTER", "merge a LoRA adapter in; may be repeated", .set = set_lora, .is_text = true},
     {"lora_scale=X", "weight the adapter named before it by X", .set = set_lora_scale},

@@ -5,6 +5,7 @@
 #ifndef WF_KIND_H
 #define WF_KIND_H
 
+#include "fs/tree/paths.h"
 #include "fs/tree/text.h"
 
 enum wf_each {
@@ -12,6 +13,7 @@ enum wf_each {
     WF_EACH_KEY,    /* an entry for each key; its directory has no other child */
     WF_EACH_TENSOR, /* likewise, an entry for each tensor */
     WF_EACH_NAME,   /* likewise, an entry for each name that `name_at` gives */
+    WF_EACH_PATH,   /* likewise, an entry for each file among its directory's `paths` */
 };
 
 /* Describes what a kind keeps between reads in each tree. Kinds with the same pointer share it. */
@@ -37,6 +39,11 @@ struct wf_kind {
 
     /* A directory has these, in natural order and ended by NULL. */
     const struct wf_kind *const *children;
+    /*
+     * NULL, or all that lies below the directory, fixed once its state is open. The item of a node
+     * is an index into them, and the subdirectories are of this same kind.
+     */
+    const struct wf_paths *(*paths)(const struct wf_file *file);
 
     /* A file has either `render`, or `size` and `read`. */
     enum wf_cost cost;

@@ -38,6 +38,7 @@ static struct element element_of(const struct wf_tensor *tensor, enum wf_precisi
     static const struct element floats[] = {
         [WF_AS_F32] = {"F32", sizeof(float), false},
         [WF_AS_BF16] = {"BF16", sizeof(uint16_t), false},
+        [WF_AS_F16] = {"F16", sizeof(uint16_t), false},
     };
     const struct wf_dtype *dtype = wf_tensor_plain_dtype(tensor);
     if (dtype &&
@@ -125,6 +126,8 @@ static bool read_tensor(const struct wf_tensor *tensor, enum wf_precision precis
         return wf_read_plain_bytes(read.decoder, tensor, read.offset, read.bytes, read.out, error);
     if (precision == WF_AS_BF16)
         return wf_read_bf16_bytes(read.decoder, tensor, read.offset, read.bytes, read.out, error);
+    if (precision == WF_AS_F16)
+        return wf_read_f16_bytes(read.decoder, tensor, read.offset, read.bytes, read.out, error);
     return wf_read_f32_bytes(read.decoder, tensor, read.offset, read.bytes, read.out, error);
 }
 

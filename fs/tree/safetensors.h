@@ -1,4 +1,4 @@
-/* A whole model as one safetensors file of F32 or BF16. Threads may share the struct. */
+/* A whole model as one safetensors file of F32, BF16 or F16. Threads may share the struct. */
 #ifndef WF_TREE_SAFETENSORS_H
 #define WF_TREE_SAFETENSORS_H
 
@@ -8,6 +8,7 @@
 enum wf_precision {
     WF_AS_F32,
     WF_AS_BF16,
+    WF_AS_F16,
     WF_PRECISIONS,
 };
 

@@ -28,6 +28,7 @@ struct wf_tree {
         unsigned parent;
         enum wf_each items; /* its own `each`, or that of a directory above it */
         uint32_t item_count;
+        const struct wf_paths *paths; /* its own, or those of its directory */
         void *state;
         bool owns_state;
         uint64_t cache_owner;
@@ -76,6 +77,18 @@ static uint32_t count_items(const struct wf_tree *tree, const struct wf_kind *ki
     return count;
 }
 
+static const struct wf_paths *paths_of(const struct wf_tree *tree, const struct wf_kind *kind)
+{
+    return kind->paths || kind->each == WF_EACH_PATH ? tree->kinds[kind_number(tree, kind)].paths
+                                                     : NULL;
+}
+
+static struct wf_node node_of_path(const struct wf_kind *folder, const struct wf_paths *paths,
+                                   uint32_t item)
+{
+    return (struct wf_node){paths->entries[item].is_folder ? folder : folder->children[0], item};
+}
+
 static bool add_kind(struct wf_tree *tree, const struct wf_kind *kind, unsigned parent,
                      struct wf_error *error)
 {
@@ -86,7 +99,14 @@ static bool add_kind(struct wf_tree *tree, const struct wf_kind *kind, unsigned 
         kind, parent, .items = inherits ? tree->kinds[parent].items : kind->each,
         .item_count = inherits ? tree->kinds[parent].item_count : count_items(tree, kind),
         .cache_owner = wf_cache_new_owner()};
-    bool ok = !kind->state || open_state(tree, &tree->kinds[number], error);
+    struct numbered_kind *entry = &tree->kinds[number];
+    bool ok = !kind->state || open_state(tree, entry, error);
+    if (ok && (kind->paths || kind->each == WF_EACH_PATH)) {
+        struct wf_file file = file_of(tree, (struct wf_node){kind, 0});
+        entry->paths = kind->paths ? kind->paths(&file) : tree->kinds[parent].paths;
+        assert(entry->paths);
+        entry->item_count = entry->paths->count;
+    }
     for (size_t i = 0; ok && kind->children && kind->children[i]; i++)
         ok = add_kind(tree, kind->children[i], number, error);
     return ok;
@@ -192,7 +212,9 @@ bool wf_tree_node(const struct wf_tree *tree, uint64_t inode, struct wf_node *no
     if (number >= tree->kind_count || item >= tree->kinds[number].item_count)
         return false;
     *node = (struct wf_node){tree->kinds[number].kind, (uint32_t)item};
-    return exists(tree, *node);
+    const struct wf_paths *paths = tree->kinds[number].paths;
+    return (!paths || paths->entries[item].is_folder == wf_node_is_directory(*node)) &&
+           exists(tree, *node);
 }
 
 uint64_t wf_tree_cache_owner(const struct wf_tree *tree, struct wf_node node)
@@ -209,6 +231,10 @@ bool wf_tree_is_slow(const struct wf_tree *tree, struct wf_node file)
 struct wf_node wf_tree_parent(const struct wf_tree *tree, struct wf_node node)
 {
     unsigned parent = tree->kinds[kind_number(tree, node.kind)].parent;
+    const struct wf_paths *paths = paths_of(tree, node.kind);
+    if (paths && node.item > 0)
+        return (struct wf_node){node.kind->paths ? node.kind : tree->kinds[parent].kind,
+                                paths->entries[node.item].parent};
     return (struct wf_node){tree->kinds[parent].kind, node.kind->each == WF_ONE ? node.item : 0};
 }
 
@@ -242,11 +268,27 @@ static bool find_item(const struct wf_tree *tree, const struct wf_kind *kind, co
                                      : wf_model_find_tensor(tree->model, shown, item);
 }
 
+/* Moves `*position` on to the next of the paths that lies in the directory itself. */
+static bool next_path(const struct wf_paths *paths, struct wf_node directory, uint64_t *position,
+                      struct wf_node *child)
+{
+    for (*position = wf_max(*position, 1); *position < paths->count; ++*position) {
+        *child = node_of_path(directory.kind, paths, (uint32_t)*position);
+        if (paths->entries[*position].parent == directory.item)
+            return true;
+    }
+    return false;
+}
+
 bool wf_tree_lookup(const struct wf_tree *tree, struct wf_node directory, const char *name,
                     struct wf_node *child)
 {
     const struct wf_kind *const *children = directory.kind->children;
-    for (size_t i = 0; children && children[i]; i++) {
+    const struct wf_paths *paths = children ? paths_of(tree, directory.kind) : NULL;
+    for (uint64_t i = 0; paths && next_path(paths, directory, &i, child); i++)
+        if (strcmp(paths->entries[i].name, name) == 0)
+            return exists(tree, *child);
+    for (size_t i = 0; !paths && children && children[i]; i++) {
         *child = (struct wf_node){children[i], directory.item};
         if (children[i]->each == WF_ONE ? strcmp(name, children[i]->name) == 0
                                         : find_item(tree, children[i], name, &child->item))
@@ -283,12 +325,17 @@ static const char *item_name(const struct wf_tree *tree, struct wf_node node)
 bool wf_tree_list(const struct wf_tree *tree, struct wf_node directory, uint64_t *position,
                   struct wf_entry *entry)
 {
-    while (child_at(tree, directory, *position, &entry->node)) {
+    const struct wf_paths *paths = paths_of(tree, directory.kind);
+    while (paths ? next_path(paths, directory, position, &entry->node)
+                 : child_at(tree, directory, *position, &entry->node)) {
         ++*position;
         if (!exists(tree, entry->node))
             continue;
         /* Even the longest name leaves room for a duplicate's "~N" and for any suffix. */
-        stpcpy(stpcpy(entry->name, item_name(tree, entry->node)), entry->node.kind->name);
+        if (paths)
+            stpcpy(entry->name, paths->entries[entry->node.item].name);
+        else
+            stpcpy(stpcpy(entry->name, item_name(tree, entry->node)), entry->node.kind->name);
         return true;
     }
     return false;
@@ -297,6 +344,10 @@ bool wf_tree_list(const struct wf_tree *tree, struct wf_node directory, uint64_t
 uint64_t wf_tree_count_subdirectories(const struct wf_tree *tree, struct wf_node directory)
 {
     uint64_t count = 0;
+    const struct wf_paths *paths = paths_of(tree, directory.kind);
+    struct wf_node below;
+    for (uint64_t i = 0; paths && next_path(paths, directory, &i, &below); i++)
+        count += wf_node_is_directory(below);
     for (const struct wf_kind *const *child = directory.kind->children; *child; child++)
         if ((*child)->children && exists(tree, (struct wf_node){*child, directory.item}))
             count += count_items(tree, *child);

@@ -7,7 +7,7 @@ _weightfs_options() {
     local earlier=${list%"${list##*,}"}
     options='cache= threads= simd= page_cache single stored names= lora= lora_scale= minus='
     options+=' quantize= imatrix= tensor_type= set= set_file= unset='
-    options+=' connections= timeout= sloppy allow_other auto_unmount'
+    options+=' follow_links connections= timeout= sloppy allow_other auto_unmount'
     [[ ${list##*,} == simd=* ]] && options='simd=scalar simd=avx2 simd=neon'
     [[ ${list##*,} == names=* ]] && options='names=hf names=stored'
     mapfile -t COMPREPLY < <(compgen -P "$earlier" -W "$options" -- "${list##*,}")
@@ -55,6 +55,7 @@ _weightfs() {
     *) flags+=' -f' ;;
     esac
     flags+=' --lora --lora-scale --quantize --imatrix --tensor-type --set --set-file --unset'
+    flags+=' --follow-links'
     [[ $command == diff ]] || flags+=' --minus'
 
     if [[ $previous == -o ]]; then

@@ -13,6 +13,7 @@ _weightfs_options() {
         'page_cache[let the kernel cache every file]' \
         'single[open only the named file]' \
         'stored[show quantized checkpoints as they are stored]' \
+        'follow_links[read side files also where links leave the folder]' \
         'names[the names and layout of tensors]:kind:(hf stored)' \
         '*lora[an adapter to merge in]:adapter:_files' \
         '*lora_scale[the weight of the adapter before it]:weight:' \
@@ -61,6 +62,7 @@ _weightfs() {
     (( ${words[(I)diff]} )) || own+=('--minus=[a model to subtract]:base:_files')
     _arguments -S '(- *)'{-h,--help}'[show help]' '(- *)'{-V,--version}'[show the version]' \
         '--names=[the names and layout of tensors]:kind:(hf stored)' \
+        '--follow-links[read side files also where links leave the folder]' \
         '*--lora=[an adapter to merge in]:adapter:_files' \
         '*--lora-scale=[the weight of the adapter before it]:weight:' \
         '--quantize=[show a GGUF of that mix]:mix:_weightfs_mixes' \

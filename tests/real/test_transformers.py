@@ -11,10 +11,12 @@ from pathlib import Path
 
 import pytest
 import torch
+from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoTokenizer, Mxfp4Config
 
 from real.converted import CONVERTER, REPOSITORIES, converted, original, quantized
+from real.libllama import Llama
 from support.gguf_files import Value
 from support.hf_files import tiny_llama
 from support.program import ROOT, cat
@@ -146,6 +148,16 @@ def test_a_checkpoint_gives_itself(mount, samples, name):
     assert_same_outputs(load(folder), load_original(reference).float())
 
 
+@pytest.mark.parametrize("source", [original, converted])
+def test_sentence_transformers_gives_the_embeddings_of_the_original(mount, source):
+    """GGUF records the pooling, but not that the original then normalizes."""
+    sentences = ["A folder of weights.", "Two sentences, of other lengths, need padding."]
+    theirs = SentenceTransformer(str(original("minilm"))).encode(sentences)
+    ours = SentenceTransformer(str(mount(source("minilm")) / "views/hf.f32"))
+    embeddings = ours.encode(sentences, normalize_embeddings=source is converted)
+    assert abs(embeddings - theirs).max() <= 1e-6
+
+
 @functools.cache
 def tokenizer_keys(name):
     metadata = json.loads(cat(CONVERTER / f"models/ggml-vocab-{name}.gguf", "metadata.json"))
@@ -160,25 +172,7 @@ def rebuilt(model):
     return Tokenizer.from_str(cat(model, "views/hf.f32/tokenizer.json").decode())
 
 
-def pre_tokenizer_names():
-    table = (ROOT / "core/convert/tokenizer/pre_tokenizers.c").read_text().partition("rows[] =")[2]
-    names = " ".join(re.findall(r'"([a-z][-\w. ]* )"', table)).split()
-    # For these, llama.cpp groups digits otherwise than the regexes that it quotes.
-    return [name for name in names if name not in ("deepseek-llm", "tiny_aya", "cohere2moe")]
-
-
-# llama.cpp's regexes for these know neither marks nor the cases of letters beyond ASCII.
-BY_CASE = {"tekken", "gpt-4o", "llama4", "minimax-m2", "kanana2", "talkie"}
-
-
-@pytest.mark.parametrize("name", pre_tokenizer_names())
-def test_a_pre_tokenizer_cuts_as_llama_cpp_does(tmp_path, llama_bin, name):
-    """Any vocabulary shows where words are cut. This one has long numbers, and many scripts."""
-    keys = tokenizer_keys("llama-bpe") | {"tokenizer.ggml.pre": name} | NO_NFC
-    model = tiny_llama(tmp_path / "m.gguf", keys)
-    text = "".join(texts())
-    if name in BY_CASE:
-        text = text.encode("ascii", "ignore").decode()
+def tokenized(llama_bin, model, text):
     command = [
         llama_bin / "llama-tokenize",
         "-m",
@@ -189,10 +183,35 @@ def test_a_pre_tokenizer_cuts_as_llama_cpp_does(tmp_path, llama_bin, name):
         "--no-escape",
     ]
     result = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
-    ids = rebuilt(model).encode(text, add_special_tokens=False).ids
     if b"unknown pre-tokenizer" in result.stderr:
         pytest.skip("the name is newer than this llama.cpp")
-    assert ids == json.loads(result.stdout.splitlines()[-1])
+    return json.loads(result.stdout.splitlines()[-1])
+
+
+def pre_tokenizer_names():
+    table = (ROOT / "core/convert/tokenizer/pre_tokenizers.c").read_text().partition("rows[] =")[2]
+    names = " ".join(re.findall(r'"([a-z][-\w. ]* )"', table)).split()
+    # For these, llama.cpp groups digits otherwise than the regexes that it quotes.
+    others = {"deepseek-llm", "tiny_aya", "cohere2moe", "afmoe"}
+    others.add("pixtral")  # later versions of llama.cpp take it for tekken, as it is
+    over_characters = {"gemma4", "granite-embed-multi-311m", "sarvam-moe", "domyn-small"}
+    return [name for name in names if name not in others | over_characters]
+
+
+# llama.cpp's regexes for these know neither marks nor the cases of letters beyond ASCII.
+BY_CASE = {"tekken", "gpt-4o", "llama4", "minimax-m2", "kanana2", "talkie", "youtu", "kimi-k2"}
+
+
+@pytest.mark.parametrize("name", pre_tokenizer_names())
+def test_a_pre_tokenizer_cuts_as_llama_cpp_does(tmp_path, llama_bin, name):
+    """Any vocabulary shows where words are cut. This one has long numbers, and many scripts."""
+    keys = tokenizer_keys("llama-bpe") | {"tokenizer.ggml.pre": name} | NO_NFC
+    model = tiny_llama(tmp_path / "m.gguf", keys)
+    text = "".join(texts())
+    if name in BY_CASE:
+        text = text.encode("ascii", "ignore").decode()
+    ids = rebuilt(model).encode(text, add_special_tokens=False).ids
+    assert ids == tokenized(llama_bin, model, text)
 
 
 @pytest.mark.parametrize("name", VOCABULARIES)
@@ -209,3 +228,20 @@ def test_a_published_vocabulary_gives_the_ids_that_llama_cpp_recorded(tmp_path, 
     for text, line in zip(inputs, lines, strict=True):
         ids = tokenizer.encode(text, add_special_tokens=False).ids
         assert ids == [int(word) for word in line.split()], text
+
+
+@pytest.mark.parametrize("name", VOCABULARIES)
+def test_a_turn_ends_at_the_tokens_of_llama_cpp(tmp_path, llama_bin, name):
+    keys = tokenizer_keys(name)
+    model = tiny_llama(tmp_path / "m.gguf", keys, rows=len(keys["tokenizer.ggml.tokens"]))
+    ends = json.loads(cat(model, "views/hf.f32/generation_config.json"))["eos_token_id"]
+    assert sorted(ends) == Llama(llama_bin).ends_of_turn(model)
+
+
+@pytest.mark.parametrize("name", ["gemma4", "sarvam-moe"])
+def test_a_bpe_over_characters_cuts_as_llama_cpp_does(tmp_path, llama_bin, name):
+    keys = tokenizer_keys("gemma-4") | {"tokenizer.ggml.model": "gpt2", "tokenizer.ggml.pre": name}
+    model, text = tiny_llama(tmp_path / "m.gguf", keys), "".join(texts())
+    assert rebuilt(model).encode(text, add_special_tokens=False).ids == tokenized(
+        llama_bin, model, text
+    )

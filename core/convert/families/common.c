@@ -43,6 +43,8 @@ const struct wf_rule wf_permuted_rules[] = {
     {0},
 };
 
+#define HEAD_SIZE "$attention.key_length | $embedding_length / $attention.head_count"
+
 const struct wf_config_field wf_basic_fields[] = {
     {"num_hidden_layers", "$block_count - ($nextn_predict_layers | 0)"},
     {"max_position_embeddings", "$context_length"},
@@ -54,40 +56,79 @@ const struct wf_config_field wf_basic_fields[] = {
     {"bos_token_id", "$.tokenizer.ggml.bos_token_id | null"},
     {"eos_token_id", "$.tokenizer.ggml.eos_token_id | null"},
     {"pad_token_id", "$.tokenizer.ggml.padding_token_id | null"},
-    {"_implied", "$vocab_size | $attention.value_length | $rope.dimension_count | omit"},
+    {"_unit_length", "($pooling_type | 0) ? assume('pooled embeddings are not normalized, which "
+                     "GGUF does not record') : omit"},
+    {"!has no head that ranks texts, which pooling_type asks for", "4 > ($pooling_type | 0)"},
+    {"$vocab_size", "omit"},
+    {"$tensor_data_layout", "omit"},
+    {"$embedding_length_out", "$embedding_length"},
+    {"$attention.causal", "true"},
+    {"$attention.head_count_kv", "$attention.head_count"},
+    {"$attention.key_length", "$embedding_length / $attention.head_count"},
+    {"$attention.value_length", HEAD_SIZE},
+    {"$attention.sliding_window", "$context_length > $attention.sliding_window ? 0 : omit"},
+    {"$rope.dimension_count", HEAD_SIZE},
+    {"$rope.scaling.type", "$$rope.scaling.type == 'none' ? omit : 0"},
+    {"$rope.scaling.finetuned", "omit"},
+    {"$nextn_predict_layers", "0"},
+    {"$expert_count", "0"},
+    {"$expert_used_count", "0"},
+    {"$expert_group_count", "2 > $expert_group_count ? omit : 0"},
+    {"$expert_group_used_count", "2 > $expert_group_used_count ? omit : 0"},
+    {"$expert_weights_scale", "$expert_weights_scale ? 1 : 0"},
     {0},
 };
 
 #define IF_LLAMA3 "has[rope_freqs.weight] ? "
 #define IF_LONGROPE "has[rope_factors_long.weight] ? "
+#define IF_YARN "_rope_type == 'yarn' ? "
 
 /* transformers 4 ignores rope_parameters, and 5 takes these older fields too. */
 const struct wf_config_field wf_rotary_fields[] = {
     {"num_key_value_heads", "$attention.head_count_kv | num_attention_heads"},
-    {"head_dim", "$attention.key_length | hidden_size / num_attention_heads"},
-    {"hidden_act", "assume('silu')"},
-    {"attention_bias", "has[attn_q.bias] + has[attn_qkv.bias] > 0"},
-    {"rope_theta", "$rope.freq_base | assume(1e4)"},
-    {"_rope_type",
-     IF_LLAMA3 "'llama3' : " IF_LONGROPE "'longrope' : "
-               "$$rope.scaling.type | ($rope.scale_linear > 1 ? 'linear' : 'none') | 'none'"},
+    {"head_dim", HEAD_SIZE},
+    {"hidden_act", "'silu'"},
+    {"attention_bias", "has[attn_q.bias] + has[attn_qkv.bias] + has[attn_output.bias] > 0"},
+    {"is_causal", "($attention.causal | true) ? omit : false"},
+    {"rope_theta", "$rope.freq_base | 1e4"},
+    {"_stated_type", "$$rope.scaling.type | 'linear'"},
+    {"_stated_factor", "$rope.scaling.factor | $rope.scale_linear | 0"},
+    {"_factor", "(_stated_type == 'none') + (_stated_factor == 0) ? 1 : _stated_factor"},
+    {"_rope_type", IF_LLAMA3 "'llama3' : " IF_LONGROPE "'longrope' : _factor == 1 ? 'none' : "
+                             "_stated_type == 'yarn' ? 'yarn' : 'linear'"},
     {"_is_scaled", "_rope_type == 'none' == false"},
+    {"_original_context", WF_UNLESS_0("rope.scaling.original_context_length", "$context_length")},
     {"rope_scaling.rope_type", "_is_scaled ? _rope_type : omit"},
     {"rope_scaling.factor",
-     IF_LLAMA3 "llama3_factor[rope_freqs.weight] : "
-               "_is_scaled ? $rope.scaling.factor | $rope.scale_linear | omit : omit"},
+     IF_LLAMA3 "llama3_factor[rope_freqs.weight] : _factor == 1 ? omit : _factor"},
     {"rope_scaling.original_max_position_embeddings",
-     IF_LLAMA3 "llama3_context[rope_freqs.weight] : "
-               "_is_scaled ? $rope.scaling.original_context_length | omit : omit"},
+     IF_LLAMA3 "llama3_context[rope_freqs.weight] : " IF_LONGROPE "_original_context : " IF_YARN
+               "_original_context : omit"},
     {"rope_scaling.low_freq_factor", IF_LLAMA3 "1.0 : omit"},
     {"rope_scaling.high_freq_factor", IF_LLAMA3 "llama3_high[rope_freqs.weight] : omit"},
     {"rope_scaling.long_factor", IF_LONGROPE "values[rope_factors_long.weight] : omit"},
     {"rope_scaling.short_factor", IF_LONGROPE "values[rope_factors_short.weight] : omit"},
-    {"rope_scaling.attention_factor",
-     "_is_scaled ? $rope.scaling.yarn_attn_factor | $rope.scaling.attn_factor | omit : omit"},
-    {"rope_scaling.beta_fast", "_is_scaled ? $rope.scaling.yarn_beta_fast | omit : omit"},
-    {"rope_scaling.beta_slow", "_is_scaled ? $rope.scaling.yarn_beta_slow | omit : omit"},
-    {"rope_scaling.truncate", "_is_scaled ? $rope.scaling.yarn_truncate | omit : omit"},
+    {"rope_scaling.attention_factor", IF_LONGROPE "$rope.scaling.attn_factor | 1.0 : omit"},
+    {"rope_scaling.beta_fast", IF_YARN "$rope.scaling.yarn_beta_fast | omit : omit"},
+    {"rope_scaling.beta_slow", IF_YARN "$rope.scaling.yarn_beta_slow | omit : omit"},
+    {"rope_scaling.truncate", IF_YARN "$rope.scaling.yarn_truncate | omit : omit"},
+    {"_lost_factors",
+     "(_stated_type == 'longrope') > has[rope_factors_long.weight] ? assume('the "
+     "file lacks the factors of LongRoPE, so none apply, as in llama.cpp') : omit"},
+    /* The converter also writes these for settings that transformers ignores, and so does
+       llama.cpp. */
+    {"$rope.scaling.yarn_attn_factor", "omit"},
+    {"$rope.scaling.yarn_ext_factor", "omit"},
+    {"$rope.freq_base_swa", "rope_theta"},
+    {"!cannot load keys whose rows do not fit attention.head_count_kv",
+     "rows[attn_k.weight] == num_key_value_heads * head_dim | true"},
+    {"!does not know this rope.scaling.type",
+     "(_stated_type == 'none') + (_stated_type == 'linear') + (_stated_type == 'yarn') + "
+     "(_stated_type == 'longrope')"},
+    {"!cannot apply both rope.scaling.factor and a tensor of factors",
+     "has[rope_freqs.weight] + has[rope_factors_long.weight] ? _factor == 1 : true"},
+    {"!applies rope.scaling.attn_factor only with LongRoPE",
+     IF_LONGROPE "true : ($rope.scaling.attn_factor | 1) == 1"},
     {0},
 };
 
@@ -105,36 +146,59 @@ const struct wf_config_field wf_expert_fields[] = {
     {"intermediate_size", "$feed_forward_length | omit"},
     {"num_experts", "$expert_count"},
     {"num_experts_per_tok", "$expert_used_count"},
-    {"moe_intermediate_size", "$expert_feed_forward_length"},
-    {"shared_expert_intermediate_size", "$expert_shared_feed_forward_length | omit"},
-    {"norm_topk_prob", "$expert_weights_norm | assume(true)"},
+    {"moe_intermediate_size",
+     WF_UNLESS_0("expert_feed_forward_length", "$feed_forward_length / num_experts_per_tok")},
+    {"shared_expert_intermediate_size", "rows[ffn_up_shexp.weight] | omit"},
+    {"norm_topk_prob", "true"},
+    {"$expert_shared_feed_forward_length", "omit"},
+    {"$expert_weights_norm", "norm_topk_prob"},
+    {"$expert_gating_func", "1"},
     {0},
 };
 
 const struct wf_config_field wf_partly_rotary_fields[] = {
-    {"partial_rotary_factor", "1.0 * $rope.dimension_count / head_dim"},
+    {"partial_rotary_factor", "1.0 * ($rope.dimension_count | head_dim) / head_dim"},
+    {0},
+};
+
+const struct wf_config_field wf_window_fields[] = {
+    {"sliding_window", WF_UNLESS_0("attention.sliding_window", "null")},
+    {"!cannot attend both ways within a window",
+     "($attention.sliding_window | 0) ? $attention.causal | true : true"},
     {0},
 };
 
 const struct wf_config_field wf_phi3_fields[] = {
-    {"original_max_position_embeddings", "$rope.scaling.original_context_length | $context_length"},
-    {"sliding_window",
-     "($attention.sliding_window ? $attention.sliding_window : null) | assume(null)"},
+    {"original_max_position_embeddings", "_original_context"},
+    {"!scales its rotary embeddings only by LongRoPE",
+     "_is_scaled ? _rope_type == 'longrope' : true"},
     {0},
 };
 
 const struct wf_config_field wf_granite_fields[] = {
     {"mlp_bias", "has[ffn_down.bias]"},
     {"attention_multiplier", "$attention.scale"},
-    {"embedding_multiplier", "$embedding_scale | 1.0"},
-    {"residual_multiplier", "$residual_scale | 1.0"},
-    {"logits_scaling", "$logit_scale | 1.0"},
+    {"embedding_multiplier", WF_UNLESS_0("embedding_scale", "1.0")},
+    {"residual_multiplier", WF_UNLESS_0("residual_scale", "1.0")},
+    {"logits_scaling", WF_UNLESS_0("logit_scale", "1.0")},
+    {"!needs an attention.scale other than 0", "attention_multiplier"},
+    {"$rope.scaling.finetuned", "true"}, /* here it says whether there are rotary embeddings */
+    {"$deepstack_mapping", "omit"},      /* for images */
+    /* Granite 4 has these keys also if none of its layers is recurrent or has experts. */
+    {"$expert_shared_feed_forward_length", "omit"},
+    {"$ssm.conv_kernel", "omit"},
+    {"$ssm.group_count", "omit"},
+    {"$ssm.inner_size", "omit"},
+    {"$ssm.state_size", "omit"},
+    {"$ssm.time_step_rank", "omit"},
     {0},
 };
 
 const struct wf_config_field wf_local_expert_fields[] = {
     {"num_local_experts", "$expert_count"},
     {"num_experts_per_tok", "$expert_used_count"},
+    {"$expert_feed_forward_length", "intermediate_size"},
+    {"$expert_gating_func", "1"},
     {0},
 };
 

@@ -16,7 +16,10 @@ extern const struct wf_rule wf_permuted_rules[];
 /* The sizes and special tokens of any model. */
 extern const struct wf_config_field wf_basic_fields[];
 
-/* Attention with rotary embeddings, and a gated MLP. */
+/*
+ * Attention with rotary embeddings, and a gated MLP. A family with windows or a recurrence omits
+ * is_causal, since transformers does not turn those around as llama.cpp does.
+ */
 extern const struct wf_config_field wf_rotary_fields[];
 
 /* RMS norms and LayerNorms. */
@@ -30,13 +33,35 @@ extern const struct wf_config_field wf_local_expert_fields[];
 /* Where only the start of each head is rotated. */
 extern const struct wf_config_field wf_partly_rotary_fields[];
 
+/* A window in all layers, or none. */
+extern const struct wf_config_field wf_window_fields[];
+
 extern const struct wf_config_field wf_phi3_fields[];
 extern const struct wf_config_field wf_granite_fields[];
 extern const struct wf_rule wf_granite_expert_rules[];
 
 #define WF_USUAL_FIELDS wf_rms_fields, wf_rotary_fields, wf_basic_fields
 
-/* In layer_types. */
-#define WF_SLIDING_OR_FULL " ? 'sliding_attention' : 'full_attention'"
+/* llama.cpp takes a 0 in these keys to mean that they are not set. */
+#define WF_UNLESS_0(key, otherwise) "($" key " | 0) ? $" key " : " otherwise
+
+/* For layer_types: where `slides` holds, unless the file has a pattern of its own. */
+#define WF_LAYER_TYPES(has_window, slides)                                                         \
+    has_window " * ($attention.sliding_window_pattern | " slides ") ? 'sliding_attention' : "      \
+               "'full_attention'"
+
+/* Stems, and groups of tensors. */
+#define WF_QKV "attn_q attn_k attn_v "
+#define WF_ATTENTION WF_QKV "attn_output "
+#define WF_QK_NORMS "attn_q_norm attn_k_norm "
+#define WF_NORMS "/output_norm attn_norm ffn_norm "
+#define WF_MLP "ffn_gate ffn_up ffn_down "
+#define WF_EXPERTS "ffn_gate_inp ffn_gate_exps ffn_up_exps ffn_down_exps "
+#define WF_SHARED_EXPERT "ffn_gate_shexp ffn_up_shexp ffn_down_shexp "
+/* clang-format off */
+#define WF_EMBEDDINGS \
+    {WF_WEIGHT, "/token_embd"}, {WF_WEIGHT, "/output", "tie_word_embeddings == false"}
+#define WF_ATTENTION_BIASES {WF_BIAS_OR_ZERO, WF_ATTENTION, "attention_bias"}
+/* clang-format on */
 
 #endif

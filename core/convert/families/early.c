@@ -30,7 +30,7 @@ static const struct wf_config_field gpt2_fields[] = {
     {"n_inner", "rows[ffn_up.weight] | $feed_forward_length"},
     {"n_head", "$attention.head_count"},
     {"layer_norm_epsilon", "$attention.layer_norm_epsilon"},
-    {"activation_function", "assume('gelu_new')"},
+    {"activation_function", "'gelu_new'"},
     {"num_hidden_layers", "omit"},
     {"max_position_embeddings", "omit"},
     {"hidden_size", "omit"},
@@ -54,9 +54,9 @@ static const struct wf_rule gptneox_rules[] = {
 
 static const struct wf_config_field gptneox_fields[] = {
     {"attention_bias", "has[attn_qkv.bias]"},
-    {"hidden_act", "assume('gelu')"},
-    {"rotary_pct", "1.0 * $rope.dimension_count * num_attention_heads / hidden_size"},
-    {"rotary_emb_base", "$rope.freq_base | assume(1e4)"},
+    {"hidden_act", "'gelu'"},
+    {"rotary_pct", "1.0 * $rope.dimension_count * num_attention_heads / hidden_size | 1.0"},
+    {"rotary_emb_base", "$rope.freq_base | 1e4"},
     {"use_parallel_residual", "$use_parallel_residual"},
     {0},
 };
@@ -79,16 +79,18 @@ static const struct wf_rule bert_rules[] = {
 };
 
 static const struct wf_config_field bert_fields[] = {
-    {"hidden_act", "assume('gelu')"},
+    {"hidden_act", "'gelu'"},
     {"type_vocab_size", "$.tokenizer.ggml.token_type_count | rows[token_types.weight]"},
-    {"_for_llama_cpp", "$attention.causal | $pooling_type | omit"},
+    {"is_decoder", "($attention.causal | true) ? true : omit"},
     {"_pooler", "assume('the pooler is not needed, for GGUF leaves it out')"},
     {0},
 };
 
 static const struct wf_config_field starcoder_fields[] = {
-    {"activation_function", "assume('gelu_pytorch_tanh')"},
-    {"multi_query", "$attention.head_count_kv == 1"},
+    {"activation_function", "'gelu_pytorch_tanh'"},
+    {"multi_query", "true"},
+    {"!orders Q, K and V as GGUF does only with one head of K and V",
+     "$attention.head_count_kv == 1"},
     {0},
 };
 
@@ -110,7 +112,8 @@ static const struct wf_config_field bloom_fields[] = {
     {"num_attention_heads", "omit"},
     {"max_position_embeddings", "omit"},
     {"intermediate_size", "omit"},
-    {"_made_up", "$context_length | $feed_forward_length | $attention.head_count_kv | omit"},
+    {"$context_length", "omit"},
+    {"$feed_forward_length", "4 * hidden_size"},
     {0},
 };
 
@@ -127,17 +130,16 @@ static const struct wf_rule falcon_rules[] = {
 };
 
 static const struct wf_config_field falcon_fields[] = {
-    {"num_kv_heads", "$attention.head_count_kv | 1"},
+    {"num_kv_heads", "$attention.head_count_kv | num_attention_heads"},
     {"new_decoder_architecture", "has[attn_norm_2.weight] + (num_kv_heads > 1) > 0"},
     {"num_ln_in_parallel_attn", "new_decoder_architecture ? 1 + has[attn_norm_2.weight] : null"},
     {"ffn_hidden_size", "rows[ffn_up.weight] | $feed_forward_length"},
     {"intermediate_size", "omit"},
     {"layer_norm_epsilon", "$attention.layer_norm_epsilon"},
     {"bias", "has[attn_qkv.bias]"},
-    {"activation", "assume('gelu')"},
-    {"alibi", "assume(false)"},
-    {"rope_theta", "$rope.freq_base | assume(1e4)"},
-    {"_layout", "$tensor_data_layout | omit"},
+    {"activation", "'gelu'"},
+    {"alibi", "false"},
+    {"rope_theta", "$rope.freq_base | 1e4"},
     {0},
 };
 
@@ -161,8 +163,10 @@ static const struct wf_config_field mpt_fields[] = {
     {"max_seq_len", "$context_length"},
     {"expansion_ratio", "$feed_forward_length / d_model"},
     {"layer_norm_epsilon", "$attention.layer_norm_epsilon"},
-    {"attn_config.clip_qkv", "$attention.clamp_kqv | null"},
-    {"attn_config.alibi", "$attention.max_alibi_bias > 0"},
+    {"attn_config.clip_qkv", WF_UNLESS_0("attention.clamp_kqv", "null")},
+    {"attn_config.alibi", "true"},
+    {"!always has an attention.max_alibi_bias of 8", "$attention.max_alibi_bias == 8"},
+    {"!always has an MLP of four times its width", "expansion_ratio == 4"},
     {"num_hidden_layers", "omit"},
     {"max_position_embeddings", "omit"},
     {"hidden_size", "omit"},
@@ -213,20 +217,89 @@ static const struct wf_config_field t5_fields[] = {
     {"num_heads", "$attention.head_count"},
     {"d_model", "$embedding_length"},
     {"d_ff", "$feed_forward_length"},
-    {"d_kv", "$attention.key_length"},
+    {"d_kv", "$attention.key_length | d_model / num_heads"},
     {"n_positions", "$context_length"},
     {"layer_norm_epsilon", "$attention.layer_norm_rms_epsilon | $attention.layer_norm_epsilon"},
     {"relative_attention_num_buckets", "$attention.relative_buckets_count"},
-    {"relative_attention_max_distance", "assume(128)"},
-    {"decoder_start_token_id", "$decoder_start_token_id | omit"},
+    {"relative_attention_max_distance", "128"},
+    {"decoder_start_token_id", "$decoder_start_token_id | $.tokenizer.ggml.bos_token_id | omit"},
+    {"_has_decoder", "true"},
+    {"_is_umt5", "count[enc.attn_rel_b.weight] > 1"},
     {"_is_gated", "has[enc.ffn_gate.weight] + has[dec.ffn_gate.weight] > 0"},
-    {"tie_word_embeddings", "has[output.weight] ? false : _is_gated ? assume(false) : true"},
-    {"feed_forward_proj", "assume(_is_gated ? 'gated-gelu' : 'relu')"},
+    {"tie_word_embeddings", "has[output.weight] + _is_gated == 0"},
+    {"feed_forward_proj", "_is_gated ? 'gated-gelu' : 'relu'"},
     {"num_hidden_layers", "omit"},
     {"max_position_embeddings", "omit"},
     {"hidden_size", "omit"},
     {"intermediate_size", "omit"},
     {"num_attention_heads", "omit"},
+    {0},
+};
+
+static const struct wf_config_field t5_encoder_fields[] = {
+    {"_has_decoder", "false"},
+    {0},
+};
+
+#define FUSED_BLOCK "attn_qkv attn_output ffn_up ffn_down "
+
+static const struct wf_tensor_group gpt2_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, "/position_embd"},
+    {WF_BOTH, WF_NORMS FUSED_BLOCK},
+    {0},
+};
+
+static const struct wf_tensor_group gptneox_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_BOTH, WF_NORMS "ffn_up ffn_down"},
+    {WF_WEIGHT, "attn_qkv attn_output"},
+    {WF_BIAS, "attn_qkv attn_output", "attention_bias"},
+    {0},
+};
+
+static const struct wf_tensor_group bert_tensors[] = {
+    {WF_WEIGHT, "/token_embd /position_embd /token_types " WF_ATTENTION "ffn_up ffn_down"},
+    {WF_BOTH, "/token_embd_norm attn_output_norm layer_output_norm"},
+    {WF_BIAS_OR_ZERO, WF_ATTENTION "ffn_up ffn_down"},
+    {0},
+};
+
+static const struct wf_tensor_group bloom_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_BOTH, "/token_embd_norm " WF_NORMS FUSED_BLOCK},
+    {0},
+};
+
+static const struct wf_tensor_group falcon_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_BOTH, "/output_norm attn_norm"},
+    {WF_BOTH, "attn_norm_2", "num_ln_in_parallel_attn == 2"},
+    {WF_WEIGHT, FUSED_BLOCK},
+    {WF_BIAS, FUSED_BLOCK, "bias"},
+    {0},
+};
+
+static const struct wf_tensor_group mpt_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS FUSED_BLOCK},
+    {0},
+};
+
+static const struct wf_tensor_group t5_tensors[] = {
+    {WF_WEIGHT,
+     "/dec.output_norm dec.attn_norm dec.attn_q dec.attn_k dec.attn_v dec.attn_o "
+     "dec.cross_attn_norm dec.cross_attn_q dec.cross_attn_k dec.cross_attn_v dec.cross_attn_o "
+     "dec.ffn_norm dec.ffn_up dec.ffn_down",
+     "_has_decoder"},
+    {WF_WEIGHT, "dec.ffn_gate", "_has_decoder * _is_gated"},
+    {WF_WEIGHT, "dec.attn_rel_b", "_has_decoder * ((layer == 0) + _is_umt5)"},
+    {WF_WEIGHT, "dec.cross_attn_rel_b", "has[dec.cross_attn_rel_b.weight]"},
+    {WF_WEIGHT, "/output", "has[output.weight]"},
+    {WF_WEIGHT, "/token_embd /enc.output_norm enc.attn_norm enc.attn_q enc.attn_k enc.attn_v "
+                "enc.attn_o enc.ffn_norm enc.ffn_up enc.ffn_down"},
+    {WF_WEIGHT, "enc.ffn_gate", "_is_gated"},
+    {WF_WEIGHT, "enc.attn_rel_b", "(layer == 0) + _is_umt5"},
     {0},
 };
 
@@ -236,57 +309,76 @@ const struct wf_family wf_early_families[] = {
      "GPT2LMHeadModel",
      {gpt2_rules, starcoder_rules},
      {gpt2_fields, wf_basic_fields},
+     gpt2_tensors,
      .layers = "transformer.h."},
     {"gptneox",
      "gpt_neox",
      "GPTNeoXForCausalLM",
      {gptneox_rules},
      {gptneox_fields, wf_layer_norm_fields, wf_basic_fields},
+     gptneox_tensors,
      .layers = "gpt_neox.layers."},
     {"bert",
      "bert",
      "BertModel",
      {bert_rules},
      {bert_fields, wf_layer_norm_fields, wf_basic_fields},
+     bert_tensors,
      .layers = "encoder.layer."},
     {"starcoder",
      "gpt_bigcode",
      "GPTBigCodeForCausalLM",
      {starcoder_rules},
      {starcoder_fields, gpt2_fields, wf_basic_fields},
+     gpt2_tensors,
      .layers = "transformer.h."},
     {"bloom",
      "bloom",
      "BloomForCausalLM",
      {bloom_rules, gptneox_rules},
      {bloom_fields, wf_basic_fields},
+     bloom_tensors,
      .layers = "transformer.h."},
     {"falcon",
      "falcon",
      "FalconForCausalLM",
      {falcon_rules, bloom_rules, gptneox_rules},
      {falcon_fields, wf_basic_fields},
+     falcon_tensors,
      .layers = "transformer.h."},
     {"mpt",
      "mpt",
      "MptForCausalLM",
      {mpt_rules},
      {mpt_fields, wf_basic_fields},
+     mpt_tensors,
      .layers = "transformer.blocks."},
     {"t5",
      "t5",
      "T5ForConditionalGeneration",
      {t5_rules},
      {t5_fields, wf_basic_fields},
-     .when = "2 > count[enc.attn_rel_b.weight]"},
+     t5_tensors,
+     .when = "_is_umt5 == false"},
     {"t5encoder",
      "t5",
      "T5EncoderModel",
      {t5_rules},
-     {t5_fields, wf_basic_fields},
-     .when = "2 > count[enc.attn_rel_b.weight]"},
+     {t5_encoder_fields, t5_fields, wf_basic_fields},
+     t5_tensors,
+     .when = "_is_umt5 == false"},
     /* Each layer has a bias for positions of its own. */
-    {"t5", "umt5", "UMT5ForConditionalGeneration", {t5_rules}, {t5_fields, wf_basic_fields}},
-    {"t5encoder", "umt5", "UMT5EncoderModel", {t5_rules}, {t5_fields, wf_basic_fields}},
+    {"t5",
+     "umt5",
+     "UMT5ForConditionalGeneration",
+     {t5_rules},
+     {t5_fields, wf_basic_fields},
+     t5_tensors},
+    {"t5encoder",
+     "umt5",
+     "UMT5EncoderModel",
+     {t5_rules},
+     {t5_encoder_fields, t5_fields, wf_basic_fields},
+     t5_tensors},
     {0},
 };

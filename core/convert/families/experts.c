@@ -13,13 +13,8 @@ static const struct wf_rule mixtral_rules[] = {
     {0},
 };
 
-static const struct wf_config_field mixtral_fields[] = {
-    {"sliding_window", "$attention.sliding_window | assume(null)"},
-    {0},
-};
-
 static const struct wf_config_field qwen2moe_fields[] = {
-    {"norm_topk_prob", "assume(false)"},
+    {"norm_topk_prob", "false"},
     {"qkv_bias", "attention_bias"},
     {0},
 };
@@ -55,17 +50,19 @@ static const struct wf_config_field deepseek_routing_fields[] = {
     {"n_shared_experts", "$expert_shared_count"},
     {"num_experts_per_tok", "$expert_used_count"},
     {"moe_intermediate_size", "$expert_feed_forward_length"},
-    {"routed_scaling_factor", "$expert_weights_scale | 1.0"},
+    {"routed_scaling_factor", WF_UNLESS_0("expert_weights_scale", "1.0")},
     {"norm_topk_prob", "$expert_weights_norm | false"},
-    {"n_group", "$expert_group_count | assume(1)"},
-    {"topk_group", "$expert_group_used_count | assume(1)"},
-    {"_gating", "$expert_gating_func | omit"},
+    {"n_group", WF_UNLESS_0("expert_group_count", "1")},
+    {"topk_group", "n_group > 1 ? $expert_group_used_count : 1"},
+    {"$expert_gating_func", "2"}, /* the sigmoid */
     {0},
 };
 
 /* Newer files describe the attention as llama.cpp runs it, with one wide head of K and V. */
 static const struct wf_config_field deepseek_fields[] = {
-    {"_folded_heads", "$attention.head_count_kv | omit"},
+    {"$attention.head_count_kv", "has[attn_k_b.weight] ? 1 : num_attention_heads"},
+    {"is_causal", "omit"},
+    {"_has_router_bias", "has[exp_probs_b.bias]"},
     {"num_key_value_heads", "num_attention_heads"},
     {"head_dim", "qk_rope_head_dim"},
     {"qk_rope_head_dim", "$rope.dimension_count"},
@@ -74,15 +71,26 @@ static const struct wf_config_field deepseek_fields[] = {
     {"q_lora_rank", "has[attn_q_a.weight] ? $attention.q_lora_rank : null"},
     {"kv_lora_rank", "$attention.kv_lora_rank"},
     {"attention_bias", "has[attn_output.bias]"},
-    {"rope_scaling.mscale_all_dim",
-     "_is_scaled ? 10 * $rope.scaling.yarn_log_multiplier | omit : omit"},
-    {"rope_scaling.mscale",
-     "_is_scaled ? assume(10 * $rope.scaling.yarn_log_multiplier) | omit : omit"},
+    {"_mscale", "_rope_type == 'yarn' ? 10 * ($rope.scaling.yarn_log_multiplier | 0) : 0"},
+    {"rope_scaling.mscale_all_dim", "_mscale ? _mscale : omit"},
+    {"rope_scaling.mscale", "_mscale ? _mscale : omit"},
     {0},
 };
 
+/* The converter leaves the key out if config.json does, and llama.cpp then takes the softmax. */
+static const struct wf_config_field deepseek_v3_fields[] = {
+    {"_gating", "($expert_gating_func | 0) ? omit : assume('experts are chosen by the sigmoid, as "
+                "in every model with exp_probs_b')"},
+    {"!chooses experts only by the sigmoid", "(" WF_UNLESS_0("expert_gating_func", "2") ") == 2"},
+    {0},
+};
+
+/* llama.cpp ranks groups of experts as DeepSeek-V3 does, which this class cannot. */
 static const struct wf_config_field deepseek_v2_fields[] = {
-    {"topk_method", "assume(n_group > 1 ? 'group_limited_greedy' : 'greedy')"},
+    {"topk_method", "n_group > 1 ? assume('group_limited_greedy') : 'greedy'"},
+    {"norm_topk_prob", "false"},
+    {"$expert_weights_norm", "false"},
+    {"$expert_gating_func", "1"},
     {0},
 };
 
@@ -100,36 +108,45 @@ static const struct wf_rule gpt_oss_rules[] = {
 
 static const struct wf_config_field gpt_oss_fields[] = {
     {"intermediate_size", "$expert_feed_forward_length | $feed_forward_length"},
-    {"layer_types[]", "assume(layer % 2 == 0" WF_SLIDING_OR_FULL ")"},
+    {"layer_types[]", WF_LAYER_TYPES("true", "layer % 2 == 0")},
+    {"is_causal", "omit"},
     {"sliding_window", "$attention.sliding_window"},
-    {"swiglu_limit", "assume(7.0)"},
-    {"rope_scaling.truncate", "_is_scaled ? $rope.scaling.yarn_truncate | assume(false) : omit"},
+    {"swiglu_limit", "7.0"},
+    {"rope_scaling.rope_type", "_is_scaled ? _rope_type : 'default'"}, /* or the class takes YaRN */
+    {"rope_scaling.truncate",
+     "_rope_type == 'yarn' ? $rope.scaling.yarn_truncate | assume(false) : omit"},
     {0},
 };
 
 static const struct wf_config_field olmoe_fields[] = {
     {"num_experts", "$expert_count"},
     {"num_experts_per_tok", "$expert_used_count"},
-    {"norm_topk_prob", "assume(false)"},
+    {"norm_topk_prob", "false"},
     {0},
 };
 
 static const struct wf_config_field phimoe_fields[] = {
     {"lm_head_bias", "has[output.bias]"},
-    {"rope_scaling.long_mscale", "_is_scaled ? assume($rope.scaling.attn_factor) : omit"},
-    {"rope_scaling.short_mscale", "_is_scaled ? assume($rope.scaling.attn_factor) : omit"},
+    {"rope_scaling.long_mscale", "_is_scaled ? $rope.scaling.attn_factor | 1.0 : omit"},
+    {"rope_scaling.short_mscale", "_is_scaled ? $rope.scaling.attn_factor | 1.0 : omit"},
+    {0},
+};
+
+static const struct wf_config_field granite_shared_fields[] = {
+    {"shared_intermediate_size", "$expert_shared_feed_forward_length"},
     {0},
 };
 
 static const struct wf_config_field minimax_fields[] = {
-    {"rotary_dim", "$rope.dimension_count"},
+    {"rotary_dim", "$rope.dimension_count | head_dim"},
     {"intermediate_size", "$expert_feed_forward_length | $feed_forward_length"},
-    {"_gating", "$expert_gating_func | omit"},
+    {"$expert_gating_func", "2"}, /* the sigmoid */
     {0},
 };
 
 static const struct wf_config_field glm4moe_fields[] = {
     {"use_qk_norm", "has[attn_q_norm.weight]"},
+    {"$rope.dimension_sections", "omit"}, /* for images */
     {0},
 };
 
@@ -143,10 +160,11 @@ static const struct wf_config_field ernie_fields[] = {
     {"moe_num_experts", "$expert_count"},
     {"moe_k", "$expert_used_count"},
     {"moe_intermediate_size", "$expert_feed_forward_length"},
-    {"moe_num_shared_experts", "$expert_shared_count | 0"},
-    {"moe_layer_start_index", "$leading_dense_block_count"},
+    {"moe_num_shared_experts", "rows[ffn_up_shexp.weight] / moe_intermediate_size | 0"},
+    {"moe_layer_start_index", "$leading_dense_block_count | 0"},
     {"moe_layer_interval", "$interleave_moe_layer_step"},
-    {"_shared_width", "$expert_shared_feed_forward_length | omit"},
+    {"$expert_shared_count", "omit"},
+    {"$expert_shared_feed_forward_length", "omit"},
     {0},
 };
 
@@ -165,16 +183,26 @@ static const struct wf_rule llama4_rules[] = {
     {0},
 };
 
+#define LLAMA4_HAS_ROPE "($attention.rope_pattern | (_is_chunked ? 3 > layer % 4 : true))"
+
 /* Maverick, with its 128 experts, is the one that does not normalize Q and K. */
 static const struct wf_config_field llama4_fields[] = {
     {"intermediate_size", "$expert_feed_forward_length"},
     {"intermediate_size_mlp", "$feed_forward_length"},
+    {"num_local_experts", "$expert_count | 0"},
+    {"num_experts_per_tok", "$expert_used_count | 0"},
     {"interleave_moe_layer_step", "$interleave_moe_layer_step"},
-    {"no_rope_layers[]", "$attention.rope_pattern + 0 | assume(layer % 4 == 3 ? 0 : 1)"},
-    {"attention_chunk_size",
-     "($attention.sliding_window ? $attention.sliding_window : null) | assume(8192)"},
-    {"use_qk_norm", "assume(num_local_experts == 128 == false)"},
-    {"attn_temperature_tuning", "assume(true)"},
+    {"moe_layers", "interleave_moe_layer_step ? omit : head(0, 0)"},
+    {"_is_chunked", "($attention.sliding_window | 1) > 0"},
+    {"no_rope_layers[]", "0 + " LLAMA4_HAS_ROPE},
+    {"layer_types[]", "_is_chunked * " LLAMA4_HAS_ROPE " ? 'chunked_attention' : 'full_attention'"},
+    {"attention_chunk_size", "8192"},
+    {"attn_temperature_tuning", "_is_chunked"},
+    {"use_qk_norm", "num_local_experts == 128 == false"},
+    {"is_causal", "omit"},
+    {"$expert_gating_func", "2"},
+    {"!has the chunks of llama.cpp only with an attention.sliding_window of 8192",
+     "_is_chunked ? ($attention.sliding_window | 8192) == 8192 : true"},
     {0},
 };
 
@@ -190,11 +218,128 @@ static const struct wf_rule hunyuan_moe_rules[] = {
 
 static const struct wf_config_field hunyuan_moe_fields[] = {
     {"intermediate_size", "$expert_shared_feed_forward_length"},
-    {"_same_as_that", "$feed_forward_length | omit"},
+    {"$feed_forward_length", "omit"},
+    {"!has one width for all experts", "$expert_feed_forward_length == intermediate_size"},
     {"num_experts", "$expert_count"},
     {"moe_topk[]", "$expert_used_count"},
     {"moe_intermediate_size[]", "$expert_feed_forward_length"},
     {"num_shared_expert[]", "$expert_shared_count"},
+    {0},
+};
+
+static const struct wf_tensor_group mixtral_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS WF_ATTENTION WF_EXPERTS},
+    {0},
+};
+
+static const struct wf_tensor_group qwen2moe_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS WF_ATTENTION WF_EXPERTS WF_SHARED_EXPERT "ffn_gate_inp_shexp"},
+    {WF_BIAS_OR_ZERO, WF_QKV, "qkv_bias"},
+    {0},
+};
+
+static const struct wf_tensor_group qwen3moe_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS WF_ATTENTION WF_QK_NORMS WF_EXPERTS},
+    WF_ATTENTION_BIASES,
+    {0},
+};
+
+#define IS_DENSE "first_k_dense_replace > layer"
+#define IS_SPARSE IS_DENSE " == false"
+
+static const struct wf_tensor_group deepseek_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS "attn_kv_a_mqa attn_kv_a_norm attn_k_b attn_v_b attn_output"},
+    {WF_WEIGHT, "attn_q_a attn_q_a_norm attn_q_b", "q_lora_rank > 0"},
+    {WF_WEIGHT, "attn_q", "q_lora_rank == 0 | true"},
+    {WF_BIAS, "attn_kv_a_mqa attn_output", "attention_bias"},
+    {WF_BIAS, "attn_q_a", "attention_bias * q_lora_rank"},
+    {WF_WEIGHT, WF_MLP, IS_DENSE},
+    {WF_WEIGHT, WF_EXPERTS WF_SHARED_EXPERT, IS_SPARSE},
+    {WF_BIAS, "exp_probs_b", "_has_router_bias * (" IS_SPARSE ")"},
+    {0},
+};
+
+static const struct wf_tensor_group glm4moe_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS WF_ATTENTION},
+    {WF_WEIGHT, WF_QK_NORMS, "use_qk_norm"},
+    {WF_BIAS_OR_ZERO, WF_QKV, "attention_bias"},
+    {WF_WEIGHT, WF_MLP, IS_DENSE},
+    {WF_WEIGHT, WF_EXPERTS WF_SHARED_EXPERT, IS_SPARSE},
+    {WF_BIAS, "exp_probs_b", IS_SPARSE},
+    {0},
+};
+
+static const struct wf_tensor_group gpt_oss_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS WF_ATTENTION "attn_sinks"},
+    {WF_BOTH, WF_EXPERTS},
+    WF_ATTENTION_BIASES,
+    {0},
+};
+
+static const struct wf_tensor_group phimoe_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_BOTH, WF_NORMS},
+    {WF_WEIGHT, WF_ATTENTION WF_EXPERTS},
+    {WF_BIAS, "/output", "lm_head_bias"},
+    WF_ATTENTION_BIASES,
+    {0},
+};
+
+static const struct wf_tensor_group granitemoe_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS WF_ATTENTION WF_EXPERTS},
+    WF_ATTENTION_BIASES,
+    {0},
+};
+
+static const struct wf_tensor_group granite_shared_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS WF_ATTENTION WF_EXPERTS WF_SHARED_EXPERT},
+    WF_ATTENTION_BIASES,
+    {0},
+};
+
+static const struct wf_tensor_group minimax_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS WF_ATTENTION WF_QK_NORMS WF_EXPERTS},
+    {WF_BIAS, "exp_probs_b"},
+    {0},
+};
+
+#define ERNIE_IS_SPARSE                                                                            \
+    "((layer + 1) % moe_layer_interval == 0) * (layer + 1 > moe_layer_start_index)"
+
+static const struct wf_tensor_group ernie_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS WF_ATTENTION},
+    {WF_WEIGHT, WF_MLP, ERNIE_IS_SPARSE " == false"},
+    {WF_WEIGHT, WF_EXPERTS, ERNIE_IS_SPARSE},
+    {WF_WEIGHT, WF_SHARED_EXPERT, ERNIE_IS_SPARSE " * moe_num_shared_experts"},
+    {WF_BIAS_OR_ZERO, "exp_probs_b", ERNIE_IS_SPARSE},
+    {0},
+};
+
+static const struct wf_tensor_group hunyuan_moe_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS WF_ATTENTION WF_QK_NORMS WF_EXPERTS WF_SHARED_EXPERT},
+    WF_ATTENTION_BIASES,
+    {0},
+};
+
+#define LLAMA4_IS_SPARSE "((layer + 1) % interleave_moe_layer_step == 0 | false)"
+
+static const struct wf_tensor_group llama4_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS WF_ATTENTION},
+    {WF_WEIGHT, WF_MLP, LLAMA4_IS_SPARSE " == false"},
+    {WF_WEIGHT, WF_EXPERTS WF_SHARED_EXPERT, LLAMA4_IS_SPARSE},
+    WF_ATTENTION_BIASES,
     {0},
 };
 
@@ -203,70 +348,94 @@ const struct wf_family wf_expert_families[] = {
      "mixtral",
      "MixtralForCausalLM",
      {mixtral_rules, wf_permuted_rules, wf_usual_rules},
-     {mixtral_fields, wf_local_expert_fields, WF_USUAL_FIELDS},
+     {wf_window_fields, wf_local_expert_fields, WF_USUAL_FIELDS},
+     mixtral_tensors,
      .when = "num_local_experts > 0"},
     {"qwen2moe",
      "qwen2_moe",
      "Qwen2MoeForCausalLM",
      {wf_usual_rules},
-     {qwen2moe_fields, wf_expert_fields, WF_USUAL_FIELDS}},
+     {qwen2moe_fields, wf_expert_fields, WF_USUAL_FIELDS},
+     qwen2moe_tensors},
     {"qwen3moe",
      "qwen3_moe",
      "Qwen3MoeForCausalLM",
      {wf_usual_rules},
-     {wf_expert_fields, WF_USUAL_FIELDS}},
+     {wf_expert_fields, WF_USUAL_FIELDS},
+     qwen3moe_tensors},
     {"deepseek2",
      "deepseek_v3",
      "DeepseekV3ForCausalLM",
      {deepseek_rules, wf_usual_rules},
-     {deepseek_fields, deepseek_routing_fields, WF_USUAL_FIELDS},
-     .when = "has[exp_probs_b.bias]"},
+     {deepseek_v3_fields, deepseek_fields, deepseek_routing_fields, WF_USUAL_FIELDS},
+     deepseek_tensors,
+     .when = "_has_router_bias"},
     {"deepseek2",
      "deepseek_v2",
      "DeepseekV2ForCausalLM",
      {deepseek_rules, wf_usual_rules},
-     {deepseek_v2_fields, deepseek_fields, deepseek_routing_fields, WF_USUAL_FIELDS}},
+     {deepseek_v2_fields, deepseek_fields, deepseek_routing_fields, WF_USUAL_FIELDS},
+     deepseek_tensors},
     {"gpt-oss",
      "gpt_oss",
      "GptOssForCausalLM",
      {gpt_oss_rules, wf_usual_rules},
-     {gpt_oss_fields, wf_local_expert_fields, WF_USUAL_FIELDS}},
+     {gpt_oss_fields, wf_local_expert_fields, WF_USUAL_FIELDS},
+     gpt_oss_tensors},
     {"glm4moe",
      "glm4_moe",
      "Glm4MoeForCausalLM",
      {deepseek_rules, wf_usual_rules},
-     {glm4moe_fields, deepseek_routing_fields, wf_partly_rotary_fields, WF_USUAL_FIELDS}},
-    {"olmoe", "olmoe", "OlmoeForCausalLM", {wf_usual_rules}, {olmoe_fields, WF_USUAL_FIELDS}},
+     {glm4moe_fields, deepseek_routing_fields, wf_partly_rotary_fields, WF_USUAL_FIELDS},
+     glm4moe_tensors},
+    {"olmoe",
+     "olmoe",
+     "OlmoeForCausalLM",
+     {wf_usual_rules},
+     {olmoe_fields, WF_USUAL_FIELDS},
+     qwen3moe_tensors},
     {"phimoe",
      "phimoe",
      "PhimoeForCausalLM",
      {mixtral_rules, wf_usual_rules},
-     {phimoe_fields, wf_phi3_fields, wf_local_expert_fields, WF_USUAL_FIELDS}},
+     {phimoe_fields, wf_phi3_fields, wf_window_fields, wf_local_expert_fields, WF_USUAL_FIELDS},
+     phimoe_tensors},
     {"granitemoe",
      "granitemoe",
      "GraniteMoeForCausalLM",
      {wf_granite_expert_rules, wf_permuted_rules, wf_usual_rules},
      {wf_granite_fields, wf_local_expert_fields, WF_USUAL_FIELDS},
+     granitemoe_tensors,
      .when = "has[ffn_up_shexp.weight] == false"},
+    {"granitemoe",
+     "granitemoeshared",
+     "GraniteMoeSharedForCausalLM",
+     {wf_granite_expert_rules, wf_permuted_rules, wf_usual_rules},
+     {granite_shared_fields, wf_granite_fields, wf_local_expert_fields, WF_USUAL_FIELDS},
+     granite_shared_tensors},
     {"minimax-m2",
      "minimax_m2",
      "MiniMaxM2ForCausalLM",
      {mixtral_rules, wf_usual_rules},
-     {minimax_fields, wf_local_expert_fields, wf_partly_rotary_fields, WF_USUAL_FIELDS}},
+     {minimax_fields, wf_local_expert_fields, wf_partly_rotary_fields, WF_USUAL_FIELDS},
+     minimax_tensors},
     {"ernie4_5-moe",
      "ernie4_5_moe",
      "Ernie4_5_MoeForCausalLM",
      {ernie_rules, deepseek_rules, wf_usual_rules},
-     {ernie_fields, WF_USUAL_FIELDS}},
+     {ernie_fields, WF_USUAL_FIELDS},
+     ernie_tensors},
     {"hunyuan-moe",
      "hunyuan_v1_moe",
      "HunYuanMoEV1ForCausalLM",
      {hunyuan_moe_rules, wf_usual_rules},
-     {hunyuan_moe_fields, WF_USUAL_FIELDS}},
+     {hunyuan_moe_fields, WF_USUAL_FIELDS},
+     hunyuan_moe_tensors},
     {"llama4",
      "llama4_text",
      "Llama4ForCausalLM",
      {llama4_rules, wf_usual_rules},
-     {llama4_fields, wf_local_expert_fields, WF_USUAL_FIELDS}},
+     {llama4_fields, wf_local_expert_fields, WF_USUAL_FIELDS},
+     llama4_tensors},
     {0},
 };

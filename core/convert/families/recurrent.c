@@ -26,13 +26,14 @@ static const struct wf_config_field mamba_fields[] = {
     {"intermediate_size", "$ssm.inner_size"},
     {"expand", "intermediate_size / hidden_size"},
     {"layer_norm_epsilon", "$attention.layer_norm_rms_epsilon"},
-    {"hidden_act", "assume('silu')"},
+    {"hidden_act", "'silu'"},
     {"use_bias", "has[ssm_in.bias]"},
     {"use_conv_bias", "has[ssm_conv1d.bias]"},
     {"max_position_embeddings", "omit"},
     {"num_attention_heads", "omit"},
-    {"_for_llama_cpp",
-     "$context_length | $feed_forward_length | $attention.head_count | $ssm.dt_b_c_rms | omit"},
+    {"$context_length", "omit"},
+    {"$feed_forward_length", "0"},
+    {"$attention.head_count", "0"},
     {0},
 };
 
@@ -91,6 +92,8 @@ static const struct wf_rule qwen3next_rules[] = {
 };
 
 static const struct wf_config_field qwen3next_fields[] = {
+    {"is_causal", "omit"},
+    {"num_key_value_heads", "max($attention.head_count_kv) | num_attention_heads"},
     {"linear_conv_kernel_dim", "$ssm.conv_kernel"},
     {"linear_key_head_dim", "$ssm.state_size"},
     {"linear_num_key_heads", "$ssm.group_count"},
@@ -155,6 +158,8 @@ static const struct wf_rule granite_hybrid_rules[] = {
 /* The number of KV heads is 0 in the layers without attention. */
 static const struct wf_config_field hybrid_mamba_fields[] = {
     {"num_key_value_heads", "max($attention.head_count_kv)"},
+    {"is_causal", "omit"},
+    {"$rope.dimension_count", "omit"},
     {"mamba_d_conv", "$ssm.conv_kernel"},
     {"mamba_d_state", "$ssm.state_size"},
     {"mamba_expand", "$ssm.inner_size / hidden_size"},
@@ -170,7 +175,7 @@ static const struct wf_config_field granite_hybrid_fields[] = {
     {"mamba_d_head", "$ssm.inner_size / mamba_n_heads"},
     {"num_local_experts", "$expert_count | 0"},
     {"num_experts_per_tok", "$expert_used_count | 0"},
-    {"shared_intermediate_size", "$expert_shared_feed_forward_length"},
+    {"shared_intermediate_size", "rows[ffn_up.weight] | $expert_shared_feed_forward_length"},
     {"position_embedding_type", "'nope'"},
     {0},
 };
@@ -209,7 +214,7 @@ static const struct wf_config_field jamba_fields[] = {
     {"expert_layer_offset", "offset[ffn_gate_inp.weight] | 0"},
     {"num_experts", "$expert_count"},
     {"num_experts_per_tok", "$expert_used_count"},
-    {"hidden_act", "assume('silu')"},
+    {"hidden_act", "'silu'"},
     {0},
 };
 
@@ -240,19 +245,22 @@ static const struct wf_rule lfm2_rules[] = {
 static const struct wf_config_field lfm2_fields[] = {
     {"layer_types[]", "has[attn_output.weight] ? 'full_attention' : 'conv'"},
     {"num_key_value_heads", "max($attention.head_count_kv)"},
+    {"num_dense_layers", "omit"},
+    {"use_expert_bias", "omit"},
     {"norm_eps", "$attention.layer_norm_rms_epsilon"},
     {"conv_L_cache", "$shortconv.l_cache"},
     {"conv_bias", "has[shortconv.conv.bias]"},
+    {"is_causal", "omit"},
     {"block_auto_adjust_ff_dim", "false"},
     {"hidden_act", "omit"},
     {0},
 };
 
 static const struct wf_config_field lfm2moe_fields[] = {
-    {"num_dense_layers", "$leading_dense_block_count"},
+    {"num_dense_layers", "$leading_dense_block_count | 0"},
     {"use_expert_bias", "has[exp_probs_b.bias]"},
-    {"routed_scaling_factor", "$expert_weights_scale | assume(1.0)"},
-    {"_gating", "$expert_gating_func | omit"},
+    {"routed_scaling_factor", "1.0"},
+    {"$expert_gating_func", "2"}, /* the sigmoid */
     {0},
 };
 
@@ -278,7 +286,7 @@ static const struct wf_config_field nemotron_h_fields[] = {
                             "'full_attention' : has[ffn_gate_inp.weight] ? 'moe' : 'mlp'"},
     {"intermediate_size", "max($feed_forward_length)"},
     {"num_key_value_heads", "max($attention.head_count_kv)"},
-    {"head_dim", "$attention.key_length"},
+    {"head_dim", "$attention.key_length | hidden_size / num_attention_heads"},
     {"layer_norm_epsilon", "$attention.layer_norm_epsilon | $attention.layer_norm_rms_epsilon"},
     {"conv_kernel", "$ssm.conv_kernel"},
     {"ssm_state_size", "$ssm.state_size"},
@@ -288,8 +296,9 @@ static const struct wf_config_field nemotron_h_fields[] = {
     {"use_bias", "has[ssm_in.bias]"},
     {"use_conv_bias", "has[ssm_conv1d.bias]"},
     {"mlp_bias", "has[ffn_down.bias]"},
-    {"mlp_hidden_act", "assume('relu2')"},
-    {"_for_llama_cpp", "$rope.scaling.finetuned | $attention.layer_norm_rms_epsilon | omit"},
+    {"mlp_hidden_act", "'relu2'"},
+    {"$rope.dimension_count", "omit"},
+    {"$rope.freq_base", "omit"},
     {0},
 };
 
@@ -300,11 +309,125 @@ static const struct wf_config_field nemotron_h_moe_fields[] = {
     {"num_experts_per_tok", "$expert_used_count"},
     {"moe_intermediate_size", "$expert_feed_forward_length"},
     {"moe_shared_expert_intermediate_size", "$expert_shared_feed_forward_length"},
-    {"routed_scaling_factor", "$expert_weights_scale"},
-    {"norm_topk_prob", "$expert_weights_norm"},
-    {"n_group", "$expert_group_count | assume(1)"},
-    {"topk_group", "$expert_group_used_count | assume(1)"},
-    {"_same_as_the_experts", "max($feed_forward_length) | omit"},
+    {"routed_scaling_factor", WF_UNLESS_0("expert_weights_scale", "1.0")},
+    {"norm_topk_prob", "$expert_weights_norm | false"},
+    {"n_group", WF_UNLESS_0("expert_group_count", "1")},
+    {"topk_group", "n_group > 1 ? $expert_group_used_count : 1"},
+    {"$feed_forward_length", "omit"},
+    {"$expert_gating_func", "2"},
+    {0},
+};
+
+/* A mixer of Mamba or of Mamba 2, given the names of the two fields that decide on its biases. */
+/* clang-format off */
+#define MIXER(when, has_conv_bias, has_bias) \
+    {WF_WEIGHT, "ssm_in ssm_conv1d ssm_out", when}, \
+    {WF_BARE, "ssm_a ssm_d", when}, \
+    {WF_BIAS, "ssm_dt", when}, \
+    {WF_BIAS, "ssm_conv1d", "(" when ") * " has_conv_bias}, \
+    {WF_BIAS, "ssm_in ssm_out", "(" when ") * " has_bias}
+/* clang-format on */
+
+#define ATTENDS "has[attn_output.weight]"
+#define RECURS ATTENDS " == false"
+
+static const struct wf_tensor_group mamba_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, "/output_norm attn_norm ssm_x ssm_dt"},
+    MIXER("true", "use_conv_bias", "use_bias"),
+    {0},
+};
+
+static const struct wf_tensor_group mamba2_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, "/output_norm attn_norm ssm_norm"},
+    MIXER("true", "use_conv_bias", "use_bias"),
+    {0},
+};
+
+#define IS_LINEAR "($attention.recurrent_layers | has[ssm_a])"
+/* clang-format off */
+#define DELTA_NET(gates) \
+    WF_EMBEDDINGS, \
+    {WF_WEIGHT, "/output_norm attn_norm post_attention_norm"}, \
+    {WF_WEIGHT, WF_ATTENTION WF_QK_NORMS, IS_LINEAR " == false"}, \
+    {WF_BIAS_OR_ZERO, WF_ATTENTION, "attention_bias > " IS_LINEAR}, \
+    {WF_WEIGHT, "attn_qkv attn_gate ssm_conv1d ssm_norm ssm_out " gates, IS_LINEAR}, \
+    {WF_BIAS, "ssm_dt", IS_LINEAR}, \
+    {WF_BARE, "ssm_a", IS_LINEAR}
+/* clang-format on */
+
+static const struct wf_tensor_group qwen3next_tensors[] = {
+    DELTA_NET("ssm_ba"),
+    {WF_WEIGHT, WF_EXPERTS WF_SHARED_EXPERT "ffn_gate_inp_shexp"},
+    {0},
+};
+
+static const struct wf_tensor_group qwen35_tensors[] = {
+    DELTA_NET("ssm_beta ssm_alpha"),
+    {WF_WEIGHT, WF_MLP},
+    {0},
+};
+
+static const struct wf_tensor_group qwen35moe_tensors[] = {
+    DELTA_NET("ssm_beta ssm_alpha"),
+    {WF_WEIGHT, WF_EXPERTS WF_SHARED_EXPERT "ffn_gate_inp_shexp"},
+    {0},
+};
+
+static const struct wf_tensor_group granite_hybrid_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS WF_SHARED_EXPERT},
+    {WF_WEIGHT, WF_EXPERTS, "num_local_experts"},
+    {WF_WEIGHT, WF_ATTENTION, ATTENDS},
+    {WF_BIAS_OR_ZERO, WF_ATTENTION, "attention_bias * " ATTENDS},
+    {WF_WEIGHT, "ssm_norm", RECURS},
+    MIXER(RECURS, "mamba_conv_bias", "mamba_proj_bias"),
+    {0},
+};
+
+#define JAMBA_RECURS "layer % attn_layer_period == attn_layer_offset == false"
+#define JAMBA_IS_SPARSE "(layer % expert_layer_period == expert_layer_offset) * (num_experts > 1)"
+
+static const struct wf_tensor_group jamba_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, WF_NORMS},
+    {WF_WEIGHT, WF_ATTENTION, JAMBA_RECURS " == false"},
+    {WF_WEIGHT, "ssm_x ssm_dt ssm_dt_norm ssm_b_norm ssm_c_norm", JAMBA_RECURS},
+    MIXER(JAMBA_RECURS, "mamba_conv_bias", "mamba_proj_bias"),
+    {WF_WEIGHT, WF_EXPERTS, JAMBA_IS_SPARSE},
+    {WF_WEIGHT, WF_MLP, JAMBA_IS_SPARSE " == false"},
+    {0},
+};
+
+#define SHORT_CONVOLUTION "shortconv.conv shortconv.in_proj shortconv.out_proj"
+#define LFM2_IS_SPARSE "(layer + 1 > num_dense_layers | false)"
+
+static const struct wf_tensor_group lfm2_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, "/token_embd_norm attn_norm ffn_norm"},
+    {WF_WEIGHT, WF_ATTENTION WF_QK_NORMS, ATTENDS},
+    {WF_WEIGHT, SHORT_CONVOLUTION, RECURS},
+    {WF_BIAS, SHORT_CONVOLUTION, "conv_bias > " ATTENDS},
+    {WF_WEIGHT, WF_MLP, LFM2_IS_SPARSE " == false"},
+    {WF_WEIGHT, WF_EXPERTS, LFM2_IS_SPARSE},
+    {WF_BIAS, "exp_probs_b", LFM2_IS_SPARSE " * use_expert_bias"},
+    {0},
+};
+
+#define IS_MLP "has[ssm_in.weight] + " ATTENDS " + has[ffn_gate_inp.weight] == 0"
+
+static const struct wf_tensor_group nemotron_h_tensors[] = {
+    WF_EMBEDDINGS,
+    {WF_WEIGHT, "/output_norm attn_norm"},
+    {WF_WEIGHT, "ssm_norm", "has[ssm_in.weight]"},
+    MIXER("has[ssm_in.weight]", "use_conv_bias", "use_bias"),
+    {WF_WEIGHT, WF_ATTENTION, ATTENDS},
+    {WF_WEIGHT, "ffn_gate_inp ffn_up_exps ffn_down_exps ffn_up_shexp ffn_down_shexp",
+     "has[ffn_gate_inp.weight]"},
+    {WF_BIAS, "exp_probs_b", "has[ffn_gate_inp.weight]"},
+    {WF_WEIGHT, "ffn_up ffn_down", IS_MLP},
+    {WF_BIAS_OR_ZERO, "ffn_up ffn_down", "mlp_bias * (" IS_MLP ")"},
     {0},
 };
 
@@ -314,6 +437,7 @@ const struct wf_family wf_recurrent_families[] = {
      "MambaForCausalLM",
      {mamba_rules},
      {mamba_fields, wf_basic_fields},
+     mamba_tensors,
      .layers = "backbone.layers.",
      .when = "($ssm.dt_b_c_rms | false) == false"},
     {"mamba",
@@ -321,30 +445,35 @@ const struct wf_family wf_recurrent_families[] = {
      "FalconMambaForCausalLM",
      {mamba_rules},
      {falcon_mamba_fields, mamba_fields, wf_basic_fields},
+     mamba_tensors,
      .layers = "backbone.layers."},
     {"mamba2",
      "mamba2",
      "Mamba2ForCausalLM",
      {mamba2_rules, mamba_rules},
      {mamba2_fields, mamba_fields, wf_basic_fields},
+     mamba2_tensors,
      .layers = "backbone.layers."},
     {"qwen3next",
      "qwen3_next",
      "Qwen3NextForCausalLM",
      {qwen3next_rules, wf_usual_rules},
      {qwen3next_fields, wf_partly_rotary_fields, wf_expert_fields, WF_USUAL_FIELDS},
+     qwen3next_tensors,
      .extra_layers = "mtp.layers."},
     {"qwen35",
      "qwen3_5_text",
      "Qwen3_5ForCausalLM",
      {qwen35_rules, qwen3next_rules, wf_usual_rules},
      {qwen35_fields, qwen3next_fields, wf_partly_rotary_fields, WF_USUAL_FIELDS},
+     qwen35_tensors,
      .extra_layers = "mtp.layers."},
     {"qwen35moe",
      "qwen3_5_moe_text",
      "Qwen3_5MoeForCausalLM",
      {qwen35_rules, qwen3next_rules, wf_usual_rules},
      {qwen35_fields, qwen3next_fields, wf_partly_rotary_fields, wf_expert_fields, WF_USUAL_FIELDS},
+     qwen35moe_tensors,
      .extra_layers = "mtp.layers."},
     /* With rotary embeddings it is Bamba, which has other names. */
     {"granitehybrid",
@@ -352,33 +481,39 @@ const struct wf_family wf_recurrent_families[] = {
      "GraniteMoeHybridForCausalLM",
      {granite_hybrid_rules, wf_granite_expert_rules, wf_permuted_rules, wf_usual_rules},
      {granite_hybrid_fields, hybrid_mamba_fields, wf_granite_fields, WF_USUAL_FIELDS},
-     .when = "($rope.scaling.finetuned | false) == false"},
+     granite_hybrid_tensors,
+     .when = "($rope.scaling.finetuned | true) == false"},
     {"jamba",
      "jamba",
      "JambaForCausalLM",
      {jamba_rules, wf_usual_rules},
-     {jamba_fields, hybrid_mamba_fields, wf_rms_fields, wf_basic_fields}},
+     {jamba_fields, hybrid_mamba_fields, wf_rms_fields, wf_basic_fields},
+     jamba_tensors},
     {"lfm2",
      "lfm2",
      "Lfm2ForCausalLM",
      {lfm2_rules, wf_usual_rules},
-     {lfm2_fields, wf_rotary_fields, wf_basic_fields}},
+     {lfm2_fields, wf_rotary_fields, wf_basic_fields},
+     lfm2_tensors},
     {"lfm2moe",
      "lfm2_moe",
      "Lfm2MoeForCausalLM",
      {lfm2_rules, wf_usual_rules},
-     {lfm2moe_fields, lfm2_fields, wf_expert_fields, wf_rotary_fields, wf_basic_fields}},
+     {lfm2moe_fields, lfm2_fields, wf_expert_fields, wf_rotary_fields, wf_basic_fields},
+     lfm2_tensors},
     {"nemotron_h",
      "nemotron_h",
      "NemotronHForCausalLM",
      {nemotron_h_rules, mamba2_rules, mamba_rules},
      {nemotron_h_fields, wf_basic_fields},
+     nemotron_h_tensors,
      .layers = "backbone.layers."},
     {"nemotron_h_moe",
      "nemotron_h",
      "NemotronHForCausalLM",
      {nemotron_h_rules, mamba2_rules, mamba_rules},
      {nemotron_h_moe_fields, nemotron_h_fields, wf_basic_fields},
+     nemotron_h_tensors,
      .layers = "backbone.layers."},
     {0},
 };

@@ -16,7 +16,8 @@ struct wf_pre_tokenizer {
     const char *names; /* with a space after each */
     /* Regexes for Oniguruma. Each in turn cuts its matches out of the pieces so far. */
     const char *splits[WF_MOST_SPLITS];
-    bool ignores_merges; /* a word that is a token is taken whole */
+    bool ignores_merges;     /* a word that is a token is taken whole */
+    bool is_over_characters; /* as in SentencePiece, with no bytes and no splits */
 
     /* For a file that does not say. */
     bool adds_bos;

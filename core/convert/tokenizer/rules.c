@@ -186,6 +186,8 @@ static bool read_byte_level(struct wf_tokenizer_rules *rules, struct wf_buffer *
     const struct wf_pre_tokenizer *pre = rules->pre_tokenizer = wf_pre_tokenizer_find(name);
     if (!pre)
         return wf_fail(error, "the pre-tokenizer %s is not known", WF_ESCAPED(name));
+    if (pre->is_over_characters)
+        rules->algorithm = WF_SENTENCEPIECE;
     rules->adds_bos = pre->adds_bos;
     rules->nfc = pre->nfc == WF_NFC_ALWAYS;
     if (!read_flag(model, KEY("normalizer.nfc"), &rules->nfc) && pre->nfc != WF_NFC_NEVER)
@@ -198,14 +200,16 @@ static bool read_sentencepiece(struct wf_tokenizer_rules *rules, struct wf_buffe
 {
     const struct wf_model *model = rules->model;
     struct wf_str scheme = wf_tokenizer_text(model, KEY("metaspace.prepend_scheme"));
-    rules->adds_bos = rules->adds_space = true;
+    /* llama.cpp runs all but "llama" as BPE, which puts no space in front. */
+    rules->adds_space = wf_str_is(wf_tokenizer_text(model, KEY("model")), "llama");
+    rules->adds_bos |= !rules->pre_tokenizer;
     read_flag(model, KEY("add_space_prefix"), &rules->adds_space);
-    if (wf_str_is(scheme, "never"))
-        rules->adds_space = false;
-    else if (wf_str_is(scheme, "first") || wf_str_is(scheme, "always"))
+    if (wf_str_is(scheme, "first") || wf_str_is(scheme, "always"))
         rules->space_scheme = scheme;
-    else if (scheme.bytes > 0)
+    else if (scheme.bytes > 0 && !wf_str_is(scheme, "never"))
         return wf_fail(error, "the prepend scheme %s is not known", WF_ESCAPED(scheme));
+    if (scheme.bytes > 0 && (rules->pre_tokenizer || rules->adds_space))
+        rules->adds_space = rules->space_scheme.bytes > 0;
     else if (rules->adds_space)
         wf_buffer_add_text(assumed, "a space is put before a text even if it starts with one, and "
                                     "after each special token, as llama.cpp does\n");

@@ -255,18 +255,18 @@ static void put_config(struct wf_buffer *out, const struct wf_tokenizer_rules *r
     end_list(out, "\n}\n");
 }
 
-/* With no `files`, it only checks. */
-static bool rebuild(const struct wf_model *model, struct wf_tokenizer_files *files,
-                    struct wf_buffer *assumed, struct wf_error *error)
+/* With no `tokenizer`, it only checks. */
+static bool rebuild(const struct wf_model *model, struct wf_buffer *tokenizer,
+                    struct wf_buffer *config, struct wf_buffer *assumed, struct wf_error *error)
 {
     struct wf_tokenizer_rules rules = {0};
     struct wf_buffer pairs = {0};
     bool ok = wf_tokenizer_rules_read(&rules, model, assumed, error) &&
               (rules.algorithm == WF_WORDPIECE || wf_merges_find(&rules, &pairs, error));
-    if (ok && files) {
-        put_tokenizer(&files->tokenizer, &rules, &pairs);
-        put_config(&files->config, &rules);
-        ok = (!files->tokenizer.failed && !files->config.failed) || wf_fail_memory(error);
+    if (ok && tokenizer) {
+        put_tokenizer(tokenizer, &rules, &pairs);
+        put_config(config, &rules);
+        ok = (!tokenizer->failed && !config->failed) || wf_fail_memory(error);
     }
     wf_buffer_free(&pairs);
     wf_tokenizer_rules_free(&rules);
@@ -276,20 +276,14 @@ static bool rebuild(const struct wf_model *model, struct wf_tokenizer_files *fil
 bool wf_tokenizer_check(const struct wf_model *model, struct wf_buffer *assumed,
                         struct wf_error *error)
 {
-    return rebuild(model, NULL, assumed, error);
+    return rebuild(model, NULL, NULL, assumed, error);
 }
 
-bool wf_tokenizer_write(const struct wf_model *model, struct wf_tokenizer_files *files,
-                        struct wf_error *error)
+bool wf_tokenizer_write(const struct wf_model *model, struct wf_buffer *tokenizer,
+                        struct wf_buffer *config, struct wf_error *error)
 {
     struct wf_buffer assumed = {0};
-    bool ok = rebuild(model, files, &assumed, error);
+    bool ok = rebuild(model, tokenizer, config, &assumed, error);
     wf_buffer_free(&assumed);
     return ok;
-}
-
-void wf_tokenizer_files_free(struct wf_tokenizer_files *files)
-{
-    wf_buffer_free(&files->tokenizer);
-    wf_buffer_free(&files->config);
 }

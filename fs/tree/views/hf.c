@@ -1,14 +1,17 @@
 /*
- * views/hf.f32/ and views/hf.bf16/: folders that transformers loads. See docs/transformers.md.
+ * views/hf.f32/, hf.bf16/ and hf.f16/: folders that transformers loads. See docs/transformers.md.
  *
  * A mount pays nothing for them. Whether they exist is found at the first look into views/, and
- * the tokenizer is written at the first look into one. Threads that race for either each make it,
- * and one result is kept.
+ * a GGUF's tokenizer is written at the first look into one. Threads that race for either each make
+ * it, and one result is kept.
  */
+#include "core/base/map.h"
 #include "core/convert/edit_config.h"
 #include "core/convert/names.h"
+#include "core/convert/pooling.h"
+#include "core/convert/tokenizer/generation.h"
 #include "core/convert/tokenizer/tokenizer.h"
-#include "core/model/derived.h"
+#include "core/io/store.h"
 #include "fs/tree/kind.h"
 #include "fs/tree/safetensors.h"
 
@@ -19,19 +22,34 @@
 struct folder {
     bool exists;
     struct wf_error why_not;
-    struct wf_model *renamed; /* NULL where the tree's own model has the right names */
+    struct wf_model *renamed; /* the tree's model, under Hugging Face's names */
     struct wf_safetensors weights;
     struct wf_buffer assumed; /* of the config */
 };
 
-struct tokenizer {
-    bool exists;
-    struct wf_tokenizer_files files;
+/* The files that are written from a GGUF's keys, besides the config. */
+enum text {
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    GENERATION,
+    MODULES,
+    POOLING,
+    TEXTS
+};
+
+static const char *const text_paths[TEXTS] = {
+    WF_HF_TOKENIZER, WF_HF_TOKENIZER_CONFIG, WF_HF_GENERATION, WF_HF_MODULES, WF_HF_POOLING,
+};
+
+struct texts {
+    struct wf_buffer of[TEXTS]; /* empty for a file that is absent */
 };
 
 struct state {
+    struct wf_paths paths;
+    struct wf_source **side_files; /* by path; NULL for a file that is written here */
     struct folder *_Atomic folder;
-    struct tokenizer *_Atomic tokenizer; /* of a GGUF */
+    struct texts *_Atomic texts;
 };
 
 static struct state *state_of(const struct wf_file *file)
@@ -39,37 +57,84 @@ static struct state *state_of(const struct wf_file *file)
     return file->state;
 }
 
+static bool find_side_files(struct state *state, const struct wf_model *model,
+                            struct wf_error *error)
+{
+    struct wf_paths *paths = &state->paths;
+    struct wf_map sources = {0};
+    state->side_files = wf_arena_alloc(&paths->arena, paths->count, sizeof *state->side_files);
+    bool ok = state->side_files != NULL;
+    for (const struct wf_side_file *side = model->side_files; ok && side; side = side->next)
+        ok = !side->source || wf_map_put(&sources, wf_str_of(side->name), side->source);
+    for (uint32_t i = 0; ok && i < paths->count; i++)
+        state->side_files[i] = wf_map_get(&sources, wf_str_of(paths->entries[i].whole));
+    wf_map_free(&sources);
+    return ok || wf_fail_memory(error);
+}
+
+static void add_path(struct wf_buffer *list, const char *path)
+{
+    wf_buffer_add(list, &path, sizeof path);
+}
+
+/* Lists each file that the folders may have. */
+static bool open_state(const struct wf_file *file, struct wf_error *error)
+{
+    const struct wf_model *model = file->model;
+    struct wf_buffer list = {0};
+    add_path(&list, WF_HF_CONFIG);
+    add_path(&list, WF_HF_WEIGHTS);
+    for (const struct wf_side_file *side = model->side_files; side; side = side->next)
+        if (side->source)
+            add_path(&list, side->name);
+    for (size_t i = 0; wf_model_is_gguf(model) && i < TEXTS; i++)
+        if (i != POOLING || wf_is_pooled(model))
+            add_path(&list, text_paths[i]);
+    bool ok = (!list.failed || wf_fail_memory(error)) &&
+              wf_paths_fill(&state_of(file)->paths, (void *)list.data, list.bytes / sizeof(char *),
+                            error);
+    wf_buffer_free(&list);
+    return ok && find_side_files(state_of(file), model, error);
+}
+
+static const struct wf_paths *paths(const struct wf_file *file)
+{
+    return &state_of(file)->paths;
+}
+
 /* With no decoder, the text is good only for its length. */
 static bool write_config(const struct wf_file *file, const struct wf_decoder *decoder,
                          struct wf_buffer *text, struct wf_buffer *assumed, struct wf_error *error)
 {
-    const char *dtype = file->variant == WF_AS_BF16 ? "bfloat16" : "float32";
+    static const char *const dtypes[WF_PRECISIONS] = {"float32", "bfloat16", "float16"};
+    const char *dtype = dtypes[file->variant];
     if (wf_model_is_gguf(file->model))
         return wf_names_config(file->model, decoder, dtype, text, assumed, error);
 
     const struct wf_json *config = file->model->config;
     if (!config)
         return wf_fail(error, "they need a GGUF, or the folder of a checkpoint with a config.json");
-    if (wf_json_get(config, "quantization"))
-        wf_buffer_add_text(assumed, "MLX kept the names and shapes that transformers has\n");
-    if (wf_json_get(config, "auto_map"))
-        wf_buffer_add_text(assumed, "the model's own code (auto_map) is not needed\n");
     wf_plain_config_write(text, config, dtype);
-    return (!text->failed && !assumed->failed) || wf_fail_memory(error);
+    return !text->failed || wf_fail_memory(error);
 }
 
 static bool fill_folder(struct folder *folder, const struct wf_file *file, struct wf_error *why)
 {
     const struct wf_model *model = file->model;
-    if (!model->warnings.why_no_conversion && model->naming == WF_NAMING_GGUF &&
+    if (!model->warnings.why_no_conversion && (model->naming == WF_NAMING_GGUF || model->config) &&
         !(model = folder->renamed = wf_names_hf(model, why)))
         return false;
     if (model->warnings.why_no_conversion)
         return wf_fail(why, "%s", model->warnings.why_no_conversion);
+    if (model->warnings.is_incomplete)
+        return wf_fail(why, "tensor data was skipped, as the warnings say");
     struct wf_buffer config = {0};
     bool has_config = write_config(file, NULL, &config, &folder->assumed, why);
     wf_buffer_free(&config);
-    return has_config && wf_safetensors_open(&folder->weights, model, file->common, why);
+    return has_config &&
+           (wf_model_is_gguf(model) ? wf_names_check_coverage
+                                    : wf_names_check_checkpoint)(model, &folder->assumed, why) &&
+           wf_safetensors_open(&folder->weights, model, file->common, why);
 }
 
 static void free_folder(struct folder *folder)
@@ -102,53 +167,54 @@ static bool folder_exists(const struct wf_file *file)
     return prepare_folder(file, &left_for_entering) && state_of(file)->folder->exists;
 }
 
-static void free_tokenizer(struct tokenizer *tokenizer)
+static void free_texts(struct texts *texts)
 {
-    if (tokenizer)
-        wf_tokenizer_files_free(&tokenizer->files);
-    free(tokenizer);
+    for (size_t i = 0; texts && i < TEXTS; i++)
+        wf_buffer_free(&texts->of[i]);
+    free(texts);
 }
 
-static bool prepare_tokenizer(const struct wf_file *file, struct wf_error *error)
+/* Fails only if memory ran out. */
+static bool write_texts(const struct wf_model *model, struct wf_buffer *of, struct wf_error *error)
+{
+    if (!wf_tokenizer_write(model, &of[TOKENIZER], &of[TOKENIZER_CONFIG], error) &&
+        error->code == ENOMEM)
+        return false;
+    wf_generation_config_write(model, &of[GENERATION]);
+    wf_pooling_write(model, &of[MODULES], &of[POOLING]);
+    return !of[GENERATION].failed && !of[MODULES].failed && !of[POOLING].failed;
+}
+
+static bool prepare_texts(const struct wf_file *file, struct wf_error *error)
 {
     struct state *state = state_of(file);
-    if (state->tokenizer || !wf_model_is_gguf(file->model))
+    if (state->texts || !wf_model_is_gguf(file->model))
         return true;
-    struct tokenizer *made = calloc(1, sizeof *made);
-    if (made) {
-        made->exists = wf_tokenizer_write(file->model, &made->files, error);
-        if ((!made->exists && error->code == ENOMEM) ||
-            !atomic_compare_exchange_strong(&state->tokenizer, &(struct tokenizer *){NULL}, made))
-            free_tokenizer(made);
-    }
-    return state->tokenizer || wf_fail_memory(error);
+    struct texts *made = calloc(1, sizeof *made);
+    if (!made || !write_texts(file->model, made->of, error) ||
+        !atomic_compare_exchange_strong(&state->texts, &(struct texts *){NULL}, made))
+        free_texts(made);
+    return state->texts || wf_fail_memory(error);
 }
 
-static const char *name_at(uint32_t index)
+static bool is_named(const struct wf_file *file, const char *path)
 {
-    const struct wf_side_file_kind *kind = wf_side_file_kind_at(index);
-    return kind ? kind->name : NULL;
-}
-
-static bool is_named(const struct wf_file *file, const char *name)
-{
-    return strcmp(name_at(file->item), name) == 0;
+    return strcmp(paths(file)->entries[file->item].whole, path) == 0;
 }
 
 static struct wf_source *side_file_of(const struct wf_file *file)
 {
-    return wf_side_file_find(file->model->side_files, name_at(file->item));
+    return state_of(file)->side_files[file->item];
 }
 
-/* NULL unless it is one of the two that were written from a GGUF's keys. */
+/* NULL unless it was written from a GGUF's keys. A side file, such as an adapter's, goes first. */
 static const struct wf_buffer *text_of(const struct wf_file *file)
 {
-    const struct tokenizer *tokenizer = state_of(file)->tokenizer;
-    if (!tokenizer || !tokenizer->exists)
-        return NULL;
-    if (is_named(file, WF_HF_TOKENIZER))
-        return &tokenizer->files.tokenizer;
-    return is_named(file, WF_HF_TOKENIZER_CONFIG) ? &tokenizer->files.config : NULL;
+    const struct texts *texts = side_file_of(file) ? NULL : state_of(file)->texts;
+    for (size_t i = 0; texts && i < TEXTS; i++)
+        if (texts->of[i].bytes > 0 && is_named(file, text_paths[i]))
+            return &texts->of[i];
+    return NULL;
 }
 
 static bool exists(const struct wf_file *file)
@@ -240,8 +306,13 @@ static void explain(const struct wf_file *file, struct wf_buffer *out)
         return;
     }
     list_assumed(out, &state->folder->assumed);
-    if (wf_model_is_gguf(file->model))
+    if (wf_model_is_gguf(file->model) &&
+        !wf_side_file_find(file->model->side_files, WF_HF_TOKENIZER))
         explain_tokenizer(file->model, out);
+    else if (file->model->sources[0]->store->guesses_names)
+        wf_buffer_add_text(
+            out, FOLDERS
+            " assume: the files of usual names are enough, since the server lists no others\n");
     for (const struct wf_side_file *side = file->model->side_files; side; side = side->next)
         if (!side->source)
             wf_buffer_printf(out, FOLDERS " have no %s: %s\n", side->name, side->why_not);
@@ -251,34 +322,33 @@ static void close_state(void *argument)
 {
     struct state *state = argument;
     free_folder(state->folder);
-    free_tokenizer(state->tokenizer);
+    free_texts(state->texts);
+    wf_paths_free(&state->paths);
 }
 
-static const struct wf_state shared_state = {sizeof(struct state), NULL, close_state};
+static const struct wf_state shared_state = {sizeof(struct state), open_state, close_state};
 
 #define FILES(precision)                                                                           \
     {                                                                                              \
-        .name = "", .each = WF_EACH_NAME, .name_at = name_at, .state = &shared_state,              \
-        .variant = (precision), .exists = exists, .prepare = prepare_tokenizer,                    \
-        .cost = WF_COST_BULK, .size = size, .read = read_range, .check = check                     \
+        .name = "", .each = WF_EACH_PATH, .state = &shared_state, .variant = (precision),          \
+        .exists = exists, .prepare = prepare_texts, .cost = WF_COST_BULK, .size = size,            \
+        .read = read_range, .check = check                                                         \
+    }
+
+#define FOLDER(folder_name, files, explanation)                                                    \
+    {                                                                                              \
+        .name = (folder_name), .state = &shared_state, .exists = folder_exists,                    \
+        .prepare = prepare_folder, .explain = (explanation), .paths = paths,                       \
+        .children = (const struct wf_kind *const[])                                                \
+        {                                                                                          \
+            &(files), NULL                                                                         \
+        }                                                                                          \
     }
 
 static const struct wf_kind f32_files = FILES(WF_AS_F32);
 static const struct wf_kind bf16_files = FILES(WF_AS_BF16);
+static const struct wf_kind f16_files = FILES(WF_AS_F16);
 
-const struct wf_kind wf_kind_hf_f32 = {
-    .name = "hf.f32",
-    .state = &shared_state,
-    .exists = folder_exists,
-    .prepare = prepare_folder,
-    .explain = explain, /* for both */
-    .children = (const struct wf_kind *const[]){&f32_files, NULL},
-};
-
-const struct wf_kind wf_kind_hf_bf16 = {
-    .name = "hf.bf16",
-    .state = &shared_state,
-    .exists = folder_exists,
-    .prepare = prepare_folder,
-    .children = (const struct wf_kind *const[]){&bf16_files, NULL},
-};
+const struct wf_kind wf_kind_hf_f32 = FOLDER("hf.f32", f32_files, explain); /* for all three */
+const struct wf_kind wf_kind_hf_bf16 = FOLDER("hf.bf16", bf16_files, NULL);
+const struct wf_kind wf_kind_hf_f16 = FOLDER("hf.f16", f16_files, NULL);

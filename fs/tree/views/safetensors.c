@@ -1,4 +1,4 @@
-/* views/model.f32.safetensors and views/model.bf16.safetensors. */
+/* views/model.f32.safetensors, and the same for bf16 and f16. */
 #include "fs/tree/safetensors.h"
 #include "fs/tree/kind.h"
 
@@ -53,3 +53,4 @@ static const struct wf_state shared_state = {sizeof(struct state), open_state, c
 
 const struct wf_kind wf_kind_model_f32 = VIEW("model.f32.safetensors", WF_AS_F32);
 const struct wf_kind wf_kind_model_bf16 = VIEW("model.bf16.safetensors", WF_AS_BF16);
+const struct wf_kind wf_kind_model_f16 = VIEW("model.f16.safetensors", WF_AS_F16);

@@ -94,6 +94,7 @@ EQUIVALENT = {
     "architectures": {"mistral", "mpt", "phimoe"},
     "model_type": {"mistral"},
     "attn_config": {"mpt"},
+    "rope_parameters": {"olmo3"},
     "tie_word_embeddings": {"t5-encoder", "t5-gated", "umt5"},
     "high_freq_factor": {"llama4_text"},
     "original_max_position_embeddings": {"llama4_text"},
@@ -117,7 +118,6 @@ def test_a_pair_has_the_config_of_its_original(tmp_path, name):
     assert {field: ours[field] for field in compared} == {
         field: theirs[field] for field in compared
     }
-    assert b"does not matter" not in run("info", model).stdout
 
 
 def test_the_manual_lists_each_family_and_whether_a_pair_confirms_it(tmp_path):
@@ -416,14 +416,6 @@ def test_the_second_scales_of_nvfp4(mount, tmp_path):
         assert read_f32(root / f"tensors/{name}_scale_2") == scale
         assert part_of[f"{name}_scale_2"] == name
     assert read_f32(root / "tensors/model.layers.0.self_attn.q_proj.input_scale") == scales[1]
-
-
-def test_what_the_config_assumes_is_said(parts, rewrite):
-    keys, tensors, _ = parts("llama")
-    del keys["llama.rope.freq_base"]
-    info = run("info", rewrite(keys | {"llama.novelty": 1}, tensors)).stdout.decode()
-    for assumed in ("rope_theta is 10000.0", 'hidden_act is "silu"', "llama.novelty does not"):
-        assert assumed in info
 
 
 @pytest.mark.parametrize("value", [None, float("inf"), [1.0, 2.0], 'a"b'], ids=str)

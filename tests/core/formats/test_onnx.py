@@ -1,6 +1,7 @@
 """ONNX files: types, encodings, subgraphs, keys and external data, judged by onnx."""
 
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import unquote
 
@@ -223,6 +224,40 @@ def test_external_data_mixed_unaligned_and_in_a_subfolder(mount, tmp_path):
     assert read_summary(root)["files"] == "2"
     late = read_table(root / "views/locations.tsv")[2]
     assert (late["file"], late["offset"]) == (str(tmp_path / "sub/data"), "17")
+
+
+def test_one_data_file_counts_once_however_it_is_named(tmp_path):
+    (tmp_path / "data").write_bytes(bytes(1 << 20))
+    (tmp_path / "here").symlink_to(".")
+    for number in range(500):
+        (tmp_path / f"{number}").hardlink_to(tmp_path / "data")
+    names = [*map(str, range(500)), *("./" * n + "data" for n in range(500)), "here//here/data"]
+    tensors = [external(f"w{n}", [1 << 18], location=name) for n, name in enumerate(names)]
+    path = write_onnx(tmp_path / "m.onnx", model_of([], tensors))
+    assert b"files: 2\n" in cat(path, "summary.txt")
+    assert b"limit on expansion" in cat(path, "warnings.txt")
+
+
+def test_copies_under_hf_names_stay_within_the_limit_on_expansion(tmp_path):
+    nodes = [helper.make_node("Identity", ["a.weight"], [f"b{n}.weight"]) for n in range(2000)]
+    path = write_onnx(tmp_path / "m.onnx", model_of(nodes, {"a.weight": scales(1 << 18)}))
+    assert not cat(path, "warnings.txt")
+    assert b"limit on expansion" in cat(path, "warnings.txt", "--names", "hf")
+    assert cat(path, "views/checksums.txt", "--names", "hf").count(b"\n") < 600
+
+
+def test_remote_data_files_are_opened_side_by_side(web, tmp_path):
+    arrays = {f"w{number}": scales(4) for number in range(8)}
+    write_onnx(tmp_path / "m.onnx", model_of([], arrays), all_tensors_to_one_file=False)
+    pair, answer = threading.Barrier(2, timeout=10), web.answer
+
+    def answer_in_pairs(request):
+        if request.path.startswith("/w"):
+            pair.wait()
+        return answer(request)
+
+    web.answer = answer_in_pairs
+    assert tensor_names(f"{web.url}/m.onnx") == list(arrays)
 
 
 def test_external_data_lies_beside_a_link_as_in_a_hub_cache(tmp_path):

@@ -1,4 +1,4 @@
-"""views/hf.f32 and views/hf.bf16. tests/real/test_transformers.py loads them."""
+"""views/hf.*. tests/real/test_transformers.py loads them."""
 
 import json
 import math
@@ -21,6 +21,7 @@ from support.tree import assert_same_bits, raises_eio, read_f32
 
 PLAIN_FILES = ["config.json", "model.safetensors"]
 TOKENIZER_FILES = ["tokenizer.json", "tokenizer_config.json"]
+GENERATION = "generation_config.json"
 BPE = {"model": "gpt2", "pre": "gpt-2", "tokens": ["a", "b", "ab"], "merges": ["a b"]}
 SENTENCEPIECE = {"model": "llama", "tokens": ["<unk>", "<s>", "a", "aa"], "scores": [0.0] * 4}
 WORDPIECE = {"model": "bert", "tokens": ["[UNK]", "[CLS]", "[SEP]", "▁a", "b"]}
@@ -57,9 +58,9 @@ def test_a_gguf_gives_the_tensors_of_its_original(mount, samples, options):
     pair = samples / "pairs/llama3_tied"
     root = mount(pair / "model.gguf", options)
     expected = load_file(pair / "hf/model.safetensors")
-    for name, dtype in {"f32": np.float32, "bf16": ml_dtypes.bfloat16}.items():
+    for name, dtype in {"f32": np.float32, "bf16": ml_dtypes.bfloat16, "f16": np.float16}.items():
         folder = root / f"views/hf.{name}"
-        assert os.listdir(folder) == PLAIN_FILES + TOKENIZER_FILES  # noqa: PTH208
+        assert os.listdir(folder) == sorted([*PLAIN_FILES, *TOKENIZER_FILES, GENERATION])  # noqa: PTH208
         assert all(len(path.read_bytes()) == path.stat().st_size for path in folder.iterdir())
         config = json.loads((folder / "config.json").read_text())
         assert config["dtype"] == config["torch_dtype"] == np.dtype(dtype).name
@@ -166,6 +167,40 @@ def test_an_ordinary_token_is_never_made_special(tmp_path):
     assert "padding_token_id names no special token" in notes(model)
 
 
+@pytest.mark.parametrize(
+    ("texts", "keys", "ends"),
+    [
+        (["<|im_end|>", "<e>", "<|endoftext|>"], {"eos_token_id": 4}, [4, 3, 5]),
+        (["<a>", "<b>", "<c>"], {"eot_token_id": 3, "eom_token_id": 5, "eos_token_id": 9}, [3, 5]),
+        (["<|fim_pad|>", "<|file_sep|>", "<p>"], {"fim_pad_token_id": 5}, [5, 4]),
+        (["<|end|>", "<|return|>"], {}, [3, 4]),
+        (["<|end|>", "<|return|>", "<|call|>"], {"eos_token_id": 3}, [4, 5]),
+        (["</s>", "<|tool_response>"], {"pre": "unknown"}, [4]),
+    ],
+)
+def test_every_token_that_ends_a_turn(tmp_path, texts, keys, ends):
+    """tests/real compares them with llama.cpp's."""
+    keys = BPE | keys | {"tokens": BPE["tokens"] + texts, "bos_token_id": 1}
+    model = with_tokenizer(tmp_path, keys | {"suppress_tokens": Value("i32", [2, -1, 99])})
+    expected = {"bos_token_id": 1, "eos_token_id": ends, "suppress_tokens": [2]}
+    assert document(model, GENERATION) == expected
+
+
+@pytest.mark.parametrize(("kind", "mode"), [(1, "mean_tokens"), (2, "cls_token"), (3, "lasttoken")])
+def test_the_pooling_of_a_gguf(tmp_path, kind, mode):
+    model = tiny_llama(tmp_path / "m.gguf", {"llama.pooling_type": kind})
+    assert [module["path"] for module in document(model, "modules.json")] == ["", "1_Pooling"]
+    pooling = document(model, "1_Pooling/config.json")
+    assert [name for name in pooling if pooling[name] is True] == [f"pooling_mode_{mode}"]
+
+
+def test_a_bpe_over_characters(tmp_path):
+    written = document(with_tokenizer(tmp_path, BPE | {"pre": "sarvam-moe"}), "tokenizer.json")
+    assert written["model"]["byte_fallback"]
+    assert written["normalizer"]["type"] == "Replace"
+    assert written["pre_tokenizer"] is None
+
+
 def test_named_chat_templates(tmp_path):
     keys = {f"tokenizer.ggml.{name}": value for name, value in BPE.items()}
     keys |= {"tokenizer.chat_template": "{{ 'a' }}\n", "tokenizer.chat_templates": ["rag"]}
@@ -178,11 +213,11 @@ def test_named_chat_templates(tmp_path):
 
 def test_a_checkpoint_keeps_its_own_files(mount, tmp_path):
     names = ["chat_template.jinja", "merges.txt", "preprocessor_config.json", "tokenizer.model"]
-    files = {name: name.encode() for name in names} | {"vocab.txt": b""}
+    files = {name: name.encode() for name in [*names, "modeling.py"]} | {"vocab.txt": b""}
     files["tokenizer.json"] = np.random.default_rng(1).bytes(3_000_000)
     inner = {"dtype": "float16", "id2label": {"dtype": "x"}, "quantization_config": None}
     config = {"torch_dtype": "float16", "limit": [0.0, math.inf], "big": 2**70, "é": "\n", "no": {}}
-    model = checkpoint(tmp_path, config | {"text_config": inner}, files | {"modeling.py": b""})
+    model = checkpoint(tmp_path, config | {"text_config": inner}, files)
     folder = mount(model) / "views/hf.bf16"
     assert os.listdir(folder) == sorted([*files, *PLAIN_FILES])  # noqa: PTH208
     assert {name: (folder / name).read_bytes() for name in files} == files
@@ -238,6 +273,13 @@ def test_absence_is_explained_and_is_no_warning(tmp_path):
         assert not [name for name in listing(model, "views", *flags) if name.startswith("hf")]
         assert reason in notes(model, *flags).partition("are absent: ")[2]
         assert not cat(model, "warnings.txt", *flags)
+
+
+def test_a_tensor_that_the_index_lists_may_not_be_missing(tmp_path):
+    [shard] = write_shards(tmp_path, [{"a": floats(2), "b": floats(2)}])
+    write_json(tmp_path / "config.json", {"model_type": "llama"})
+    write_weights(shard, {"a": floats(2)})
+    assert "index lists are missing" in notes(tmp_path).partition("are absent: ")[2]
 
 
 def test_weights_that_stay_quantized_make_no_folder(tmp_path):

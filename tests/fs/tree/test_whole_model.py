@@ -65,6 +65,34 @@ def test_floats_are_converted_and_integers_kept(views, tmp_path, precision):
     assert (views.parent / "warnings.txt").read_text() == ""
 
 
+@pytest.mark.parametrize("simd", ["", "simd=scalar"])
+def test_f16_is_rounded_as_by_numpy(mount, tmp_path, simd):
+    halves = np.arange(1 << 16, dtype=np.uint16).view("f2").astype("f4").view("u4")
+    near = (halves[:, None] + np.uint32([0, 1, 0xFFF, 0x1000, 0x1001])).view("f4").ravel()
+    with np.errstate(all="ignore"):
+        near = np.append(near, generator.standard_normal(999, np.float32) * np.float32(1e-6))
+        near = near[np.isinf(near) == np.isinf(near.astype("f2"))]
+        expected = near.astype("f2")
+    save_file({"w": near, "half": FLOATS["half"]} | KEPT, tmp_path / "m.safetensors")
+    path = mount(tmp_path / "m.safetensors", simd) / "views/model.f16.safetensors"
+    loaded = load_file(path)
+    assert loaded["w"].dtype == loaded["half"].dtype == np.float16
+    assert_same_bits(loaded["w"], expected)
+    assert_same_bits(loaded["half"], FLOATS["half"])
+    np.testing.assert_array_equal(loaded["i2"], KEPT["i2"], strict=True)
+    assert_ranges_agree(path, path.read_bytes())
+
+
+@pytest.mark.parametrize("simd", [[], ["-o", "simd=scalar"]])
+@pytest.mark.parametrize("place", [0, 13, 18])
+def test_a_value_that_overflows_f16_fails_the_read(tmp_path, simd, place):
+    values = np.full(19, np.inf, np.float32)
+    values[place] = -65520
+    save_file({"large": values}, tmp_path / "m.safetensors")
+    result = run("cat", *simd, tmp_path / "m.safetensors", "views/model.f16.safetensors", status=1)
+    assert b"tensor large has the value -65520, which overflows F16" in result.stderr
+
+
 def assert_ranges_agree(path, content):
     choices = random.Random(6)
     offsets = [*range(0, 1500, 7), *range(len(content) - 200, len(content))]

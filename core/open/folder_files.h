@@ -1,0 +1,13 @@
+/* The files of a checkpoint's folder that views/hf.* hand on. */
+#ifndef WF_OPEN_FOLDER_FILES_H
+#define WF_OPEN_FOLDER_FILES_H
+
+#include "core/open/file_set.h"
+
+/*
+ * Opens them as the side files of the search's model, so that their sizes and access are known. If
+ * that has a config, they are all but its weights, training state and hidden files, at any depth.
+ */
+bool wf_folder_files_keep(struct wf_search *search, const struct wf_file_set *set);
+
+#endif
