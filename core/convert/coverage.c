@@ -9,6 +9,7 @@ struct coverage {
     struct wf_rules rules;
     const struct wf_model *model;
     const char *class_name;
+    uint32_t layers, extra_layers, decoder_layers, experts;
     bool *is_expected; /* by the index of a tensor */
     bool may_lack;     /* the tensors that are being looked for */
     bool lacks_bias;
@@ -98,7 +99,7 @@ static bool expect(struct coverage *coverage, const struct wf_rule_input *input)
         return false;
     size_t count = wf_rule_count_outputs(match.rule);
     if (count == 0)
-        count = count_of(coverage, "$expert_count");
+        count = coverage->experts;
     for (uint32_t i = 0; i < count; i++) {
         struct wf_rule_output output;
         if (!wf_rules_name_output(&coverage->rules, input, &match, i, &coverage->config.arena,
@@ -121,9 +122,8 @@ static bool expect_in_layers(struct coverage *coverage, const struct wf_tensor_g
     if (!is_outside)
         input.stack = wf_gguf_name_take_stack(&stem);
     input.stem = stem;
-    uint32_t layers = count_of(coverage, strcmp(input.stack, "dec.") == 0
-                                             ? "$decoder_block_count | $block_count"
-                                             : "$block_count - ($nextn_predict_layers | 0)");
+    uint32_t layers =
+        strcmp(input.stack, "dec.") == 0 ? coverage->decoder_layers : coverage->layers;
     if (layers > coverage->model->tensor_count)
         return wf_fail(coverage->error, "the model has fewer tensors than layers");
     for (uint32_t i = 0; i < (is_outside ? 1 : layers); i++) {
@@ -154,14 +154,17 @@ static bool is_optional(const struct coverage *coverage, const struct wf_tensor 
     struct wf_str stored = wf_tensor_as_stored(tensor)->name.unique;
     const char *stack;
     uint32_t layer = wf_gguf_name_take_layer(&stored, &stack);
-    uint32_t blocks = count_of(coverage, "$block_count");
     return tensor->part_of || wf_str_ends_with(tensor->name.unique, "_scale") ||
-           (layer < blocks && blocks - layer <= count_of(coverage, "$nextn_predict_layers"));
+           (layer >= coverage->layers && layer - coverage->layers < coverage->extra_layers);
 }
 
 static bool check_tensors(struct coverage *coverage)
 {
     const struct wf_model *model = coverage->model;
+    coverage->layers = count_of(coverage, "$block_count - ($nextn_predict_layers | 0)");
+    coverage->extra_layers = count_of(coverage, "$nextn_predict_layers");
+    coverage->decoder_layers = count_of(coverage, "$decoder_block_count | $block_count");
+    coverage->experts = count_of(coverage, "$expert_count");
     coverage->is_expected =
         wf_arena_alloc(&coverage->config.arena, model->tensor_count + 1, sizeof(bool));
     if (!coverage->is_expected)

@@ -48,7 +48,7 @@ bool wf_names_config(const struct wf_model *model, const struct wf_decoder *deco
                      struct wf_error *error);
 
 /*
- * Fails, with the reason, unless transformers computes with that config what the GGUF stands for:
+ * Fails, with the reason, unless transformers computes with that config what llama.cpp does:
  * every key of the architecture is accounted for, and the class has exactly the model's tensors.
  * The model has Hugging Face's names. This reads no tensor data, and may append to `assumed`.
  */
