@@ -179,10 +179,10 @@ static bool keep_usual(struct walk *walk)
 /* `ls` and `cp` would pass such a name on to a terminal. */
 static bool is_printable(struct wf_str name)
 {
-    for (size_t i = 0; i < name.bytes; i++)
-        if ((unsigned char)name.data[i] < ' ' || name.data[i] == '\x7f')
+    while (name.bytes > 0)
+        if (wf_utf8_take(&name).class != WF_CHAR_PRINTABLE)
             return false;
-    return wf_utf8_is_valid(name);
+    return true;
 }
 
 /* On a server with no listing, modules.json tells where the files of sentence-transformers are. */
