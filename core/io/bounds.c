@@ -18,7 +18,7 @@ bool wf_path_is_hidden(const char *path)
 /* The rest of `real` after the first `bytes` of `folder` and a slash, or NULL. */
 static const char *below(const char *real, const char *folder, size_t bytes)
 {
-    bytes -= bytes == 1; /* the root is its own slash */
+    bytes -= bytes > 0 && folder[bytes - 1] == '/';
     return strncmp(real, folder, bytes) == 0 && real[bytes] == '/' ? real + bytes + 1 : NULL;
 }
 
@@ -60,6 +60,10 @@ bool wf_store_check_bounds(const struct wf_store *store, const char *folder, con
     char real[PATH_MAX];
     char bound[PATH_MAX];
     if (!store->ops->resolve || store->follows_links)
+        return true;
+    /* Most files lie right in the folder, which one system call shows. */
+    const char *name = below(path, folder, strlen(folder));
+    if (name && name[0] != '.' && !strchr(name, '/') && !wf_store_read_link(store, path, real))
         return true;
     if (!store->ops->resolve(path, real, error))
         return error->code == ENOENT || error->code == ENOTDIR;

@@ -179,9 +179,11 @@ static bool keep_usual(struct walk *walk)
 /* `ls` and `cp` would pass such a name on to a terminal. */
 static bool is_printable(struct wf_str name)
 {
-    while (name.bytes > 0)
-        if (wf_utf8_take(&name).class != WF_CHAR_PRINTABLE)
+    while (name.bytes > 0) {
+        struct wf_char character = wf_utf8_take(&name);
+        if (character.class != WF_CHAR_PRINTABLE || wf_char_reorders(character))
             return false;
+    }
     return true;
 }
 
