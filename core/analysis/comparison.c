@@ -169,7 +169,7 @@ struct wf_pass *wf_comparison_pass(const struct wf_tensor *a, const struct wf_te
     bool headers_differ = false;
     if (!wf_comparison_is_numeric(a, b)) {
         headers_differ = a->raw_bytes != b->raw_bytes || a->big_endian != b->big_endian ||
-                         strcmp(a->dtype_name, b->dtype_name) != 0;
+                         a->has_f32 != b->has_f32 || strcmp(a->dtype_name, b->dtype_name) != 0;
         plan.visit = visit_bytes;
         plan.reads_raw = true;
         plan.units = headers_differ ? 0 : a->raw_bytes;

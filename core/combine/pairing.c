@@ -38,7 +38,7 @@ static bool index_side(const struct wf_side *side, struct wf_map *by_key)
         struct wf_tensor *tensor = side->model->tensors[i];
         struct wf_str key = key_of(side, tensor);
         bool is_taken = key.data == tensor->name.shown && wf_map_get(by_key, key);
-        if (!tensor->part_of && !is_taken && !wf_map_put(by_key, key, tensor))
+        if (!wf_tensor_is_decoded_piece(tensor) && !is_taken && !wf_map_put(by_key, key, tensor))
             return false;
     }
     return true;
@@ -59,7 +59,7 @@ static bool match(struct scheme *scheme, struct wf_pairing *pairing)
             const struct wf_tensor *partner =
                 wf_map_get(&by_key[s], key) == tensor ? wf_map_get(&by_key[!s], key) : NULL;
             scheme->matches += s == 0 && partner;
-            if (pairing && !tensor->part_of && (s == 0 || !partner))
+            if (pairing && !wf_tensor_is_decoded_piece(tensor) && (s == 0 || !partner))
                 pairing->pairs[pairing->count++] =
                     s == 0 ? (struct wf_pair){tensor, partner} : (struct wf_pair){NULL, tensor};
         }

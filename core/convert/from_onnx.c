@@ -150,12 +150,15 @@ static struct wf_str name_in_graph(const struct renaming *renaming, const struct
 /* The listed tensor whose values are on an edge. NULL for codes that are shown as stored. */
 static const struct wf_tensor *tensor_at(const struct wf_edge *edge)
 {
+    const struct wf_edge *origin = wf_edge_origin(edge, conversions);
+    if (origin && origin->weight)
+        return origin->weight;
     const struct wf_constant *constant = wf_edge_constant(edge, conversions);
     if (!constant || constant->weight)
         return constant ? constant->weight : NULL;
     const struct wf_dtype *dtype = wf_tensor_plain_dtype(constant->tensor);
     bool holds_values = dtype && dtype->number == WF_NUMBER_FLOAT && dtype->block_bytes > 1;
-    return holds_values ? constant->tensor : NULL;
+    return holds_values && constant->tensor->has_f32 ? constant->tensor : NULL;
 }
 
 /* The graph's prefix, `stem` and `suffix`. Empty if that name is stored already. */

@@ -15,6 +15,7 @@ enum wf_code_order {
     WF_ORDER_WHOLE_CODES, /* from the lowest bit up, but no code straddles 32-bit words */
     WF_ORDER_HIGH_FIRST,  /* 4 bits: the high half of each byte, then the low */
     WF_ORDER_AWQ,         /* 4 bits: the nibbles of a word hold codes 0 2 4 6 1 3 5 7 */
+    WF_ORDER_SPAN_8,      /* 4 bits: byte i of each eight holds codes i and, above it, i + 8 */
 };
 
 struct wf_code_format {
@@ -33,6 +34,8 @@ static inline uint64_t wf_code_bit(const struct wf_code_format *format, uint64_t
         return (index ^ 1) * 4;
     case WF_ORDER_AWQ:
         return index / 8 * 32 + index % 2 * 16 + index % 8 / 2 * 4;
+    case WF_ORDER_SPAN_8:
+        return index / 16 * 64 + index % 8 * 8 + index % 16 / 8 * 4;
     default:
         return index * format->bits;
     }
@@ -41,7 +44,9 @@ static inline uint64_t wf_code_bit(const struct wf_code_format *format, uint64_t
 /* The order repeats after this many codes, which fill whole bytes. */
 static inline uint32_t wf_code_period(const struct wf_code_format *format)
 {
-    return format->order == WF_ORDER_WHOLE_CODES ? 32 / format->bits : 8;
+    if (format->order == WF_ORDER_WHOLE_CODES)
+        return 32 / format->bits;
+    return format->order == WF_ORDER_SPAN_8 ? 16 : 8;
 }
 
 static inline float wf_code_level(const struct wf_code_format *format, uint32_t low_bits)

@@ -34,9 +34,13 @@
     SIZE(wf_##type##_elements, sizeof(struct wf_##type)), .number = WF_NUMBER_QUANTIZED,           \
                                                           .kernels = {levels(type)}
 
-/* For a big-endian file, llama.cpp's converter swaps the f16 scales of the types that it knows. */
+/*
+ * Big-endian blocks, for the types that llama.cpp's converter handles. It swaps the scales, which
+ * are words of 16 bits, and Q5's fifth bits, which ggml reads as one word.
+ */
 #define SWAP(type, first_scale, scales)                                                            \
     .swapped = {offsetof(struct wf_##type, first_scale), .word_bytes = 2, .words = (scales)}
+#define SWAP_Q5(scales) .swapped = {.word_bytes = 2, .words = (scales), .then_u32 = true}
 #define ONLY_BYTES .swapped = {.word_bytes = 1}
 
 /* These say which formats have a type. A ggml id is valid for a range of quantization versions. */
@@ -58,7 +62,7 @@ static const struct row {
     {{"F16", PLAIN(f16, FLOAT, AVX2_NEON)}, GGML(1), SAFETENSORS, ONNX(10)},
     {{"BF16", PLAIN(bf16, FLOAT, AVX2_NEON)}, GGML(30), SAFETENSORS, ONNX(16)},
     {{"F64", PLAIN(f64, FLOAT, AVX2_NEON)}, GGML(28), SAFETENSORS, ONNX(11)},
-    {{"F8_E4M3", PLAIN(e4m3, FLOAT, AVX2_NEON)}, SAFETENSORS, ONNX(17)},
+    {{"F8_E4M3", PLAIN(e4m3, FLOAT, AVX2_NEON)}, GGML_SINCE(43, 2), SAFETENSORS, ONNX(17)},
     {{"F8_E5M2", PLAIN(e5m2, FLOAT, AVX2_NEON)}, SAFETENSORS, ONNX(19)},
     {{"F8_E4M3FNUZ", PLAIN(e4m3fnuz, FLOAT, AVX2_NEON)}, SAFETENSORS, ONNX(18)},
     {{"F8_E5M2FNUZ", PLAIN(e5m2fnuz, FLOAT, AVX2_NEON)}, SAFETENSORS, ONNX(20)},
@@ -90,18 +94,18 @@ static const struct row {
     {{"F6_E3M2", PLAIN(e3m2, FLOAT, SCALAR)}, ONNX(28)},
 
     {{"Q1_0", BLOCK(q1_0, AVX2), SWAP(q1_0, d, 1)}, GGML_SINCE(41, 2)},
-    {{"Q2_0", BLOCK(q2_0, AVX2)}, GGML_SINCE(42, 2)},
+    {{"Q2_0", BLOCK(q2_0, AVX2), SWAP(q2_0, d, 1)}, GGML_SINCE(42, 2)},
     {{"Q4_0", BLOCK(q4_0, AVX2_NEON), SWAP(q4_0, d, 1)}, GGML_SINCE(2, 2)},
-    {{"Q4_1", BLOCK(q4_1, AVX2)}, GGML_SINCE(3, 2)},
-    {{"Q5_0", BLOCK(q5_0, AVX2_NEON)}, GGML_SINCE(6, 1)},
-    {{"Q5_1", BLOCK(q5_1, AVX2)}, GGML_SINCE(7, 1)},
+    {{"Q4_1", BLOCK(q4_1, AVX2), SWAP(q4_1, d, 2)}, GGML_SINCE(3, 2)},
+    {{"Q5_0", BLOCK(q5_0, AVX2_NEON), SWAP_Q5(1)}, GGML_SINCE(6, 1)},
+    {{"Q5_1", BLOCK(q5_1, AVX2), SWAP_Q5(2)}, GGML_SINCE(7, 1)},
     {{"Q8_0", BLOCK(q8_0, AVX2_NEON), SWAP(q8_0, d, 1)}, GGML_SINCE(8, 2)},
     {{"Q8_1", BLOCK(q8_1, AVX2)}, GGML_SINCE(9, 2)},
 
-    {{"Q2_K", BLOCK(q2_k, AVX2_NEON)}, GGML_SINCE(10, 2)},
-    {{"Q3_K", BLOCK(q3_k, AVX2_NEON)}, GGML_SINCE(11, 2)},
+    {{"Q2_K", BLOCK(q2_k, AVX2_NEON), SWAP(q2_k, d, 2)}, GGML_SINCE(10, 2)},
+    {{"Q3_K", BLOCK(q3_k, AVX2_NEON), SWAP(q3_k, d, 1)}, GGML_SINCE(11, 2)},
     {{"Q4_K", BLOCK(q4_k, AVX2_NEON), SWAP(q4_k, head.d, 2)}, GGML_SINCE(12, 2)},
-    {{"Q5_K", BLOCK(q5_k, AVX2_NEON)}, GGML_SINCE(13, 2)},
+    {{"Q5_K", BLOCK(q5_k, AVX2_NEON), SWAP(q5_k, head.d, 2)}, GGML_SINCE(13, 2)},
     {{"Q6_K", BLOCK(q6_k, AVX2_NEON), SWAP(q6_k, d, 1)}, GGML_SINCE(14, 2)},
     {{"Q8_K", BLOCK(q8_k, AVX2)}, GGML_SINCE(15, 2)},
 
@@ -113,12 +117,12 @@ static const struct row {
     {{"IQ3_XXS", BLOCK(iq3_xxs, AVX2)}, GGML_SINCE(18, 2)},
     {{"IQ3_S", BLOCK(iq3_s, AVX2)}, GGML_SINCE(21, 2)},
 
-    {{"IQ4_NL", BLOCK(iq4_nl, AVX2_NEON)}, GGML_SINCE(20, 2)},
-    {{"IQ4_XS", BLOCK(iq4_xs, AVX2_NEON)}, GGML_SINCE(23, 2)},
+    {{"IQ4_NL", BLOCK(iq4_nl, AVX2_NEON), SWAP(iq4_nl, d, 1)}, GGML_SINCE(20, 2)},
+    {{"IQ4_XS", BLOCK(iq4_xs, AVX2_NEON), SWAP(iq4_xs, d, 2)}, GGML_SINCE(23, 2)},
     {{"MXFP4", BLOCK(mxfp4, AVX2_NEON), ONLY_BYTES}, GGML_SINCE(39, 2)},
     {{"NVFP4", BLOCK(nvfp4, AVX2), ONLY_BYTES}, GGML_SINCE(40, 2)},
 
-    {{"TQ1_0", BLOCK(tq1_0, AVX2)}, GGML_SINCE(34, 2)},
+    {{"TQ1_0", BLOCK(tq1_0, AVX2), SWAP(tq1_0, d, 1)}, GGML_SINCE(34, 2)},
     {{"TQ2_0", BLOCK(tq2_0, AVX2), SWAP(tq2_0, d, 1)}, GGML_SINCE(35, 2)},
 
     {{"Q4_0_V0", BLOCK(q4_0_v0, SCALAR)}, GGML_VERSIONS(2, 0, 0)},
@@ -180,28 +184,32 @@ bool wf_dtype_decodes(const struct wf_dtype *dtype, bool big_endian)
     return dtype->kernels[WF_SIMD_SCALAR] && (!big_endian || dtype->swapped.word_bytes != 0);
 }
 
-WF_INLINE void swap_words(const struct wf_dtype *dtype, uint8_t *blocks, size_t count,
+WF_INLINE void swap_words(const struct wf_dtype *dtype, uint8_t *first, size_t count, size_t words,
                           size_t word_bytes)
 {
     const size_t block_bytes = dtype->block_bytes;
-    for (size_t word = 0; word < dtype->swapped.words; word++) {
-        size_t offset = dtype->swapped.offset + word * word_bytes;
+    for (size_t word = 0; word < words; word++) {
+        size_t offset = word * word_bytes;
         for (size_t i = 0; i < count; i++, offset += block_bytes) {
             uint64_t value = 0;
-            memcpy(&value, blocks + offset, word_bytes);
+            memcpy(&value, first + offset, word_bytes);
             value = __builtin_bswap64(value) >> (64 - 8 * word_bytes);
-            memcpy(blocks + offset, &value, word_bytes);
+            memcpy(first + offset, &value, word_bytes);
         }
     }
 }
 
 void wf_dtype_swap(const struct wf_dtype *dtype, uint8_t *blocks, size_t count)
 {
+    uint8_t *first = blocks + dtype->swapped.offset;
+    size_t words = dtype->swapped.words;
     /* A constant width turns each copy into one instruction. */
     if (dtype->swapped.word_bytes == 2)
-        swap_words(dtype, blocks, count, 2);
+        swap_words(dtype, first, count, words, 2);
     else if (dtype->swapped.word_bytes == 4)
-        swap_words(dtype, blocks, count, 4);
+        swap_words(dtype, first, count, words, 4);
     else if (dtype->swapped.word_bytes == 8)
-        swap_words(dtype, blocks, count, 8);
+        swap_words(dtype, first, count, words, 8);
+    if (dtype->swapped.then_u32)
+        swap_words(dtype, first + words * dtype->swapped.word_bytes, count, 1, 4);
 }

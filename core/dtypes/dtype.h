@@ -25,6 +25,7 @@ struct wf_dtype {
     /* The words of a block that a big-endian file reverses. All zero if no writer defines that. */
     struct {
         uint32_t offset, word_bytes, words;
+        bool then_u32; /* a word of 32 bits follows them */
     } swapped;
 };
 

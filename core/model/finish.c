@@ -183,6 +183,10 @@ static bool link_pieces(struct wf_model *model)
     for (uint32_t i = 0; i < model->tensor_count; i++) {
         struct wf_tensor *tensor = model->tensors[i];
         const struct wf_tensor *weight = tensor->origin ? tensor->origin->part_of : NULL;
+        if (tensor->origin && wf_tensor_is_parametrized(tensor->origin) &&
+            !wf_tensor_is_parametrized(tensor))
+            wf_model_forbid_conversion(model, "a weight has changed whose module loads it as two "
+                                              "pieces, for weight norm or pruning");
         if (weight && !tensor->part_of)
             tensor->part_of = successors[weight->sequence];
         if (!weight || tensor->part_of)

@@ -5,6 +5,7 @@
 #ifndef WF_GRAPH_H
 #define WF_GRAPH_H
 
+#include "core/base/limits.h"
 #include "core/model/tensor.h"
 
 /* An initializer, or the value of a Constant node. */
@@ -24,6 +25,7 @@ struct wf_edge {
     const struct wf_onnx_node *producer;
     const struct wf_onnx_node *consumer; /* the first */
     size_t consumer_count;
+    const struct wf_tensor *weight; /* NULL, or the quantized weight whose values it holds */
 };
 
 /* Only those that are one integer are kept. */
@@ -33,13 +35,21 @@ struct wf_attribute {
     int64_t value;
 };
 
+/* The attributes `format` and `shape`. */
+struct wf_packed_form {
+    struct wf_str format;
+    uint64_t rank; /* it may pass WF_MAX_RANK */
+    uint64_t shape[WF_MAX_RANK];
+};
+
 struct wf_onnx_node {
     struct wf_onnx_node *next;
     struct wf_str type; /* empty in a domain other than ONNX's and onnxruntime's */
     struct wf_str name;
     struct wf_str scopes; /* the modules around it, as a Python list, if PyTorch wrote them */
     const struct wf_attribute *attributes;
-    struct wf_edge **inputs; /* an omitted input is NULL */
+    struct wf_packed_form *packed; /* NULL unless it is a DequantizePacked */
+    struct wf_edge **inputs;       /* an omitted input is NULL */
     size_t input_count;
     struct wf_edge *output; /* the first, or NULL */
 };

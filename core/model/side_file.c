@@ -7,6 +7,7 @@ static const struct wf_side_file_kind kinds[] = {
     {"chat_template.json", .in_hf_folder = true},
     {WF_HF_CONFIG, WF_SIDE_CONFIG, .key = "config."},
     {WF_HF_GENERATION, WF_SIDE_MEMBERS, "generation_config.", true},
+    {"hadamard_packing.json", .reading = WF_SIDE_QUANTIZATION},
     {"hf_quant_config.json", .reading = WF_SIDE_QUANTIZATION},
     {"merges.txt", .in_hf_folder = true},
     {WF_HF_MODULES, .in_hf_folder = true},

@@ -18,7 +18,7 @@ struct wf_tensor {
     uint32_t ggml_type; /* the stored id, if `in_gguf` */
     bool in_gguf;
     bool big_endian;
-    bool has_f32;
+    bool has_f32;    /* false too where its stored numbers are known not to be the weight */
     bool unreadable; /* its bytes, or those of an input, lie past the end of a file */
     bool oversized;  /* it can be read, but is too large for statistics: see expansion.h */
     uint64_t raw_bytes;
@@ -43,5 +43,29 @@ struct wf_tensor {
     /* In a derived model: the tensor of the base that this was made from; the first, if several. */
     const struct wf_tensor *origin;
 };
+
+/* The dtypes of weights that a module computes from its parameters, which are their pieces. */
+#define WF_DTYPE_WEIGHT_NORM "WEIGHT_NORM"
+#define WF_DTYPE_PRUNED "PRUNED"
+
+static inline bool wf_tensor_is_parametrized(const struct wf_tensor *tensor)
+{
+    return !tensor->dtype && (strcmp(tensor->dtype_name, WF_DTYPE_WEIGHT_NORM) == 0 ||
+                              strcmp(tensor->dtype_name, WF_DTYPE_PRUNED) == 0);
+}
+
+/* Whether a checkpoint that loads as the original did holds it. */
+static inline bool wf_tensor_is_exported(const struct wf_tensor *tensor)
+{
+    return tensor->part_of ? wf_tensor_is_parametrized(tensor->part_of)
+                           : !wf_tensor_is_parametrized(tensor);
+}
+
+/* Whether it is a piece of a weight that has an f32, and so adds nothing to that weight's values.
+ */
+static inline bool wf_tensor_is_decoded_piece(const struct wf_tensor *tensor)
+{
+    return tensor->part_of && tensor->part_of->has_f32;
+}
 
 #endif

@@ -36,6 +36,7 @@ void wf_warnings_append(struct wf_warnings *warnings, const struct wf_warnings *
     add_lines(&warnings->lines, (struct wf_str){other->lines.data, other->lines.bytes});
     warnings->lines.failed |= other->lines.failed;
     warnings->is_incomplete |= other->is_incomplete;
+    warnings->is_rotated |= other->is_rotated;
     if (!warnings->why_no_conversion)
         warnings->why_no_conversion = other->why_no_conversion;
 }

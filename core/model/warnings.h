@@ -5,11 +5,15 @@
 #include "core/base/buffer.h"
 #include "core/base/error.h"
 
+#define WF_ROTATED "its weights are in a rotated basis, which only its own runtime undoes"
+
 struct wf_warnings {
     struct wf_buffer lines; /* each ends with a newline */
     /* A file holds tensor data that is not shown, so `weightfs diff` never calls the model equal.
      */
     bool is_incomplete;
+    /* Its weights are stored rotated, so their distance from another model's says nothing. */
+    bool is_rotated;
     /* Why the model cannot be converted as a whole, as for views/hf.*; NULL if it can. */
     const char *why_no_conversion;
 };

@@ -47,7 +47,7 @@ static const struct {
     {"scheduler*", ROLE_TRAINING_STATE},    {"scaler", ROLE_TRAINING_STATE},
     {"rng_state*", ROLE_TRAINING_STATE},    {"random_states*", ROLE_TRAINING_STATE},
     {"*mmproj*", ROLE_COMPANION},           {"imatrix*", ROLE_COMPANION},
-    {"*[-.]imatrix", ROLE_COMPANION},
+    {"*[-.]imatrix", ROLE_COMPANION},       {"*_fp8_map", ROLE_COMPANION},
 };
 
 /* The names that libraries give to a folder's model, best first. They all mean the same model. */

@@ -1,9 +1,12 @@
 #include "core/open/load.h"
 
+#include "core/assemble/parametrized.h"
 #include "core/assemble/parts.h"
+#include "core/assemble/placeholders.h"
 #include "core/assemble/quant/quant.h"
 #include "core/formats/pytorch/blocked.h"
 #include "core/open/folder_files.h"
+#include "core/open/fp8_map.h"
 #include "core/open/onnx.h"
 #include "core/open/shards.h"
 #include "core/open/side_files.h"
@@ -15,6 +18,7 @@ struct load {
     const char *prefix;
     struct wf_model *model; /* of this set alone */
     bool is_checkpoint;
+    bool has_scaled_fp8;
     const struct wf_json *config; /* NULL unless it is this model's */
     const char *side_folder;      /* NULL unless the files in it count as this model's */
 };
@@ -44,6 +48,7 @@ static bool assemble(struct load *load)
                        &search->scratch, notes, load->set->paths[0]},
         .prefix = load->prefix,
         .stored = search->options->stored,
+        .has_scaled_fp8 = load->has_scaled_fp8,
     };
     struct wf_side_files lasting = checkpoint.side_files;
     lasting.arena = &notes->arena; /* the model keeps its config */
@@ -76,6 +81,15 @@ static bool assemble_gguf(struct load *load)
            wf_fail_in(search->error, "%s", load->set->paths[0]);
 }
 
+static bool assemble_checkpoint(struct load *load)
+{
+    bool stored = load->search->options->stored;
+    if (!assemble(load))
+        return false;
+    wf_placeholders_mark(load->model, stored);
+    return stored || wf_parametrized_assemble(load->model, load->search->error);
+}
+
 static bool load_and_assemble(struct load *load)
 {
     struct wf_search *search = load->search;
@@ -88,9 +102,11 @@ static bool load_and_assemble(struct load *load)
     bool may_be_split = is_gguf && !search->options->single;
     return (!may_be_split || wf_split_join(search, set->paths[0], &load->model)) &&
            (!load->model->graph || wf_onnx_complete(search, set, load->prefix, load->model)) &&
-           (set->count == 1 || wf_parts_drop_repeated_keys(load->model, search->error)) &&
+           (set->count == 1
+                ? wf_fp8_map_load(search, set->paths[0], load->model, &load->has_scaled_fp8)
+                : wf_parts_drop_repeated_keys(load->model, search->error)) &&
            wf_parts_prefix_names(load->model, load->prefix, search->error) &&
-           (!is_gguf || assemble_gguf(load)) && (!load->is_checkpoint || assemble(load));
+           (!is_gguf || assemble_gguf(load)) && (!load->is_checkpoint || assemble_checkpoint(load));
 }
 
 /* A pipeline has no views/hf.*, so the side files of its components are not kept. */

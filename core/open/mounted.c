@@ -97,6 +97,7 @@ static bool describe(const struct tree *tree)
         wf_str_to_natural(summary_of(tree, "version"), &version) ? (uint32_t)version : 0;
     model->big_endian = wf_str_is(summary_of(tree, "byte_order"), "big");
     model->warnings.is_incomplete = wf_str_is(summary_of(tree, "incomplete"), "yes");
+    model->warnings.is_rotated = wf_str_is(summary_of(tree, "rotated"), "yes");
     if (wf_str_is(summary_of(tree, "names"), "hf"))
         model->naming = WF_NAMING_HF;
     else if (wf_str_is(summary_of(tree, "format"), "gguf"))

@@ -21,6 +21,8 @@ static uint64_t run_length(const struct wf_code_format *format, uint64_t count,
     uint64_t end = wf_code_bit(format, count - 1) + format->bits;
     if (format->order == WF_ORDER_AWQ)
         end = wf_divide_up(count, 8) * 32;
+    else if (format->order == WF_ORDER_SPAN_8)
+        end = wf_divide_up(count, 16) * 64;
     return wf_divide_up(end, 8 * element_bytes);
 }
 
@@ -32,8 +34,6 @@ static struct wf_extents packed_extents(const struct wf_plane *plane, struct wf_
             run_length(&plane->format, extents.columns, plane->tensor->dtype->block_bytes);
     else if (plane->storage == WF_PLANE_COLUMNS)
         extents.rows = run_length(&plane->format, extents.rows, WORD_BYTES);
-    else if (plane->storage == WF_PLANE_FIELDS)
-        extents.rows = 1;
     return extents;
 }
 
@@ -44,10 +44,24 @@ static struct wf_extents stored_extents(const struct wf_plane *plane, struct wf_
                              : packed;
 }
 
+static uint32_t field_word_bytes(const struct wf_plane *plane)
+{
+    return 8 % plane->format.bits == 0 ? 1 : WORD_BYTES;
+}
+
+static uint32_t fields_in_word(const struct wf_plane *plane)
+{
+    return 8 * field_word_bytes(plane) / plane->format.bits;
+}
+
 bool wf_plane_fits(const struct wf_plane *plane, struct wf_extents extents)
 {
     if (!plane->tensor)
         return true;
+    if (plane->storage == WF_PLANE_FIELDS)
+        return plane->tensor->raw_bytes / field_word_bytes(plane) >=
+               wf_divide_up(extents.matrices * extents.rows * extents.columns,
+                            fields_in_word(plane));
     if (plane->storage == WF_PLANE_COLUMNS && plane->tensor->dtype->block_bytes != WORD_BYTES)
         return false;
     struct wf_extents wanted = stored_extents(plane, extents);
@@ -100,18 +114,26 @@ struct reading {
     struct wf_error *error;
 };
 
-static bool read_plain(const struct reading *reading, float *out)
+/* Reads `count` numbers of a plane that is one run, from number `first` on. */
+typedef bool run_reader(const struct reading *reading, uint64_t first, size_t count, float *out);
+
+static bool read_runs(const struct reading *reading, run_reader *read, float *out)
 {
     struct wf_window window = reading->window;
     struct wf_extents extents = reading->plane->extents;
     uint64_t first = (window.matrix * extents.rows + window.row) * extents.columns + window.column;
     size_t rows_at_once = window.columns == extents.columns ? window.rows : 1;
     for (size_t row = 0; row < window.rows; row += rows_at_once)
-        if (!wf_input_read_f32(reading->decoder, reading->plane->tensor,
-                               first + row * extents.columns, rows_at_once * window.columns,
-                               out + row * window.columns, reading->error))
+        if (!read(reading, first + row * extents.columns, rows_at_once * window.columns,
+                  out + row * window.columns))
             return false;
     return true;
+}
+
+static bool read_plain(const struct reading *reading, uint64_t first, size_t count, float *out)
+{
+    return wf_input_read_f32(reading->decoder, reading->plane->tensor, first, count, out,
+                             reading->error);
 }
 
 /* Stages a window of the packed tensor, whose columns are bytes. Returns NULL on failure. */
@@ -234,16 +256,29 @@ static void unpack_bytes(const uint8_t *restrict bytes, int shift, int mask, siz
         out[i] = (float)(bytes[i] >> shift & mask);
 }
 
-static bool read_fields(const struct reading *reading, float *out)
+static bool read_fields(const struct reading *reading, uint64_t first, size_t count, float *out)
 {
-    uint32_t bits = reading->plane->format.bits;
-    struct wf_window window = reading->window;
-    struct wf_window bytes = {window.matrix, 0, window.column, 1, window.columns};
-    const uint8_t *staged = stage_bytes(reading, bytes);
-    for (size_t row = 0; staged && row < window.rows; row++, out += window.columns)
-        unpack_bytes(staged, (int)((window.row + row) * bits), (1 << bits) - 1, window.columns,
-                     out);
-    return staged != NULL;
+    const struct wf_plane *plane = reading->plane;
+    uint32_t bits = plane->format.bits, word_bytes = field_word_bytes(plane);
+    uint64_t words = plane->tensor->raw_bytes / word_bytes;
+    for (size_t taken; count > 0; first += taken, count -= taken, out += taken) {
+        taken = (size_t)wf_min(count, words - first % words);
+        reading->stage->bytes = 0;
+        uint8_t *staged = wf_buffer_extend(reading->stage, taken * word_bytes);
+        if (!staged)
+            return wf_fail_memory(reading->error);
+        if (!wf_input_read_raw(reading->decoder, plane->tensor, first % words * word_bytes,
+                               taken * word_bytes, staged, reading->error))
+            return false;
+        uint32_t field = (uint32_t)(first / words);
+        uint32_t shift = bits * (plane->high_first ? fields_in_word(plane) - 1 - field : field);
+        if (word_bytes == 1)
+            unpack_bytes(staged, (int)shift, (1 << bits) - 1, taken, out);
+        else
+            wf_code_kernels(reading->decoder->simd)
+                ->unpack_field(&plane->format, staged, shift, taken, out);
+    }
+    return true;
 }
 
 /* Doubles the filled part each time, so that memcpy does the work. */
@@ -261,13 +296,13 @@ bool wf_plane_read(const struct wf_decoder *decoder, const struct wf_plane *plan
     struct reading reading = {decoder, plane, window, stage, error};
     switch (plane->storage) {
     case WF_PLANE_PLAIN:
-        return read_plain(&reading, out);
+        return read_runs(&reading, read_plain, out);
     case WF_PLANE_ROWS:
         return read_rows(&reading, out);
     case WF_PLANE_COLUMNS:
         return read_columns(&reading, out);
     case WF_PLANE_FIELDS:
-        return read_fields(&reading, out);
+        return read_runs(&reading, read_fields, out);
     default:
         fill(plane->constant, window.rows * window.columns, out);
         return true;

@@ -12,7 +12,11 @@ enum wf_storage {
     WF_PLANE_PLAIN,   /* the tensor's own values */
     WF_PLANE_ROWS,    /* each row is a run of codes, padded to a whole element of the tensor */
     WF_PLANE_COLUMNS, /* each column is a run of codes in 32-bit words */
-    WF_PLANE_FIELDS,  /* each column is one byte, with the first row's code lowest; no levels */
+    /*
+     * The codes are one run. Of the tensor's n bytes, or n words if codes have 3 bits, the lowest
+     * fields hold the first n codes, the next fields the next n, and so on. There are no levels.
+     */
+    WF_PLANE_FIELDS,
 };
 
 /* At -O2, gcc vectorizes only loops of a fixed length. */
@@ -29,6 +33,7 @@ struct wf_plane {
     bool transposed; /* the tensor has its last two axes exchanged */
 
     struct wf_code_format format;
+    bool high_first;                      /* in fields: they are filled from the highest down */
     bool less_one;                        /* in columns: GPTQ v1 stores its zero points so */
     const struct wf_dtype *byte_type;     /* in rows: what 8-bit codes are, instead of levels */
     const struct wf_tensor *level_tensor; /* in rows: holds the levels */

@@ -270,6 +270,12 @@ static void print_totals(struct wf_buffer *out, struct wf_diff *diff)
         wf_buffer_add_text(out, ".\n");
     }
     print_largest(out, &largest);
+    for (unsigned s = 0; s < 2 && total.max_abs > 0; s++)
+        if (diff->pairing.sides[s].model->warnings.is_rotated)
+            wf_buffer_printf(out,
+                             "%c's weights are in a rotated basis: these figures mean something "
+                             "only if the other's are in the same one.\n",
+                             "AB"[s]);
 }
 
 bool wf_diff_print_report(struct wf_diff *diff, bool in_full)

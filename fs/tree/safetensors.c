@@ -58,7 +58,8 @@ static uint64_t section_bytes(const struct wf_file *file, uint32_t section)
     uint32_t item = section % file->model->tensor_count;
     const struct wf_tensor *tensor = file->model->tensors[item];
     struct element element = element_of(tensor, file->variant);
-    bool is_here = !tensor->part_of && section_of(file->model, item, element) == section;
+    bool is_here =
+        wf_tensor_is_exported(tensor) && section_of(file->model, item, element) == section;
     return is_here ? tensor->elements * element.bytes : 0;
 }
 
@@ -85,7 +86,7 @@ static bool render_json(const struct wf_file *file, struct wf_place *place, stru
         wf_buffer_add_char(out, '}');
         return false;
     }
-    if (!file->model->tensors[item]->part_of)
+    if (wf_tensor_is_exported(file->model->tensors[item]))
         print_entry(out, file, item);
     return true;
 }
@@ -187,9 +188,11 @@ static bool header_fits(const struct wf_safetensors *whole, struct wf_error *why
 static bool model_fits(const struct wf_file *file, struct wf_error *why)
 {
     uint64_t max_bytes = sizeof JSON_START + DATA_ALIGNMENT;
+    if (file->model->warnings.is_rotated) /* the file would not say so */
+        return wf_fail(why, WF_ROTATED);
     for (uint32_t i = 0; i < file->model->tensor_count; i++) {
         const struct wf_tensor *tensor = file->model->tensors[i];
-        if (tensor->part_of)
+        if (!wf_tensor_is_exported(tensor))
             continue;
         if (tensor->unreadable)
             return wf_fail(why, "tensor %s is cut off", tensor->name.shown);

@@ -1,5 +1,6 @@
 /* summary.txt */
 #include "core/base/map.h"
+#include "core/dtypes/dtype.h"
 #include "core/model/derived.h"
 #include "core/model/print.h"
 #include "fs/tree/kind.h"
@@ -18,13 +19,29 @@ static int compare_dtypes(const void *a, const void *b)
                            ((const struct dtype_count *)b)->name);
 }
 
+/*
+ * Renaming turns a quantized weight into F32 where it has to transpose or cut it. The summary
+ * counts it as the model stores it, unless its values have changed.
+ */
+static const struct wf_tensor *as_counted(const struct wf_model *model,
+                                          const struct wf_tensor *tensor)
+{
+    const struct wf_tensor *earlier = tensor;
+    for (; model->base && earlier->origin; model = model->base, earlier = earlier->origin) {
+        bool is_inherited = !earlier->op && earlier->inputs[0] == earlier->origin;
+        if (!is_inherited && model->naming == model->base->naming)
+            break;
+    }
+    return !earlier->dtype || earlier->dtype->number == WF_NUMBER_QUANTIZED ? earlier : tensor;
+}
+
 /* Returns how many dtypes there are, or 0 when memory runs out. */
 static size_t count_dtypes(const struct wf_model *model, struct dtype_count *counts)
 {
     struct wf_map by_name = {0};
     size_t dtypes = 0;
     for (uint32_t i = 0; i < model->tensor_count; i++) {
-        struct wf_str name = wf_str_of(model->tensors[i]->dtype_name);
+        struct wf_str name = wf_str_of(as_counted(model, model->tensors[i])->dtype_name);
         struct dtype_count *count = wf_map_get(&by_name, name);
         if (!count) {
             count = &counts[dtypes++];
@@ -58,7 +75,7 @@ static void print_dtypes(struct wf_buffer *out, const struct wf_model *model)
 /* A weight's packed codes may also be listed as a piece, under their stored name. */
 static bool repeats_its_weight(const struct wf_tensor *tensor)
 {
-    const struct wf_tensor *weight = tensor->part_of;
+    const struct wf_tensor *weight = tensor->part_of ? wf_tensor_as_stored(tensor->part_of) : NULL;
     return weight && weight->source && weight->source == tensor->source &&
            weight->offset == tensor->offset;
 }
@@ -136,14 +153,18 @@ struct totals {
 static bool count_totals(const struct wf_model *model, struct totals *totals)
 {
     uint64_t parameters = 0;
-    uint64_t bytes = 0;
+    double bytes = 0;
     struct ties ties = count_data(model);
     for (uint32_t i = 0; i < model->tensor_count && !ties.failed; i++) {
         const struct wf_tensor *tensor = model->tensors[i];
         if (repeats_its_weight(tensor) || is_tied(&ties, tensor))
             continue;
         parameters += tensor->part_of ? 0 : tensor->elements;
-        bytes += tensor->raw_bytes;
+        const struct wf_tensor *counted = as_counted(model, tensor);
+        bytes +=
+            counted->elements == tensor->elements
+                ? (double)counted->raw_bytes
+                : (double)counted->raw_bytes / (double)counted->elements * (double)tensor->elements;
     }
     wf_map_free(&ties.first);
     wf_arena_free(&ties.keys);
@@ -151,7 +172,7 @@ static bool count_totals(const struct wf_model *model, struct totals *totals)
     if (ties.failed)
         return false;
     totals->parameters = parameters;
-    totals->bytes = bytes;
+    totals->bytes = (uint64_t)bytes;
     totals->are_known = true;
     return true;
 }
@@ -188,6 +209,8 @@ static bool render_summary(const struct wf_file *file, struct wf_place *place,
         wf_buffer_add_text(out, "names: hf\n");
     if (model->warnings.is_incomplete)
         wf_buffer_add_text(out, "incomplete: yes\n");
+    if (model->warnings.is_rotated)
+        wf_buffer_add_text(out, "rotated: yes\n");
     print_dtypes(out, model);
     return false;
 }

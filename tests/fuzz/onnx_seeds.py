@@ -40,6 +40,13 @@ def models():
     stack = {"w": random_array("I8", 2, 3, 4), "s": scales(2, 4)}
     yield "lstm", contrib("DynamicQuantizeLSTM", ["x", "w", *[""] * 6, "s"], stack)
 
+    blocks = node("DequantizePacked", ["w"], ["y"], format="gguf:q4_0", shape=[1, 32])
+    yield "packed", model_of([blocks], {"w": random_array("U8", 18)})
+    nodes = [node("Cast", ["w"], ["c"], to=1), node("Sub", ["c", "z"], ["d"])]
+    nodes += [node("Mul", ["d", "s"], ["m"]), node("Add", ["m", "z"], ["y"])]
+    cast = {"w": random_array("I8", 2, 4, 4), "s": scales(4, 1), "z": scales()}
+    yield "cast", model_of(nodes, cast)
+
     scoped = node("MatMul", ["x", "val_0"], ["y"])
     scoped.metadata_props.add(key="pkg.torch.onnx.name_scopes", value="['', 'a.0', 'linear']")
     nodes = [

@@ -67,6 +67,9 @@ def gguf_seeds():
     values = [(kind, Value(kind, content)) for kind in numbers for content in (1, [0, 2])]
     odd = [ramp("", 0), ramp("x/" * 150), Tensor("fork", (2, 8), 156, noise(9))]
     yield "odd", gguf_bytes(values + split_keys(0, 0, 3), odd, version=2)
+    scaled = [Tensor("blk.0.a.weight", (2, 2, 8), 43, noise(32)), ramp("blk.0.a.scale", 2)]
+    yield "scaled", gguf_bytes({"prism.hadamard.version": 1}, scaled)
+    yield "q5-big", gguf_bytes({}, [Tensor("t", (32,), 7, noise(24))], big_endian=True)
     for kind, (elements, size) in gguf.GGML_QUANT_SIZES.items():
         yield kind.name, gguf_bytes({}, [Tensor("t", (2, elements), kind, noise(2 * size))])
 
@@ -89,6 +92,8 @@ def legacy_seeds():
     }
     for name, header in headers.items():
         yield name, legacy.legacy_bytes("ggml", header, tensors)
+    planar = Tensor("w", (1, 512), 2, numbers(*[0.5] * 16) + noise(256))
+    yield "planar", legacy.llama_bytes("ggml", [planar])
     yield "lora", legacy.legacy_bytes("ggla1", numbers(8, 16), tensors)
     for path in sorted(FIXTURES.glob("legacy/*.bin")):
         yield path.stem, path.read_bytes()
@@ -161,6 +166,13 @@ def quantized_seeds():
         with tempfile.TemporaryDirectory() as folder:
             files = sorted(quantized.load(case).write(Path(folder)).iterdir())
             yield case, bundle(".", {path.name: path.read_bytes() for path in files})
+    for model in sorted((quantized.FIXTURES / "models").iterdir()):
+        files = sorted(model.iterdir()) if model.is_dir() else [model]
+        if model.suffix != ".npz":
+            yield model.name, bundle(".", {path.name: path.read_bytes() for path in files})
+    scaled = {"m_fp8.pt": safetensors({"module.a.weight": ("F8_E4M3", [2, 3])})}
+    yield "fp8-map", bundle("m_fp8.pt", scaled | {"m_fp8_map.pt": safetensors({"a": ("F32", [])})})
+    yield "zero3", bundle("m", {"m": safetensors({"a.weight": ("F32", [0])})})
 
 
 def lora_seeds():

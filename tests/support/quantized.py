@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import deserialize, safe_open
 
-from support.program import ROOT
+from support.program import ROOT, run, tensor_names
 from support.safetensors_files import write_json, write_weights
 
 FIXTURES = ROOT / "tests/fixtures/quantized"
@@ -24,6 +24,7 @@ DTYPES = {
     "F8_E4M3": ml_dtypes.float8_e4m3fn,
     "F8_E8M0": ml_dtypes.float8_e8m0fnu,
     "I8": np.int8,
+    "I16": np.int16,
     "I32": np.int32,
     "I64": np.int64,
     "U8": np.uint8,
@@ -63,6 +64,12 @@ class Module:
         if self.config is not None:
             write_json(folder / "config.json", self.config)
         return folder
+
+
+def without_f32(model: Path, *arguments: object) -> set[str]:
+    """Returns the names of the tensors that have no f32, and so no file in views/npy."""
+    files = run("ls", *arguments, model, "views/npy").stdout.decode().splitlines()
+    return set(tensor_names(model, *arguments)) - {name.removesuffix(".npy") for name in files}
 
 
 def as_bytes(content: Any) -> NDArray[np.uint8]:

@@ -4,9 +4,8 @@
 
 #define NONE UINT8_MAX
 
-/* Codes may be picked or moved before they are used, as those of an embedding are. */
-static const char *const movers[] = {"Gather",  "Transpose", "Reshape",
-                                     "Squeeze", "Unsqueeze", NULL};
+const char *const wf_onnx_movers[] = {"Gather",    "Transpose", "Reshape", "Squeeze",
+                                      "Unsqueeze", "Slice",     NULL};
 
 struct reading {
     const struct wf_onnx_node *node;
@@ -56,7 +55,8 @@ static const struct wf_edge *choose_scale(const struct reading *reading,
                                           const struct wf_onnx_node *product)
 {
     const struct wf_edge *operand = wf_onnx_node_input(reading->node, 1 - reading->input);
-    if (wf_edge_constant(operand, movers)) /* both are stored, and come in the operands' order */
+    if (wf_edge_constant(operand,
+                         wf_onnx_movers)) /* both are stored, and come in the operands' order */
         return wf_onnx_node_input(product, reading->input);
 
     const struct wf_onnx_node *quantizer = operand ? operand->producer : NULL;
@@ -192,7 +192,8 @@ static const struct wf_edge *input_of(const struct wf_onnx_node *node, size_t in
 static bool read_use(const struct wf_onnx_node *node, const struct consumer *consumer,
                      const struct wf_edge *const inputs[3], struct wf_use *use)
 {
-    *use = (struct wf_use){wf_edge_constant(inputs[0], movers), .recipe.axis = consumer->axis};
+    *use =
+        (struct wf_use){wf_edge_constant(inputs[0], wf_onnx_movers), .recipe.axis = consumer->axis};
     if (!use->codes)
         return false;
     struct reading reading = {node, consumer->codes, inputs[1], use};
@@ -204,11 +205,9 @@ static bool read_use(const struct wf_onnx_node *node, const struct consumer *con
     use->zeros = wf_edge_constant(inputs[2], NULL);
     recipe->zeros = tensor_at(inputs[2]);
     if (!recipe->scales || (inputs[2] && !recipe->zeros))
-        use->fault = "its scales or zero points are computed, or cannot be found";
-    else if (!wf_edge_constant(inputs[0], NULL) &&
-             (recipe->packing != WF_PACKING_NONE || recipe->scales->elements != 1 ||
-              (recipe->zeros && recipe->zeros->elements != 1)))
-        use->fault = "its codes are moved before their scales apply";
+        use->fault = WF_ONNX_COMPUTED;
+    else if (!wf_edge_constant(inputs[0], NULL) && !wf_onnx_recipe_is_uniform(recipe))
+        use->fault = WF_ONNX_MOVED;
     return true;
 }
 
@@ -226,10 +225,23 @@ static bool next_of_concat(const struct wf_onnx_node *node, size_t *position, st
     return false;
 }
 
+static bool use_of_packed(const struct wf_onnx_node *node, struct wf_use *use)
+{
+    *use = (struct wf_use){wf_edge_constant(wf_onnx_node_input(node, 0), NULL),
+                           .recipe = {WF_PACKING_GGML, node->packed}, .values = node->output};
+    return use->codes != NULL;
+}
+
 bool wf_use_next(const struct wf_onnx_node *node, size_t *position, struct wf_use *use)
 {
     if (wf_onnx_node_is(node, "QLinearConcat"))
         return next_of_concat(node, position, use);
+    if (*position == 0 &&
+        (wf_onnx_node_is(node, "DequantizePacked") && node->packed ? use_of_packed(node, use)
+                                                                   : wf_use_of_cast(node, use))) {
+        *position = WF_COUNT(consumers);
+        return true;
+    }
     while (*position < WF_COUNT(consumers)) {
         const struct consumer *row = &consumers[(*position)++];
         if (!wf_onnx_node_is(node, row->type))

@@ -1,6 +1,7 @@
 #include "core/assemble/onnx/recipe.h"
 
 #include "core/base/limits.h"
+#include "core/base/text.h"
 #include "core/ops/affine.h"
 #include "core/ops/strided.h"
 
@@ -42,13 +43,27 @@ struct draft {
     const char *dtype_name; /* NULL if memory ran out */
 };
 
+bool wf_onnx_recipe_is_uniform(const struct wf_onnx_recipe *recipe)
+{
+    return recipe->packing == WF_PACKING_NONE && recipe->scales->elements == 1 &&
+           (!recipe->zeros || recipe->zeros->elements == 1) &&
+           (!recipe->biases || recipe->biases->elements == 1);
+}
+
+static bool forms_equal(const struct wf_packed_form *a, const struct wf_packed_form *b)
+{
+    return a == b || (a && b && wf_str_equal(a->format, b->format) && a->rank == b->rank &&
+                      memcmp(a->shape, b->shape, sizeof a->shape) == 0);
+}
+
 bool wf_onnx_recipe_equal(const struct wf_onnx_recipe *a, const struct wf_onnx_recipe *b)
 {
-    bool has_one_scale = a->packing == WF_PACKING_NONE && a->scales->elements == 1;
-    return a->packing == b->packing && a->scales == b->scales && a->zeros == b->zeros &&
-           a->factor == b->factor && (has_one_scale || a->axis == b->axis) &&
+    return a->packing == b->packing && forms_equal(a->form, b->form) && a->scales == b->scales &&
+           a->zeros == b->zeros && a->biases == b->biases && a->factor == b->factor &&
+           (wf_onnx_recipe_is_uniform(a) ||
+            (a->axis == b->axis && a->broadcasts == b->broadcasts)) &&
            a->block == b->block && a->bits == b->bits && a->rows == b->rows &&
-           a->columns == b->columns && a->is_nf4 == b->is_nf4;
+           a->columns == b->columns && a->is_nf4 == b->is_nf4 && a->divides == b->divides;
 }
 
 static bool misfit(const struct draft *draft, const struct wf_tensor *tensor)
@@ -141,6 +156,39 @@ static bool group_along_axis(struct draft *draft)
            misfit(draft, recipe->scales);
 }
 
+/*
+ * Broadcast scales that change along one run of axes tile [outer, run, inner] with groups. Zeros
+ * and biases must then have the shape of the scales, or one number.
+ */
+static bool group_by_shape(struct draft *draft)
+{
+    const struct wf_onnx_recipe *recipe = draft->recipe;
+    const struct wf_tensor *scales = recipe->scales, *others[] = {recipe->zeros, recipe->biases};
+    for (size_t i = 0; i < WF_COUNT(others); i++)
+        if (others[i] && others[i]->elements > 1 &&
+            (others[i]->rank != scales->rank ||
+             memcmp(others[i]->shape, scales->shape, scales->rank * sizeof *scales->shape) != 0))
+            return misfit(draft, others[i]);
+    if (scales->rank > draft->rank)
+        return misfit(draft, scales);
+
+    uint64_t outer = 1, run = 1;
+    uint32_t skipped = draft->rank - scales->rank;
+    for (uint32_t axis = 0; axis < draft->rank && run < scales->elements; axis++) {
+        uint64_t extent = axis < skipped ? 1 : scales->shape[axis - skipped];
+        if (extent == 1 && run == 1)
+            outer *= draft->shape[axis];
+        else if (extent == draft->shape[axis])
+            run *= extent;
+        else
+            return misfit(draft, scales);
+    }
+    uint64_t inner = draft->codes->elements / outer / run;
+    draft->weight = (struct wf_affine){
+        .extents = {1, outer, run * inner}, .group_rows = outer, .group_columns = inner};
+    return true;
+}
+
 /* The scales times their factor are a weight themselves. */
 static bool apply_factor(struct draft *draft)
 {
@@ -162,15 +210,17 @@ static bool describe_unpacked(struct draft *draft)
     struct wf_affine *weight = &draft->weight;
     uint64_t elements = draft->codes->elements;
     draft->dtype_name = wf_arena_printf(&draft->model->arena, "ONNX_%s", draft->codes->dtype_name);
-    if (recipe->scales->elements == 1 && (!recipe->zeros || recipe->zeros->elements == 1))
+    if (wf_onnx_recipe_is_uniform(recipe))
         *weight = (struct wf_affine){
             .extents = {1, 1, elements}, .group_rows = 1, .group_columns = elements};
-    else if (!group_along_axis(draft))
+    else if (!(recipe->broadcasts ? group_by_shape : group_along_axis)(draft))
         return false;
+    weight->divides = recipe->divides;
     struct wf_extents groups = wf_affine_groups(weight);
     return take_plain(draft, draft->codes, weight->extents, &weight->codes) &&
            take_plain(draft, recipe->scales, groups, &weight->scales) &&
            (!recipe->zeros || take_plain(draft, recipe->zeros, groups, &weight->zeros)) &&
+           (!recipe->biases || take_plain(draft, recipe->biases, groups, &weight->biases)) &&
            (!recipe->factor || apply_factor(draft));
 }
 
@@ -242,7 +292,7 @@ static bool describe_bnb(struct draft *draft)
 static bool describe(struct draft *draft)
 {
     const struct wf_onnx_recipe *recipe = draft->recipe;
-    const struct wf_tensor *pieces[] = {draft->codes, recipe->scales, recipe->zeros,
+    const struct wf_tensor *pieces[] = {draft->codes, recipe->scales, recipe->zeros, recipe->biases,
                                         recipe->factor};
     for (size_t i = 0; i < WF_COUNT(pieces); i++)
         if (pieces[i] && (!pieces[i]->has_f32 || pieces[i]->elements == 0))
@@ -254,10 +304,48 @@ static bool describe(struct draft *draft)
     return ok && (draft->dtype_name || wf_fail_memory(draft->error));
 }
 
+/* "gguf:q4_k" is Q4_K. */
+static const struct wf_dtype *find_block_type(struct wf_str format)
+{
+    const struct wf_dtype *dtype = NULL;
+    bool is_ggml = wf_str_strip_prefix(&format, "gguf:");
+    for (size_t i = 0; is_ggml && (dtype = wf_dtype_at(i)); i++)
+        if (dtype->number == WF_NUMBER_QUANTIZED && wf_dtype_ggml_id(dtype, &(uint32_t){0}) &&
+            wf_str_is_any_case(format, dtype->name))
+            break;
+    return dtype;
+}
+
+static struct wf_tensor *view_as_blocks(const struct draft *draft)
+{
+    const struct wf_packed_form *form = draft->recipe->form;
+    const struct wf_dtype *dtype = find_block_type(form->format);
+    if (!dtype) {
+        wf_error_set(draft->error, "its format \"%s\" is not supported", WF_ESCAPED(form->format));
+        return NULL;
+    }
+    struct wf_tensor *weight =
+        wf_model_new_view(draft->model, draft->codes, form->shape,
+                          (uint32_t)wf_min(form->rank, WF_MAX_RANK + 1), draft->error);
+    uint64_t bytes;
+    if (!weight)
+        return NULL;
+    if (!draft->codes->has_f32 || !is_bytes(draft->codes) ||
+        !wf_dtype_bytes(dtype, weight->elements, &bytes) || bytes != weight->raw_bytes) {
+        misfit(draft, draft->codes);
+        return NULL;
+    }
+    weight->dtype = dtype;
+    weight->dtype_name = dtype->name;
+    return weight;
+}
+
 struct wf_tensor *wf_onnx_recipe_apply(struct wf_model *model, const struct wf_onnx_recipe *recipe,
                                        const struct wf_tensor *codes, struct wf_error *error)
 {
     struct draft draft = {model, recipe, codes, error, .rank = codes->rank};
+    if (recipe->packing == WF_PACKING_GGML)
+        return view_as_blocks(&draft);
     if (!describe(&draft))
         return NULL;
     struct wf_tensor *weight =

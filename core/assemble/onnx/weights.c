@@ -1,21 +1,22 @@
 #include "core/assemble/onnx/weights.h"
 
 #include "core/assemble/onnx/consumers.h"
+#include "core/assemble/onnx/edges.h"
+#include "core/assemble/patterns.h"
+#include "core/assemble/withheld.h"
 #include "core/base/map.h"
 #include "core/dtypes/dtype.h"
 
 #include <ctype.h>
 
-/* Smaller integer tensors are shapes, axes and indices, of which a graph has thousands. */
-#define MIN_INTEGER_ELEMENTS 32
-#define MAX_NAMED_REFUSALS 8
+#define ONNX_BOOL 9
 
 /* What the nodes say of one constant. */
 struct role {
     const struct wf_use *use; /* its use as codes: the first that has a recipe, or else the first */
     bool is_disputed;         /* two of its uses have different recipes */
     bool holds_zeros;
-    bool is_suspect; /* a node that we do not know may take it as codes */
+    const struct wf_onnx_node *decoder; /* a node that takes it as codes, in a way not known */
 };
 
 struct assembly {
@@ -24,7 +25,7 @@ struct assembly {
     struct wf_arena scratch;
     struct role *roles; /* by the index of a constant */
     struct wf_map names;
-    size_t refusals;
+    struct wf_withheld withheld;
 };
 
 static bool is_integer(const struct wf_tensor *tensor)
@@ -72,15 +73,50 @@ static bool note_use(struct assembly *assembly, const struct wf_use *use)
     return true;
 }
 
-/* Quantized nodes are named QSomething, or belong to a domain of their own. */
-static void note_suspects(struct assembly *assembly, const struct wf_onnx_node *node)
+static bool is_mover(const struct wf_onnx_node *node)
 {
-    bool may_be_quantized = node->type.bytes == 0 || node->type.data[0] == 'Q';
+    for (const char *const *type = wf_onnx_movers; *type; type++)
+        if (wf_onnx_node_is(node, *type))
+            return true;
+    return wf_onnx_node_is(node, "Identity");
+}
+
+/* Whether the node takes the tensor's numbers as they are: as a mask, as indexes, or as floats. */
+static bool takes_plain_numbers(const struct wf_onnx_node *node, size_t input,
+                                const struct wf_tensor *tensor)
+{
+    if (is_mover(node) || wf_matches(node->type, "Shape Size Equal Less* Greater* Where"))
+        return true;
+    if (wf_matches(node->type, "Cast CastLike"))
+        return input > 0 || wf_is_index_name(tensor->name.stored) ||
+               wf_onnx_node_attribute(node, "to", 0) == ONNX_BOOL ||
+               (tensor->dtype->number == WF_NUMBER_FLOAT &&
+                (tensor->rank < 2 || !wf_is_scaled_after_use(node)));
+    return input == 2 && wf_matches(node->type, "QuantizeLinear DequantizeLinear");
+}
+
+/* Wider integers are codes only if a node unpacks them, or a quantizer has named them. */
+static bool takes_codes(const struct wf_onnx_node *node, size_t input,
+                        const struct wf_tensor *tensor)
+{
+    if (!tensor->dtype || tensor->dtype->number == WF_NUMBER_BOOL || tensor->elements == 0)
+        return false;
+    if (input == 0 && wf_matches(node->type, "Unpack DequantizePacked"))
+        return true;
+    if (tensor->elements < WF_ONNX_MIN_CODES)
+        return false;
+    if (tensor->dtype->block_bytes <= tensor->dtype->block_elements)
+        return !takes_plain_numbers(node, input, tensor);
+    return is_integer(tensor) && (wf_onnx_node_is(node, "BitCast") ||
+                                  wf_matches(tensor->name.stored, "*_quantized *qweight *packed"));
+}
+
+static void note_unknown_uses(struct assembly *assembly, const struct wf_onnx_node *node)
+{
     for (size_t i = 0; i < node->input_count; i++) {
-        const struct wf_edge *edge = node->inputs[i];
-        if (edge && edge->constant &&
-            (may_be_quantized || wf_str_ends_with(edge->name, "_quantized")))
-            assembly->roles[edge->constant->index].is_suspect = true;
+        const struct wf_constant *constant = wf_edge_constant(node->inputs[i], wf_onnx_movers);
+        if (constant && takes_codes(node, i, constant->tensor))
+            assembly->roles[constant->index].decoder = node;
     }
 }
 
@@ -96,17 +132,9 @@ static bool find_roles(struct assembly *assembly)
         for (size_t position = 0; wf_use_next(each, &position, &use);)
             if (!note_use(assembly, &use))
                 return false;
-        note_suspects(assembly, each);
+        note_unknown_uses(assembly, each);
     }
     return true;
-}
-
-static void refuse(struct assembly *assembly, const struct wf_tensor *codes, const char *reason)
-{
-    if (assembly->refusals++ < MAX_NAMED_REFUSALS)
-        wf_model_warn(assembly->model, assembly->model->sources[0]->path,
-                      "%s is quantized and shown as stored, so its values are not the weights: %s",
-                      WF_ESCAPED(codes->name.stored), reason);
 }
 
 static bool claim_name(struct assembly *assembly, struct wf_tensor *tensor)
@@ -122,35 +150,40 @@ static bool assemble(struct assembly *assembly, struct wf_constant *codes)
     const struct wf_onnx_recipe *recipe = &role->use->recipe;
     struct wf_error why;
     if (role->use->fault || role->is_disputed) {
-        refuse(assembly, codes->tensor,
-               role->is_disputed ? "its nodes disagree about its scales" : role->use->fault);
-        return true;
+        wf_error_set(&why, "%s",
+                     role->is_disputed ? "its nodes disagree about its scales" : role->use->fault);
+    } else {
+        codes->weight = wf_onnx_recipe_apply(assembly->model, recipe, codes->tensor, &why);
     }
-    codes->weight = wf_onnx_recipe_apply(assembly->model, recipe, codes->tensor, &why);
     if (!codes->weight) {
-        refuse(assembly, codes->tensor, why.text);
+        wf_withhold(&assembly->withheld, codes->tensor, why.text);
         return why.code != ENOMEM || wf_fail_memory(assembly->error);
     }
+    if (role->use->values)
+        role->use->values->weight = codes->weight;
 
     struct wf_str stem = stem_of(codes->tensor->name.stored);
     if (!wf_map_get(&assembly->names, stem))
         codes->weight->name.stored = stem;
     /* A bias uses the scales of its layer's weight, so they are not its own pieces. */
     struct wf_tensor *pieces[] = {codes->tensor, recipe->factor ? NULL : recipe->scales,
-                                  recipe->zeros};
+                                  recipe->zeros, recipe->biases};
     for (size_t i = 0; i < WF_COUNT(pieces); i++)
         if (pieces[i] && !pieces[i]->part_of)
             pieces[i]->part_of = codes->weight;
     return claim_name(assembly, codes->weight);
 }
 
-static bool is_unexplained(const struct assembly *assembly, const struct wf_constant *constant)
+static void check_unexplained(struct assembly *assembly, const struct wf_constant *constant)
 {
     const struct role *role = &assembly->roles[constant->index];
-    const struct wf_tensor *tensor = constant->tensor;
-    return role->is_suspect && !role->use && !tensor->part_of && tensor->rank >= 2 &&
-           tensor->elements >= MIN_INTEGER_ELEMENTS && tensor->dtype &&
-           tensor->dtype->block_bytes == 1 && tensor->dtype->number != WF_NUMBER_BOOL;
+    if (!role->decoder || role->use || role->holds_zeros || constant->tensor->part_of)
+        return;
+    struct wf_str type = role->decoder->type;
+    struct wf_error reason;
+    wf_error_set(&reason, "the node that takes it as codes is not supported: %s",
+                 type.bytes > 0 ? WF_ESCAPED(type) : "one of another domain");
+    wf_withhold(&assembly->withheld, constant->tensor, reason.text);
 }
 
 static bool assemble_all(struct assembly *assembly)
@@ -165,22 +198,17 @@ static bool assemble_all(struct assembly *assembly)
             !assemble(assembly, each))
             return false;
     for (struct wf_constant *each = first; each; each = each->next)
-        if (each->tensor && is_unexplained(assembly, each))
-            refuse(assembly, each->tensor, "the node that takes it is not supported");
-    if (assembly->refusals > MAX_NAMED_REFUSALS)
-        wf_model_warn(model, model->sources[0]->path,
-                      "%zu more quantized tensors are shown as stored, so their values are not the "
-                      "weights",
-                      assembly->refusals - MAX_NAMED_REFUSALS);
-    return true;
+        if (each->tensor)
+            check_unexplained(assembly, each);
+    return wf_withheld_report(&assembly->withheld, assembly->error);
 }
 
 static bool list(struct assembly *assembly, struct wf_constant *constant)
 {
     const struct role *role = &assembly->roles[constant->index];
     struct wf_tensor *tensor = constant->tensor, *weight = constant->weight;
-    bool is_noise = is_integer(tensor) && tensor->elements < MIN_INTEGER_ELEMENTS && !role->use &&
-                    !role->holds_zeros;
+    bool is_noise = is_integer(tensor) && tensor->elements < WF_ONNX_MIN_CODES && !role->use &&
+                    !role->holds_zeros && !role->decoder;
     bool is_replaced = weight && wf_str_equal(weight->name.stored, tensor->name.stored);
     if (is_noise)
         constant->tensor = NULL;
@@ -191,7 +219,7 @@ static bool list(struct assembly *assembly, struct wf_constant *constant)
 
 bool wf_onnx_list_tensors(struct wf_model *model, bool stored, struct wf_error *error)
 {
-    struct assembly assembly = {.model = model, .error = error};
+    struct assembly assembly = {.model = model, .error = error, .withheld = {model}};
     bool ok = find_roles(&assembly) && (stored || assemble_all(&assembly));
     for (struct wf_constant *each = model->graph->constants; ok && each; each = each->next)
         ok = !each->tensor || list(&assembly, each);

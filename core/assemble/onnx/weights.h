@@ -6,8 +6,8 @@
 
 /*
  * Lists the constants of the model's one graph, but for small integer ones, and unless `stored` the
- * weights that they make. What cannot be put together with certainty stays as stored, with a
- * warning. It reads no tensor data.
+ * weights that they make. Codes that cannot be decoded with certainty have no f32, and get
+ * a warning. It reads no tensor data.
  */
 bool wf_onnx_list_tensors(struct wf_model *model, bool stored, struct wf_error *error);
 

@@ -152,13 +152,7 @@ static const struct wf_known modelopt = {
     .also = &common,
 };
 
-static const struct wf_known mlx_module = {.names = "bits group_size mode"};
-
-const struct wf_known wf_known_mlx = {
-    .names = "skip_vision",
-    .modules = &mlx_module,
-    .also = &mlx_module,
-};
+const struct wf_known wf_known_mlx = {.names = "bits group_size mode skip_vision"};
 
 const struct wf_known wf_known_comfy_layer = {
     .names = "full_precision_matrix_mult orig_dtype convrot_groupsize",
@@ -166,11 +160,14 @@ const struct wf_known wf_known_comfy_layer = {
               "format=nvfp4 convrot=false",
 };
 
-static const struct wf_known comfy_layers = {.objects = {{"*", &wf_known_comfy_layer}}};
+const struct wf_known wf_known_comfy_file = {.names = "layers", .values = "format_version=1.0"};
 
-const struct wf_known wf_known_comfy_file = {
-    .values = "format_version=1.0",
-    .objects = {{"layers", &comfy_layers}},
+/* Each module of HQQ states its own settings, and the shapes of Quanto's tell theirs. */
+static const struct wf_known hqq = {.names = "quant_config skip_modules", .also = &common};
+
+static const struct wf_known quanto = {
+    .names = "weights weights_dtype activations",
+    .also = &common,
 };
 
 /* The layout is in the header, so `quant_type` adds nothing. */
@@ -181,7 +178,8 @@ static const struct wf_known torchao = {
 
 static const struct wf_known torchao_attributes = {
     .names = "block_size dtype target_dtype reduce_range mm_config kernel_preference "
-             "act_quant_kwargs activation_quantization",
+             "act_quant_kwargs activation_quantization shape activation_dtype orig_dtype "
+             "elem_dtype is_swizzled_scales use_triton_kernel n_blocks scaler_block_size",
 };
 
 const struct wf_known wf_known_torchao_key = {
@@ -194,14 +192,16 @@ static const struct {
     const struct wf_known *known;
 } by_method[] = {
     {"auto-round", &wf_known_autoround},
-    {"awq gptq", &gptq},
+    {"awq gptq marlin", &gptq},
     {"bitnet", &bitnet},
     {"bitsandbytes", &bitsandbytes},
     {"compressed-tensors", &compressed_tensors},
     {"fp8 fbgemm_fp8 mxfp8", &fp8},
+    {"hqq", &hqq},
     {"mistral", &mistral},
     {"modelopt", &modelopt},
     {"mxfp4", &common},
+    {"quanto", &quanto},
     {"torchao", &torchao},
 };
 

@@ -2,7 +2,7 @@
 #ifndef WF_QUANT_KNOWN_H
 #define WF_QUANT_KNOWN_H
 
-#include "core/assemble/quant/patterns.h"
+#include "core/assemble/patterns.h"
 
 /* What one JSON object may hold. The strings are patterns for wf_matches. */
 struct wf_known {
@@ -11,8 +11,7 @@ struct wf_known {
     struct {
         const char *names;
         const struct wf_known *known;
-    } objects[2];                   /* members that hold further settings */
-    const struct wf_known *modules; /* for a member that has the name of a module */
+    } objects[2]; /* members that hold further settings */
     const struct wf_known *also;
 };
 

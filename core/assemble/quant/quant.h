@@ -4,19 +4,22 @@
 
 #include "core/json/file.h"
 
+/* What follows the name of a module in that of its scale, if the scale comes from X_map.pt. */
+#define WF_FP8_MAP_SUFFIX ".fp8_scale"
+
 /* What assembling needs to know besides the model's tensors. */
 struct wf_checkpoint {
-    struct wf_side_files side_files; /* its `notes` get the warnings about quantization too */
+    struct wf_side_files side_files; /* its `notes` get the warnings about those files */
     const struct wf_json *config;    /* config.json, or NULL */
     const char *prefix;              /* "" or "unet.", already on the names */
     bool stored;                     /* only find out whether it is quantized */
+    bool has_scaled_fp8;             /* its file name says that its FP8 is no plain cast */
 };
 
 /*
- * Presents each quantized weight under its ordinary name, and marks its pieces. What cannot be
- * assembled with certainty stays as stored, and all that is not understood gets a warning.
- * `is_quantized` tells whether the tensors or the config show any quantization. Fails only where
- * memory or a file does.
+ * Presents each quantized weight under its ordinary name, and marks its pieces. A weight that
+ * cannot be assembled with certainty has no f32. `is_quantized` tells whether the config and the
+ * other side files bear on the tensors. Fails only where memory or a file does.
  */
 bool wf_quant_assemble(struct wf_model *model, const struct wf_checkpoint *checkpoint,
                        bool *is_quantized, struct wf_error *error);

@@ -33,7 +33,7 @@ bool wf_tensor_is_fp8(const struct wf_tensor *tensor)
 static void *find(const struct wf_module *module, const struct wf_map *map, struct wf_str stem,
                   const char *suffix)
 {
-    struct wf_buffer *name = module->scratch;
+    struct wf_buffer *name = &module->assembly->scratch;
     name->bytes = 0;
     wf_buffer_add(name, stem.data, stem.bytes);
     wf_buffer_add_text(name, suffix);
@@ -42,7 +42,7 @@ static void *find(const struct wf_module *module, const struct wf_map *map, stru
 
 struct wf_tensor *wf_module_find(const struct wf_module *module, const char *suffix)
 {
-    return find(module, module->tensors, module->stem, suffix);
+    return find(module, &module->assembly->tensors, module->stem, suffix);
 }
 
 const struct wf_key *wf_module_use_key(const struct wf_module *module, struct wf_str stem,
@@ -50,7 +50,7 @@ const struct wf_key *wf_module_use_key(const struct wf_module *module, struct wf
 {
     const struct wf_key *key = find(module, &module->settings->header, stem, suffix);
     if (key)
-        wf_doubts_put(module->doubts, &module->doubts->used_keys, key->name.stored, key);
+        wf_assembly_put(module->assembly, &module->assembly->used_keys, key->name.stored, key);
     return key;
 }
 
@@ -59,10 +59,10 @@ static bool check_piece(const struct wf_tensor *tensor, struct wf_error *error)
     const char *fault = NULL;
     if (tensor->part_of)
         fault = "belongs to another weight";
-    else if (tensor->big_endian)
+    else if (tensor->big_endian && !tensor->in_gguf)
         fault = "is big-endian";
     else if (!tensor->has_f32 || !tensor->dtype ||
-             (tensor->dtype->block_elements != 1 && !wf_tensor_is(tensor, "NVFP4")))
+             (tensor->dtype->block_elements != 1 && !tensor->in_gguf))
         fault = "has a dtype that no scheme uses";
     else if (tensor->elements == 0)
         fault = "is empty";
@@ -75,7 +75,7 @@ bool wf_module_take_optional(struct wf_module *module, const char *suffix,
     struct wf_tensor *tensor = wf_module_find(module, suffix);
     *piece = tensor;
     if (!tensor)
-        return !module->scratch->failed || wf_fail_memory(error);
+        return !module->assembly->scratch.failed || wf_fail_memory(error);
     if (!check_piece(tensor, error))
         return false;
     assert(module->piece_count < WF_MAX_PIECES);
@@ -123,6 +123,35 @@ bool wf_module_set_shape_like(struct wf_module *module, const struct wf_tensor *
     memcpy(module->shape, like->shape, like->rank * sizeof *like->shape);
     module->shape[like->rank - 1] = columns;
     return wf_module_set_shape(module, module->shape, like->rank, error);
+}
+
+bool wf_module_take_shape(struct wf_module *module, const char *suffix, struct wf_error *error)
+{
+    const struct wf_tensor *stored;
+    if (!wf_module_take(module, suffix, &stored, error))
+        return false;
+    if (stored->elements < 2 || stored->elements > WF_MAX_RANK)
+        return wf_fail(error, "its %s is not that of a matrix", suffix + 1);
+    for (uint32_t i = 0; i < stored->elements; i++) {
+        int64_t extent;
+        if (!wf_module_read_integer(module, stored, i, &extent, error))
+            return false;
+        module->shape[i] = (uint64_t)extent;
+    }
+    return wf_module_set_shape(module, module->shape, (uint32_t)stored->elements, error);
+}
+
+bool wf_module_group_flat(struct wf_module *module, uint64_t size, const struct wf_tensor *numbers,
+                          struct wf_plane *plane, struct wf_error *error)
+{
+    struct wf_affine *weight = &module->weight;
+    struct wf_extents extents = weight->extents;
+    weight->extents = (struct wf_extents){1, 1, extents.matrices * extents.rows * extents.columns};
+    weight->group_rows = 1;
+    weight->group_columns = size;
+    *plane =
+        wf_plane_plain(wf_model_new_view(module->model, numbers, &numbers->elements, 1, error));
+    return plane->tensor != NULL;
 }
 
 void wf_module_set_one_group(struct wf_module *module)
@@ -173,12 +202,36 @@ bool wf_module_multiply(struct wf_module *module, const struct wf_tensor *factor
     return true;
 }
 
-static bool read_piece(struct wf_module *module, const struct wf_tensor *piece, uint64_t offset,
-                       size_t bytes, void *out, struct wf_error *error)
+bool wf_module_restore_axes(struct wf_module *module, bool has_embeddings, struct wf_error *error)
+{
+    const struct wf_json *config = module->assembly->checkpoint->config;
+    bool is_conv1d = wf_matches(wf_json_string(wf_json_get(config, "model_type")),
+                                "gpt2 openai-gpt imagegpt decision_transformer clvp") &&
+                     wf_matches(module->path, "*.c_attn* *.q_attn* *.c_proj* *.c_fc*");
+    bool is_embedding = has_embeddings && wf_matches(module->path, "*embed_tokens *embeddings "
+                                                                   "*embedding *.embed_in *.wte");
+    if (module->rank != 2 || !(is_conv1d || is_embedding))
+        return true;
+    const struct wf_tensor *linear =
+        wf_affine_new(module->model, module->weight, module->pieces[0], module->shape, 2, error);
+    if (!linear)
+        return false;
+    module->weight = (struct wf_affine){
+        .group_rows = UINT64_MAX,
+        .group_columns = UINT64_MAX,
+        .codes = {WF_PLANE_PLAIN, .tensor = linear, .transposed = true},
+        .scales = wf_plane_constant(1),
+    };
+    return wf_module_set_shape(module, (uint64_t[]){linear->shape[1], linear->shape[0]}, 2, error);
+}
+
+bool wf_module_read(struct wf_module *module, const struct wf_tensor *piece, uint64_t offset,
+                    size_t bytes, void *out, struct wf_error *error)
 {
     if (piece->unreadable)
         return wf_fail(error, "%s is cut off", WF_ESCAPED(piece->name.stored));
-    module->file_failed = !wf_input_read_raw(module->decoder, piece, offset, bytes, out, error);
+    module->file_failed =
+        !wf_input_read_raw(&module->assembly->decoder, piece, offset, bytes, out, error);
     return !module->file_failed;
 }
 
@@ -195,13 +248,13 @@ const struct wf_json *wf_module_take_json(struct wf_module *module, const char *
         return NULL;
     }
     size_t bytes = (size_t)piece->raw_bytes;
-    if (!read_piece(module, piece, 0, bytes, text, error))
+    if (!wf_module_read(module, piece, 0, bytes, text, error))
         return NULL;
     const struct wf_json *object =
         wf_json_parse((struct wf_str){text, bytes}, module->arena, error);
     if (!object)
         wf_error_prefix(error, "%s", WF_ESCAPED(piece->name.stored));
-    wf_doubts_check_object(module->doubts, object, known);
+    wf_find_unknown(object, known, module->unknown_settings);
     return object;
 }
 
@@ -213,7 +266,8 @@ bool wf_module_read_integer(struct wf_module *module, const struct wf_tensor *pi
         return wf_fail(error, "%s is %s where an integer is expected",
                        WF_ESCAPED(piece->name.stored), dtype->name);
     uint64_t bits = 0;
-    if (!read_piece(module, piece, index * dtype->block_bytes, dtype->block_bytes, &bits, error))
+    if (!wf_module_read(module, piece, index * dtype->block_bytes, dtype->block_bytes, &bits,
+                        error))
         return false;
     uint64_t sign = (uint64_t)(dtype->number == WF_NUMBER_SIGNED) << (8 * dtype->block_bytes - 1);
     *integer = (int64_t)((bits ^ sign) - sign);

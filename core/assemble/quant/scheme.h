@@ -2,21 +2,18 @@
 #ifndef WF_QUANT_SCHEME_H
 #define WF_QUANT_SCHEME_H
 
-#include "core/assemble/quant/doubts.h"
+#include "core/assemble/quant/assembly.h"
 #include "core/base/limits.h"
 #include "core/ops/affine.h"
 
-#define WF_MAX_PIECES 8
+#define WF_MAX_PIECES 24
 
 /* The stored tensors whose names share a stem, and the weight that a scheme makes of them. */
 struct wf_module {
-    struct wf_model *model;
-    const struct wf_decoder *decoder;
-    const struct wf_quant_settings *settings;
-    const struct wf_map *tensors; /* of the checkpoint, by name */
-    struct wf_doubts *doubts;
-    struct wf_buffer *scratch;
-    struct wf_arena *arena; /* freed once the module has been described */
+    struct wf_assembly *assembly;
+    struct wf_model *model;                   /* the assembly's, */
+    const struct wf_quant_settings *settings; /* as are these */
+    struct wf_arena *arena;                   /* freed once the module has been described */
     struct wf_str stem;
     struct wf_str path;             /* the stem as configs know it: without the model's prefix */
     const struct wf_tensor *marker; /* the tensor that has the scheme's suffix */
@@ -24,6 +21,7 @@ struct wf_module {
     struct wf_tensor *pieces[WF_MAX_PIECES]; /* the first holds the codes */
     size_t piece_count;
     bool file_failed; /* a read failed, so the error says nothing about the checkpoint */
+    struct wf_name_list *unknown_settings; /* those that are the module's own */
 
     /* The scheme fills in these. */
     const char *dtype_name;
@@ -39,12 +37,14 @@ struct wf_scheme {
     /* Whether the module is meant as this scheme, though it may be broken. NULL if always. */
     bool (*recognizes)(const struct wf_module *module);
 
-    /* Claims the module's pieces and describes the weight. Its error becomes a warning. */
+    /* Claims the module's pieces and describes the weight. Its error says why that has no f32. */
     bool (*describe)(struct wf_module *module, struct wf_error *error);
 };
 
 extern const struct wf_scheme wf_scheme_autoround;
 extern const struct wf_scheme wf_scheme_awq;
+extern const struct wf_scheme wf_scheme_awq_gemv;
+extern const struct wf_scheme wf_scheme_awq_marlin;
 extern const struct wf_scheme wf_scheme_bitnet;
 extern const struct wf_scheme wf_scheme_bnb_fp4;
 extern const struct wf_scheme wf_scheme_bnb_int8;
@@ -52,15 +52,24 @@ extern const struct wf_scheme wf_scheme_bnb_nf4;
 extern const struct wf_scheme wf_scheme_comfy;
 extern const struct wf_scheme wf_scheme_compressed_nvfp4;
 extern const struct wf_scheme wf_scheme_compressed_packed;
-extern const struct wf_scheme wf_scheme_gguf_nvfp4;
+extern const struct wf_scheme wf_scheme_gguf;
 extern const struct wf_scheme wf_scheme_gptq;
+extern const struct wf_scheme wf_scheme_hqq;
+extern const struct wf_scheme wf_scheme_marlin;
 extern const struct wf_scheme wf_scheme_mlx;
 extern const struct wf_scheme wf_scheme_modelopt_nvfp4;
 extern const struct wf_scheme wf_scheme_mxfp4_openai;
 extern const struct wf_scheme wf_scheme_mxfp4_transformers;
 extern const struct wf_scheme wf_scheme_ollama;
+extern const struct wf_scheme wf_scheme_quanto;
+extern const struct wf_scheme wf_scheme_quanto_packed;
 extern const struct wf_scheme wf_scheme_scaled;
 extern const struct wf_scheme wf_scheme_torchao;
+extern const struct wf_scheme wf_scheme_torchao_nf4;
+extern const struct wf_scheme wf_scheme_torchao_pickled;
+
+/* Whether that tensor of a GGUF is a parameter of its own, though it is named as a scale. */
+bool wf_is_router_scale(const struct wf_model *model, struct wf_str name);
 
 /* Rows of the 4-bit float E2M1, the low half of each byte first. */
 struct wf_plane wf_plane_e2m1(const struct wf_tensor *tensor);
@@ -74,7 +83,7 @@ bool wf_tensor_is_wide_float(const struct wf_tensor *tensor);
 /* Any of the 8-bit floats that hold weights. */
 bool wf_tensor_is_fp8(const struct wf_tensor *tensor);
 
-/* The tensor named by the stem and `suffix`, or NULL. If memory runs out, `scratch` has failed. */
+/* The tensor named by the stem and `suffix`, or NULL. */
 struct wf_tensor *wf_module_find(const struct wf_module *module, const char *suffix);
 
 /* The header key of that name, or NULL. It then counts as understood. */
@@ -105,6 +114,13 @@ bool wf_module_set_shape(struct wf_module *module, const uint64_t *shape, uint32
 bool wf_module_set_shape_like(struct wf_module *module, const struct wf_tensor *like,
                               uint64_t columns, struct wf_error *error);
 
+/* Takes a piece of integers, and gives the weight that shape. */
+bool wf_module_take_shape(struct wf_module *module, const char *suffix, struct wf_error *error);
+
+/* Sees the weight as one row in groups of `size`, and makes `plane` one row of `numbers`. */
+bool wf_module_group_flat(struct wf_module *module, uint64_t size, const struct wf_tensor *numbers,
+                          struct wf_plane *plane, struct wf_error *error);
+
 /* Makes the whole weight one group. A stack of matrices then counts as one. */
 void wf_module_set_one_group(struct wf_module *module);
 
@@ -123,7 +139,15 @@ bool wf_module_rescale(struct wf_module *module, struct wf_plane factors, bool d
 bool wf_module_multiply(struct wf_module *module, const struct wf_tensor *factors,
                         struct wf_error *error);
 
-/* For the tiny pieces that hold settings. */
+/*
+ * Call it last, for a scheme that stores every layer as a Linear. Where the original has its axes
+ * the other way, as GPT-2's Conv1D has, this exchanges them.
+ */
+bool wf_module_restore_axes(struct wf_module *module, bool has_embeddings, struct wf_error *error);
+
+/* These two are for the tiny pieces that hold settings. */
+bool wf_module_read(struct wf_module *module, const struct wf_tensor *piece, uint64_t offset,
+                    size_t bytes, void *out, struct wf_error *error);
 bool wf_module_read_integer(struct wf_module *module, const struct wf_tensor *piece, uint64_t index,
                             int64_t *integer, struct wf_error *error);
 

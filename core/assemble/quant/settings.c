@@ -23,6 +23,13 @@ const struct wf_json *wf_quant_settings_find(const struct wf_map *object, const 
     return NULL;
 }
 
+const struct wf_json *wf_awq_version(const struct wf_quant_settings *settings)
+{
+    return wf_str_is(settings->method, "awq")
+               ? WF_SETTING(&settings->main, "version", "checkpoint_format", "format")
+               : NULL;
+}
+
 bool wf_setting_is(const struct wf_json *item, const char *text)
 {
     return wf_str_is_any_case(wf_json_string(item), text);
@@ -219,12 +226,38 @@ static bool load_mistral(struct wf_quant_settings *settings, const struct wf_mod
     return add_members(&settings->main, settings->main_object, error);
 }
 
+/* torchao nests its configs by module and by class. The parser has bounded the depth. */
+static bool has_rocm_tiles(const struct wf_json *container)
+{
+    WF_JSON_EACH(item, container)
+        if (wf_str_is(wf_json_name(item), "int4_tile_packed_ntile") ? wf_setting_number(item) != 8
+                                                                    : has_rocm_tiles(item))
+            return true;
+    return false;
+}
+
+/* ModelOpt's exports of a single file have their config in the header. */
+static bool find_header_config(struct wf_quant_settings *settings,
+                               const struct wf_checkpoint *checkpoint, struct wf_error *error)
+{
+    const struct wf_key *key = settings->config_key;
+    const struct wf_json *object =
+        key ? wf_json_parse(wf_setting_text(key), checkpoint->side_files.arena, error) : NULL;
+    if (!wf_setting_is(wf_json_get(object, "quant_method"), "modelopt") &&
+        !wf_json_get(object, "quant_algo"))
+        settings->config_key = NULL;
+    else if (!settings->main_object)
+        settings->main_object = object;
+    return !key || object || error->code != ENOMEM;
+}
+
 static bool load_configs(struct wf_quant_settings *settings, const struct wf_checkpoint *checkpoint,
                          struct wf_error *error)
 {
     settings->main_object = find_main(checkpoint->config);
     settings->mlx_object = find_object(checkpoint->config, "quantization");
-    if (!add_members(&settings->main, settings->main_object, error) ||
+    if (!find_header_config(settings, checkpoint, error) ||
+        !add_members(&settings->main, settings->main_object, error) ||
         !add_members(&settings->mlx, settings->mlx_object, error))
         return false;
     settings->method = method_of(&settings->main);
@@ -236,42 +269,62 @@ static bool load_configs(struct wf_quant_settings *settings, const struct wf_che
         return false;
     load_recipes(settings);
     settings->formats_differ = formats_differ(&settings->main);
+    if (!wf_json_get(checkpoint->config, "vision_config"))
+        settings->hidden_size = wf_setting_number(wf_json_get(checkpoint->config, "hidden_size"));
+    settings->is_for_rocm = has_rocm_tiles(WF_SETTING(&settings->main, "quant_type"));
     return true;
 }
 
-static bool load_header(struct wf_quant_settings *settings, const struct wf_model *model,
-                        const struct wf_checkpoint *checkpoint, struct wf_error *error)
+static bool index_header(struct wf_quant_settings *settings, const struct wf_model *model,
+                         const char *prefix, struct wf_error *error)
 {
-    const struct wf_key *comfy = NULL;
-    bool by_modelopt = wf_str_is(settings->method, "modelopt");
-    size_t prefix_bytes = strlen(checkpoint->prefix);
     for (uint32_t i = 0; i < model->key_count; i++) {
         struct wf_str name = model->keys[i]->name.stored;
         if (!wf_map_put(&settings->header, name, model->keys[i]))
             return wf_fail_memory(error);
-        name = (struct wf_str){name.data + prefix_bytes, name.bytes - prefix_bytes};
-        by_modelopt = by_modelopt || wf_str_is(name, "quantization_config");
-        if (wf_str_is(name, "_quantization_metadata"))
-            comfy = model->keys[i];
+        wf_str_strip_prefix(&name, prefix);
+        if (wf_str_is(name, "quantization_config"))
+            settings->config_key = model->keys[i];
+        else if (wf_str_is(name, "_quantization_metadata"))
+            settings->layers_key = model->keys[i];
     }
-    /* ModelOpt writes that key too, whether or not it has put the scales in ComfyUI's order. */
-    if (!comfy || by_modelopt)
+    return true;
+}
+
+static bool load_comfy(struct wf_quant_settings *settings, const struct wf_checkpoint *checkpoint,
+                       struct wf_error *error)
+{
+    /* ModelOpt writes that key too, but never stores its codes in ComfyUI's order. */
+    if (!settings->layers_key || wf_str_is(settings->method, "modelopt"))
         return true;
     const struct wf_json *file =
-        wf_json_parse(wf_setting_text(comfy), checkpoint->side_files.arena, error);
-    if (!wf_json_is_object(file))
+        wf_json_parse(wf_setting_text(settings->layers_key), checkpoint->side_files.arena, error);
+    if (!wf_json_is_object(file)) {
+        settings->layers_key = NULL;
         return file || error->code != ENOMEM;
-    settings->comfy_key = comfy;
+    }
     settings->comfy_file = file;
     return add_members(&settings->comfy_layers, wf_json_get(file, "layers"), error);
+}
+
+bool wf_quant_settings_find_rotation(struct wf_quant_settings *settings,
+                                     const struct wf_checkpoint *checkpoint, struct wf_error *error)
+{
+    const struct wf_json *manifest;
+    if (!wf_side_file_load(&checkpoint->side_files, "hadamard_packing.json", &manifest, error))
+        return false;
+    struct wf_str type = wf_json_string(wf_json_get(checkpoint->config, "model_type"));
+    settings->is_rotated = manifest || wf_str_starts_with(type, "prism_hadamard");
+    return true;
 }
 
 bool wf_quant_settings_load(struct wf_quant_settings *settings, const struct wf_model *model,
                             const struct wf_checkpoint *checkpoint, struct wf_error *error)
 {
-    return load_mistral(settings, model, &checkpoint->side_files, error) &&
+    return index_header(settings, model, checkpoint->prefix, error) &&
+           load_mistral(settings, model, &checkpoint->side_files, error) &&
            (settings->main_object || load_configs(settings, checkpoint, error)) &&
-           load_header(settings, model, checkpoint, error);
+           load_comfy(settings, checkpoint, error);
 }
 
 void wf_quant_settings_free(struct wf_quant_settings *settings)

@@ -24,17 +24,31 @@ struct wf_quant_settings {
     struct wf_map mlx;                        /* `quantization` */
     struct wf_recipe recipes[WF_MAX_RECIPES]; /* no two alike; none if there are too many */
     size_t recipe_count;
-    bool formats_differ; /* GPTQModel's `dynamic` gives some modules another format */
+    bool formats_differ;  /* GPTQModel's `dynamic` gives some modules another format */
+    uint64_t hidden_size; /* 0 unless the config is that of one language model */
+    bool is_for_rocm;     /* torchao's tiles are those of AMD's GPUs */
+    bool is_rotated;      /* the weights are in Prism's Hadamard basis */
     const struct wf_json *main_object, *side_object, *mlx_object; /* as written, or NULL */
 
     struct wf_map header;             /* the model's keys, by name */
-    const struct wf_key *comfy_key;   /* `_quantization_metadata`, if it is ComfyUI's */
-    const struct wf_json *comfy_file; /* its value */
+    const struct wf_key *config_key;  /* `quantization_config`, if it is ModelOpt's */
+    const struct wf_key *layers_key;  /* `_quantization_metadata`, if it is understood */
+    const struct wf_json *comfy_file; /* its value, if it is ComfyUI's */
     struct wf_map comfy_layers;       /* the settings in it, by module */
 };
 
 /* Whether config.json, which may be NULL, says that the checkpoint is quantized. */
 bool wf_quant_settings_declared(const struct wf_json *config);
+
+static inline bool wf_quant_settings_name_method(const struct wf_quant_settings *settings)
+{
+    return settings->method.bytes > 0 || settings->mlx.count > 0;
+}
+
+/* Looks for the side files of a rotated model. It needs no other settings to be loaded. */
+bool wf_quant_settings_find_rotation(struct wf_quant_settings *settings,
+                                     const struct wf_checkpoint *checkpoint,
+                                     struct wf_error *error);
 
 /* `settings` is zeroed. Free it whether or not this works. */
 bool wf_quant_settings_load(struct wf_quant_settings *settings, const struct wf_model *model,
@@ -47,6 +61,9 @@ const struct wf_json *wf_quant_settings_find(const struct wf_map *object, const 
 
 #define WF_SETTING(object, ...)                                                                    \
     wf_quant_settings_find(object, (const char *const[]){__VA_ARGS__, NULL})
+
+/* NULL unless the method is AWQ, and its config names a layout. */
+const struct wf_json *wf_awq_version(const struct wf_quant_settings *settings);
 
 /* Whether `item` is that string, in any case. */
 bool wf_setting_is(const struct wf_json *item, const char *text);

@@ -1,8 +1,8 @@
 #include "core/combine/lora/fit.h"
 
 #include "core/base/limits.h"
-#include "core/combine/lora/dora.h"
 #include "core/combine/lora/low_rank.h"
+#include "core/ops/norms.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -155,7 +155,7 @@ const struct wf_tensor *wf_fit_change(struct wf_model *model, const struct wf_ad
         (magnitude && !check_magnitude(change, error)))
         return NULL;
     const struct wf_tensor *sum = wf_low_rank_new(model, base, base, &product, error);
-    return sum && magnitude ? wf_dora_new(model, sum, magnitude, is_transposed, error) : sum;
+    return sum && magnitude ? wf_set_norms(model, sum, magnitude, is_transposed, error) : sum;
 }
 
 struct wf_tensor *wf_fit_alone(struct wf_model *model, const struct wf_adapter *adapter,

@@ -60,6 +60,17 @@ WF_AVX2 static void unpack_eights(const struct wf_code_format *format, const uin
     }
 }
 
+WF_AVX2 static void unpack_spans(const struct wf_code_format *format, const uint8_t *run,
+                                 size_t spans, float *out)
+{
+    struct levels levels = load_levels(format);
+    for (size_t i = 0; i < spans; i++) {
+        __m256i bytes = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)wf_load_u64(run + 8 * i)));
+        _mm256_storeu_ps(out + 16 * i, look_up(&levels, bytes));
+        _mm256_storeu_ps(out + 16 * i + 8, look_up(&levels, _mm256_srli_epi32(bytes, 4)));
+    }
+}
+
 static void unpack_run(const struct wf_code_format *format, const uint8_t *run, size_t first,
                        size_t count, float *out)
 {
@@ -67,11 +78,13 @@ static void unpack_run(const struct wf_code_format *format, const uint8_t *run, 
         scalar->unpack_run(format, run, first, count, out);
         return;
     }
-    size_t head = (size_t)wf_min(count, -first % 8);
-    size_t eights = (count - head) / 8;
-    size_t done = head + 8 * eights;
+    size_t period = wf_code_period(format);
+    size_t head = (size_t)wf_min(count, -first % period);
+    size_t periods = (count - head) / period;
+    size_t done = head + period * periods;
     scalar->unpack_run(format, run, first, head, out);
-    unpack_eights(format, run + (first + head) / 8 * format->bits, eights, out + head);
+    (format->order == WF_ORDER_SPAN_8 ? unpack_spans : unpack_eights)(
+        format, run + (first + head) / 8 * format->bits, periods, out + head);
     scalar->unpack_run(format, run, first + done, count - done, out + done);
 }
 

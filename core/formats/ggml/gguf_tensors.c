@@ -73,7 +73,9 @@ static void fit_before(struct section *section, struct wf_tensor *tensor, uint64
     if (implied <= room && room - implied < section->alignment)
         return;
 
-    bool trusts_type = implied <= room && tensor->dtype->block_elements == 1;
+    /* Forks agree on the plain types, but they had taken the id of F8_E4M3 before ggml did. */
+    bool trusts_type = implied <= room && tensor->dtype->block_elements == 1 &&
+                       strcmp(tensor->dtype_name, "F8_E4M3") != 0;
     wf_model_warn(section->model, section->source->path,
                   "tensor %s takes %" PRIu64 " bytes as %s, but the file gives it %" PRIu64 "%s",
                   WF_ESCAPED(tensor->name.stored), implied, tensor->dtype_name, room,

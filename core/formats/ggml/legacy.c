@@ -6,11 +6,16 @@
 #include "core/formats/format.h"
 
 #include "core/base/limits.h"
+#include "core/dtypes/dtype.h"
 #include "core/formats/ggml/legacy_walk.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #define MAGIC_BYTES 4
+
+#define PROBED_BLOCKS ((size_t)16)
+#define MAX_Q4_BLOCK_BYTES 24
 
 static bool recognizes(struct wf_str head)
 {
@@ -140,9 +145,55 @@ static void warn_of_slices(const struct wf_legacy_walk *walk)
     }
 }
 
+static bool is_oldest_q4(const struct wf_tensor *tensor)
+{
+    return strcmp(tensor->dtype_name, "Q4_0_V0") == 0 || strcmp(tensor->dtype_name, "Q4_1_V0") == 0;
+}
+
+/* A trained scale or minimum is 0, or lies far inside these bounds. Four bytes of codes seldom do.
+ */
+static bool are_scales(const uint8_t *first, size_t step_bytes)
+{
+    for (size_t i = 0; i < PROBED_BLOCKS; i++) {
+        float size = fabsf(wf_load_f32(first + i * step_bytes));
+        if (size != 0 && !(size > 1e-12F && size < 1e3F))
+            return false;
+    }
+    return true;
+}
+
+/*
+ * In its first week, llama.cpp stored all the scales of a Q4 row before all its codes. The header
+ * does not say so, but the start of the first such row shows it.
+ */
+static bool withhold_planar_rows(struct wf_model *model, struct wf_error *error)
+{
+    const struct wf_tensor *probed = NULL;
+    for (uint32_t i = 0; i < model->tensor_count && !probed; i++) {
+        const struct wf_tensor *tensor = model->tensors[i];
+        if (is_oldest_q4(tensor) && !tensor->unreadable && tensor->elements > 0 &&
+            tensor->shape[tensor->rank - 1] >= PROBED_BLOCKS * tensor->dtype->block_elements)
+            probed = tensor;
+    }
+    if (!probed)
+        return true;
+    uint8_t row[PROBED_BLOCKS * MAX_Q4_BLOCK_BYTES];
+    size_t block_bytes = probed->dtype->block_bytes;
+    if (!wf_source_read(probed->source, probed->offset, PROBED_BLOCKS * block_bytes, row, NULL,
+                        error))
+        return false;
+    if (!are_scales(row, sizeof(float)) || are_scales(row, block_bytes))
+        return true;
+    for (uint32_t i = 0; i < model->tensor_count; i++)
+        model->tensors[i]->has_f32 &= !is_oldest_q4(model->tensors[i]);
+    wf_model_warn(model, probed->source->path,
+                  "its Q4 tensors have no f32: their rows have all scales first, as in llama.cpp's "
+                  "first week, and that layout is not supported");
+    return true;
+}
+
 static bool load(struct wf_model *model, struct wf_source *source, struct wf_error *error)
 {
-
     struct wf_stream stream;
     wf_stream_over_file(&stream, source, source->bytes);
     struct wf_legacy_walk walk = {.source = source, .stream = &stream};
@@ -160,7 +211,8 @@ static bool load(struct wf_model *model, struct wf_source *source, struct wf_err
     if (walk.fit.end != expected_end)
         return wf_fail(error, "the file changed while it was being read");
     warn_of_slices(&walk);
-    return wf_model_mark_cut(model, error);
+    return wf_model_mark_cut(model, error) &&
+           (walk.container->version > 0 || withhold_planar_rows(model, error));
 }
 
 const struct wf_format wf_format_legacy = {.title = "ggml", .recognizes = recognizes, .load = load};

@@ -70,6 +70,34 @@ static void add_to_value(struct wf_onnx *onnx, struct node *node, const struct w
             wf_wire_number(&onnx->wire, 0, field->end);
 }
 
+static void add_extent(struct wf_packed_form *form, uint64_t extent)
+{
+    if (form->rank < WF_MAX_RANK)
+        form->shape[form->rank] = extent;
+    form->rank++;
+}
+
+/* Writers put a node's type before its attributes, and an attribute's name before its value. */
+static void read_packed_form(struct wf_onnx *onnx, const struct wf_field *message,
+                             struct wf_onnx_node *operation)
+{
+    if (!operation->packed)
+        operation->packed = wf_onnx_alloc(onnx, sizeof *operation->packed);
+    struct wf_packed_form *form = operation->packed;
+    struct wf_str name = {0};
+    WF_EACH_FIELD(field, &onnx->wire, message) {
+        if (field.tag == WF_BYTES(ATTRIBUTE_NAME))
+            name = wf_onnx_string(onnx, &field);
+        else if (field.tag == WF_BYTES(ATTRIBUTE_STRING) && wf_str_is(name, "format"))
+            form->format = wf_onnx_string(onnx, &field);
+        else if (field.tag == WF_VARINT(ATTRIBUTE_INTS) && wf_str_is(name, "shape"))
+            add_extent(form, field.varint);
+        else if (field.tag == WF_BYTES(ATTRIBUTE_INTS) && wf_str_is(name, "shape"))
+            while (wf_wire_is_within(&onnx->wire, field.end))
+                add_extent(form, wf_wire_number(&onnx->wire, 0, field.end));
+    }
+}
+
 static void read_attribute(struct wf_onnx *onnx, const struct wf_field *message, struct node *node)
 {
     struct wf_attribute attribute = {.next = node->operation->attributes};
@@ -188,7 +216,10 @@ static void read_node(struct wf_onnx *onnx, const struct wf_field *message,
             operation->type = wf_onnx_string(onnx, &field);
             break;
         case WF_BYTES(NODE_ATTRIBUTE):
-            read_attribute(onnx, &field, &node);
+            if (wf_str_is(operation->type, "DequantizePacked"))
+                read_packed_form(onnx, &field, operation);
+            else
+                read_attribute(onnx, &field, &node);
             break;
         case WF_BYTES(NODE_DOMAIN):
             domain = wf_onnx_string(onnx, &field);

@@ -83,6 +83,12 @@ static const struct {
     {"torch._utils._rebuild_qtensor", NULL, wf_torch_visit_qtensor},
     {"torchao.quantization.", ".Int8Tensor", wf_torch_visit_torchao},
     {"torchao.quantization.", ".Float8Tensor", wf_torch_visit_torchao},
+    {"torchao.quantization.", ".IntxUnpackedToInt8Tensor", wf_torch_visit_torchao},
+    {"torchao.", ".Int4Tensor", wf_torch_visit_packed_torchao},
+    {"torchao.", ".Int4TilePackedTo4dTensor", wf_torch_visit_packed_torchao},
+    {"torchao.", ".MXTensor", wf_torch_visit_packed_torchao},
+    {"torchao.", ".NF4Tensor", wf_torch_visit_packed_torchao},
+    {"torchao.", ".NVFP4Tensor", wf_torch_visit_packed_torchao},
     {"torch._utils._rebuild_sparse", "", visit_sparse},
     {"torch.distributed.", ".DTensor", visit_dtensor},
 

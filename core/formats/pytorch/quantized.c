@@ -71,7 +71,10 @@ static bool add_table(struct wf_walk *walk, struct wf_str name, const struct wf_
     return !view->element || table->tensor;
 }
 
-/* Lists the weight, and then as its pieces the tensors that `visit_pieces` adds. */
+/*
+ * Lists the weight, and then as its pieces the tensors that `visit_pieces` adds. torchao's
+ * `act_pre_scale` is not applied, so it stays apart, and the weight beside it gets no f32.
+ */
 static bool add_weight(struct wf_walk *walk, struct quantized *quantized, struct wf_py pieces,
                        wf_visitor *visit_pieces)
 {
@@ -94,7 +97,8 @@ static bool add_weight(struct wf_walk *walk, struct quantized *quantized, struct
     uint32_t first = model->tensor_count;
     bool ok = visit_pieces(walk, pieces);
     for (uint32_t i = first; i < model->tensor_count; i++)
-        model->tensors[i]->part_of = weight;
+        if (!wf_str_ends_with(model->tensors[i]->name.stored, ".act_pre_scale"))
+            model->tensors[i]->part_of = weight;
     return ok;
 }
 

@@ -11,7 +11,11 @@ wf_visitor wf_torch_visit_module;
 /* numpy.c shows arrays as tensors, and scalars as keys. */
 wf_visitor wf_torch_visit_array, wf_torch_visit_buffer_array, wf_torch_visit_scalar;
 
-/* quantized.c shows what torch.quantize_* makes, and torchao's Int8Tensor and Float8Tensor. */
+/* quantized.c shows what torch.quantize_* makes, and torchao's tensors with a byte for each code.
+ */
 wf_visitor wf_torch_visit_qtensor, wf_torch_visit_torchao;
+
+/* torchao.c shows the inner tensors and the attributes of its packed ones. */
+wf_visitor wf_torch_visit_packed_torchao;
 
 #endif

@@ -1,8 +1,9 @@
 """Quantized ONNX weights. onnxruntime gives the true values, by a product with the identity."""
 
+import gguf
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 
@@ -19,6 +20,7 @@ from support.onnx_files import (
     write_onnx,
 )
 from support.program import cat, run, warnings_of
+from support.quantized import without_f32
 from support.tree import assert_same_bits
 
 
@@ -213,6 +215,69 @@ def test_gather_block_quantized(save, dtype, bits, has_zeros):
     assert_same_bits(values(save(model)), run_graph(model, inputs))
 
 
+CAST = node("Cast", ["w_quantized"], ["c"], to=TensorProto.FLOAT)
+
+
+@pytest.mark.parametrize("shape", [(), (5,), (4, 1), (3, 1, 1), (3, 4, 1), (3, 4, 5)])
+@pytest.mark.parametrize("form", ["product", "reversed", "quotient", "affine"])
+def test_codes_that_are_cast_and_scaled(save, form, shape):
+    tensors = {"w_quantized": random_array("I8", 3, 4, 5), "s": scales(*shape)}
+    nodes = [CAST, node("Div" if form == "quotient" else "Mul", ["c", "s"], ["y"])]
+    if form == "reversed":
+        nodes[1] = node("Mul", ["s", "c"], ["y"])
+    if form == "affine":
+        tensors |= {"z": random_array("U8", *shape), "b": scales(*shape, seed=1)}
+        nodes[1:] = [
+            node("Cast", ["z"], ["zeros"], to=TensorProto.FLOAT),
+            node("Sub", ["c", "zeros"], ["d"]),
+            node("Mul", ["d", "s"], ["m"]),
+            node("Add", ["b", "m"], ["y"]),
+        ]
+    model = model_of(nodes, tensors, outputs=["y"])
+    assert_same_bits(values(save(model)), run_graph(model))
+
+
+def packed(blocks, name, shape):
+    nodes = [node("DequantizePacked", ["w_quantized"], ["y"], format=name, shape=shape)]
+    return model_of(nodes, {"w_quantized": blocks}, outputs=["y"])
+
+
+@pytest.mark.parametrize("kind", ["Q4_0", "Q8_0", "Q4_K", "IQ2_XXS", "MXFP4"])
+def test_dequantize_packed(save, kind):
+    elements, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[kind]]
+    model = packed(random_array("U8", 6 * size) % 100, f"gguf:{kind.lower()}", [3, 2 * elements])
+    model.opset_import[0].version = 29
+    path = save(model)
+    assert_same_bits(values(path), ReferenceEvaluator(model).run(None, {})[0])
+    assert table(path)["w"] == (kind, "-")
+
+
+def test_a_renamed_weight_counts_as_it_is_stored(save):
+    nodes = [
+        node("Cast", ["onnx::MatMul_1_quantized"], ["c"], to=TensorProto.FLOAT),
+        node("Mul", ["s", "c"], ["w"]),
+        node("MatMul", ["x", "w"], ["y"], "/fc/MatMul"),
+    ]
+    path = save(
+        model_of(nodes, {"onnx::MatMul_1_quantized": random_array("I8", 16, 4), "s": scales()})
+    )
+    assert_same_bits(values(path, "fc.weight", "--names", "hf"), values(path, "onnx::MatMul_1").T)
+    renamed = cat(path, "summary.txt", "--names", "hf")
+    assert renamed.replace(b"names: hf\n", b"") == cat(path, "summary.txt")
+    assert b"bits_per_weight: 8.50\n" in renamed
+
+
+def test_masks_and_plain_casts_are_no_codes(save):
+    nodes = [
+        node("Slice", ["triangle", "from", "to"], ["part"]),
+        node("Cast", ["part"], ["allowed"], to=TensorProto.BOOL),
+        node("Cast", ["w"], ["c"], to=TensorProto.FLOAT),
+        node("MatMul", ["x", "c"], ["y"]),
+    ]
+    tensors = {"triangle": random_array("U8", 8, 8), "w": random_array("F8_E4M3", 8, 8)}
+    assert not warnings_of(save(model_of(nodes, tensors)))
+
+
 def disputed():
     tensors = {"w_quantized": random_array("I8", 2, 2), "s": scales(), "t": scales(seed=1)}
     return model_of(
@@ -238,6 +303,14 @@ LEFT_AS_STORED = {
         node("Transpose", ["w_quantized"], ["t"]), node("DequantizeLinear", ["t", "s"], ["y"])
     ),
     "node that takes it": lambda: with_nodes(node("QMoE", ["x", "w_quantized", "s"], ["y"])),
+    "Unpack": lambda: with_nodes(node("Unpack", ["w_quantized", "n"], ["y"], bits=4)),
+    "MatMulNBitsMlp": lambda: with_nodes(node("MatMulNBitsMlp", ["x", "w_quantized"], ["y"])),
+    "supported: Cast": lambda: with_nodes(CAST, node("MatMul", ["x", "c"], ["y"])),
+    "further arithmetic": lambda: with_nodes(
+        CAST, node("Mul", ["c", "s"], ["m"]), node("Mul", ["m", "s"], ["y"])
+    ),
+    "gguf:q9_9": lambda: packed(random_array("U8", 34), "gguf:q9_9", [32]),
+    "of w_quantized does not fit": lambda: packed(random_array("U8", 34), "gguf:q8_0", [2, 32]),
     "g_idx": lambda: n_bits(4, 32, "packed", ["groups"]),
     "prepacked": lambda: n_bits(4, 32, "none", weight_prepacked=1),
     "3 bits": lambda: n_bits(3, 32, "none"),
@@ -249,8 +322,10 @@ LEFT_AS_STORED = {
 @pytest.mark.parametrize("reason", LEFT_AS_STORED)
 def test_what_is_not_certain_stays_as_stored(save, reason):
     path = save(LEFT_AS_STORED[reason]())
-    (warning,) = warnings_of(path).splitlines()
-    assert reason in warning.split("its values are not the weights")[1]
+    warning, _ = warnings_of(path).splitlines()
+    assert reason in warning.split("are not the weights")[1]
+    assert without_f32(path) & {"w_quantized", "w_Q4"}
+    assert not without_f32(path, "-o", "stored")
     assert all(part_of == "-" and "ONNX" not in dtype for dtype, part_of in table(path).values())
 
 

@@ -16,6 +16,7 @@ from support.torch_files import tensor_of, write_zip
 from support.tree import assert_same_bits, read_f32, read_summary, read_table
 
 CODES = (".qweight", ".weight_packed", "_blocks", "._weight_qdata", ".weight")
+CODES += (".W_q", ".weight._data", ".weight._data._data")
 
 
 def assert_decoded(root, module, name=None):
@@ -115,6 +116,21 @@ def test_pieces_may_lie_in_a_pytorch_file(mount, tmp_path, case):
     write_json(tmp_path / "config.json", module.config)
     tensors = {name: tensor_of(piece) for name, piece in module.tensors().items()}
     assert_decoded(mount(write_zip(tmp_path / "pytorch_model.bin", tensors)), module)
+
+
+@pytest.mark.parametrize(
+    ("case", "config", "stem"),
+    [
+        ("gptq-4-shuffled", {"model_type": "gpt2"}, "h.0.attn.c_attn"),
+        ("awq", {"model_type": "gpt2"}, "h.0.mlp.c_proj"),
+        ("gptq-4", {}, "model.embed_tokens"),
+    ],
+)
+def test_a_conv1d_or_an_embedding_has_the_axes_of_the_original(mount, tmp_path, case, config, stem):
+    module = load(case)
+    module.config |= config
+    module.values = module.values.T
+    assert_decoded(mount(module.write(tmp_path, module.tensors(stem))), module, f"{stem}.weight")
 
 
 def test_the_config_beside_a_named_file_is_used_and_shown(mount, tmp_path):

@@ -8,18 +8,23 @@ import numpy as np
 import pytest
 
 from support.program import cat, run, warnings_of
-from support.quantized import CASES, as_bytes, load
+from support.quantized import CASES, as_bytes, load, without_f32
 from support.safetensors_files import write_json, write_shards
 from support.tree import assert_same_bits, raises_eio, read_f32, read_table
 
 NOT_WEIGHTS = "are not the weights"
+CODES = ("qweight", "_packed", "_blocks", "_qdata", ".W_q", "._data", ".codes")
 NF4_STATE = ".weight.quant_state.bitsandbytes__nf4"
 
 # A weight is whole without these.
 OPTIONAL = {".g_idx", ".weight_g_idx", ".weight_format", ".global_scale"}
+# Of HQQ's many settings, a weight needs two.
+OPTIONAL |= load("hqq-4").pieces.keys() - {".W_q", ".scale", ".zero", ".shape", ".packing"}
 # One scale fits any size.
 ONE_SCALE = {"fp8-tensor", "fp8-modelopt", "fp8-inverse-tensor", "torchao-fp8-tensor"}
-ONE_SCALE |= {"bitnet", "bitnet-auto", "comfy-fp8"}
+ONE_SCALE |= {"bitnet", "bitnet-auto", "comfy-fp8", "awq-marlin-rows"}
+# The padding of one tile has room for twice the rows.
+ONE_SCALE |= {"torchao-mxfp8-tiles", "torchao-nvfp4-tiles"}
 
 
 def assert_left_as_stored(model, tensors, reason, *options):
@@ -30,6 +35,8 @@ def assert_left_as_stored(model, tensors, reason, *options):
     warnings = warnings_of(model, *options)
     assert NOT_WEIGHTS in warnings
     assert reason in warnings
+    withheld = without_f32(model, *options)
+    assert all(name in withheld for name in tensors if name.endswith(CODES))
     return warnings
 
 
@@ -81,7 +88,14 @@ FAULTS = [
     ("ct-4-shuffled", remove(".weight_g_idx"), "none of the config groups"),
     ("fp8-blocks", replace(".weight_scale_inv", lambda scales: scales[:1, :1]), "no grouping"),
     ("fp8-blocks", rename(".weight", ".gate_up_proj"), "go with a.weight_scale_inv are missing"),
-    ("awq", configure(version="gemv"), "only version GEMM"),
+    ("awq", configure(version="exllama"), "version exllama"),
+    ("awq", configure(version="gemv"), "group_size"),
+    ("awq", configure(version="marlin"), "version marlin"),
+    ("awq-gemv", configure(group_size=128), "group_size"),
+    ("awq-marlin", configure(group_size=64), "group_size"),
+    ("hqq-4", replace(".packing", lambda text: text[::-1]), "its packing"),
+    ("hqq-4", replace(".shape", lambda shape: shape * 2), "does not fit"),
+    ("quanto-int8", replace(".weight._scale", np.transpose), "for each row"),
     ("awq", configure(quant_method="gptq"), "does not fit"),
     ("mlx-4", configure(bits=8), "not whole groups"),
     ("mlx-4", configure(group_size=32), "a.scales does not fit"),
@@ -150,6 +164,8 @@ def test_no_piece_may_be_empty_or_too_long(tmp_path, case):
     module = load(case)
     tensors = {}
     for number, (suffix, piece) in enumerate(module.pieces.items()):
+        if case.startswith("hqq") and suffix in OPTIONAL:
+            continue
         tensors |= module.tensors(f"empty{number}") | {f"empty{number}{suffix}": piece.ravel()[:0]}
         if piece.size > 2 and case not in ONE_SCALE:
             doubled = np.concatenate([piece, piece])
@@ -174,10 +190,10 @@ def test_an_unknown_method_with_unknown_names(tmp_path):
     module = load("gptq-4")
     module.settings["quant_method"] = "aqlm"
     tensors = {"a.codes": module.pieces[".qweight"], "a.codebooks": module.pieces[".scales"]}
-    assert_left_as_stored(module.write(tmp_path, tensors), tensors, "method aqlm")
+    assert_left_as_stored(module.write(tmp_path, tensors), tensors, "quant_method=aqlm")
 
 
-@pytest.mark.parametrize(("suffix", "reason"), [(".scale", "no config"), (".factor", "no scale")])
+@pytest.mark.parametrize(("suffix", "reason"), [(".scale", "no config"), (".factor", "beside it")])
 def test_fp8_beside_a_scale_of_another_name_needs_no_config_to_warn(tmp_path, suffix, reason):
     module = load("fp8-tensor")
     module.config = None
@@ -191,7 +207,7 @@ def test_broken_modules_spare_the_others_and_share_a_warning(mount, tmp_path):
     tensors |= {f"broken.{number}.weight": module.pieces[".weight"] for number in range(500)}
     root = mount(module.write(tmp_path, tensors))
     assert_same_bits(read_f32(root / "tensors/a.weight"), module.values)
-    (warning,) = (root / "warnings.txt").read_text().splitlines()
+    warning, _ = (root / "warnings.txt").read_text().splitlines()
     assert warning.count("broken.") - 1 + int(re.search(r"(\d+) more$", warning)[1]) == 500
 
 

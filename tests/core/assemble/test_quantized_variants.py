@@ -10,7 +10,7 @@ import pytest
 
 from support.gguf_files import Tensor, write_gguf
 from support.program import cat, run, warnings_of
-from support.quantized import Module, as_bytes, load
+from support.quantized import Module, load, without_f32
 from support.safetensors_files import write_json, write_weights
 from support.tree import assert_same_bits, read_table
 
@@ -87,7 +87,7 @@ def test_fbgemm_scales_its_experts_along_the_last_axis(tmp_path, name, shape, st
     pieces = {f".{name}": codes, f".{name}_scale": scales.reshape(stored)}
     Module("", "", method("fbgemm_fp8"), pieces, None).write(tmp_path)
     assert_values(tmp_path, codes.astype(np.float32) * scales, f"a.{name}")
-    assert b"shown as stored" in cat(tmp_path / "model.safetensors", "warnings.txt", "-o", "single")
+    assert b"has no f32" in cat(tmp_path / "model.safetensors", "warnings.txt", "-o", "single")
 
 
 @pytest.mark.parametrize(
@@ -128,13 +128,7 @@ def test_modelopts_copy_of_that_key_does_not_say_how_scales_lie(tmp_path):
         "quantization_config": json.dumps({"quant_method": "modelopt"}),
     }
     model = write_weights(tmp_path / "m.safetensors", module.tensors(), keys)
-    assert b"a is quantized and shown as stored" in cat(model, "warnings.txt")
-
-
-def test_comfyuis_rotation_is_a_warning(tmp_path):
-    module = load("comfy-int8")
-    module.pieces[".comfy_quant"] = as_bytes({"format": "int8_tensorwise", "convrot": True})
-    assert cat(module.write(tmp_path), "warnings.txt").endswith(b": convrot=true\n")
+    assert b"a has no f32" in cat(model, "warnings.txt")
 
 
 def for_ollama(case, stem):
@@ -186,7 +180,7 @@ def test_ollamas_global_scale_is_for_the_weight_or_for_each_row(tmp_path, shape)
 )
 def test_ollamas_header_must_agree_with_the_shapes(tmp_path, keys, reason):
     warnings = cat(write_weights(tmp_path / "b", for_ollama("mlx-4", "a"), keys), "warnings.txt")
-    assert b"shown as stored" in warnings
+    assert b"has no f32" in warnings
     assert reason in warnings
 
 
@@ -225,3 +219,73 @@ def test_nvfp4_in_gguf_is_times_its_scale(mount, tmp_path, shape, count):
     assert (root / "tensors/a.weight/raw").read_bytes() == blocks.tobytes()
     rows = [(row["dtype"], row["part_of"]) for row in read_table(root / "tensors.tsv")]
     assert rows == [("F32", "-"), ("F32", "a.weight"), ("NVFP4", "-")]
+
+
+@pytest.mark.parametrize("big_endian", [False, True])
+@pytest.mark.parametrize(("shape", "count"), [((5, 64), 1), ((3, 4, 64), 3)])
+def test_fp8_in_gguf_is_times_its_scale(tmp_path, shape, count, big_endian):
+    codes, scale = random_fp8(*shape), RANDOM.random(count, np.float32)
+    tensors = [Tensor(f"{stem}.weight", shape, 43, codes.tobytes()) for stem in "ab"]
+    model = write_gguf(
+        tmp_path / "m.gguf", {}, [*tensors, Tensor.of("a.scale", scale)], big_endian=big_endian
+    )
+    bare = codes.astype(np.float32).reshape(count, -1)
+    assert_same_bits(values_of(model, "a.weight"), (bare * scale[:, None]).ravel())
+    assert_same_bits(values_of(model, "b.weight"), bare.ravel())
+
+
+def test_llama_cpp_scales_a_weight_of_any_type(tmp_path):
+    values = RANDOM.random((4, 32), np.float32)
+    tensors = [
+        Tensor.of("blk.0.ffn_up.weight", values),
+        Tensor.of("blk.0.ffn_up.scale", values[0, :1]),
+    ]
+    model = write_gguf(tmp_path / "m.gguf", {"general.architecture": "bitnet"}, tensors)
+    assert_values(model, values * values[0, 0], "blk.0.ffn_up.weight")
+
+
+def test_marlin_and_llm_awq_have_other_names_for_autoawqs_pieces(tmp_path):
+    config = method("gptq", bits=4, group_size=32, checkpoint_format="marlin")
+    marlin = renamed("awq-marlin", config, qweight="B", scales="s")
+    marlin.pieces[".workspace"] = np.zeros(16, np.int32)
+    config = method("awq", bits=4, group_size=64, version="gemv", backend="llm-awq")
+    for module in (marlin, renamed("awq-gemv-fast", config, qzeros="scaled_zeros")):
+        assert_values(module.write(tmp_path), module.values)
+
+
+def torchao_int4(kind, shape, pieces, **settings):
+    """Only a GPU can pack these classes, so the tests pack them by their definitions."""
+    facts = {"_type": kind, "_data": {"block_size": [1, 32], "shape": shape}}
+    pieces = {f"._weight_{name}": piece for name, piece in pieces.items()}
+    return Module(
+        "", "", method("torchao", **settings), pieces, None, {".weight": json.dumps(facts)}
+    )
+
+
+def test_torchaos_int4_tensor(tmp_path):
+    codes = RANDOM.integers(-8, 8, (5, 96), np.int8)
+    scales, zeros = RANDOM.random((2, 3, 5), np.float32)
+    pieces = {
+        "qdata": codes[:, 1::2] << 4 | codes[:, ::2] & 15,
+        "scale": scales,
+        "zero_point": zeros,
+    }
+    values = codes * scales.T.repeat(32, 1) + zeros.T.repeat(32, 1)
+    assert_values(torchao_int4("Int4Tensor", [5, 96], pieces).write(tmp_path), values)
+
+
+def test_torchaos_tiles_for_tensor_cores(tmp_path):
+    codes, pairs = RANDOM.integers(16, size=(16, 256)), RANDOM.random((8, 16, 2), np.float32)
+    down, across, lane, word = np.indices((2, 2, 32, 4))
+    row, column = 8 * down + lane // 4, 128 * across + 32 * word + 2 * (lane % 4)
+    offsets = enumerate([0, 8, 16, 24, 1, 9, 17, 25])
+    words = sum(codes[row, column + offset] << 4 * nibble for nibble, offset in offsets)
+    pieces = {"qdata": words.astype(np.uint32).view(np.int32), "scale_and_zero": pairs}
+    scales, zeros = pairs.T.repeat(32, 2)
+    values = (codes - 8).astype(np.float32) * scales + zeros
+    tensor = ("Int4TilePackedTo4dTensor", [13, 150], pieces)
+    assert_values(torchao_int4(*tensor).write(tmp_path), values[:13, :150])
+    for_amd = {"default": {"_data": {"int4_tile_packed_ntile": 16}}}
+    assert without_f32(torchao_int4(*tensor, quant_type=for_amd).write(tmp_path)) == {
+        "a._weight_qdata"
+    }

@@ -16,7 +16,10 @@ from support.program import mounted
 from support.safetensors_files import write_packed
 from support.tree import assert_same_bits, read_f32
 
-GGML_IDS = {kind.name: kind.value for kind in gguf.GGMLQuantizationType} | {"Q2_0": 42}
+GGML_IDS = {kind.name: kind.value for kind in gguf.GGMLQuantizationType} | {
+    "Q2_0": 42,
+    "F8_E4M3": 43,
+}
 GGUF_PLAIN = [name for name in PLAIN_TYPES if name in GGML_IDS]
 GGUF_TYPES = [*GGUF_PLAIN, *GGUF_PY_TYPES, *LIBGGML_TYPES, "Q8_1", "Q2_0"]
 SAFETENSORS_TYPES = [*PLAIN_TYPES, "BOOL", "F4"]
@@ -28,8 +31,13 @@ GGJT_TYPES = {
     "ggjt2": {"Q4_0_V1": 2, "Q4_1_V1": 3, "Q5_0": 6, "Q5_1": 7, "Q8_0_V0": 8},
 }  # fmt: skip
 
-# llama.cpp's converter swaps these scales too, in releases later than our gguf-py.
-LATER_SWAPS = {"Q1_0": slice(0, 2), "TQ2_0": slice(64, 66)}
+# llama.cpp's converter swaps these ranges of bytes too, in releases later than our gguf-py.
+LATER_SWAPS = {
+    "Q1_0": [(0, 2)], "Q2_0": [(0, 2)], "Q4_1": [(0, 2), (2, 4)], "Q5_0": [(0, 2), (2, 6)],
+    "Q5_1": [(0, 2), (2, 4), (4, 8)], "Q2_K": [(80, 82), (82, 84)], "Q3_K": [(108, 110)],
+    "Q5_K": [(0, 2), (2, 4)], "IQ4_NL": [(0, 2)], "IQ4_XS": [(0, 2), (2, 4)],
+    "TQ1_0": [(52, 54)], "TQ2_0": [(64, 66)],
+}  # fmt: skip
 BIG_ENDIAN_TYPES = [*GGUF_PLAIN, *(kind.name for kind in byteswap_tensors), *LATER_SWAPS]
 
 MODELS = {
@@ -46,7 +54,8 @@ def big_endian_blocks(name):
     if name in GGUF_PLAIN:
         return blocks[:, ::-1]
     if name in LATER_SWAPS:
-        blocks[:, LATER_SWAPS[name]] = blocks[:, LATER_SWAPS[name]][:, ::-1]
+        for start, end in LATER_SWAPS[name]:
+            blocks[:, start:end] = blocks[:, start:end][:, ::-1]
     elif swap := byteswap_tensors.get(GGML_IDS[name]):
         for block in blocks:
             swap(Tensor(name, (), 0, block), 0)

@@ -132,12 +132,12 @@ def test_every_value_type_in_every_layout(tmp_path, mount, layout):
 def test_big_endian_blocks_decode_only_where_their_order_is_settled(tmp_path, mount):
     blocks, values = q8_0_blocks(3)
     blocks[:, :2] = blocks[:, 1::-1].copy()
-    tensors = [Tensor("q8", (3, 32), 8, blocks.tobytes()), Tensor("q5", (32,), 6, bytes(range(22)))]
+    tensors = [Tensor("q8", (3, 32), 8, blocks.tobytes()), Tensor("iq", (256,), 19, bytes(50))]
     root = mount(write_gguf(tmp_path / "m", {}, tensors, big_endian=True))
     assert_same_bits(read_f32(root / "tensors/q8"), values)
     assert (root / "tensors/q8/raw").read_bytes() == blocks.tobytes()
-    assert not (root / "tensors/q5/f32").exists()
-    assert "big-endian" in warnings_about(root, "q5")[0]
+    assert not (root / "tensors/iq/f32").exists()
+    assert "big-endian" in warnings_about(root, "iq")[0]
 
 
 @pytest.mark.parametrize("alignment", [1, 24, 64, 4096])
@@ -367,3 +367,8 @@ def test_fault_after_a_huge_value_is_found_without_loading_it(tmp_path):
     with model.open("ab") as file:
         file.write(V3.string("next") + struct.pack("<I", 77))
     assert "key 2 of 2: damaged: unknown value type 77" in refusal_in_little_memory(model)
+
+
+def test_a_fork_may_have_taken_the_id_of_fp8(tmp_path, mount):
+    tensors = [Tensor("fork", (256,), 43, bytes(320)), ramp("last", 8)]
+    assert not (mount(write_gguf(tmp_path / "m", {}, tensors)) / "tensors/fork/f32").exists()

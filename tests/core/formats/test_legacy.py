@@ -248,3 +248,14 @@ def test_greedy_header_is_refused_before_allocating(tmp_path, fields, cause):
     assert cause in refusal_in_little_memory(
         write_sparse(tmp_path / "m", b"lmgg" + fields, 1 << 40)
     )
+
+
+@pytest.mark.parametrize(("kind", "tables"), [(2, 1), (3, 2)])
+def test_rows_of_llama_cpps_first_week_have_no_f32(write, kind, tables):
+    random = np.random.default_rng(0)
+    scales = random.uniform(0.001, 0.1, (32, tables)).astype("<f4").view(np.uint8)
+    codes = random.integers(256, size=(32, 16), dtype=np.uint8)
+    usual, planar = np.hstack([scales, codes]).tobytes(), scales.tobytes() + codes.tobytes()
+    for row, has_f32 in ((usual, True), (planar, False)):
+        model = write(llama_bytes("ggml", [Tensor("w", (1, 1024), kind, row)]))
+        assert (b"f32" in run("ls", model, "tensors/w").stdout) == has_f32

@@ -160,7 +160,7 @@ def test_null_in_a_mixed_pipeline_becomes_a_string(tmp_path):
     assert len(reader.tensors) == len(PLAIN) + len(PACKED) + 1
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.bool_, ml_dtypes.float8_e4m3fn])
+@pytest.mark.parametrize("dtype", [np.uint8, np.bool_, ml_dtypes.float8_e5m2])
 def test_a_dtype_that_gguf_lacks_costs_the_view(tmp_path, dtype):
     model = write_pipeline(tmp_path, "text_encoder", more={"odd": floats(4).astype(dtype)})
     views = run("ls", model, "views").stdout.split()

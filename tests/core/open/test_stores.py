@@ -187,7 +187,7 @@ def test_a_manifest_without_a_model_layer(tmp_path):
 
 def test_tensor_layers_make_one_model(tmp_path):
     plain = write_weights(tmp_path / "a", {"a": ONES})
-    packed = write_weights(tmp_path / "b", {"b": np.ones(4, "u4")}, {"quant_type": "int4"})
+    packed = write_weights(tmp_path / "b", {"b": np.ones((4, 4), "u4")}, {"quant_type": "int4"})
     manifest, _ = write_manifest(tmp_path, [("tensor", plain), ("tensor", packed)])
     assert tensor_names(manifest) == ["a", "b"]
     assert b"not the weights" in cat(manifest, "warnings.txt")

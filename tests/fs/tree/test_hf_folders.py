@@ -285,7 +285,7 @@ def test_a_tensor_that_the_index_lists_may_not_be_missing(tmp_path):
 def test_weights_that_stay_quantized_make_no_folder(tmp_path):
     model = checkpoint(tmp_path, {"quantization_config": {"quant_method": "new"}})
     assert "hf.f32" not in listing(model, "views")
-    assert "as stored" in notes(model).partition("are absent: ")[2]
+    assert "not applied" in notes(model).partition("are absent: ")[2]
 
 
 def test_a_file_that_cannot_be_opened_is_left_out(tmp_path):

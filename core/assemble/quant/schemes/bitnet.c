@@ -26,20 +26,14 @@ static bool describe(struct wf_module *module, struct wf_error *error)
     if (!wf_module_set_shape(module, shape, 2, error))
         return false;
 
-    /* Each quarter of the weight counts as one long row. */
-    const struct wf_tensor *bytes =
-        wf_model_new_view(module->model, codes, &codes->elements, 1, error);
+    struct wf_affine *weight = &module->weight;
     module->dtype_name = "BITNET";
-    module->weight = (struct wf_affine){
-        .extents = {1, CODES_PER_BYTE, codes->elements},
-        .group_rows = UINT64_MAX,
-        .group_columns = UINT64_MAX,
-        .codes = wf_plane_packed(WF_PLANE_FIELDS, bytes, 2),
-        .zeros = wf_plane_constant(1.0F),
-        .scales = wf_plane_plain(scale),
-        .divides = !multiplies,
-    };
-    return bytes != NULL;
+    wf_module_set_one_group(module);
+    weight->codes = wf_plane_packed(WF_PLANE_FIELDS, codes, 2);
+    weight->zeros = wf_plane_constant(1.0F);
+    weight->scales = wf_plane_plain(scale);
+    weight->divides = !multiplies;
+    return true;
 }
 
 const struct wf_scheme wf_scheme_bitnet = {".weight", is_bitnet, describe};

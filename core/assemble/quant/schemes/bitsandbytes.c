@@ -79,7 +79,8 @@ static bool describe_4_bits(struct wf_module *module, const char *state_suffix,
     module->weight.codes.format.order = WF_ORDER_HIGH_FIRST;
     const struct wf_json *state =
         wf_module_take_json(module, state_suffix, &wf_known_bnb_state, error);
-    return state && apply_state(module, state, error);
+    return state && apply_state(module, state, error) &&
+           wf_module_restore_axes(module, false, error);
 }
 
 static bool describe_nf4(struct wf_module *module, struct wf_error *error)
@@ -115,7 +116,8 @@ static bool describe_int8(struct wf_module *module, struct wf_error *error)
     module->dtype_name = "BNB_I8";
     weight->group_rows = weight->group_columns = UINT64_MAX;
     weight->scales = wf_plane_constant(1.0F / 127.0F);
-    return wf_module_nest(module, product, &weight->codes, error);
+    return wf_module_nest(module, product, &weight->codes, error) &&
+           wf_module_restore_axes(module, false, error);
 }
 
 const struct wf_scheme wf_scheme_bnb_nf4 = {NF4_STATE, NULL, describe_nf4};

@@ -11,22 +11,6 @@ struct pieces {
     const struct wf_tensor *codes, *scales, *zeros;
 };
 
-static bool take_shape(struct wf_module *module, struct wf_error *error)
-{
-    const struct wf_tensor *stored;
-    if (!wf_module_take(module, ".weight_shape", &stored, error))
-        return false;
-    if (stored->elements < 2 || stored->elements > WF_MAX_RANK)
-        return wf_fail(error, "its weight_shape is not that of a matrix");
-    for (uint32_t i = 0; i < stored->elements; i++) {
-        int64_t extent;
-        if (!wf_module_read_integer(module, stored, i, &extent, error))
-            return false;
-        module->shape[i] = (uint64_t)extent;
-    }
-    return wf_module_set_shape(module, module->shape, (uint32_t)stored->elements, error);
-}
-
 /* An index that was never filled in holds -1. */
 static bool take_index(struct wf_module *module, struct wf_error *error)
 {
@@ -100,7 +84,7 @@ static bool describe(struct wf_module *module, struct wf_error *error)
     if (!wf_module_take(module, ".weight_packed", &pieces.codes, error) ||
         !wf_module_take(module, ".weight_scale", &pieces.scales, error) ||
         !wf_module_take_optional(module, ".weight_zero_point", &pieces.zeros, error) ||
-        !take_shape(module, error) || !take_index(module, error) ||
+        !wf_module_take_shape(module, ".weight_shape", error) || !take_index(module, error) ||
         !choose_recipe(module, pieces, error))
         return false;
     module->dtype_name = names[module->weight.codes.format.bits];

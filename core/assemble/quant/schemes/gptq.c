@@ -48,7 +48,8 @@ static bool finish_awq(struct wf_module *module, uint64_t bits, struct wf_error 
         return wf_fail(error, "of AWQ, only 4 bits are supported");
     weight->codes.format.order = weight->zeros.format.order = WF_ORDER_AWQ;
     module->dtype_name = "AWQ_4";
-    return wf_module_set_shape(module, (uint64_t[]){stored[1] * 8, stored[0]}, 2, error);
+    return wf_module_set_shape(module, (uint64_t[]){stored[1] * 8, stored[0]}, 2, error) &&
+           wf_module_restore_axes(module, false, error);
 }
 
 static bool finish_gptq(struct wf_module *module, uint64_t bits, struct wf_error *error)
@@ -60,7 +61,8 @@ static bool finish_gptq(struct wf_module *module, uint64_t bits, struct wf_error
     uint64_t columns = weight->group_index ? weight->group_index->elements : stored[0] * 32 / bits;
     weight->codes.format.bits = weight->zeros.format.bits = (uint32_t)bits;
     module->dtype_name = gptq_names[bits];
-    return wf_module_set_shape(module, (uint64_t[]){stored[1], columns}, 2, error);
+    return wf_module_set_shape(module, (uint64_t[]){stored[1], columns}, 2, error) &&
+           wf_module_restore_axes(module, true, error);
 }
 
 static bool is_awq(const struct wf_module *module)
@@ -71,10 +73,10 @@ static bool is_awq(const struct wf_module *module)
 /* A symmetric model, with `zero_point` false, stores its zero points all the same. */
 static bool describe_awq(struct wf_module *module, struct wf_error *error)
 {
-    const struct wf_map *config = &module->settings->main;
-    const struct wf_json *version = WF_SETTING(config, "version", "checkpoint_format", "format");
+    const struct wf_json *version = wf_awq_version(module->settings);
     if (version && !wf_setting_is(version, "gemm"))
-        return wf_fail(error, "of AWQ, only version GEMM is supported");
+        return wf_fail(error, "this layout of AWQ's version %s is not supported",
+                       WF_ESCAPED(wf_json_string(version)));
     return take_pieces(module, WF_PLANE_COLUMNS, error) &&
            finish_awq(module, configured_bits(module), error);
 }

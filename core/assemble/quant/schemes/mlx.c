@@ -129,6 +129,7 @@ static bool describe(struct wf_module *module, struct wf_error *error)
     if (!wf_module_take(module, ".weight", &codes, error) ||
         !wf_module_take(module, ".scales", &scales, error))
         return false;
+    wf_find_unknown(own_settings(module), &wf_known_mlx, module->unknown_settings);
     if (!wf_tensor_is(scales, "U8"))
         return describe_affine(module, error);
     /* As in mlx-lm, the mode counts only if the config lists the module. */

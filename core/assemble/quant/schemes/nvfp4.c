@@ -2,13 +2,29 @@
  * NVFP4: U8 [..., O, I/2] of E2M1 pairs, an E4M3 scale for each 16 of them, and a global scale.
  * Other writers use ModelOpt's names for another order of codes and scales, so it needs a config.
  */
-#include "core/assemble/quant/scheme.h"
+#include "core/assemble/quant/reorder.h"
 
 #define GROUP_SIZE 16
 
 /* ModelOpt has no negative zero. */
 static const float modelopt_levels[16] = {0.0F, 0.5F,  1.0F,  1.5F,  2.0F,  3.0F,  4.0F,  6.0F,
                                           0.0F, -0.5F, -1.0F, -1.5F, -2.0F, -3.0F, -4.0F, -6.0F};
+
+/*
+ * ModelOpt's exports for ComfyUI have keys in their header. They may have their scales in tiles,
+ * and do not record whether they do. Only the padding of the tiles can show it.
+ */
+static bool order_scales(struct wf_module *module, struct wf_error *error)
+{
+    const struct wf_quant_settings *settings = module->settings;
+    struct wf_extents stored = wf_extents_of(module->weight.scales.tensor);
+    if (!wf_str_is(settings->method, "modelopt") ||
+        !(settings->config_key || settings->layers_key) || !wf_fills_tiles(stored))
+        return true;
+    if (stored.rows != module->weight.extents.rows)
+        return wf_module_untile_scales(module, "F8_E4M3", error);
+    return wf_fail(error, "ModelOpt does not record whether this export has its scales in tiles");
+}
 
 static bool describe(struct wf_module *module, const char *codes_suffix, const char *global_suffix,
                      bool divides, struct wf_error *error)
@@ -28,6 +44,7 @@ static bool describe(struct wf_module *module, const char *codes_suffix, const c
     weight->codes = wf_plane_e2m1(codes);
     weight->scales = wf_plane_plain(scales);
     return wf_module_set_shape_like(module, codes, wf_extents_of(codes).columns * 2, error) &&
+           order_scales(module, error) &&
            wf_module_rescale(module, wf_plane_plain(global), divides, error);
 }
 
@@ -67,30 +84,6 @@ static bool describe_modelopt(struct wf_module *module, struct wf_error *error)
     return true;
 }
 
-static bool is_gguf(const struct wf_module *module)
-{
-    return wf_tensor_is(module->marker, "NVFP4") && wf_module_find(module, ".scale");
-}
-
-/* ggml's blocks hold the codes and their scales. `.scale` is global, or one for each expert. */
-static bool describe_gguf(struct wf_module *module, struct wf_error *error)
-{
-    const struct wf_tensor *blocks, *global;
-    if (!wf_module_take(module, ".weight", &blocks, error) ||
-        !wf_module_take(module, ".scale", &global, error) ||
-        !wf_module_set_shape(module, blocks->shape, blocks->rank, error))
-        return false;
-    struct wf_affine *weight = &module->weight;
-    module->dtype_name = blocks->dtype_name;
-    weight->group_rows = weight->group_columns = UINT64_MAX;
-    weight->codes = wf_plane_plain(blocks);
-    weight->scales = wf_plane_plain(global);
-    if (global->elements == 1)
-        wf_module_set_one_group(module);
-    return true;
-}
-
-const struct wf_scheme wf_scheme_gguf_nvfp4 = {".weight", is_gguf, describe_gguf};
 const struct wf_scheme wf_scheme_compressed_nvfp4 = {".weight_packed", is_compressed,
                                                      describe_compressed};
 const struct wf_scheme wf_scheme_modelopt_nvfp4 = {".weight", is_modelopt, describe_modelopt};

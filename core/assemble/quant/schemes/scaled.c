@@ -17,8 +17,9 @@ static const struct names {
     {FP8, "", "_scale_inv", "fp8 mxfp8"},
     {FP8, "", "_scale", "- fp8 mxfp8 fbgemm_fp8 compressed-tensors modelopt"},
     {FP8, ".weight", ".qscale_weight", "- mistral"},
-    {FP8, ".weight", ".scale_weight", "-"}, /* ComfyUI, before `comfy_quant` */
-    {FP8, ".weight", ".scale", "fp8"},      /* DeepSeek-V4 */
+    {FP8, ".weight", ".scale_weight", "-"},   /* ComfyUI, before `comfy_quant` */
+    {FP8, ".weight", WF_FP8_MAP_SUFFIX, "-"}, /* HunyuanVideo */
+    {FP8, ".weight", ".scale", "fp8"},        /* DeepSeek-V4 */
     {FP4, ".weight", ".scale", "fp8"},
     {FP4, "", "_scale_inv", "fp8"},
     {INT8, "", "_scale", "compressed-tensors"},

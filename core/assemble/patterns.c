@@ -1,4 +1,4 @@
-#include "core/assemble/quant/patterns.h"
+#include "core/assemble/patterns.h"
 
 #include "core/base/text.h"
 
@@ -31,4 +31,13 @@ bool wf_matches(struct wf_str name, const char *patterns)
         patterns += bytes + (patterns[bytes] == ' ');
     }
     return false;
+}
+
+struct wf_str wf_take_last_part(struct wf_str *name)
+{
+    const char *dot = name->bytes > 0 ? memrchr(name->data, '.', name->bytes) : NULL;
+    size_t start = dot ? (size_t)(dot - name->data) + 1 : 0;
+    struct wf_str last = {name->data + start, name->bytes - start};
+    name->bytes = dot ? start - 1 : 0;
+    return last;
 }

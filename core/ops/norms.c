@@ -1,4 +1,4 @@
-#include "core/combine/lora/dora.h"
+#include "core/ops/norms.h"
 
 #include "core/dtypes/sums.h"
 #include "core/ops/figures.h"
@@ -134,9 +134,9 @@ static bool read_by_column(const struct wf_decoder *decoder, const struct wf_ten
     return true;
 }
 
-struct wf_tensor *wf_dora_new(struct wf_model *model, const struct wf_tensor *base,
-                              const struct wf_tensor *magnitude, bool by_column,
-                              struct wf_error *error)
+struct wf_tensor *wf_set_norms(struct wf_model *model, const struct wf_tensor *base,
+                               const struct wf_tensor *magnitude, bool by_column,
+                               struct wf_error *error)
 {
     static const struct wf_op ops[] = {
         {.read_raw = wf_computed_read_raw, .read_f32 = read_by_row},

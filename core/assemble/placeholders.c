@@ -1,0 +1,35 @@
+#include "core/assemble/placeholders.h"
+
+#include "core/dtypes/dtype.h"
+
+#define CAUSE "as DeepSpeed's ZeRO-3 leaves parameters that were not gathered"
+
+static bool is_placeholder(const struct wf_tensor *tensor)
+{
+    return tensor->elements == 0 && tensor->rank == 1 && tensor->dtype &&
+           tensor->dtype->number == WF_NUMBER_FLOAT;
+}
+
+void wf_placeholders_mark(struct wf_model *model, bool stored)
+{
+    /* Ordinary models have empty buffers too, but no empty weight. */
+    bool lacks_weight = false;
+    for (uint32_t i = 0; i < model->tensor_count && !lacks_weight; i++)
+        lacks_weight = is_placeholder(model->tensors[i]) &&
+                       wf_str_ends_with(model->tensors[i]->name.stored, ".weight");
+    if (!lacks_weight)
+        return;
+
+    struct wf_name_list names = {0};
+    for (uint32_t i = 0; i < model->tensor_count; i++) {
+        struct wf_tensor *tensor = model->tensors[i];
+        if (is_placeholder(tensor)) {
+            wf_name_list_add(&names, WF_ESCAPED(tensor->name.stored));
+            tensor->has_f32 &= stored;
+        }
+    }
+    wf_model_warn_incomplete(
+        model, model->sources[0]->path,
+        "it holds no weights for these tensors, whose shape is [0], " CAUSE ": %s", names.text);
+    wf_model_forbid_conversion(model, "it holds no weights, only tensors of shape [0], " CAUSE);
+}

@@ -1,0 +1,12 @@
+/* Gives each row or column of a matrix a trained length, as DoRA and weight norm do. */
+#ifndef WF_NORMS_H
+#define WF_NORMS_H
+
+#include "core/ops/computed.h"
+
+/* An unlisted tensor like `base`, whose rows or else columns number `magnitude->elements`. */
+struct wf_tensor *wf_set_norms(struct wf_model *model, const struct wf_tensor *base,
+                               const struct wf_tensor *magnitude, bool by_column,
+                               struct wf_error *error);
+
+#endif
