@@ -147,7 +147,7 @@ static struct wf_str name_in_graph(const struct renaming *renaming, const struct
     return (struct wf_str){tensor->name.stored.data + skip, tensor->name.stored.bytes - skip};
 }
 
-/* The listed tensor whose values are on an edge. NULL for codes that are shown as stored. */
+/* The listed tensor whose values are on an edge. NULL for codes that are not decoded. */
 static const struct wf_tensor *tensor_at(const struct wf_edge *edge)
 {
     const struct wf_edge *origin = wf_edge_origin(edge, conversions);

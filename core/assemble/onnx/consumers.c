@@ -227,8 +227,9 @@ static bool next_of_concat(const struct wf_onnx_node *node, size_t *position, st
 
 static bool use_of_packed(const struct wf_onnx_node *node, struct wf_use *use)
 {
-    *use = (struct wf_use){wf_edge_constant(wf_onnx_node_input(node, 0), NULL),
-                           .recipe = {WF_PACKING_GGML, node->packed}, .values = node->output};
+    *use =
+        (struct wf_use){wf_edge_constant(wf_onnx_node_input(node, 0), NULL),
+                        .recipe = {WF_PACKING_GGML, .form = node->packed}, .values = node->output};
     return use->codes != NULL;
 }
 

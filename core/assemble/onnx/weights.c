@@ -219,7 +219,7 @@ static bool list(struct assembly *assembly, struct wf_constant *constant)
 
 bool wf_onnx_list_tensors(struct wf_model *model, bool stored, struct wf_error *error)
 {
-    struct assembly assembly = {.model = model, .error = error, .withheld = {model}};
+    struct assembly assembly = {.model = model, .error = error, .withheld.model = model};
     bool ok = find_roles(&assembly) && (stored || assemble_all(&assembly));
     for (struct wf_constant *each = model->graph->constants; ok && each; each = each->next)
         ok = !each->tensor || list(&assembly, each);

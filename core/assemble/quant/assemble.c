@@ -274,7 +274,8 @@ static bool run(struct wf_assembly *assembly, struct wf_error *error)
 bool wf_quant_assemble(struct wf_model *model, const struct wf_checkpoint *checkpoint,
                        bool *is_quantized, struct wf_error *error)
 {
-    struct wf_assembly assembly = {model, checkpoint, .withheld = {model, checkpoint->stored}};
+    struct wf_assembly assembly = {model, checkpoint,
+                                   .withheld = {model, .stored = checkpoint->stored}};
     bool ok = run(&assembly, error);
     *is_quantized =
         assembly.recognized > 0 || assembly.refused.count > 0 || assembly.settings.is_rotated ||
