@@ -57,7 +57,7 @@ void require_same_model(const struct wf_decoder *decoder, const struct wf_model 
     uint32_t count = 0;
     for (uint32_t i = 0; i < model->tensor_count; i++) {
         const struct wf_tensor *tensor = model->tensors[i];
-        if (tensor->part_of && !is_gguf)
+        if (!wf_tensor_is_exported(tensor) && !is_gguf)
             continue;
         uint32_t index;
         struct wf_str name = is_gguf ? tensor->name.unique : wf_name_for_json(&tensor->name);
