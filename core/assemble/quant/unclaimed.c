@@ -118,10 +118,10 @@ static void index_tensors(struct survey *survey)
         struct wf_str stem = tensor->name.stored, module = stem;
         if (tensor->part_of)
             continue;
-        bool is_gguf_weight = wf_str_strip_suffix(&stem, ".weight") && tensor->in_gguf;
-        if (is_gguf_weight || is_quantized_weight(tensor) || may_be_codes(tensor))
+        bool is_weight = wf_str_strip_suffix(&stem, ".weight");
+        if ((is_weight && tensor->in_gguf) || is_quantized_weight(tensor) || may_be_codes(tensor))
             wf_assembly_put(assembly, &survey->weights, stem, tensor);
-        if (!tensor->in_gguf && wf_matches(wf_take_last_part(&module), scale_names) &&
+        if (!is_weight && !tensor->in_gguf && wf_matches(wf_take_last_part(&module), scale_names) &&
             module.bytes > 0)
             wf_assembly_put(assembly, &survey->scales, module, tensor);
     }

@@ -86,8 +86,8 @@ static bool describe_packed(struct wf_module *module, struct wf_error *error)
         return false;
     uint64_t groups = scales->elements, rows = codes->rank >= 2 ? codes->shape[0] : 0;
     bool has_4_bits = rows == wf_divide_up(groups, 2), has_2_bits = rows == wf_divide_up(groups, 4);
-    if (!wf_tensor_is(codes, "U8") || rows == 0 || has_4_bits == has_2_bits || scales->rank != codes->rank ||
-        scales->shape[0] != groups)
+    if (!wf_tensor_is(codes, "U8") || rows == 0 || has_4_bits == has_2_bits ||
+        scales->rank != codes->rank || scales->shape[0] != groups)
         return wf_fail(error, "its pieces do not have the shapes of Quanto's 4 or 2 bits");
 
     uint64_t size = codes->elements / rows;
