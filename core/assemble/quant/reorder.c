@@ -14,7 +14,7 @@ static const struct wf_tensor *misfit(const struct wf_tensor *piece, struct wf_e
 }
 
 static const struct wf_tensor *gather(struct wf_model *model, const struct wf_tensor *piece,
-                                      const struct wf_dtype *dtype, struct wf_order order,
+                                      const struct wf_dtype *dtype, struct wf_item_order order,
                                       uint64_t rows, struct wf_error *error)
 {
     uint64_t items = 1, last = 0, reach;
@@ -35,13 +35,14 @@ static const struct wf_tensor *gather(struct wf_model *model, const struct wf_te
 }
 
 const struct wf_tensor *wf_reorder(struct wf_model *model, const struct wf_tensor *piece,
-                                   struct wf_order order, uint64_t rows, struct wf_error *error)
+                                   struct wf_item_order order, uint64_t rows,
+                                   struct wf_error *error)
 {
     return piece ? gather(model, piece, piece->dtype, order, rows, error) : NULL;
 }
 
 const struct wf_tensor *wf_reorder_bytes(struct wf_model *model, const struct wf_tensor *piece,
-                                         struct wf_order order, uint64_t rows,
+                                         struct wf_item_order order, uint64_t rows,
                                          struct wf_error *error)
 {
     const struct wf_dtype *byte = wf_dtype_of_safetensors(wf_str_of("U8"));
@@ -55,8 +56,9 @@ const struct wf_tensor *wf_crop(struct wf_model *model, const struct wf_tensor *
         return NULL;
     if (piece->rank != 2 || piece->shape[0] < rows || piece->shape[1] < columns)
         return misfit(piece, error);
-    return wf_reorder(model, piece, (struct wf_order){2, {{rows, piece->shape[1]}, {columns, 1}}},
-                      rows, error);
+    return wf_reorder(model, piece,
+                      (struct wf_item_order){2, {{rows, piece->shape[1]}, {columns, 1}}}, rows,
+                      error);
 }
 
 struct wf_plane wf_plane_span_8(const struct wf_tensor *bytes)
@@ -87,11 +89,11 @@ bool wf_module_untile_scales(struct wf_module *module, const char *type, struct 
 
     /* The four scales of a row in one tile move as one word. */
     const uint64_t tile_words = TILE_ROWS;
-    const struct wf_order in_rows = {
+    const struct wf_item_order in_rows = {
         4, {{down, across * tile_words}, {4, 1}, {32, 4}, {across, tile_words}}};
     const struct wf_tensor *words = gather(
         module->model, tiles, wf_dtype_of_safetensors(wf_str_of("U32")), in_rows, padded[0], error);
-    const struct wf_order cropped = {2, {{groups.rows, padded[1]}, {groups.columns, 1}}};
+    const struct wf_item_order cropped = {2, {{groups.rows, padded[1]}, {groups.columns, 1}}};
     module->weight.scales =
         wf_plane_bytes(wf_reorder_bytes(module->model, words, cropped, groups.rows, error), type);
     return module->weight.scales.tensor != NULL;

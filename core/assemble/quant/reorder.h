@@ -6,7 +6,7 @@
 #include "core/ops/gather.h"
 
 /* The axes that lead through a piece in the weight's order. Their steps count items, not bytes. */
-struct wf_order {
+struct wf_item_order {
     uint32_t rank;
     struct wf_axis axes[8];
 };
@@ -16,11 +16,12 @@ struct wf_order {
  * after an earlier failure. This one takes the piece's elements in that order, in `rows` rows.
  */
 const struct wf_tensor *wf_reorder(struct wf_model *model, const struct wf_tensor *piece,
-                                   struct wf_order order, uint64_t rows, struct wf_error *error);
+                                   struct wf_item_order order, uint64_t rows,
+                                   struct wf_error *error);
 
 /* The same with the piece's bytes. The result is U8. */
 const struct wf_tensor *wf_reorder_bytes(struct wf_model *model, const struct wf_tensor *piece,
-                                         struct wf_order order, uint64_t rows,
+                                         struct wf_item_order order, uint64_t rows,
                                          struct wf_error *error);
 
 /* The top left corner of a padded matrix. */

@@ -65,14 +65,14 @@ static bool describe_fast(struct wf_module *module, struct wf_error *error)
         return wf_fail(error, "its pieces do not have the shapes of AWQ's GEMV_FAST");
 
     /* Row r and column 32a + 16h + 2j + p of a tile are in byte 32r + 16a + 4j + 2p + h. */
-    const struct wf_order order = {7,
-                                   {{rows / TILE_ROWS, columns * 2},
-                                    {TILE_ROWS, 32},
-                                    {columns / TILE_COLUMNS, 128},
-                                    {2, 16},
-                                    {2, 1},
-                                    {4, 4},
-                                    {2, 2}}};
+    const struct wf_item_order order = {7,
+                                        {{rows / TILE_ROWS, columns * 2},
+                                         {TILE_ROWS, 32},
+                                         {columns / TILE_COLUMNS, 128},
+                                         {2, 16},
+                                         {2, 1},
+                                         {4, 4},
+                                         {2, 2}}};
     struct wf_affine *weight = &module->weight;
     uint64_t groups = wf_affine_groups(weight).columns;
     weight->codes = wf_plane_span_8(wf_reorder_bytes(module->model, codes, order, rows, error));

@@ -9,24 +9,25 @@
 #define TILE_COLUMNS 16
 
 /* Row 64t + 16m + 8b + r and column 2j + p of a tile are in byte 64r + 16j + 4m + 2p + b. */
-static struct wf_order order_of_codes(uint64_t rows, uint64_t columns)
+static struct wf_item_order order_of_codes(uint64_t rows, uint64_t columns)
 {
-    return (struct wf_order){7,
-                             {{rows / TILE_ROWS, 512},
-                              {4, 4},
-                              {2, 1},
-                              {8, 64},
-                              {columns / TILE_COLUMNS, rows * 8},
-                              {4, 16},
-                              {2, 2}}};
+    return (struct wf_item_order){7,
+                                  {{rows / TILE_ROWS, 512},
+                                   {4, 4},
+                                   {2, 1},
+                                   {8, 64},
+                                   {columns / TILE_COLUMNS, rows * 8},
+                                   {4, 16},
+                                   {2, 2}}};
 }
 
 /* Row 8a + b has its scale at 8b + a. With one group, row 8a + 2b + c has it at 8b + 2a + c. */
-static struct wf_order order_of_scales(uint64_t rows, uint64_t groups)
+static struct wf_item_order order_of_scales(uint64_t rows, uint64_t groups)
 {
     if (groups == 1)
-        return (struct wf_order){4, {{rows / 32, 32}, {4, 2}, {4, 8}, {2, 1}}};
-    return (struct wf_order){4, {{rows / TILE_ROWS, TILE_ROWS}, {8, 1}, {8, 8}, {groups, rows}}};
+        return (struct wf_item_order){4, {{rows / 32, 32}, {4, 2}, {4, 8}, {2, 1}}};
+    return (struct wf_item_order){4,
+                                  {{rows / TILE_ROWS, TILE_ROWS}, {8, 1}, {8, 8}, {groups, rows}}};
 }
 
 static bool describe(struct wf_module *module, const char *codes_suffix, const char *scales_suffix,

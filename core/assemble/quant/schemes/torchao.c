@@ -100,7 +100,8 @@ static struct wf_plane pick_from_pairs(const struct torchao *tensor, const struc
     struct wf_model *model = tensor->module->model;
     struct wf_extents groups = wf_affine_groups(&tensor->module->weight);
     uint64_t rest = pairs->elements - which;
-    const struct wf_order order = {2, {{groups.rows, 2}, {groups.columns, 2 * pairs->shape[1]}}};
+    const struct wf_item_order order = {2,
+                                        {{groups.rows, 2}, {groups.columns, 2 * pairs->shape[1]}}};
     const struct wf_tensor *run = wf_slice(model, pairs, 1, which, rest, &rest, 1, tensor->error);
     return wf_plane_plain(wf_reorder(model, run, order, groups.rows, tensor->error));
 }
@@ -127,14 +128,14 @@ static bool describe_tiled(const struct torchao *tensor)
         return misfit(tensor);
 
     uint64_t lane = 4 * stored[3], tile = 32 * lane;
-    const struct wf_order order = {7,
-                                   {{stored[0], stored[1] * tile},
-                                    {8, 4 * lane},
-                                    {stored[1], tile},
-                                    {stored[3], 4},
-                                    {2, 1},
-                                    {4, lane},
-                                    {2, 2}}};
+    const struct wf_item_order order = {7,
+                                        {{stored[0], stored[1] * tile},
+                                         {8, 4 * lane},
+                                         {stored[1], tile},
+                                         {stored[3], 4},
+                                         {2, 1},
+                                         {4, lane},
+                                         {2, 2}}};
     const struct wf_tensor *padded =
         wf_reorder_bytes(module->model, tensor->codes, order, 8 * stored[0], tensor->error);
     module->dtype_name = "TORCHAO_INT4";
