@@ -3,6 +3,7 @@
 #include "core/assemble/quant/quant.h"
 #include "core/base/map.h"
 #include "core/formats/formats.h"
+#include "core/io/bounds.h"
 
 /* The checkpoint may hold its state under a key such as "module", which the scales' names lack. */
 #define MAX_OUTER_KEYS 3
@@ -57,17 +58,21 @@ static bool rename_scales(const struct wf_model *model, struct wf_model *map,
     return ok;
 }
 
-bool wf_fp8_map_load(struct wf_search *search, const char *path, struct wf_model *model,
-                     bool *is_scaled)
+bool wf_fp8_map_load(struct wf_search *search, const struct wf_file_set *set,
+                     struct wf_model *model, bool *is_scaled)
 {
+    const char *path = set->paths[0];
     struct wf_str stem = wf_str_of(path);
     *is_scaled = wf_str_ends_with(stem, "_model_states_fp8.pt"); /* as HunyuanVideo names it */
-    if (search->options->single || !wf_str_strip_suffix(&stem, ".pt") || !has_fp8_weight(model))
+    if (search->options->single || !set->folder || !wf_str_strip_suffix(&stem, ".pt") ||
+        !has_fp8_weight(model))
         return true;
     const char *map_path = wf_search_printf(search, "%.*s_map.pt", (int)stem.bytes, stem.data);
     if (!map_path || wf_search_is_missing(search, map_path))
         return map_path != NULL;
     *is_scaled = true;
+    if (!wf_store_check_bounds(search->store, set->folder, path, map_path, search->error))
+        return wf_fail_in(search->error, "the scales of %s", path);
 
     const struct wf_format *format;
     struct wf_model *map = wf_format_load(search->store, map_path, &format, search->error);

@@ -2,13 +2,13 @@
 #ifndef WF_OPEN_FP8_MAP_H
 #define WF_OPEN_FP8_MAP_H
 
-#include "core/open/search.h"
+#include "core/open/file_set.h"
 
 /*
- * `model` holds the file at `path`. If that has FP8 weights and such a file beside it, this adds
+ * `model` holds the one file of `set`. If that has FP8 weights and such a file beside it, this adds
  * the scales as pieces for the schemes to find. `is_scaled` tells whether the weights need scales.
  */
-bool wf_fp8_map_load(struct wf_search *search, const char *path, struct wf_model *model,
-                     bool *is_scaled);
+bool wf_fp8_map_load(struct wf_search *search, const struct wf_file_set *set,
+                     struct wf_model *model, bool *is_scaled);
 
 #endif

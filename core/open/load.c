@@ -102,9 +102,8 @@ static bool load_and_assemble(struct load *load)
     bool may_be_split = is_gguf && !search->options->single;
     return (!may_be_split || wf_split_join(search, set->paths[0], &load->model)) &&
            (!load->model->graph || wf_onnx_complete(search, set, load->prefix, load->model)) &&
-           (set->count == 1
-                ? wf_fp8_map_load(search, set->paths[0], load->model, &load->has_scaled_fp8)
-                : wf_parts_drop_repeated_keys(load->model, search->error)) &&
+           (set->count == 1 ? wf_fp8_map_load(search, set, load->model, &load->has_scaled_fp8)
+                            : wf_parts_drop_repeated_keys(load->model, search->error)) &&
            wf_parts_prefix_names(load->model, load->prefix, search->error) &&
            (!is_gguf || assemble_gguf(load)) && (!load->is_checkpoint || assemble_checkpoint(load));
 }

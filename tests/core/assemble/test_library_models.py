@@ -106,3 +106,11 @@ def test_hunyuan_videos_scales_lie_in_a_file_beside_it(tmp_path, hunyuan):
         assert without_f32(model) == {second}
     scales.write_bytes(b"no model")
     assert "fp8_map.pt" in refusal(hunyuan)
+
+
+def test_the_file_of_scales_may_not_lie_outside_the_folder(tmp_path, tmp_path_factory, hunyuan):
+    outside = write_zip(
+        tmp_path_factory.mktemp("other") / "private.pt", {"a": tensor_of(floats(1))}
+    )
+    (tmp_path / "mp_rank_00_model_states_fp8_map.pt").symlink_to(outside)
+    assert "--follow-links" in refusal(hunyuan)
