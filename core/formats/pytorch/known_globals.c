@@ -55,6 +55,8 @@ static const struct {
     {"torchao.quantization.quantize_.workflows.int8.int8_tensor", "QuantizeTensorToInt8Kwargs"},
     {"torchao.quantization.quantize_.workflows.nf4.nf4_tensor torchao.dtypes.nf4tensor",
      "NF4Tensor"},
+    {"torchao.prototype.mx_formats.mx_tensor", "MXTensor"},
+    {"torchao.prototype.mx_formats.nvfp4_tensor", "NVFP4Tensor"},
     {"torchao.float8.inference", "Float8MMConfig"},
 
     /* These make up the other classes that weightfs reads. */
