@@ -2,7 +2,7 @@
 
 #include "core/dtypes/dtype.h"
 
-#define CAUSE "as DeepSpeed's ZeRO-3 leaves parameters that were not gathered"
+#define CAUSE "since it was saved under DeepSpeed ZeRO-3 without gathering the parameters"
 
 static bool is_placeholder(const struct wf_tensor *tensor)
 {

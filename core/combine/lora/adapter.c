@@ -178,7 +178,10 @@ bool wf_adapter_open(struct wf_adapter *adapter, const struct wf_model *model,
     if (!wf_settings_check(adapter, error))
         return false;
     if (model->warnings.is_incomplete)
-        return wf_fail(error, "some of its tensors cannot be read; see its warnings");
+        return wf_fail(error, "%s",
+                       model->warnings.why_no_conversion
+                           ? model->warnings.why_no_conversion
+                           : "some of its tensors cannot be read; see its warnings");
 
     bool takes_whole = adapter->is_gguf || wf_settings_are_in_config(model);
     struct wf_change **end = &adapter->changes;
