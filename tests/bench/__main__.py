@@ -54,6 +54,7 @@ BENCHMARKS = {
         quantizing.quantizing,
         quantizing.listing_mixes,
         quantizing.first_token,
+        derived.adapter_costs,
         remote.remote_opening,
         remote.remote_reading,
         remote.remote_patterns,

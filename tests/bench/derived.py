@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from support.adapters import (
     write_for_linear_layers,
     write_peft,
 )
+from support.program import run
 from support.safetensors_files import write_json, write_weights
 
 RANK, TOKENS, MOST_MIB = 16, 32_000, 128
@@ -105,3 +107,57 @@ def derived():
         plain, merged, difference = medians(15, *(lambda p=p: read_rate(p) for p in paths))
     report("merged at rank 16", merged, plain, "GB/s", least=0.6)
     report("a difference", difference, plain, "GB/s", least=0.6)
+
+
+def seconds_to_read(base, options, names):
+    """Each tensor has its own reader."""
+    with serving(base, options) as daemon, ThreadPoolExecutor(len(names)) as pool:
+        paths = [daemon.root / f"tensors/{name}.weight/f32" for name in names]
+        return seconds(lambda: list(pool.map(read_rate, paths)))
+
+
+def large_factors(folder):
+    shape = (1024, 28672)
+    base = write_weights(folder / "base", {f"{n}.weight": random_bf16(shape) for n in "abcd"})
+    warm(base)
+    for measure, rank, names in ("rank 640", 640, "a"), ("four of rank 256 at once", 256, "abcd"):
+        adapter = write_peft(folder / names, random_factors(dict.fromkeys(names, shape), rank))
+        jobs = [(base, f"lora={adapter}{cache}", names) for cache in ("", ",cache=1G")]
+        pair = medians(3, *(lambda job=job: seconds_to_read(*job) for job in jobs))
+        report(f"{measure}, against cache=1G", *pair, "s", most=2)
+
+
+def stacked_doras(folder):
+    shape = (1024, 18944)
+    base = write_weights(folder / "rows", {"a.weight": random_bf16(shape)})
+    tensors = random_factors({"a": shape}, RANK)
+    tensors["a.lora_magnitude_vector"] = np.ones(shape[0], np.float32)
+    option = f"lora={write_peft(folder / 'dora', tensors, use_dora=True)}"
+    ten, one = medians(
+        3, *(lambda n=n: seconds_to_read(base, ",".join([option] * n), "a") for n in (10, 1))
+    )
+    report("10 DoRAs, against 10 times one", ten, 10 * one, "s", most=2)
+
+
+def many_patterns(folder):
+    modules = [f"model.layers.{i}.self_attn.q_proj" for i in range(1000)]
+    base = write_weights(folder / "layers", {f"{m}.weight": random_bf16((8, 8)) for m in modules})
+    factors = random_factors(dict.fromkeys(modules, (8, 8)), 2)
+    patterns = {re.escape(module): index for index, module in enumerate(modules)}
+    adapter = write_peft(folder / "patterns", factors, alpha_pattern=patterns)
+
+    def match_in_python():
+        expressions = [re.compile(rf"(.*\.)?({pattern})$") for pattern in patterns]
+        return [next(e for e in expressions if e.match(module)) for module in modules]
+
+    pair = medians(
+        3, lambda: seconds(run, "ls", "--lora", adapter, base), lambda: seconds(match_in_python)
+    )
+    report("1,000 alpha patterns, against Python's re", *pair, "s", most=2)
+
+
+def adapter_costs():
+    """adapters whose cost could outgrow their size: rows of 28672, or 18944 for DoRA"""
+    for measure in (large_factors, stacked_doras, many_patterns):
+        with tempfile.TemporaryDirectory() as folder:
+            measure(Path(folder))

@@ -19,11 +19,12 @@ struct wf_low_rank {
     struct wf_factor columns;
     size_t rank;
     float scale;
+    uint64_t first; /* the element of the stack at which the tensor begins */
 };
 
 /*
  * An unlisted tensor with the name and shape of `like`: base + product, or the product alone if
- * `base` is NULL. Its elements are a stack of matrices of the product's size.
+ * `base` is NULL. Its elements are a range of a stack of matrices of the product's size.
  */
 struct wf_tensor *wf_low_rank_new(struct wf_model *model, const struct wf_tensor *like,
                                   const struct wf_tensor *base, const struct wf_low_rank *product,

@@ -1,13 +1,32 @@
-"""Stacks of DoRAs and PEFT's patterns, whose cost could grow exponentially."""
+"""Large factors, stacks of DoRAs and PEFT's patterns, whose cost could outgrow the job."""
 
+import os
 import re
 
 import numpy as np
 import pytest
 
-from support.adapters import product, random_factors, values_of, write_peft
-from support.program import refusal
+from support.adapters import assert_merged, product, random_factors, values_of, write_peft
+from support.program import cat, refusal
 from support.safetensors_files import write_weights
+
+
+def test_large_factors_give_the_same_bits_through_bands(mount, tmp_path):
+    """A has 2.4 MB, in three panels. With 8M, a band is 26 rows and a part of one."""
+    shape, rank = (70, 5003), 120
+    random = np.random.default_rng(1)
+    weight, factors = random.standard_normal(shape, np.float32), random_factors({"a": shape}, rank)
+    base = write_weights(tmp_path / "base", {"a.weight": weight})
+    adapter = write_peft(tmp_path / "adapter", factors, lora_alpha=rank)
+    whole = cat(base, "tensors/a.weight/f32", "--lora", adapter, "-o", "cache=0")
+    merged = np.frombuffer(whole, "<f4").reshape(shape)
+    assert_merged({"a": merged}, {}, {"a": weight + product(factors, "a")})
+    for options in ("cache=8M,threads=2", "threads=16"):
+        path = mount(base, f"lora={adapter},{options}") / "tensors/a.weight/f32"
+        with path.open("rb", buffering=0) as file:
+            for offset, size in random.integers(1, [len(whole), 100_000], (30, 2)):
+                assert os.pread(file.fileno(), size, offset) == whole[offset : offset + size]
+        assert path.read_bytes() == whole
 
 
 @pytest.mark.parametrize("cache", ["0", "64M"])
