@@ -94,3 +94,11 @@ bool wf_str_to_natural(struct wf_str str, uint64_t *natural)
     *natural = value;
     return true;
 }
+
+bool wf_is_among(struct wf_str word, const char *words)
+{
+    for (struct wf_str rest = wf_str_of(words); rest.bytes > 0;)
+        if (wf_str_equal(wf_str_take_until(&rest, ' '), word))
+            return true;
+    return false;
+}

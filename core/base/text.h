@@ -46,6 +46,9 @@ bool wf_glob_matches(const char *pattern, const char *name, int flags);
 bool wf_str_is_any_case(struct wf_str str, const char *text);
 bool wf_str_starts_with_any_case(struct wf_str str, const char *prefix);
 
+/* Whether `word` is among `words`, which have spaces between them. */
+bool wf_is_among(struct wf_str word, const char *words);
+
 /* Returns `str` without white space at either end. */
 struct wf_str wf_str_trim(struct wf_str str);
 

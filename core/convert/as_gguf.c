@@ -1,6 +1,17 @@
 /* The way from any model to one with GGUF's names and keys. */
+#include "core/base/text.h"
 #include "core/convert/quantize.h"
 #include "core/model/derived.h"
+
+/* An adapter can untie a head, for which llama.cpp has no tensor in these architectures. */
+static bool has_gained_unreadable_head(const struct wf_model *model)
+{
+    uint32_t index;
+    return wf_is_among(model->architecture,
+                       "gemma gemma2 command-r cohere2 openelm bitnet lfm2moe") &&
+           model->base && wf_model_find_tensor(model, "output.weight", &index) &&
+           !wf_model_find_tensor(model->base, "output.weight", &index);
+}
 
 struct wf_model *wf_as_gguf(const struct wf_model *model, struct wf_error *error)
 {
@@ -10,6 +21,10 @@ struct wf_model *wf_as_gguf(const struct wf_model *model, struct wf_error *error
         wf_error_set(error, "%s", model->warnings.why_no_conversion);
     else if (model->naming != WF_NAMING_GGUF)
         wf_error_set(error, "it needs a GGUF");
+    else if (has_gained_unreadable_head(model))
+        wf_error_set(error,
+                     "its head is no longer its embeddings, and llama.cpp always ties them in %s",
+                     WF_ESCAPED(model->architecture));
     else
         return wf_model_retain(model);
     return NULL;

@@ -1,13 +1,16 @@
 #include "core/convert/edit_config.h"
 
 #include "core/base/escape.h"
+#include "core/base/text.h"
 #include "core/json/keys.h"
+#include "core/model/derived.h"
 
 struct writer {
     struct wf_buffer *out;
     const char *dtype; /* NULL keeps the dtype and the quantization */
     const char *name;  /* NULL, or a member to set */
     const char *value;
+    bool is_top_only;
 };
 
 /* transformers 5 reads the first, and 4 the second. */
@@ -20,6 +23,16 @@ static bool is_quantization(struct wf_str name)
 {
     return wf_str_is(name, "quantization_config") || wf_str_is(name, "compression_config") ||
            wf_str_is(name, "quantization") || wf_str_is(name, "_pre_quantization_dtype");
+}
+
+/* Whether a member of a config is a config too, in which the writer has work to do. */
+static bool is_inner_config(const struct writer *writer, struct wf_str name)
+{
+    if (writer->name)
+        return !writer->is_top_only &&
+               wf_is_among(name, "text_config llm_config language_config decoder");
+    return wf_str_ends_with(name, "_config") || wf_str_ends_with(name, "encoder") ||
+           wf_str_ends_with(name, "decoder");
 }
 
 /* Numbers keep their spelling, as Python's Infinity must. */
@@ -64,14 +77,12 @@ static void write_item(const struct writer *writer, const struct wf_json *item, 
             wf_buffer_printf(out, "\"%s\"", writer->dtype);
         else
             write_item(writer, child, depth + is_object,
-                       is_config && (wf_str_ends_with(name, "_config") ||
-                                     wf_str_ends_with(name, "encoder") ||
-                                     wf_str_ends_with(name, "decoder")));
+                       is_config && is_inner_config(writer, name));
     }
     if (depth == 0 && writer->dtype)
         wf_buffer_printf(out, "%s\n  \"dtype\": \"%s\",\n  \"torch_dtype\": \"%s\"", comma,
                          writer->dtype, writer->dtype);
-    if (is_config && is_object && writer->name)
+    if (is_config && is_object && writer->value)
         wf_buffer_printf(out, "%s\n%*s\"%s\": %s", comma, 2 * depth + 2, "", writer->name,
                          writer->value);
     if (is_object)
@@ -85,17 +96,129 @@ void wf_plain_config_write(struct wf_buffer *out, const struct wf_json *config, 
     wf_buffer_add_char(out, '\n');
 }
 
+/* Frees the buffer. */
+static bool take_config(struct wf_model *model, struct wf_buffer *text, struct wf_error *error)
+{
+    model->config = text->failed ? wf_check_memory(NULL, error)
+                                 : wf_json_parse((struct wf_str){text->data, text->bytes},
+                                                 &model->arena, error);
+    wf_buffer_free(text);
+    wf_model_remove_keys(model, "config.");
+    return model->config && wf_json_add_keys(model, wf_str_of("config"), model->config, error);
+}
+
+static bool set_in_config(struct wf_model *model, struct writer writer, struct wf_error *error)
+{
+    struct wf_buffer text = {0};
+    writer.out = &text;
+    if (!model->config || (!writer.value && !wf_json_get(model->config, writer.name)))
+        return true;
+    write_item(&writer, model->config, 0, true);
+    return take_config(model, &text, error);
+}
+
 bool wf_config_set(struct wf_model *model, const char *name, const char *value,
                    struct wf_error *error)
+{
+    return set_in_config(model, (struct writer){.name = name, .value = value}, error);
+}
+
+bool wf_config_set_top(struct wf_model *model, const char *name, const char *value,
+                       struct wf_error *error)
+{
+    return set_in_config(model, (struct writer){NULL, NULL, name, value, true}, error);
+}
+
+bool wf_config_replace(struct wf_model *model, const struct wf_json *other, const char *kept,
+                       struct wf_error *error)
 {
     if (!model->config)
         return true;
     struct wf_buffer text = {0};
-    write_item(&(struct writer){&text, NULL, name, value}, model->config, 0, true);
-    model->config =
-        text.failed ? wf_check_memory(NULL, error)
-                    : wf_json_parse((struct wf_str){text.data, text.bytes}, &model->arena, error);
+    wf_buffer_add_char(&text, '{');
+    for (int is_own = 0; is_own < 2; is_own++)
+        WF_JSON_EACH(member, is_own ? model->config : other) {
+            if (wf_is_among(wf_json_name(member), kept) != is_own)
+                continue;
+            wf_buffer_add_text(&text, text.bytes > 1 ? "," : "");
+            wf_escape_json(&text, wf_json_name(member));
+            wf_buffer_add_char(&text, ':');
+            write_item(&(struct writer){.out = &text}, member, 1, false);
+        }
+    wf_buffer_add_char(&text, '}');
+    return take_config(model, &text, error);
+}
+
+/* A side file that has been changed, and so lies in the model's arena. */
+struct edited_file {
+    struct wf_source source;
+    const char *text;
+};
+
+static bool read_edited(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
+                        const struct wf_cancel *cancel, struct wf_error *error)
+{
+    (void)cancel, (void)error;
+    memcpy(out, ((const struct edited_file *)source)->text + offset, bytes);
+    return true;
+}
+
+/* Appends the text of a side file with one member changed. */
+static bool edit_file(struct wf_source *source, const struct writer *writer, struct wf_error *error)
+{
+    if (!wf_json_check_size(source->bytes, error))
+        return false;
+    struct wf_arena arena = {0};
+    char *text = wf_check_memory(wf_arena_alloc(&arena, source->bytes + 1, 1), error);
+    const struct wf_json *object =
+        text && wf_side_file_read(source, 0, (size_t)source->bytes, text, NULL, error)
+            ? wf_json_parse((struct wf_str){text, (size_t)source->bytes}, &arena, error)
+            : NULL;
+    if (object)
+        write_item(writer, object, 0, true);
+    wf_buffer_add_char(writer->out, '\n');
+    wf_arena_free(&arena);
+    return object && (!writer->out->failed || wf_fail_memory(error));
+}
+
+static bool replace_file(struct wf_model *model, const char *name, const struct wf_source *old,
+                         const struct wf_buffer *text, struct wf_error *error)
+{
+    static const struct wf_source_ops ops = {.read = read_edited};
+    const struct wf_side_file_kind *kind = wf_side_file_kind_named(name);
+    struct edited_file edited = {{.ops = &ops,
+                                  .store = old->store,
+                                  .path = old->path,
+                                  .bytes = text->bytes,
+                                  .access = old->access},
+                                 wf_model_copy(model, text->data, text->bytes, error)};
+    struct wf_side_file *file = wf_model_alloc(model, 1, sizeof *file, error);
+    const struct wf_json *object =
+        edited.text ? wf_json_parse((struct wf_str){edited.text, text->bytes}, &model->arena, error)
+                    : NULL;
+    if (!file || !object || !wf_model_take_side_file(model, NULL, name, error))
+        return false;
+    *file = (struct wf_side_file){kind->name, wf_model_copy(model, &edited, sizeof edited, error),
+                                  .next = model->side_files};
+    model->side_files = file;
+    WF_JSON_EACH(member, object) {
+        const char *key =
+            wf_model_printf(model, error, "%s%s", kind->key, wf_json_name(member).data);
+        if (!key || !wf_json_add_key(model, wf_str_of(key), member, error))
+            return false;
+    }
+    return file->source != NULL;
+}
+
+bool wf_side_file_set(struct wf_model *model, const char *file, const char *name, const char *value,
+                      struct wf_error *error)
+{
+    struct wf_source *source = wf_side_file_find(model->side_files, file);
+    struct wf_buffer text = {0};
+    bool ok =
+        !source || ((edit_file(source, &(struct writer){&text, NULL, name, value, true}, error) ||
+                     wf_fail_in(error, "%s", source->path)) &&
+                    replace_file(model, file, source, &text, error));
     wf_buffer_free(&text);
-    wf_model_remove_keys(model, "config.");
-    return model->config && wf_json_add_keys(model, wf_str_of("config"), model->config, error);
+    return ok;
 }

@@ -1,4 +1,4 @@
-/* Changes to a checkpoint's config.json. */
+/* Changes to a checkpoint's config.json, and to its other JSON files. */
 #ifndef WF_EDIT_CONFIG_H
 #define WF_EDIT_CONFIG_H
 
@@ -9,10 +9,24 @@
 void wf_plain_config_write(struct wf_buffer *out, const struct wf_json *config, const char *dtype);
 
 /*
- * Sets a member of the config, and of its parts such as text_config, to the JSON text `value`. The
- * keys config.* follow. The model is derived and not finished. Without a config, nothing changes.
+ * These change a model that is derived and not finished, and its keys follow. A value is JSON text,
+ * or NULL to remove the member. If the model has no such file, nothing changes.
  */
+
+/* Sets a member of the config, and of its language model's part, such as text_config. */
 bool wf_config_set(struct wf_model *model, const char *name, const char *value,
                    struct wf_error *error);
+
+/* The same for the top object alone. */
+bool wf_config_set_top(struct wf_model *model, const char *name, const char *value,
+                       struct wf_error *error);
+
+/* Takes the members of another config, but for those named in `kept`, with spaces between them. */
+bool wf_config_replace(struct wf_model *model, const struct wf_json *other, const char *kept,
+                       struct wf_error *error);
+
+/* Sets a member of a side file whose members are keys, such as generation_config.json. */
+bool wf_side_file_set(struct wf_model *model, const char *file, const char *name, const char *value,
+                      struct wf_error *error);
 
 #endif

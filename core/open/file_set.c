@@ -243,9 +243,6 @@ bool wf_file_set_around(struct wf_search *search, const char *path, struct wf_fi
     if (!(set->weight_map ? wf_file_set_follow_index(search, set)
                           : wf_file_set_by_number(search, path, set)))
         return false;
-    bool is_peft = search->options->as_adapter &&
-                   wf_str_starts_with(wf_str_of(wf_path_name(path)), "adapter_model.");
-    set->is_lone =
-        set->count == 1 && !is_peft && wf_filename_parse(wf_path_name(path)).shard_count == 0;
+    set->is_lone = set->count == 1 && wf_filename_parse(wf_path_name(path)).shard_count == 0;
     return true;
 }

@@ -8,6 +8,7 @@
 #include "core/base/map.h"
 #include "core/base/text.h"
 #include "core/formats/formats.h"
+#include "core/open/adapter.h"
 #include "core/open/fallback.h"
 #include "core/open/filename.h"
 
@@ -264,6 +265,8 @@ static int compare_ranks(const struct candidate *a, const struct candidate *b)
 {
     const size_t criteria[][2] = {
         {a->role, b->role},
+        {wf_adapter_includes(wf_path_name(a->path), wf_path_name(b->path)),
+         wf_adapter_includes(wf_path_name(b->path), wf_path_name(a->path))},
         {a->has_weights, b->has_weights},
         {standard_rank(a) > 0 || a->name.is_index, standard_rank(b) > 0 || b->name.is_index},
         {count_dots(b->name.base), count_dots(a->name.base)}, /* a variant has one more */
@@ -300,6 +303,8 @@ enum verdict {
 static enum verdict judge(const struct candidate *best, const struct candidate *other)
 {
     if (other->role == ROLE_TRAINING_STATE && best->role != ROLE_TRAINING_STATE)
+        return VERDICT_SILENT;
+    if (wf_adapter_includes(wf_path_name(best->path), wf_path_name(other->path)))
         return VERDICT_SILENT;
     if (are_same_model(best, other)) {
         bool is_leftover = best->name.format == other->name.format &&

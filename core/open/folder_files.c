@@ -344,9 +344,10 @@ static bool check_tokenizer(struct wf_search *search)
 bool wf_folder_files_keep(struct wf_search *search, const struct wf_file_set *set)
 {
     struct walk walk = {.search = search, .set = set};
-    bool ok = keep_usual(&walk) && check_tokenizer(search) &&
-              (!search->model->config ||
-               (search->store->guesses_names ? keep_modules : keep_others)(&walk));
+    bool ok =
+        keep_usual(&walk) && check_tokenizer(search) &&
+        (search->model->config ? (search->store->guesses_names ? keep_modules : keep_others)(&walk)
+                               : !search->options->as_adapter || keep_modules(&walk));
     wf_map_free(&walk.settled);
     wf_buffer_free(&walk.folders);
     return ok;

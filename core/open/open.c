@@ -2,10 +2,10 @@
 
 #include "core/formats/formats.h"
 #include "core/formats/impostor.h"
+#include "core/open/adapter.h"
 #include "core/open/filename.h"
 #include "core/open/folder.h"
 #include "core/open/layouts.h"
-#include "core/open/load.h"
 #include "core/open/mounted.h"
 #include "core/open/stores.h"
 #include "core/open/unwritten.h"
@@ -16,7 +16,7 @@ static bool load_set(struct wf_search *search, const struct wf_file_set *set, co
         return wf_fail(search->error,
                        "%s: this model has %zu files; with -o single, name one of them", path,
                        set->count);
-    return wf_file_set_load(search, set, "");
+    return wf_adapter_or_model_load(search, set);
 }
 
 static bool refuse_folder(struct wf_search *search, const char *folder)
@@ -105,7 +105,7 @@ static bool load_file(struct wf_search *search, const char *path)
     bool has_siblings = probe.format->is_checkpoint && !search->options->single;
     return (has_siblings ? wf_file_set_around(search, path, &set)
                          : wf_file_set_of_one(search, path, &set)) &&
-           wf_file_set_load(search, &set, "");
+           wf_adapter_or_model_load(search, &set);
 }
 
 static bool load(struct wf_search *search)

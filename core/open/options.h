@@ -30,7 +30,7 @@ struct wf_open_options {
     bool single;       /* only the named file: no sibling parts, no config */
     bool stored;       /* leave the pieces of quantized checkpoints unassembled */
     bool follow_links; /* to side files and external data outside the model's folder */
-    bool as_adapter;   /* adapter_model.* has its config, even if it is named alone */
+    bool as_adapter;   /* it has the files beside it, even if it is named alone */
     enum wf_names names;
     struct wf_buffer steps; /* of struct wf_step, in the order that the user gave */
 };

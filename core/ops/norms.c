@@ -56,9 +56,14 @@ static bool square_row(const struct wf_decoder *decoder, const struct wf_tensor 
     return ok;
 }
 
-static struct wf_figures *figures_of(const struct wf_tensor *tensor)
+struct norms {
+    struct wf_figures *figures;
+    uint64_t columns;
+};
+
+static const struct norms *norms_of(const struct wf_tensor *tensor)
 {
-    return *(struct wf_figures *const *)tensor->op_data;
+    return tensor->op_data;
 }
 
 static bool read_by_row(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
@@ -75,7 +80,7 @@ static bool read_by_row(const struct wf_decoder *decoder, const struct wf_tensor
         uint64_t row = first / columns;
         taken = (size_t)wf_min(count, columns - first % columns);
         size_t wanted = (size_t)wf_min(magnitude->elements - row, MAGNITUDES_AT_ONCE);
-        const double *squares = wf_figure_get(decoder, tensor, figures_of(tensor), row,
+        const double *squares = wf_figure_get(decoder, tensor, norms_of(tensor)->figures, row,
                                               taken == columns ? out : NULL, error);
         if (!squares || (i % MAGNITUDES_AT_ONCE == 0 &&
                          !wf_input_read_f32(decoder, magnitude, row, wanted, magnitudes, error)))
@@ -109,14 +114,22 @@ static bool find_factors(const struct wf_decoder *decoder, const struct wf_tenso
 {
     (void)index, (void)hint;
     const struct wf_tensor *const *inputs = tensor->inputs;
-    size_t columns = (size_t)inputs[1]->elements;
+    size_t columns = (size_t)norms_of(tensor)->columns;
+    size_t count = (size_t)inputs[1]->elements;
+    size_t group = columns / count;
     float *factors = figure;
     double *squares = calloc(columns, sizeof *squares);
-    bool ok = squares ? wf_input_read_f32(decoder, inputs[1], 0, columns, factors, error) &&
+    bool ok = squares ? wf_input_read_f32(decoder, inputs[1], 0, count, factors, error) &&
                             square_columns(decoder, inputs[0], columns, squares, error)
                       : wf_fail_memory(error);
-    for (size_t i = 0; ok && i < columns; i++)
-        factors[i] = factor_of(factors[i], squares[i]);
+    for (size_t i = count; ok && i-- > 0;) { /* backwards, as the factors replace the magnitudes */
+        double sum = 0;
+        for (size_t j = 0; j < group; j++)
+            sum += squares[i * group + j];
+        float factor = factor_of(factors[i], sum);
+        for (size_t j = 0; j < group; j++)
+            factors[i * group + j] = factor;
+    }
     free(squares);
     return ok;
 }
@@ -124,8 +137,9 @@ static bool find_factors(const struct wf_decoder *decoder, const struct wf_tenso
 static bool read_by_column(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                            uint64_t first, size_t count, float *out, struct wf_error *error)
 {
-    size_t columns = (size_t)tensor->inputs[1]->elements;
-    const float *factors = wf_figure_get(decoder, tensor, figures_of(tensor), 0, NULL, error);
+    size_t columns = (size_t)norms_of(tensor)->columns;
+    const float *factors =
+        wf_figure_get(decoder, tensor, norms_of(tensor)->figures, 0, NULL, error);
     if (!factors || !wf_input_read_f32(decoder, tensor->inputs[0], first, count, out, error))
         return false;
     size_t column = (size_t)(first % columns);
@@ -134,20 +148,35 @@ static bool read_by_column(const struct wf_decoder *decoder, const struct wf_ten
     return true;
 }
 
-struct wf_tensor *wf_set_norms(struct wf_model *model, const struct wf_tensor *base,
-                               const struct wf_tensor *magnitude, bool by_column,
-                               struct wf_error *error)
+/* `columns` is 0 if the magnitudes are those of rows. */
+static struct wf_tensor *new_rescaled(struct wf_model *model, const struct wf_tensor *base,
+                                      const struct wf_tensor *magnitude, uint64_t columns,
+                                      struct wf_error *error)
 {
     static const struct wf_op ops[] = {
         {.read_raw = wf_computed_read_raw, .read_f32 = read_by_row},
         {.read_raw = wf_computed_read_raw, .read_f32 = read_by_column},
     };
     const struct wf_tensor *inputs[] = {base, magnitude};
-    uint64_t count = magnitude->elements;
-    struct wf_figures *figures =
-        by_column ? wf_figures_new(model, 1, (size_t)count * sizeof(float), find_factors, error)
-                  : wf_figures_new(model, count, sizeof(double), square_row, error);
-    return figures ? wf_computed_new(model, base, &ops[by_column], &figures, sizeof figures, inputs,
-                                     WF_COUNT(inputs), error)
-                   : NULL;
+    struct norms norms = {
+        columns ? wf_figures_new(model, 1, (size_t)columns * sizeof(float), find_factors, error)
+                : wf_figures_new(model, magnitude->elements, sizeof(double), square_row, error),
+        columns};
+    return norms.figures ? wf_computed_new(model, base, &ops[columns > 0], &norms, sizeof norms,
+                                           inputs, WF_COUNT(inputs), error)
+                         : NULL;
+}
+
+struct wf_tensor *wf_set_norms(struct wf_model *model, const struct wf_tensor *base,
+                               const struct wf_tensor *magnitude, bool by_column,
+                               struct wf_error *error)
+{
+    return new_rescaled(model, base, magnitude, by_column ? magnitude->elements : 0, error);
+}
+
+struct wf_tensor *wf_set_column_norms(struct wf_model *model, const struct wf_tensor *base,
+                                      const struct wf_tensor *magnitude, uint64_t columns,
+                                      struct wf_error *error)
+{
+    return new_rescaled(model, base, magnitude, columns, error);
 }

@@ -9,4 +9,9 @@ struct wf_tensor *wf_set_norms(struct wf_model *model, const struct wf_tensor *b
                                const struct wf_tensor *magnitude, bool by_column,
                                struct wf_error *error);
 
+/* The same for rows of `columns`, where each magnitude is for a run of them, such as a kernel. */
+struct wf_tensor *wf_set_column_norms(struct wf_model *model, const struct wf_tensor *base,
+                                      const struct wf_tensor *magnitude, uint64_t columns,
+                                      struct wf_error *error);
+
 #endif

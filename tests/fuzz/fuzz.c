@@ -88,8 +88,8 @@ static void merge_and_walk(const char *path)
     char adapter_path[PATH_MAX];
     (void)snprintf(adapter_path, sizeof adapter_path, "%s/adapter", folder);
     struct wf_error error;
-    struct wf_model *adapter =
-        wf_model_open(shared_context(), adapter_path, &(struct wf_open_options){0}, &error);
+    struct wf_model *adapter = wf_model_open(shared_context(), adapter_path,
+                                             &(struct wf_open_options){.as_adapter = true}, &error);
     struct wf_model *base =
         adapter ? wf_model_open(shared_context(), path, &(struct wf_open_options){0}, &error)
                 : NULL;

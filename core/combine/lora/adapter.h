@@ -4,6 +4,11 @@
 
 #include "core/combine/lora/change.h"
 
+/* The files beside an adapter in which LLaVA, LongLoRA and ms-swift save what else they trained. */
+#define WF_ADAPTER_EXTRA_FILES                                                                     \
+    "non_lora_state_dict.bin non_lora_state_dict.safetensors non_lora_trainables.bin "             \
+    "non_lora_trainables.safetensors trainable_params.bin vit.safetensors"
+
 bool wf_adapter_recognizes(const struct wf_model *model);
 
 /* Refuses all that it does not understand. Close the adapter also if this fails. */

@@ -47,7 +47,8 @@ static void print_targets(struct wf_buffer *out, const struct wf_adapter *adapte
     const char *shown[MAX_SHOWN_TARGETS];
     size_t count = 0;
     for (const struct wf_change *change = adapter->changes; change; change = change->next) {
-        if (!change->tensors[replaced ? WF_ROLE_WHOLE : WF_ROLE_UP])
+        if (replaced ? !change->tensors[WF_ROLE_WHOLE] && !change->tensors[WF_ROLE_TOKENS]
+                     : !change->tensors[WF_ROLE_UP])
             continue;
         const char *name = replaced ? change->target : kind_of(change->module);
         size_t i = 0;
@@ -70,6 +71,7 @@ static struct wf_str base_of(const struct wf_model *model)
 {
     static const char *const keys[] = {
         "adapter_config.base_model_name_or_path",
+        "adapter_config.model",
         "general.base_model.0.repo_url",
         "general.base_model.0.name",
         "ss_sd_model_name",
@@ -103,9 +105,11 @@ static void print_adapter(struct wf_buffer *out, const struct wf_adapter *adapte
     }
     wf_buffer_printf(out, "adapter: %s%s on %zu module%s\n", is_rank_stabilized ? "rs" : "",
                      is_dora ? "DoRA" : "LoRA", modules, modules == 1 ? "" : "s");
-    print_range(out, "rank", ranks);
-    print_range(out, "alpha", alphas);
-    print_range(out, "scale", scales);
+    if (modules > 0) {
+        print_range(out, "rank", ranks);
+        print_range(out, "alpha", alphas);
+        print_range(out, "scale", scales);
+    }
     print_targets(out, adapter, false);
     print_targets(out, adapter, true);
 }

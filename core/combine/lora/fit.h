@@ -1,29 +1,41 @@
-/* One change of an adapter, fitted to the tensor that it is for. */
+/* One change of an adapter, fitted to the weight that it is for. */
 #ifndef WF_LORA_FIT_H
 #define WF_LORA_FIT_H
 
-#include "core/combine/lora/change.h"
+#include "core/combine/lora/draft.h"
+
+/* An adapter, with the target of each of its changes. */
+struct wf_fitting {
+    struct wf_draft *draft;
+    const struct wf_adapter *adapter;
+    double weight; /* of products and addends */
+    struct wf_fitted {
+        const struct wf_change *change;
+        struct wf_target target;
+        bool is_new;     /* the base has no such weight */
+        bool is_loaded;  /* its whole tensor is in place */
+        bool is_skipped; /* it repeats the change to a tensor that it is tied to */
+    } * changes;
+    size_t count;
+    bool are_experts_transposed; /* set by wf_fit_orient */
+};
+
+/* Finds out which way round PEFT has the products for stacked experts. */
+bool wf_fit_orient(struct wf_fitting *fitting, struct wf_error *error);
 
 /*
- * Returns what `base` becomes, unlisted, with the product or addend weighted by `weight`. Fails if
- * a shape does not fit. Replacing the base by WF_ROLE_WHOLE or WF_ROLE_COPY is up to the caller.
+ * Puts the change's whole tensor in the place of the target. If `may_resize`, it may have another
+ * number of rows. A copy of the base does not undo an earlier adapter.
  */
-const struct wf_tensor *wf_fit_change(struct wf_model *model, const struct wf_adapter *adapter,
-                                      const struct wf_change *change, double weight,
-                                      const struct wf_tensor *base, struct wf_error *error);
+bool wf_fit_whole(const struct wf_fitting *fitting, const struct wf_change *change,
+                  const struct wf_target *target, bool may_resize, struct wf_error *error);
 
-/* base + scale * addend, with the same checks. */
-const struct wf_tensor *wf_fit_addend(struct wf_model *model, const struct wf_tensor *base,
-                                      const struct wf_tensor *addend, float scale,
-                                      struct wf_error *error);
+/* Applies the rest of the change. Fails, with both shapes, if it does not fit. */
+bool wf_fit_change(const struct wf_fitting *fitting, const struct wf_fitted *fitted,
+                   struct wf_error *error);
 
 /* The product of a GGUF adapter's change alone, under the name of its target. */
-struct wf_tensor *wf_fit_alone(struct wf_model *model, const struct wf_adapter *adapter,
-                               const struct wf_change *change, double weight,
-                               struct wf_error *error);
-
-/* Fails, with both shapes, unless they are equal but for extents of 1. */
-bool wf_fit_shape(const struct wf_tensor *base, const struct wf_tensor *other,
-                  struct wf_error *error);
+struct wf_tensor *wf_fit_alone(struct wf_model *model, const struct wf_change *change,
+                               double weight, struct wf_error *error);
 
 #endif

@@ -17,7 +17,8 @@ bool wf_lora_is_adapter(const struct wf_model *model);
 /*
  * A finished model with the names of `base`, and the adapters merged in, in turn.
  * `count` is at most WF_MAX_ADAPTERS. Fails with the cause if one is no adapter, does
- * not fit or is not a plain sum. Of tensor data it reads only the alphas of kohya's files.
+ * not fit or is not a plain sum. Of tensor data it reads only the alphas of kohya's files, and a
+ * few values of tables that may be tied.
  */
 struct wf_model *wf_lora_merge(const struct wf_model *base, const struct wf_lora *loras,
                                size_t count, struct wf_error *error);

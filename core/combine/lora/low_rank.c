@@ -230,9 +230,8 @@ struct bands {
 static bool fill_band(const struct wf_chunk_request *request, void *data, struct wf_error *error)
 {
     const struct bands *bands = request->context;
-    return compute(bands->decoder, bands->tensor,
-                   request->index - wf_op_chunk(bands->floats / 2), request->bytes / sizeof(float),
-                   data, bands->keeps_panels, error);
+    return compute(bands->decoder, bands->tensor, request->index - wf_op_chunk(bands->floats / 2),
+                   request->bytes / sizeof(float), data, bands->keeps_panels, error);
 }
 
 /* The key is the band's middle, which tells both where it starts and how long it is. */
@@ -257,7 +256,8 @@ static bool read_band(const struct bands *bands, uint64_t first, size_t count, f
     struct wf_chunk_request request = request_band(bands, first - skip);
     uint64_t next = first - skip + bands->floats;
     /* While another thread computes this band, this one computes the next instead of waiting. */
-    if (next < bands->tensor->elements && wf_cache_is_filling(cache, request.owner, request.index)) {
+    if (next < bands->tensor->elements &&
+        wf_cache_is_filling(cache, request.owner, request.index)) {
         struct wf_chunk_request ahead = request_band(bands, next);
         wf_cache_prefetch(cache, &ahead);
     }
@@ -280,8 +280,8 @@ static bool read_product(const struct wf_decoder *decoder, const struct wf_tenso
                          uint64_t first, size_t count, float *out, struct wf_error *error)
 {
     uint64_t bytes = column_bytes(tensor->op_data);
-    uint64_t room =
-        wf_cache_budget(decoder->cache) / wf_max(MIN_BANDS_IN_CACHE, 2 * (uint64_t)decoder->threads);
+    uint64_t room = wf_cache_budget(decoder->cache) /
+                    wf_max(MIN_BANDS_IN_CACHE, 2 * (uint64_t)decoder->threads);
     struct bands bands = {decoder, tensor, MAX_BAND_FLOATS, bytes <= room};
     while (bands.floats * sizeof *out > room && bands.floats >= MIN_BAND_FLOATS)
         bands.floats /= 2;

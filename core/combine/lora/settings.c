@@ -1,19 +1,20 @@
 #include "core/combine/lora/settings.h"
 
 #include "core/base/regex.h"
-#include "core/combine/lora/spelling.h"
+#include "core/base/text.h"
+#include "core/combine/lora/keys.h"
+#include "core/combine/lora/patterns.h"
 #include "core/json/keys.h"
 
+#include <inttypes.h>
 #include <math.h>
 
-#define CONFIG "adapter_config."
-#define DEFAULT_ALPHA 8 /* PEFT's */
+/* These two are PEFT's. */
+#define DEFAULT_ALPHA 8
+#define DEFAULT_RANK 8
 
 /* Each setting is tried on each module. */
 #define MAX_SETTINGS 1000
-#define MAX_PATTERN_BYTES 1024
-#define PATH_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.^"
-#define PATTERN_COST 2000 /* of compiling one, in steps of matching */
 
 struct setting {
     struct wf_str component; /* "unet." in diffusers' files; else empty */
@@ -22,40 +23,21 @@ struct setting {
 };
 
 /* They say how it was trained, or what the tensors tell anyway. */
-static const char *const harmless[] = {
-    "astra_config",
-    "auto_mapping",
-    "base_model_name_or_path",
-    "bias",
-    "corda_config",
-    "ensure_weight_tying",
-    "eva_config",
-    "exclude_modules",
-    "inference_mode",
-    "layers_pattern",
-    "layers_to_transform",
-    "loftq_config",
-    "lora_bias",
-    "lora_dropout",
-    "lora_ga_config",
-    "megatron_config",
-    "megatron_core",
-    "merge_weights",
-    "modules_to_save",
-    "peft_version",
-    "qalora_group_size",
-    "r",
-    "rank_pattern",
-    "revision",
-    "runtime_config",
-    "target_modules",
-    "task_type",
-};
+static const char harmless[] =
+    "astra_config auto_mapping base_model_name_or_path bias corda_config eva_config "
+    "exclude_modules inference_mode init_weights layers_pattern layers_to_transform loftq_config "
+    "lora_bias lora_dropout lora_dtype lora_ga_config lorap_emb_lr lorap_lr_ratio megatron_config "
+    "megatron_core merge_weights peft_version qalora_group_size r revision runtime_config "
+    "target_modules task_type";
 
-static const char *const switches[] = {"fan_in_fan_out", "use_dora", "use_rslora"};
+/* peft.c reads these, and only from adapter_config.json. */
+static const char lists[] =
+    "modules_to_save target_parameters token_indices trainable_token_indices";
+
+static const char switches[] = "ensure_weight_tying fan_in_fan_out use_dora use_rslora";
 
 /* The other ways to start, such as PiSSA, take their first product out of the base. */
-static const char *const plain_starts[] = {"eva", "gaussian", "mica", "nora", "orthogonal"};
+static const char plain_starts[] = "eva gaussian mica nora orthogonal";
 
 static const struct {
     const char *name;
@@ -66,43 +48,9 @@ static const struct {
     {"enable_lora", "it adapts parts of a fused matrix"},
     {"kasa_config", "it was trained on a truncated base"},
     {"layer_replication", "it repeats layers of the base"},
-    {"target_parameters", "it adapts bare parameters, such as stacked experts"},
-    {"trainable_token_indices", "it replaces single tokens"},
     {"use_bdlora", "its matrices are block-diagonal"},
     {"use_qalora", "it pools its inputs"},
 };
-
-static bool is_among(struct wf_str name, const char *const *names, size_t count)
-{
-    while (count-- > 0)
-        if (wf_str_is(name, names[count]))
-            return true;
-    return false;
-}
-
-/* New versions of PEFT write each new setting out, also where it is not used. */
-static bool is_off(const struct wf_value *value)
-{
-    if (value->type == WF_JSON)
-        return wf_str_is(value->string, "null") || wf_str_is(value->string, "{}");
-    return value->type == WF_ARRAY ? value->array.count == 0
-                                   : value->type == WF_BOOL && !value->natural;
-}
-
-static bool is_text(const struct wf_value *value, const char *text)
-{
-    return value && value->type == WF_STRING && wf_str_is(value->string, text);
-}
-
-static double number_of(const struct wf_value *value)
-{
-    uint64_t natural;
-    if (wf_value_as_natural(value, &natural))
-        return (double)natural;
-    if (value->type == WF_F32 || value->type == WF_F64)
-        return value->type == WF_F32 ? value->f32 : value->f64;
-    return wf_type_is_signed(value->type) ? (double)value->integer : NAN;
-}
 
 static bool check_setting(const struct setting *setting, struct wf_error *error)
 {
@@ -110,21 +58,23 @@ static bool check_setting(const struct setting *setting, struct wf_error *error)
     struct wf_str name = setting->name;
     struct wf_str text = value->type == WF_STRING ? value->string : wf_str_of("unknown");
     if (wf_str_is(name, "lora_alpha"))
-        return isfinite(number_of(value)) || wf_fail(error, "lora_alpha is not a finite number");
-    if (is_off(value) || is_among(name, harmless, WF_COUNT(harmless)))
+        return isfinite(wf_number_of(value)) || wf_fail(error, "lora_alpha is not a finite number");
+    /* New versions of PEFT write each new setting out, also where it is not used. */
+    if (wf_is_off(value) || wf_is_among(name, harmless) ||
+        (setting->component.bytes == 0 && wf_is_among(name, lists)))
         return true;
     if (wf_str_is(name, "peft_type"))
-        return is_text(value, "LORA") ||
+        return wf_is_among(text, "LORA TRAINABLE_TOKENS") ||
                wf_fail(error, "not a plain LoRA: its peft_type is %s", WF_ESCAPED(text));
     if (wf_str_is(name, "init_lora_weights"))
-        return value->type == WF_BOOL || is_among(text, plain_starts, WF_COUNT(plain_starts)) ||
+        return value->type == WF_BOOL || wf_is_among(text, plain_starts) ||
                wf_fail(error,
                        "not a plain sum: with init_lora_weights %s, it was trained on a "
-                       "base that had been changed",
+                       "base that PEFT had changed; have PEFT convert it to a plain LoRA",
                        WF_ESCAPED(text));
-    if (wf_str_is(name, "alpha_pattern"))
-        return value->type == WF_JSON || wf_fail(error, "alpha_pattern is not an object");
-    if (is_among(name, switches, WF_COUNT(switches)))
+    if (wf_is_among(name, "alpha_pattern rank_pattern"))
+        return value->type == WF_JSON || wf_fail(error, "%s is not an object", WF_ESCAPED(name));
+    if (wf_is_among(name, switches))
         return value->type == WF_BOOL ||
                wf_fail(error, "%s is neither true nor false", WF_ESCAPED(name));
     for (size_t i = 0; i < WF_COUNT(refusals); i++)
@@ -138,7 +88,7 @@ static bool check_setting(const struct setting *setting, struct wf_error *error)
 bool wf_settings_are_in_config(const struct wf_model *model)
 {
     for (uint32_t i = 0; i < model->key_count; i++)
-        if (wf_str_starts_with(model->keys[i]->name.stored, CONFIG))
+        if (wf_str_starts_with(model->keys[i]->name.stored, WF_ADAPTER_CONFIG))
             return true;
     return false;
 }
@@ -190,7 +140,7 @@ static bool load_settings(struct settings *settings, const struct wf_model *mode
 {
     const struct wf_value *json = wf_model_value(model, "lora_adapter_metadata");
     if (wf_settings_are_in_config(model) || !json)
-        return list_settings(settings, model, CONFIG, error);
+        return list_settings(settings, model, WF_ADAPTER_CONFIG, error);
     if (json->type != WF_STRING)
         return wf_fail(error, "lora_adapter_metadata is not a string");
     settings->header = wf_model_new(error);
@@ -200,30 +150,81 @@ static bool load_settings(struct settings *settings, const struct wf_model *mode
            list_settings(settings, settings->header, "", error);
 }
 
+/* The converter writes into the adapter's folder, where the config tells what it has dropped. */
+static bool check_conversion(const struct wf_model *model, double alpha, struct wf_error *error)
+{
+    static const char *const dropped[] = {WF_ADAPTER_CONFIG "use_rslora",
+                                          WF_ADAPTER_CONFIG "alpha_pattern"};
+    double trained = wf_number_of(wf_model_value(model, WF_ADAPTER_CONFIG "lora_alpha"));
+    for (size_t i = 0; i < WF_COUNT(dropped); i++)
+        if ((double)(float)trained == alpha && !wf_is_off(wf_model_value(model, dropped[i])))
+            return wf_fail(error,
+                           "the adapter_config.json beside it has %s, which llama.cpp's converter "
+                           "drops; name the folder's adapter_model file",
+                           dropped[i] + strlen(WF_ADAPTER_CONFIG));
+    return true;
+}
+
 static bool check_gguf(const struct wf_model *model, struct wf_error *error)
 {
-    static const char *const known[] = {"adapter.type", "adapter.lora.alpha",
-                                        "adapter.lora.task_name", "adapter.lora.prompt_prefix"};
-    if (!is_text(wf_model_value(model, "adapter.type"), "lora"))
+    static const char known[] =
+        "adapter.type adapter.lora.alpha adapter.lora.task_name adapter.lora.prompt_prefix";
+    if (!wf_str_is(wf_text_of(wf_model_value(model, "adapter.type")), "lora"))
         return wf_fail(error, "not a LoRA adapter: its adapter.type is not lora");
     for (uint32_t i = 0; i < model->key_count; i++) {
         const struct wf_name *name = &model->keys[i]->name;
         if (wf_str_starts_with(name->stored, "adapter.alora."))
             return wf_fail(error, "not a plain sum: with %s, %s", name->shown, refusals[0].cause);
-        if (wf_str_starts_with(name->stored, "adapter.") &&
-            !is_among(name->stored, known, WF_COUNT(known)))
+        if (wf_str_starts_with(name->stored, "adapter.") && !wf_is_among(name->stored, known))
             return wf_fail(error, "the key %s is not known, and may change how it merges",
                            name->shown);
     }
     const struct wf_value *alpha = wf_model_value(model, "adapter.lora.alpha");
-    return !alpha || isfinite(number_of(alpha)) ||
-           wf_fail(error, "adapter.lora.alpha is not a finite number");
+    if (alpha && !isfinite(wf_number_of(alpha)))
+        return wf_fail(error, "adapter.lora.alpha is not a finite number");
+    return check_conversion(model, wf_number_of(alpha), error);
+}
+
+/* To llama.cpp, an alpha of 0 means no scaling. */
+static void apply_gguf(struct wf_adapter *adapter)
+{
+    double alpha = wf_number_of(wf_model_value(adapter->model, "adapter.lora.alpha"));
+    for (struct wf_change *change = adapter->changes; change; change = change->next)
+        if (isfinite(alpha) && alpha != 0)
+            change->alpha = alpha;
+}
+
+/* The config of mlx-lm has all the options of its training, and only the scale bears on a merge. */
+static bool apply_mlx(struct wf_adapter *adapter, struct wf_error *error)
+{
+    const struct wf_model *model = adapter->model;
+    const struct wf_json *parameters;
+    if (!wf_object_of(wf_model_value(model, WF_ADAPTER_CONFIG "lora_parameters"), &adapter->arena,
+                      &parameters, error))
+        return false;
+    double scale = wf_json_number(wf_json_get(parameters, "scale"));
+    if (!isfinite(scale))
+        return wf_fail(error, "its scale is not known without an adapter_config.json beside it "
+                              "that has a number for lora_parameters.scale");
+    const struct wf_json *alpha = wf_json_get(parameters, "alpha");
+    if (alpha && wf_json_number(alpha) != wf_json_number(wf_json_get(parameters, "rank")) &&
+        !wf_model_value(model, WF_ADAPTER_CONFIG "fine_tune_type"))
+        return wf_fail(error, "its lora_parameters have an alpha, which early versions of mlx-lm "
+                              "apply and later ones ignore; leave only the true scale there");
+    for (struct wf_change *change = adapter->changes; change; change = change->next)
+        change->alpha = scale * (double)change->rank;
+    return true;
 }
 
 bool wf_settings_check(const struct wf_adapter *adapter, struct wf_error *error)
 {
-    if (adapter->is_gguf)
+    if (adapter->library == WF_LIBRARY_GGUF)
         return check_gguf(adapter->model, error);
+    if (adapter->library == WF_LIBRARY_MLX)
+        return !wf_str_is(
+                   wf_text_of(wf_model_value(adapter->model, WF_ADAPTER_CONFIG "fine_tune_type")),
+                   "full") ||
+               wf_fail(error, "not a LoRA adapter: its fine_tune_type is full");
     struct settings settings = {0};
     bool ok = load_settings(&settings, adapter->model, error);
     /* Another kind of adapter has many settings that are unknown here, but its kind says most. */
@@ -235,80 +236,47 @@ bool wf_settings_check(const struct wf_adapter *adapter, struct wf_error *error)
     return ok;
 }
 
-/* The name of the change's module within the component, or NULL if it lies outside. */
-static const char *module_in(const struct wf_change *change, struct wf_str component)
+static bool take_alpha(struct wf_change *change, double alpha, struct wf_error *error)
 {
-    bool is_inside = change->rank > 0 && strlen(change->module) >= component.bytes &&
-                     memcmp(change->module, component.data, component.bytes) == 0;
-    return is_inside ? change->module + component.bytes : NULL;
-}
-
-/* PEFT matches a pattern against all of a module's name, or all that follows one of its dots. */
-static struct wf_regex *compile_pattern(struct wf_adapter *adapter, struct wf_str pattern,
-                                        struct wf_error *error)
-{
-    if (pattern.bytes > MAX_PATTERN_BYTES || strlen(pattern.data) != pattern.bytes) {
-        wf_error_set(error, "it holds a NUL, or passes the limit of %d bytes", MAX_PATTERN_BYTES);
-        return NULL;
-    }
-    const char *whole =
-        wf_check_memory(wf_arena_printf(&adapter->arena, "^(.*\\.)?(%s)$", pattern.data), error);
-    return whole ? wf_regex_new(wf_str_of(whole), error) : NULL;
-}
-
-/* Most patterns are a module's path, and a config may have one for each of thousands of modules. */
-static bool may_end_with(struct wf_str name, struct wf_str path)
-{
-    while (path.bytes > 0 && name.bytes > 0) {
-        char wanted = path.data[--path.bytes];
-        if (wanted != '^' && wanted != name.data[--name.bytes] && wanted != '.')
-            return false;
-    }
+    (void)error;
+    change->alpha = alpha;
+    change->has_stated_alpha = true;
     return true;
 }
 
-static bool apply_pattern(struct wf_adapter *adapter, struct wf_str component,
-                          const struct wf_json *patterns, struct wf_str pattern, uint64_t *budget,
-                          struct wf_error *error)
+/* The factors of a parameter hold those of all its experts, and only the rank tells how many. */
+static bool take_rank(struct wf_change *change, double rank, struct wf_error *error)
 {
-    struct wf_regex *regex = compile_pattern(adapter, pattern, error);
-    bool is_path = strspn(pattern.data, PATH_CHARACTERS) == pattern.bytes;
-    bool ok = regex != NULL;
-    double alpha = NAN;
-    for (struct wf_change *change = adapter->changes; ok && change; change = change->next) {
-        const char *module = change->has_own_alpha ? NULL : module_in(change, component);
-        bool matches = false;
-        if (!module || (is_path && !may_end_with(wf_str_of(module), pattern)))
-            continue;
-        ok = wf_regex_search(regex, wf_str_of(module), budget, &matches, error);
-        if (!matches)
-            continue;
-        if (isnan(alpha))
-            alpha = wf_json_number(wf_json_get(patterns, pattern.data));
-        ok = isfinite(alpha) || wf_fail(error, "it has no finite number");
-        change->alpha = alpha;
-        change->has_own_alpha = true;
-    }
-    wf_regex_free(regex);
-    return ok || wf_fail_in(error, "the regular expression %s", WF_ESCAPED(pattern));
+    uint64_t total = change->tensors[WF_ROLE_DOWN]->shape[0];
+    if (!(rank >= 1 && rank <= (double)total) || total % (uint64_t)rank != 0)
+        return wf_fail(error, "%s has %" PRIu64 " rows, which is no multiple of its rank of %g",
+                       change->tensors[WF_ROLE_DOWN]->name.shown, total, rank);
+    change->rank = (uint64_t)rank;
+    change->experts = total / change->rank;
+    change->layout = change->experts > 1 ? WF_LAYOUT_INTERLEAVED : WF_LAYOUT_USUAL;
+    return true;
 }
 
-/* The first pattern that matches a module counts. */
-static bool apply_patterns(struct wf_adapter *adapter, const struct setting *setting,
-                           uint64_t *budget, struct wf_error *error)
+static bool apply_ranks(struct wf_adapter *adapter, uint64_t *budget, struct wf_error *error)
 {
-    const struct wf_json *patterns =
-        wf_json_parse(setting->key->value.string, &adapter->arena, error);
-    WF_JSON_EACH(member, patterns) {
-        uint64_t cost = PATTERN_COST + adapter->by_target.count;
-        if (cost > *budget)
-            return wf_fail(error, "too many patterns for so many modules");
-        *budget -= cost;
-        if (!apply_pattern(adapter, setting->component, patterns, wf_json_name(member), budget,
-                           error))
-            return false;
+    const struct wf_value *rank = wf_model_value(adapter->model, WF_ADAPTER_CONFIG "r");
+    const struct wf_value *patterns =
+        wf_model_value(adapter->model, WF_ADAPTER_CONFIG "rank_pattern");
+    bool has_parameters = false;
+    for (struct wf_change *change = adapter->changes; change; change = change->next) {
+        change->is_matched = !change->is_parameter;
+        has_parameters |= change->is_parameter;
     }
-    return patterns != NULL;
+    if (has_parameters && patterns && patterns->type == WF_JSON &&
+        !wf_patterns_apply(adapter, wf_str_of(""), patterns->string, take_rank, budget, error))
+        return wf_fail_in(error, "rank_pattern");
+    for (struct wf_change *change = adapter->changes; change; change = change->next) {
+        if (!change->is_matched &&
+            !take_rank(change, rank ? wf_number_of(rank) : DEFAULT_RANK, error))
+            return false;
+        change->is_matched = false;
+    }
+    return true;
 }
 
 static void apply_setting(struct wf_change *change, const struct setting *setting)
@@ -317,24 +285,20 @@ static void apply_setting(struct wf_change *change, const struct setting *settin
         change->alpha = DEFAULT_ALPHA;
     change->has_settings = true;
     if (wf_str_is(setting->name, "lora_alpha"))
-        change->alpha = number_of(&setting->key->value);
+        take_alpha(change, wf_number_of(&setting->key->value), NULL);
     else if (wf_str_is(setting->name, "use_rslora"))
-        change->is_rank_stabilized = !is_off(&setting->key->value);
+        change->is_rank_stabilized = !wf_is_off(&setting->key->value);
     else if (wf_str_is(setting->name, "use_dora"))
-        change->uses_dora = !is_off(&setting->key->value);
+        change->uses_dora = !wf_is_off(&setting->key->value);
     else if (wf_str_is(setting->name, "fan_in_fan_out"))
-        change->fan_in_fan_out = !is_off(&setting->key->value);
+        change->fan_in_fan_out = !wf_is_off(&setting->key->value);
 }
 
 static bool check_change(const struct wf_change *change, struct wf_error *error)
 {
-    const struct wf_tensor *down = change->tensors[WF_ROLE_DOWN];
-    bool has_alpha = change->tensors[WF_ROLE_ALPHA] != NULL;
     if (!change->has_settings)
-        return !down || has_alpha || !wf_str_starts_with(down->name.stored, WF_PEFT_PREFIX) ||
-               wf_fail(error, "its alpha is not known without a readable adapter_config.json "
-                              "beside it; name the adapter's folder");
-    if (has_alpha)
+        return true;
+    if (change->tensors[WF_ROLE_ALPHA])
         return wf_fail(error, "%s has an alpha both as a tensor and as a setting", change->module);
     return change->uses_dora == (change->tensors[WF_ROLE_MAGNITUDE] != NULL) ||
            wf_fail(error, "use_dora is %s, but %s has %s magnitude vector",
@@ -347,16 +311,19 @@ static bool apply_settings(struct wf_adapter *adapter, const struct settings *se
 {
     for (struct wf_change *change = adapter->changes; change; change = change->next) {
         for (size_t i = 0; i < settings->count; i++)
-            if (module_in(change, settings->items[i].component))
+            if (wf_module_in(change, settings->items[i].component))
                 apply_setting(change, &settings->items[i]);
         if (!check_change(change, error))
             return false;
     }
     uint64_t budget = WF_REGEX_BUDGET;
+    if (!apply_ranks(adapter, &budget, error))
+        return false;
     for (size_t i = 0; i < settings->count; i++) {
         const struct setting *setting = &settings->items[i];
-        if (wf_str_is(setting->name, "alpha_pattern") && !is_off(&setting->key->value) &&
-            !apply_patterns(adapter, setting, &budget, error))
+        if (wf_str_is(setting->name, "alpha_pattern") && !wf_is_off(&setting->key->value) &&
+            !wf_patterns_apply(adapter, setting->component, setting->key->value.string, take_alpha,
+                               &budget, error))
             return wf_fail_in(error, "alpha_pattern");
     }
     return true;
@@ -364,12 +331,10 @@ static bool apply_settings(struct wf_adapter *adapter, const struct settings *se
 
 bool wf_settings_apply(struct wf_adapter *adapter, struct wf_error *error)
 {
-    if (adapter->is_gguf) {
-        /* To llama.cpp, an alpha of 0 means no scaling. */
-        const struct wf_value *alpha = wf_model_value(adapter->model, "adapter.lora.alpha");
-        for (struct wf_change *change = adapter->changes; change; change = change->next)
-            if (alpha && number_of(alpha) != 0)
-                change->alpha = number_of(alpha);
+    if (adapter->library == WF_LIBRARY_MLX)
+        return apply_mlx(adapter, error);
+    if (adapter->library == WF_LIBRARY_GGUF) {
+        apply_gguf(adapter);
         return true;
     }
     struct settings settings = {0};

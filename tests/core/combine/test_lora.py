@@ -1,13 +1,12 @@
 """Merged weights, against PEFT, diffusers, llama.cpp's converter and numpy."""
 
-import json
 import os
 import shutil
 
 import gguf
 import numpy as np
 import pytest
-from safetensors.numpy import load, load_file
+from safetensors.numpy import load_file
 
 from support import quantized
 from support.adapters import (
@@ -124,6 +123,7 @@ def test_matrices_that_a_gguf_splits_joins_or_transposes(samples, model, step, t
     model = samples / "pairs" / model
     base = values_of(model, "--names", "hf")
     names = sorted(n for n, values in base.items() if n.endswith(".weight") and values.ndim == 2)
+    names = [name for name in names if "embed" not in name]  # which would untie the head
     shapes = {name.removesuffix(".weight"): base[name].shape for name in names[::step]}
     factors = random_factors(shapes, 4)
     expected = {f"{m}.weight": base[f"{m}.weight"] + 2 * product(factors, m) for m in shapes}
@@ -287,24 +287,6 @@ def test_a_whole_tensor_is_not_weighted_and_says_so():
     assert_same_bits(merged["head.weight"], results_of(PEFT, "saved")["head.weight"])
     warnings = cat(PEFT / "base.safetensors", "warnings.txt", *arguments).decode()
     assert "head.weight is replaced whole, whatever the scale" in warnings
-
-
-@pytest.mark.parametrize("base", ["hf"])
-def test_a_saved_head_unties_it(samples, base, tmp_path):
-    base = samples / "pairs/llama3_tied" / base
-    before = load_file(base.parent / "hf/model.safetensors")
-    head = {"lm_head.weight": -before["model.embed_tokens.weight"]}
-    module = "model.layers.0.mlp.up_proj"
-    factors = random_factors({module: before[f"{module}.weight"].shape}, 8)
-    changed = head | {f"{module}.weight": before[f"{module}.weight"] + product(factors, module)}
-    arguments = ["--lora", write_peft(tmp_path, factors | head)]
-    assert_merged(load(cat(base, "views/hf.f32/model.safetensors", *arguments)), before, changed)
-    for more, is_tied in (([], True), (arguments, False)):
-        config = json.loads(cat(base, "views/hf.f32/config.json", *more))
-        assert config["tie_word_embeddings"] == is_tied
-
-    write_peft(tmp_path, factors | {"model.embed_tokens.weight": head["lm_head.weight"]})
-    assert b"but not lm_head.weight" in cat(base, "warnings.txt", *arguments)
 
 
 def test_the_file_of_a_peft_folder_opens_the_folder():

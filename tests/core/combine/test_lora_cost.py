@@ -75,9 +75,9 @@ def test_patterns_match_as_in_python(pattern, tmp_path):
 
 @pytest.mark.parametrize("escape", [str, re.escape])
 def test_a_pattern_for_each_of_many_modules(escape, tmp_path):
-    modules = [f"model.layers.{i}.self_attn.q_proj" for i in range(1000)]
+    modules = [f"model.layers.{i}.self_attn.q_proj" for i in range(10_000)]
     merged = values_of(*adapt(tmp_path, modules, {escape(m): i for i, m in enumerate(modules)}))
-    assert [merged[f"{module}.weight"].item() for module in modules] == list(range(1000))
+    assert [merged[f"{module}.weight"].item() for module in modules] == list(range(10_000))
 
 
 @pytest.mark.unsanitized

@@ -39,7 +39,7 @@ def base(tmp_path_factory):
         ({"layer_replication": [[0, 2]]}, "repeats layers"),
         ({"trainable_token_indices": {"embed": [0]}}, "trainable_token_indices"),
         ({"use_qalora": True}, "use_qalora"),
-        ({"target_parameters": ["experts.up"]}, "stacked experts"),
+        ({"rank_pattern": ["a"]}, "not an object"),
         ({"peft_type": "ADALORA", "beta1": 0.85}, "peft_type is ADALORA"),
         ({"use_newest": True}, "setting use_newest is not known"),
         ({"use_rslora": "false"}, "neither true nor false"),
@@ -90,7 +90,7 @@ def test_patterns_match_as_in_python(tmp_path):
     ("tensors", "cause"),
     [
         (random_factors({"z": (4, 6)}, 2), "the base has no tensor z.weight"),
-        (random_factors({"lm_head": (4, 6)}, 2), "tied to the embeddings"),
+        ({f"z.lora_{side}.weight": ones(0) for side in "AB"}, "under DeepSpeed ZeRO-3"),
         (
             random_factors({"a": (6, 4)}, 2),
             "a.weight is 4 x 6 in the base, but 6 x 4 in the adapter",
@@ -104,7 +104,7 @@ def test_patterns_match_as_in_python(tmp_path):
         ({"a.lora_B.weight": ones(4, 2, 3, 3)}, "make no product"),
         ({"b.c_d.lora_A.weight": A}, "without its B (up) matrix"),
         ({"b.c_d.weight": ones(5, 6)}, "4 x 6 in the base, but 5 x 6"),
-        ({"score.weight": ones(2, 6)}, "the base has no tensor score.weight"),
+        ({"z.weight": ones(2, 6)}, "the base has no tensor z.weight"),
         ({"a.lora_B.bias": ones(4)}, "the base has no tensor a.bias"),
         ({"a.lora_E": ones(2, 1)}, "a.lora_E is no part of a plain LoRA"),
         ({"a.lora_magnitude_vector": ones(4)}, "use_dora is false"),
@@ -124,7 +124,8 @@ def test_tensors_of_peft(base, tensors, cause, tmp_path):
         ({"lora_unet_a.alpha": ones(2)}, "not one finite number"),
         ({"lora_unet_a.alpha": np.inf * ones(1)}, "not one finite number"),
         ({"lora_unet_z.alpha": ones(1)}, "without its A (down) matrix"),
-        ({"lora_unet_a.dora_scale": ones(1, 6)}, "one length for each of 4 outputs"),
+        ({"lora_unet_a.dora_scale": ones(1, 4)}, "one length for each of 6 inputs"),
+        ({"lora_unet_a.dora_scale": ones(6, 1)}, "one length for each of 4 outputs"),
     ],
 )
 def test_tensors_of_kohya(base, tensors, cause, tmp_path):

@@ -1,5 +1,7 @@
 """Changes that are made under Hugging Face's names go back to where the base stores the values."""
 
+import re
+
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
@@ -24,12 +26,9 @@ def test_the_inverse_of_each_rule_gives_the_converters_tensors(name, tmp_path):
     base = write_gguf(tmp_path / "blank.gguf", keys, blank)
 
     original = values_of(converted, "--names", "hf")
-    matrix = min(
-        name
-        for name, values in original.items()
-        if values.ndim == 2 and name.endswith(".weight") and ".c_" not in name
-    )
-    factors = random_factors({matrix.removesuffix(".weight"): original[matrix].shape}, 1)
+    matrix = min(n for n, t in original.items() if t.ndim == 2 and re.search(r"\.0\..*weight", n))
+    shape = original[matrix].shape[:: -1 if name == "gpt2" else 1]
+    factors = random_factors({matrix.removesuffix(".weight"): shape}, 1)
     adapter = write_peft(tmp_path / "adapter", original | {n: 0 * t for n, t in factors.items()})
 
     actual = values_of(base, "--lora", adapter)
