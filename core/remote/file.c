@@ -71,7 +71,7 @@ static bool pin_or_check(struct wf_remote_file *file, const struct wf_http_reply
         file->bytes = file_bytes;
         time_t modified = wf_curl.getdate(reply->last_modified, NULL);
         file->modified = modified > 0 ? modified : 0;
-        file->has_version = *reply->etag || *reply->last_modified;
+        file->lacks_version = !*reply->etag && !*reply->last_modified;
         file->is_pinned = true;
     }
     pthread_mutex_lock(&file->lock);

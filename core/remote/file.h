@@ -23,8 +23,8 @@ struct wf_remote_file {
     bool is_hub_link; /* The URL only redirects, and is requested with HEAD. */
 
     bool is_pinned;
-    bool has_version;
-    time_t modified; /* 0 if the server does not say */
+    bool lacks_version; /* The reply that pinned it had neither an ETag nor a date. */
+    time_t modified;    /* 0 if the server does not say */
     atomic_bool has_changed;
 
     pthread_mutex_t lock; /* It guards the remaining fields. */

@@ -285,7 +285,7 @@ static const char *find_warning(const struct wf_store *store)
     if (site->warning || site->is_immutable)
         return site->warning;
     for (const struct wf_site_entry *each = site->last_file; each; each = each->previous_file)
-        if (each->file->is_pinned && each->file->bytes > 0 && !each->file->has_version)
+        if (each->file->lacks_version && each->file->bytes > 0)
             return "the server gives neither an ETag nor a date, so a change that keeps a file's "
                    "size would go unnoticed";
     return NULL;
