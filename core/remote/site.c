@@ -271,7 +271,7 @@ static struct wf_source *open_unasked(struct wf_store *store, const char *path,
 {
     struct wf_site *site = site_of(store);
     struct wf_site_entry *entry = NULL;
-    if (site->is_listed &&
+    if (site->is_immutable &&
         (!find_entry(site, path, &entry, error) || (entry && !prepare(site, entry, path, error))))
         return NULL;
     if (entry && needs_pin(entry) && !entry->failure)

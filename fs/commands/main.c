@@ -59,7 +59,7 @@ int main(int argc, char **argv)
     prepare_allocator();
     prepare_descriptors();
     struct wf_arena copies = {0};
-    int status = WF_EXIT_FAILURE;
+    int status = WF_EXIT_USAGE; /* For diff, 1 would mean that the models differ. */
     if (hide_arguments(argv, &copies))
         status = wf_usage_run(argc, argv);
     else
