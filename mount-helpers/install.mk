@@ -2,6 +2,8 @@
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
 DATADIR ?= $(PREFIX)/share
 MANDIR ?= $(DATADIR)/man
 DOCDIR ?= $(DATADIR)/doc/weightfs
@@ -16,8 +18,15 @@ DOCUMENTS := $(wildcard docs/*.md docs/*.png) mount-helpers/fstab.example
 .PHONY: install uninstall deb package
 
 # The second name keeps `mount -t fuse.weightfs` away from mount.fuse3, where -f really mounts.
-install: $(PROGRAM)
+install: $(PROGRAM) $(SHARED_LIBRARY)
 	$(INSTALL) -D -m 755 $(PROGRAM) '$(DESTDIR)$(BINDIR)/weightfs'
+	$(INSTALL) -D -m 644 $(SHARED_LIBRARY) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
+	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libweightfs.so'
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(INCLUDEDIR)' fs/library/weightfs.h
+	sed -e 's|@LIBDIR@|$(LIBDIR)|' -e 's|@INCLUDEDIR@|$(INCLUDEDIR)|' -e 's|@VERSION@|$(VERSION)|' \
+		fs/library/weightfs.pc.in | \
+		$(INSTALL) -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/pkgconfig/weightfs.pc'
+	$(if $(DESTDIR),,-test "$$(id -u)" != 0 || ldconfig)
 	sed 's|@BINDIR@|$(BINDIR)|' mount-helpers/mount.weightfs | \
 		$(INSTALL) -D -m 755 /dev/stdin '$(DESTDIR)$(MOUNT_HELPER_DIR)/mount.weightfs'
 	ln -sf mount.weightfs '$(DESTDIR)$(MOUNT_HELPER_DIR)/mount.fuse.weightfs'
@@ -31,6 +40,10 @@ install: $(PROGRAM)
 
 uninstall:
 	$(RM) '$(DESTDIR)$(BINDIR)/weightfs' \
+		'$(DESTDIR)$(LIBDIR)/$(SONAME)' \
+		'$(DESTDIR)$(LIBDIR)/libweightfs.so' \
+		'$(DESTDIR)$(LIBDIR)/pkgconfig/weightfs.pc' \
+		'$(DESTDIR)$(INCLUDEDIR)/weightfs.h' \
 		'$(DESTDIR)$(MOUNT_HELPER_DIR)/mount.weightfs' \
 		'$(DESTDIR)$(MOUNT_HELPER_DIR)/mount.fuse.weightfs' \
 		'$(DESTDIR)$(MANDIR)/man1/weightfs.1' \
@@ -50,11 +63,13 @@ deb:
 
 # dpkg-shlibdeps names the packages of the libraries that this very binary needs. It insists on
 # running beside a debian/control.
-package: $(PROGRAM)
+package: $(PROGRAM) $(SHARED_LIBRARY)
 	$(RM) -r $(DEB_DIR)/deb
 	$(INSTALL) -d -m 755 $(STAGE) $(STAGE)/DEBIAN
-	$(MAKE) install DESTDIR=$(STAGE) PREFIX=/usr ZSH_COMPLETION_DIR=/usr/share/zsh/vendor-completions
-	strip $(STAGE)/usr/bin/weightfs
+	$(MAKE) install DESTDIR=$(STAGE) PREFIX=/usr LIBDIR=/usr/lib/$$($(CC) -print-multiarch) \
+		ZSH_COMPLETION_DIR=/usr/share/zsh/vendor-completions
+	strip $(STAGE)/usr/bin/weightfs $(STAGE)/usr/lib/*/$(SONAME)
+	echo 'activate-noawait ldconfig' >$(STAGE)/DEBIAN/triggers
 	gzip -9n $(STAGE)/usr/share/man/*/*
 	touch $(STAGE)/../control
 	libraries=$$(cd $(DEB_DIR)/deb && dpkg-shlibdeps -O debian/weightfs/usr/bin/weightfs) && \

@@ -7,8 +7,8 @@ from pathlib import Path
 
 # From the top. A folder includes itself and those of later rows, but not the others of its row.
 LAYERS = [
-    ["fs/commands"],
-    ["fs/mount"],
+    ["fs/commands", "fs/python"],
+    ["fs/mount", "fs/library"],
     ["fs/terminal", "fs/options", "fs/tree"],
     ["core/open"],
     ["core/combine"],
@@ -96,7 +96,10 @@ def file_faults(path, layer, text):
         for call in FILE_SYSTEM_CALL.finditer(without(text, "/\"'")):
             if not call["member"]:
                 yield call, f"{call['name']}() uses the file system, which is for core/io/"
-    if path.startswith(("core/", "fs/tree/")) and path != "core/base/text.c":
+    if (
+        path.startswith(("core/", "fs/tree/", "fs/options/", "fs/library/"))
+        and path != "core/base/text.c"
+    ):
         for call in LOCALE_CALL.finditer(without(text, "/")):
             yield call, f"{call['name']}() depends on the locale; see core/base/text.h"
 

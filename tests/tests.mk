@@ -12,7 +12,8 @@ TESTS := tests
 # Sweeps over faults are left out: they start hundreds of processes that all use threads alike.
 THREADED_TESTS := tests/test_programs.py tests/fs/mount tests/core/io tests/core/remote \
 	tests/core/open/test_scaling.py tests/fs/tree/test_views.py tests/fs/tree/test_rows.py \
-	tests/fs/commands/test_diff.py -k "not (in_each_request or any_failed_call or pread+stat)"
+	tests/fs/commands/test_cp.py tests/fs/commands/test_diff.py \
+	-k "not (in_each_request or any_failed_call or pread+stat)"
 # The bits that these check depend on what the compiler makes of floating-point code.
 NUMERIC_TESTS := tests/test_programs.py tests/core/dtypes tests/fs/tree/test_text.py
 
@@ -24,13 +25,15 @@ $(filter-out $(KERNEL_TESTS:%=$(BUILD)/%),$(UNIT_TESTS)): %: %.o $(LIBRARY)
 
 $(BUILD)/tests/fs/mount/test_jobs: $(BUILD)/fs/mount/jobs.o $(BUILD)/fs/terminal/log.o
 
+$(BUILD)/tests/fs/library/test_library.o: WF_CPPFLAGS += $(if $(SANITIZE),-DWF_SANITIZED)
+
 # All that the tests run. Other fragments add to it.
-test-programs: $(PROGRAM) $(UNIT_TESTS)
+test-programs: all $(UNIT_TESTS)
 
 check: test
 test:
 	@$(DEPENDENCIES) build run test
-	@$(MAKE) $(JOBS) --silent test-programs $(TOOLS)/venv/ready
+	@$(MAKE) $(JOBS) --silent test-programs $(TOOLS)/venv/ready $(TOOLS)/wheels/ready
 	WEIGHTFS=$(PROGRAM) $(PYTHON) -m pytest -q $(TESTS) -m '$(PYTEST_MARKS)' \
 		--numprocesses=auto --maxprocesses=8 --dist=worksteal $(PYTEST_FLAGS)
 
@@ -60,7 +63,7 @@ test-libfuse-3.18: $(TOOLS)/fuse318/ready
 
 test-real: $(TOOLS)/ggml/ready $(TOOLS)/oracles/ready $(TOOLS)/seaweedfs/ready
 	@$(DEPENDENCIES) build run real
-	@$(MAKE) $(JOBS) --silent $(PROGRAM)
+	@$(MAKE) $(JOBS) --silent all
 	WEIGHTFS=$(PROGRAM) WEIGHTFS_TOOLS=$(TOOLS) $(TOOLS)/oracles/bin/python -m pytest -q -s \
 		--timeout=1800 tests/real $(PYTEST_FLAGS)
 

@@ -12,6 +12,11 @@ $(TOOLS)/venv/ready: tests/requirements.txt
 	$(PYTHON) -m pip install --quiet --requirement $<
 	@touch $@
 
+# For the test of the wheel, which installs it with the system's Python and no network.
+$(TOOLS)/wheels/ready: | $(TOOLS)/venv/ready
+	$(PYTHON) -m pip --python /usr/bin/python3 download --quiet --dest $(@D) numpy
+	@touch $@
+
 $(TOOLS)/venv/lint-ready: tests/requirements-lint.txt $(TOOLS)/venv/ready
 	$(PYTHON) -m pip install --quiet --requirement $<
 	@touch $@

@@ -74,7 +74,7 @@ struct wf_store *wf_local_store_open(const char *path, const struct wf_store_run
     if (!local)
         return NULL;
     *local = (struct wf_local_store){.store = {&ops, local->start, .users = 1},
-                                     .watcher = runtime ? runtime->watcher : NULL,
+                                     .runtime = runtime ? *runtime : (struct wf_store_runtime){0},
                                      .folder_fd = -1};
     stpcpy(local->start, path);
     return &local->store;

@@ -349,7 +349,10 @@ struct wf_source *wf_local_file_open(struct wf_store *store, const char *path,
     file->source.access =
         (struct wf_access){true, status.st_uid, status.st_gid, read_bits, status.st_mtim};
     file->source.bytes = (uint64_t)status.st_size;
-    file->watcher = ((struct wf_local_store *)store)->watcher;
+    const struct wf_store_runtime *runtime = &((struct wf_local_store *)store)->runtime;
+    file->watcher = runtime->watcher;
+    if (runtime->on_local_file)
+        runtime->on_local_file(&status);
     file->opened = (struct version){file->source.bytes,
                                     to_nanoseconds(status.st_mtim.tv_sec, status.st_mtim.tv_nsec),
                                     to_nanoseconds(status.st_ctim.tv_sec, status.st_ctim.tv_nsec)};

@@ -11,8 +11,8 @@
 
 struct wf_local_store {
     struct wf_store store;
-    struct wf_watcher *watcher; /* may be NULL */
-    atomic_int folder_fd;       /* of the folder in which files are reopened; -1 until needed */
+    struct wf_store_runtime runtime; /* zeroed if there is none */
+    atomic_int folder_fd; /* of the folder in which files are reopened; -1 until needed */
     char start[];
 };
 

@@ -66,6 +66,7 @@ struct wf_store {
 struct wf_store_runtime {
     struct wf_watcher *watcher;
     struct wf_remote *remote;
+    void (*on_local_file)(const struct stat *status); /* NULL, or told of each one that is opened */
 };
 
 /* Opens the store for a path or URL that the user gave. core/open/stores.c lists these functions.

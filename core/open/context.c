@@ -32,7 +32,8 @@ struct wf_context *wf_context_new(const struct wf_context_options *options, stru
     context->decoder.threads = options->threads ? options->threads : count_processors();
     wf_watcher_init(&context->watcher);
     wf_remote_init(&context->remote, options->cache_bytes, options->connections, options->timeout);
-    context->stores = (struct wf_store_runtime){&context->watcher, &context->remote};
+    context->stores =
+        (struct wf_store_runtime){&context->watcher, &context->remote, options->on_local_file};
     if ((context->decoder.cache = wf_cache_new(options->cache_bytes, error)) &&
         (context->pool = wf_pool_new(&context->decoder, error)))
         return context;

@@ -20,6 +20,7 @@ struct wf_context_options {
     enum wf_simd simd;
     unsigned connections; /* the most requests to servers at once; at least 1 */
     uint64_t timeout;     /* how long a remote read may stall, in nanoseconds */
+    void (*on_local_file)(const struct stat *status); /* see struct wf_store_runtime */
 };
 
 struct wf_context {

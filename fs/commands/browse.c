@@ -4,45 +4,10 @@
 #include "fs/terminal/output.h"
 #include "fs/terminal/progress.h"
 #include "fs/tree/copy.h"
+#include "fs/tree/path.h"
 
 #include <inttypes.h>
 #include <unistd.h>
-
-static bool take_step(const struct wf_tree *tree, struct wf_str step, struct wf_entry *entry)
-{
-    if (step.bytes > NAME_MAX)
-        return false;
-    if (wf_str_is(step, "..")) {
-        entry->node = wf_tree_parent(tree, entry->node);
-    } else if (step.bytes > 0 && !wf_str_is(step, ".")) {
-        memcpy(entry->name, step.data, step.bytes);
-        entry->name[step.bytes] = '\0';
-        return wf_tree_lookup(tree, entry->node, entry->name, &entry->node);
-    }
-    return true;
-}
-
-static bool resolve(const struct wf_tree *tree, const char *path, struct wf_entry *entry)
-{
-    *entry = (struct wf_entry){.node = wf_tree_root()};
-    for (const char *step = path;; step++) {
-        size_t bytes = strcspn(step, "/");
-        if (!wf_node_is_directory(entry->node)) {
-            wf_log("%s: not a directory", path);
-            return false;
-        }
-        struct wf_error error;
-        if (!wf_tree_enter(tree, entry->node, &error))
-            return wf_log_error(&error);
-        if (!take_step(tree, (struct wf_str){step, bytes}, entry)) {
-            wf_log("%s: no such file or directory in the model's tree", path);
-            return false;
-        }
-        step += bytes;
-        if (*step == '\0')
-            return true;
-    }
-}
 
 static bool list_entry(struct wf_tree *tree, const struct wf_entry *entry, bool is_long,
                        struct wf_buffer *out)
@@ -63,9 +28,7 @@ static bool list(struct wf_tree *tree, const char *path, bool is_long)
 {
     struct wf_entry target;
     struct wf_error error;
-    if (!resolve(tree, path, &target))
-        return false;
-    if (!wf_tree_enter(tree, target.node, &error))
+    if (!wf_tree_resolve(tree, path, &target, &error))
         return wf_log_error(&error);
 
     struct wf_buffer out = {0};
@@ -105,15 +68,15 @@ static bool print_piece(void *context, struct wf_read piece, uint64_t total, str
 bool wf_output_file(const struct wf_opened *opened, const char *path)
 {
     struct wf_entry file;
-    if (!resolve(opened->tree, path, &file))
-        return false;
+    struct wf_error error;
+    if (!wf_tree_resolve(opened->tree, path, &file, &error))
+        return wf_log_error(&error);
     if (wf_node_is_directory(file.node)) {
         wf_log("%s: is a directory; `weightfs ls` lists it", path);
         return false;
     }
     wf_progress_begin(&opened->context->remote.traffic, "reading",
                       wf_tree_is_slow(opened->tree, file.node));
-    struct wf_error error;
     bool ok =
         wf_tree_copy(opened->tree, file.node, &opened->context->decoder, print_piece, NULL, &error);
     wf_progress_end();

@@ -16,6 +16,7 @@ int wf_command_mount(const struct wf_options *options);
 int wf_command_info(const struct wf_options *options);
 int wf_command_ls(const struct wf_options *options);
 int wf_command_cat(const struct wf_options *options);
+int wf_command_cp(const struct wf_options *options);
 int wf_command_diff(const struct wf_options *options);
 
 /* Logs the first few of these lines, and how many more there are. */

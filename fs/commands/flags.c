@@ -17,6 +17,7 @@ static const struct flag {
 } flags[] = {
     {"-f", "-f", "stay in the foreground, and log to standard error", .bit = WF_FLAG_FOREGROUND},
     {"-l", "-l", "show each entry's type and size too", .bit = WF_FLAG_LONG},
+    {"--force", "--force", "replace a DEST that exists", .bit = WF_FLAG_FORCE},
     {"--all", "--all", "list every key and tensor that differs", .bit = WF_FLAG_ALL},
     {"--tsv", "--tsv", "print a row for every tensor", .bit = WF_FLAG_TSV},
     {"--tolerance", "--tolerance REL", "count a relative L2 error up to REL as the same",

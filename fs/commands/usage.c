@@ -37,6 +37,12 @@ static const char about_cat[] =
     "  weightfs cat model.gguf tensors.tsv\n"
     "  weightfs cat model.gguf views/npy/token_embd.weight.npy > embeddings.npy\n";
 
+static const char about_cp[] = "Copies a file or folder of the tree to DEST, on all cores. It "
+                               "needs no /dev/fuse. DEST is the\n"
+                               "name of the copy, and appears whole or not at all.\n\n"
+                               "  weightfs cp model.gguf views/gguf/Q4_K_M.gguf small.gguf\n"
+                               "  weightfs cp --lora adapter base views/hf.bf16 merged\n";
+
 static const char about_diff[] =
     "Reports which keys and tensors differ between the models A and B, and by how much. Tensors\n"
     "pair across formats, dtypes and names. If B is a LoRA adapter, A is compared with A plus B.\n"
@@ -64,6 +70,8 @@ static const struct command {
      WF_FLAG_LONG | WF_FLAG_MINUS, 1, 2, wf_command_ls},
     {"cat", "cat MODEL PATH...", "print files, with no mount", about_cat, WF_FLAG_MINUS, 2, INT_MAX,
      wf_command_cat},
+    {"cp", "cp [--force] MODEL PATH DEST", "copy a file or folder, with no mount", about_cp,
+     WF_FLAG_FORCE | WF_FLAG_MINUS, 3, 3, wf_command_cp},
     {"diff", "diff [--all] [--tsv] [--tolerance REL] A B", "show what changed, and how much",
      about_diff, WF_FLAG_ALL | WF_FLAG_TSV | WF_FLAG_TOLERANCE, 2, 2, wf_command_diff},
 };

@@ -1,6 +1,7 @@
 #include "fs/options/options.h"
 
 #include "core/base/secrets.h"
+#include "core/base/text.h"
 #include "core/combine/lora/lora.h"
 #include "core/convert/quantize.h"
 
@@ -59,7 +60,7 @@ static bool set_connections(struct wf_options *options, const char *value, struc
 static bool set_timeout(struct wf_options *options, const char *value, struct wf_error *error)
 {
     char *end;
-    double seconds = strtod(value, &end);
+    double seconds = wf_strtod(value, &end);
     if (*end || !(seconds > 0 && seconds <= MAX_TIMEOUT_SECONDS))
         return wf_fail(error, "expected seconds, above 0 and up to %d", MAX_TIMEOUT_SECONDS);
     options->context.timeout = (uint64_t)(seconds * WF_SECOND);
@@ -110,7 +111,7 @@ static bool set_lora_scale(struct wf_options *options, const char *value, struct
     if (!last)
         return wf_fail(error, "it must follow the adapter that it is for");
     char *end;
-    last->weight = strtod(value, &end);
+    last->weight = wf_strtod(value, &end);
     return (end > value && !*end && isfinite(last->weight)) ||
            wf_fail(error, "expected a number, such as 0.5");
 }
@@ -239,7 +240,8 @@ static const char *unquote(struct wf_arena *arena, const char *value)
     return path;
 }
 
-static bool apply_option(struct wf_options *options, const char *option, struct wf_error *error)
+static bool apply_option(struct wf_options *options, const char *option, bool is_quoted,
+                         struct wf_error *error)
 {
     struct wf_str name = name_of(option);
     const struct setting *setting = find_setting(name);
@@ -257,7 +259,7 @@ static bool apply_option(struct wf_options *options, const char *option, struct 
         *(bool *)((char *)options + setting->field) = true;
         return true;
     }
-    if (setting->is_text && !(value = unquote(&options->paths, value)))
+    if (setting->is_text && is_quoted && !(value = unquote(&options->paths, value)))
         return wf_fail_memory(error);
     return setting->set(options, value, error) || wf_fail_in(error, "-o %.*s", shown, option);
 }
@@ -285,12 +287,26 @@ bool wf_options_apply(struct wf_options *options, const char *list, struct wf_er
     for (bool ok = true;; list++) {
         size_t bytes = measure_option(list);
         char *option = strndup(list, bytes);
-        ok = option ? apply_option(options, option, error) : wf_fail_memory(error);
+        ok = option ? apply_option(options, option, true, error) : wf_fail_memory(error);
         free(option);
         list += bytes;
         if (!ok || *list == '\0')
             return ok;
     }
+}
+
+bool wf_options_apply_each(struct wf_options *options, const char *const *list,
+                           struct wf_error *error)
+{
+    for (; list && *list; list++) {
+        struct wf_str name = name_of(*list);
+        if (!(find_setting(name) ? apply_option(options, *list, false, error)
+                                 : wf_fail(error, "unknown option %s", WF_ESCAPED(name)))) {
+            error->code = error->code == ENOMEM ? ENOMEM : EINVAL;
+            return false;
+        }
+    }
+    return true;
 }
 
 struct wf_options wf_options_default(void)

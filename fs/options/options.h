@@ -14,6 +14,7 @@ enum wf_flag {
     WF_FLAG_VERSION = 1 << 5,
     WF_FLAG_ALL = 1 << 6,
     WF_FLAG_MINUS = 1 << 7, /* also set by -o minus= */
+    WF_FLAG_FORCE = 1 << 9,
 };
 
 struct wf_options {
@@ -37,6 +38,10 @@ void wf_options_free(struct wf_options *options);
 
 /* Takes what follows -o. Here and below, an error is one of usage. */
 bool wf_options_apply(struct wf_options *options, const char *list, struct wf_error *error);
+
+/* For the library: a list of single options with no quoting, or NULL. Unknown ones are refused. */
+bool wf_options_apply_each(struct wf_options *options, const char *const *list,
+                           struct wf_error *error);
 
 /* Takes one option that exists and has a value. The value is borrowed, and has no quoting. */
 bool wf_options_set(struct wf_options *options, const char *name, const char *value,

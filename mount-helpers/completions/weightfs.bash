@@ -50,6 +50,7 @@ _weightfs() {
     local command=${operands[0]-} flags='-o --names -h --help -V --version'
     case $command in
     ls) flags+=' -l' ;;
+    cp) flags+=' --force' ;;
     diff) flags+=' --all --tsv --tolerance' ;;
     info | cat) ;;
     *) flags+=' -f' ;;
@@ -73,9 +74,10 @@ _weightfs() {
     elif [[ $current == -* ]]; then
         mapfile -t COMPREPLY < <(compgen -W "$flags" -- "$current")
     elif [[ -z $command ]]; then
-        mapfile -t COMPREPLY < <(compgen -f -W 'mount info ls cat diff' -- "$current")
+        mapfile -t COMPREPLY < <(compgen -f -W 'mount info ls cat cp diff' -- "$current")
         compopt -o filenames 2>/dev/null
-    elif [[ $command == ls || $command == cat ]] && ((${#operands[@]} > 1)); then
+    elif [[ $command == ls || $command == cat ]] && ((${#operands[@]} > 1)) ||
+        [[ $command == cp && ${#operands[@]} == 2 ]]; then
         _weightfs_paths "${words[0]}" "${operands[1]}" "$current"
     fi
     return 0

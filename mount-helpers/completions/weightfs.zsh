@@ -32,7 +32,7 @@ _weightfs_options() {
 }
 
 _weightfs_first() {
-    _alternative 'commands:command:(mount info ls cat diff)' 'files:model:_files'
+    _alternative 'commands:command:(mount info ls cat cp diff)' 'files:model:_files'
 }
 
 # A path within the tree of the model, which _arguments has left in $line.
@@ -50,10 +50,12 @@ _weightfs_paths() {
 _weightfs() {
     local program=${${(Q)words[1]}/#\~\//$HOME/}
     local -a own
-    case ${words[(r)(mount|info|ls|cat|diff)]} in
+    case ${words[(r)(mount|info|ls|cat|cp|diff)]} in
     info) own=('2:model:_files') ;;
     ls) own=('-l[show types and sizes too]' '2:model:_files' '3:path:_weightfs_paths') ;;
     cat) own=('2:model:_files' '*:path:_weightfs_paths') ;;
+    cp) own=('--force[replace a DEST that exists]' '2:model:_files' '3:path:_weightfs_paths'
+        '4:destination:_files') ;;
     diff) own=('--tsv[print a row for every tensor]' '2:model A:_files' '3:model B:_files'
         '--all[list every key and tensor that differs]'
         '--tolerance=[count a small error as the same]:relative L2 error:') ;;

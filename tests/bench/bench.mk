@@ -12,6 +12,6 @@ $(BUILD)/tests/bench/constant_fs: $(BUILD)/tests/bench/constant_fs.o
 
 bench: $(TOOLS)/ggml/ready $(TOOLS)/oracles/ready $(TOOLS)/converter/ready $(TOOLS)/rclone/ready
 	@$(DEPENDENCIES) build run test bench
-	@$(MAKE) $(JOBS) --silent $(PROGRAM) $(BENCH_PROGRAMS) $(BASELINE) $(TOOLS)/venv/ready
+	@$(MAKE) $(JOBS) --silent all $(BENCH_PROGRAMS) $(BASELINE) $(TOOLS)/venv/ready
 	@WEIGHTFS=$(PROGRAM) WEIGHTFS_TOOLS=$(TOOLS) BASELINE=$(BASELINE) PYTHONPATH=tests \
 		$(PYTHON) -m bench $(BENCH)

@@ -3,10 +3,12 @@
 import re
 import shutil
 
+import gguf
+import numpy as np
 import pytest
 
-from support.make import MODEL, make
-from support.program import PROGRAM, output_of
+from support.make import MODEL, SHARED_LIBRARY, make
+from support.program import PROGRAM, ROOT, output_of
 
 
 def files_in(folder):
@@ -22,6 +24,9 @@ def test_uninstall_removes_what_install_stages(prefix, helpers, tmp_path):
     make("install", *settings)
     assert files_in(stage) >= {
         f"{prefix}/bin/weightfs",
+        f"{prefix}/include/weightfs.h",
+        f"{prefix}/lib/libweightfs.so.0",
+        f"{prefix}/lib/pkgconfig/weightfs.pc",
         f"{helpers}/mount.weightfs",
         f"{helpers}/mount.fuse.weightfs",
         f"{prefix}/share/man/man1/weightfs.1",
@@ -49,6 +54,7 @@ def test_the_package_works_and_names_its_libraries(tmp_path):
     output_of("dpkg-deb", "--extract", package, tmp_path / "root")
     summary = output_of(tmp_path / "root/usr/bin/weightfs", "cat", MODEL, "summary.txt")
     assert "format: gguf" in summary
+    assert list(tmp_path.glob("root/usr/lib/*/libweightfs.so.0"))
 
 
 @pytest.mark.unsanitized
@@ -58,3 +64,29 @@ def test_the_program_is_hardened():
     assert re.search(r"GNU_STACK.* RW ", description)
     assert "GNU_RELRO" in description
     assert "__stack_chk_fail" in description
+
+
+@pytest.mark.unsanitized
+def test_the_manual_s_c_example_compiles_against_the_installed_library(host):
+    manual = (ROOT / "docs/python.md").read_text()
+    source, command = re.search(r"```c\n(.*?)```\s+```sh\n(.*?)\n", manual, re.DOTALL).groups()
+    script = (
+        f"cat >first.c <<'END'\n{source}END\n{command} -Wall -Wextra -Werror\n./first model.gguf"
+    )
+    printed = dict(map(str.split, host.run(script).splitlines()))
+    tensors = gguf.GGUFReader(MODEL).tensors
+    expected = {t.name: gguf.dequantize(t.data, t.tensor_type).flat[0] for t in tensors}
+    assert {name: np.float32(value) for name, value in printed.items()} == expected
+
+
+@pytest.mark.unsanitized
+def test_the_library_exports_its_header_and_leaves_its_host_alone():
+    header = (ROOT / "fs/library/weightfs.h").read_text()
+    symbols = [line.split()[-2:] for line in output_of("nm", "-D", SHARED_LIBRARY).splitlines()]
+    exported = {name for kind, name in symbols if kind not in "Uw"}
+    assert exported == set(re.findall(r"\b(weightfs_\w+)\(", header))
+    imported = {name.partition("@")[0] for kind, name in symbols if kind == "U"}
+    rude = "exit _exit stdout stderr syslog signal sigaction setlocale setrlimit64 mallopt"
+    assert not imported & {*rude.split(), "setenv", "chdir", "umask", "cJSON_InitHooks"}
+    description = output_of("readelf", "--dynamic", SHARED_LIBRARY)
+    assert "soname: [libweightfs.so.0]" in description and "fuse" not in description

@@ -8,8 +8,10 @@ from support.program import PROGRAM, ROOT
 
 MODEL = ROOT / "docs/demo/base.gguf"
 # A make passes its variables to those that it starts, but not --old-file.
-SPARING = ["make", f"--old-file={PROGRAM}"]
-MAKE = [*SPARING, "-s", "-C", str(ROOT), f"PROGRAM={PROGRAM}", f"MAKE={shlex.join(SPARING)}"]
+SHARED_LIBRARY = PROGRAM.with_name("libweightfs.so.0")
+SPARING = ["make", f"--old-file={PROGRAM}", f"--old-file={SHARED_LIBRARY}"]
+MAKE = [*SPARING, "-s", "-C", str(ROOT), f"MAKE={shlex.join(SPARING)}"]
+MAKE += [f"PROGRAM={PROGRAM}", f"SHARED_LIBRARY={SHARED_LIBRARY}"]
 
 
 def make(*arguments: str, status: int = 0) -> str:
