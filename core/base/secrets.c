@@ -2,7 +2,8 @@
 
 #include "core/base/text.h"
 
-#define MAX_HOST_BYTES 255
+/* A longer word after "://" is more likely a token, whose "@" was cut off with the text. */
+#define MAX_HOST_BYTES 200
 
 static size_t url_bytes(const char *rest)
 {
@@ -59,8 +60,9 @@ static bool hide_login(char *rest, bool is_web)
 {
     size_t bytes = wf_login_bytes(rest);
     struct wf_str authority = authority_of(rest);
-    bool has_lost_its_at = bytes == 0 && is_web &&
-                           (starts_with_password(authority) || authority.bytes > MAX_HOST_BYTES);
+    bool has_lost_its_at =
+        bytes == 0 && is_web &&
+        (starts_with_password(authority) || strcspn(rest, "/?# ") > MAX_HOST_BYTES);
     /* If the "@" lies in a query, what follows it is secret too. */
     if (has_lost_its_at || memchr(rest, '?', bytes))
         bytes += url_bytes(rest + bytes);
@@ -85,14 +87,19 @@ static bool follows(const char *text, const char *colon, const char *scheme)
 bool wf_hide_secrets(char *text)
 {
     bool has_secrets = false;
-    for (char *colon = text; (colon = strstr(colon, ":/")); colon++) {
+    for (char *colon = text; (colon = strchr(colon, ':')); colon++) {
+        /* A message escapes the slashes of what it takes for the name of a key or a tensor. */
+        struct wf_str rest = wf_str_of(colon + 1);
+        size_t slashes = 0;
+        while (wf_str_strip_prefix(&rest, "/") || wf_str_strip_prefix(&rest, "%2F"))
+            slashes++;
         /* Libraries for paths turn "https://" into "https:/". */
         bool is_web = follows(text, colon, "http") || follows(text, colon, "https");
-        size_t slashes = strspn(colon + 1, "/");
-        if (slashes == 1 && !is_web)
+        if (slashes < (is_web ? 1U : 2U))
             continue;
-        has_secrets |= hide_login(colon + 1 + slashes, is_web);
-        has_secrets |= hide_query(colon + 1 + slashes);
+        char *start = colon + (rest.data - colon);
+        has_secrets |= hide_login(start, is_web);
+        has_secrets |= hide_query(start);
     }
     return has_secrets;
 }

@@ -35,6 +35,8 @@ PLACES = [
     *("diff URL m.gguf", "diff m.gguf URL", "diff --tolerance URL m.gguf m.gguf"),
     *(f"ls m.gguf {flag} URL" for flag in ("--lora", "--minus", "--names", "-o")),
     *(f"ls m.gguf -o {name}=URL" for name in ("minus", "single", "unknown")),
+    *(f"ls m.gguf {flag} URL" for flag in ("--quantize", "--imatrix", "--tensor-type", "--unset")),
+    *("ls m.gguf --set-file k=URL", "ls m.gguf --set k:u32=URL"),
     *("ls m.gguf --unknown=URL", "ls m.gguf --minus URL --minus URL"),
 ]
 
