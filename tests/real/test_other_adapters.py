@@ -25,9 +25,13 @@ def logits_of(model):
 
 def as_mlx_reads_it(folder):
     """mlx-lm wants some settings under the names that transformers 4 had for them."""
+    weights = load_file(folder / "model.safetensors")  # GPT-2 is published without its prefix
+    bare = {name.removeprefix("transformer."): values for name, values in weights.items()}
+    write_weights(folder / "model.safetensors", bare)
     config = json.loads((folder / "config.json").read_text())
-    older = {"rope_theta": 5e4, "n_ctx": 64, "rope_scaling": None}
+    older = {"rope_theta": 5e4, "partial_rotary_factor": 0.5, "n_ctx": 64, "rope_scaling": None}
     older["num_experts"] = config.get("num_experts", config.get("num_local_experts"))
+    older["full_attention_interval"] = 2
     return load_model(folder, model_config=older)[0]
 
 
@@ -43,15 +47,19 @@ def as_mlx_reads_it(folder):
         ("mixtral", "lora", None),
         ("qwen3_moe", "lora", None),
         ("granitemoe", "lora", None),
+        ("qwen3_next", "lora", None),
     ],
 )
-def test_mlx(name, kind, keys, tmp_path):
+@pytest.mark.parametrize(
+    ("saved_by", "names"), [("transformers", "hf"), ("mlx", "stored"), ("mlx", "hf")]
+)
+def test_mlx(name, kind, keys, saved_by, names, tmp_path):
     _, base = write_pair(name, tmp_path)
-    weights = load_file(base / "model.safetensors")  # GPT-2 is published without its prefix
-    write_weights(
-        base / "model.safetensors", {n.removeprefix("transformer."): t for n, t in weights.items()}
-    )
     model = as_mlx_reads_it(base)
+    if saved_by == "mlx":
+        own = dict(tree_flatten(model.parameters()))
+        mx.eval(own)
+        mx.save_safetensors(str(base / "model.safetensors"), own, {"format": "mlx"})
     before = logits_of(model)
     model.freeze()
     parameters = {"rank": 3, "scale": 2.0, "dropout": 0.0} | ({"keys": keys} if keys else {})
@@ -70,7 +78,8 @@ def test_mlx(name, kind, keys, tmp_path):
     mx.save_safetensors(str(adapter / "adapters.safetensors"), trained)
     out.mkdir()
     for file in ("config.json", "model.safetensors"):
-        (out / file).write_bytes(cat(base, f"views/hf.f32/{file}", "--lora", adapter))
+        content = cat(base, f"views/hf.f32/{file}", "--names", names, "--lora", adapter)
+        (out / file).write_bytes(content)
     assert np.abs(logits_of(as_mlx_reads_it(out)) - expected).max() < 1e-4 * np.abs(expected).max()
 
 

@@ -136,7 +136,8 @@ bool wf_fit_whole(const struct wf_fitting *fitting, const struct wf_change *chan
 static bool is_conv1d(const struct wf_model *base, const struct wf_change *change)
 {
     struct wf_str module = wf_str_of(change->module);
-    if (wf_str_is(wf_text_of(wf_model_value(base, "format")), "mlx"))
+    if (base->naming != WF_NAMING_HF &&
+        wf_str_is(wf_text_of(wf_model_value(base, "format")), "mlx"))
         return false;
     if (wf_is_among(base->architecture, "gpt2 openai-gpt imagegpt"))
         return wf_str_ends_with(module, "_attn") || wf_str_ends_with(module, ".c_proj") ||

@@ -247,6 +247,14 @@ def test_settings_of_mlx(parameters, settings, cause, tmp_path):
     )
 
 
+def test_pefts_adapter_on_a_gpt2_that_mlx_has_transposed(tmp_path):
+    name, factors = "model.h.0.attn.c_proj.weight", random_factors({"h.0.attn.c_proj": (4, 4)}, 8)
+    write_weights(tmp_path / "base/model.safetensors", {name: normal(4, 4)}, {"format": "mlx"})
+    base = write_json(tmp_path / "base/config.json", {"model_type": "gpt2"}).parent
+    merged = values_of(base, "--lora", write_peft(tmp_path, factors))
+    assert_merged(merged, {}, {name: normal(4, 4) + product(factors, "h.0.attn.c_proj")})
+
+
 def test_a_gguf_adapter_on_a_base_that_joins_its_projections(tmp_path):
     base, _ = write_pair("llama-fused", tmp_path)
     before, name = values_of(base), "blk.0.attn_qkv.weight"
