@@ -65,6 +65,8 @@ $(LIBRARY): $(LIBRARY_SOURCES:%.c=$(BUILD)/%.o)
 
 $(BUILD)/core/remote/%.o: WF_CPPFLAGS += $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags libcurl))
 
+$(BUILD)/fs/tree/views/index.o: fs/tree/views/index.html
+
 $(BUILD)/%.o: %.c Makefile | check-dependencies
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<

@@ -1,5 +1,6 @@
 import itertools
 import os
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -22,6 +23,11 @@ def skip_outside_ci(reason):
 def fuse():
     if not os.access("/dev/fuse", os.R_OK | os.W_OK):
         skip_outside_ci("mounting needs read and write access to /dev/fuse")
+
+
+@pytest.fixture(scope="session")
+def chromedriver():
+    return shutil.which("chromedriver") or skip_outside_ci("the page's tests need chromedriver")
 
 
 @pytest.fixture(scope="session")

@@ -32,9 +32,9 @@ bool wf_quantize_check(const struct wf_model *gguf, struct wf_error *error)
 {
     for (uint32_t i = 0; i < gguf->tensor_count; i++) {
         const struct wf_tensor *tensor = gguf->tensors[i];
-        if (tensor->unreadable || tensor->big_endian)
+        if (wf_tensor_lacks_data(tensor) || tensor->big_endian)
             return wf_fail(error, "tensor %s is %s", tensor->name.shown,
-                           tensor->unreadable ? "cut off" : "big-endian");
+                           tensor->big_endian ? "big-endian" : "cut off");
         if (!tensor->has_f32 && wf_mix_applies_to(tensor))
             return wf_fail(error, "tensor %s is %s, and has no f32", tensor->name.shown,
                            tensor->dtype_name);

@@ -63,6 +63,15 @@ bool wf_input_read_f32(const struct wf_decoder *decoder, const struct wf_tensor 
 void wf_tensor_expect(const struct wf_tensor *tensor, bool raw);
 void wf_input_expect(const struct wf_tensor *input, uint64_t offset, uint64_t bytes);
 
+/* Whether its file is truncated, or gives it fewer bytes than its type and shape need. */
+static inline bool wf_tensor_lacks_data(const struct wf_tensor *tensor)
+{
+    uint64_t needed;
+    return tensor->unreadable ||
+           (tensor->dtype && wf_dtype_bytes(tensor->dtype, tensor->elements, &needed) &&
+            tensor->raw_bytes < needed);
+}
+
 /* For a tensor with `has_f32`: its type if `raw` is one unscaled number an element, else NULL. */
 static inline const struct wf_dtype *wf_tensor_plain_dtype(const struct wf_tensor *tensor)
 {

@@ -167,21 +167,13 @@ bool wf_gguf_file_read(struct wf_gguf_file *gguf, const struct wf_read *read,
     return true;
 }
 
-/* Padding would pass for the data that such a tensor lacks. */
-static bool is_short(const struct wf_tensor *tensor)
-{
-    uint64_t needed;
-    return tensor->dtype && wf_dtype_bytes(tensor->dtype, tensor->elements, &needed) &&
-           tensor->raw_bytes < needed;
-}
-
 static bool model_fits(const struct wf_model *model, struct wf_error *why)
 {
     if (model->big_endian)
         return wf_fail(why, "the model is big-endian");
     for (uint32_t i = 0; i < model->tensor_count; i++) {
         const struct wf_tensor *tensor = model->tensors[i];
-        if (tensor->unreadable || is_short(tensor))
+        if (wf_tensor_lacks_data(tensor))
             return wf_fail(why, "tensor %s is cut off", tensor->name.shown);
         if (tensor->big_endian)
             return wf_fail(why, "tensor %s is big-endian", tensor->name.shown);

@@ -215,8 +215,10 @@ static bool render_summary(const struct wf_file *file, struct wf_place *place,
     return false;
 }
 
+const struct wf_state wf_summary_state = {.bytes = sizeof(struct totals)};
+
 const struct wf_kind wf_kind_summary = {
     .name = "summary.txt",
-    .state = &(const struct wf_state){.bytes = sizeof(struct totals)},
+    .state = &wf_summary_state,
     .render = render_summary,
 };

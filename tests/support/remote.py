@@ -12,7 +12,7 @@ from support.onnx_files import small_model, write_onnx
 from support.safetensors_files import write_json, write_shards, write_weights
 from support.torch_files import tensor_of, write_older, write_zip
 
-MAY_DIFFER = {"views/locations.tsv", "warnings.txt"}
+MAY_DIFFER = {"views/index.html", "views/locations.tsv", "warnings.txt"}
 
 
 def noise(*shape, seed=0):

@@ -164,10 +164,18 @@ def test_a_bad_flag_says_what_is_expected(flags, expected):
     assert expected in run("ls", *flags, "absent.gguf", status=2).stderr.decode()
 
 
-def test_info_says_why_there_are_no_mixes(tmp_path):
-    model = write_gguf(tmp_path / "model.gguf", {}, [ramp("a.weight", 2, 32)], big_endian=True)
-    assert b"gguf/" not in run("ls", model, "views").stdout
-    assert b"views/gguf is absent: tensor a.weight is big-endian" in run("info", model).stdout
+@pytest.mark.parametrize(
+    ("tensor", "layout", "reason"),
+    [
+        (ramp("a.weight", 2, 32), {"big_endian": True}, "a.weight is big-endian"),
+        (Tensor("a", (999,), 0, bytes(32)), {}, "a is cut off"),
+        (Tensor("a.weight", (2, 32), 199, bytes(32)), {}, "a.weight is UNKNOWN_199"),
+    ],
+)
+def test_info_says_why_there_are_no_mixes(tmp_path, tensor, layout, reason):
+    model = write_gguf(tmp_path / "model.gguf", {}, [tensor, ramp("b", 4)], **layout)
+    assert b"gguf" not in run("ls", model, "views").stdout.split()
+    assert f"views/gguf is absent: tensor {reason}" in run("info", model).stdout.decode()
 
 
 def test_an_adapter_goes_into_the_ggufs(samples, tmp_path):
