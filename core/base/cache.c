@@ -33,6 +33,7 @@ struct chunk {
 
 struct wf_cache {
     size_t budget;
+    struct wf_cache *overflow;
     pthread_mutex_t lock; /* guards what follows, and all of a chunk but its data */
     pthread_cond_t filled;
     size_t used;
@@ -48,7 +49,7 @@ uint64_t wf_cache_new_owner(void)
     return ++last;
 }
 
-struct wf_cache *wf_cache_new(size_t budget_bytes, struct wf_error *error)
+static struct wf_cache *new_cache(size_t budget_bytes, struct wf_error *error)
 {
     struct wf_cache *cache = calloc(1, sizeof *cache);
     if (!cache) {
@@ -62,6 +63,15 @@ struct wf_cache *wf_cache_new(size_t budget_bytes, struct wf_error *error)
     return cache;
 }
 
+struct wf_cache *wf_cache_new(size_t budget_bytes, struct wf_error *error)
+{
+    struct wf_cache *cache = new_cache(budget_bytes, error);
+    if (cache && (cache->overflow = new_cache(WF_OVERFLOW_BYTES, error)))
+        return cache;
+    wf_cache_free(cache);
+    return NULL;
+}
+
 void wf_cache_free(struct wf_cache *cache)
 {
     if (!cache)
@@ -70,6 +80,7 @@ void wf_cache_free(struct wf_cache *cache)
         next = TAILQ_NEXT(chunk, in_idle);
         free(chunk);
     }
+    wf_cache_free(cache->overflow);
     pthread_cond_destroy(&cache->filled);
     pthread_mutex_destroy(&cache->lock);
     free(cache);
@@ -78,6 +89,11 @@ void wf_cache_free(struct wf_cache *cache)
 size_t wf_cache_budget(const struct wf_cache *cache)
 {
     return cache->budget;
+}
+
+struct wf_cache *wf_cache_overflow(const struct wf_cache *cache)
+{
+    return cache->overflow;
 }
 
 static struct bucket *bucket_of(struct wf_cache *cache, uint64_t owner, uint64_t index)
@@ -307,6 +323,19 @@ void wf_cache_put(struct wf_cache *cache, const void *data)
 void wf_cache_put_spent(struct wf_cache *cache, const void *data)
 {
     put(cache, data, true);
+}
+
+void wf_cache_free_spent(struct wf_cache *cache)
+{
+    pthread_mutex_lock(&cache->lock);
+    for (struct chunk *chunk = TAILQ_FIRST(&cache->idle), *next; chunk && chunk->spent;
+         chunk = next) {
+        next = TAILQ_NEXT(chunk, in_idle);
+        leave_idle(cache, chunk);
+        forget(cache, chunk);
+        discard(chunk);
+    }
+    pthread_mutex_unlock(&cache->lock);
 }
 
 bool wf_cache_prefetch(struct wf_cache *cache, const struct wf_chunk_request *request)

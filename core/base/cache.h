@@ -9,6 +9,9 @@
 
 struct wf_cache;
 
+/* This is room for four chunks of 512 MiB. */
+#define WF_OVERFLOW_BYTES (2049 * WF_MIB)
+
 struct wf_chunk_request {
     /* The key: an owner from wf_cache_new_owner, and which of its chunks this is. */
     uint64_t owner;
@@ -33,6 +36,9 @@ struct wf_cache *wf_cache_new(size_t budget_bytes, struct wf_error *error);
 void wf_cache_free(struct wf_cache *cache);
 
 size_t wf_cache_budget(const struct wf_cache *cache);
+
+/* A second cache, of WF_OVERFLOW_BYTES, for chunks without which time would be quadratic. */
+struct wf_cache *wf_cache_overflow(const struct wf_cache *cache);
 
 /*
  * Borrows a chunk, filling it first if need be. One that does not fit the budget is made for this
@@ -59,6 +65,9 @@ void wf_cache_put(struct wf_cache *cache, const void *data);
  * memory, so that a long read runs through a few warm buffers and pushes nothing else out.
  */
 void wf_cache_put_spent(struct wf_cache *cache, const void *data);
+
+/* Frees the spent chunks that no one borrows. */
+void wf_cache_free_spent(struct wf_cache *cache);
 
 /* Fills a chunk unless it is there, is being filled or does not fit. It never waits for others.
  * Returns whether it did any work. */

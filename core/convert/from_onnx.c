@@ -5,7 +5,6 @@
 #include "core/assemble/onnx/edges.h"
 #include "core/base/map.h"
 #include "core/convert/directions.h"
-#include "core/model/expansion.h"
 #include "core/ops/strided.h"
 
 #include <ctype.h>
@@ -338,8 +337,6 @@ bool wf_rename_onnx(struct wf_model *model, struct wf_error *error)
     bool ok = list_planned(&renaming, error);
     for (renaming.graph = base->graph; ok && renaming.graph; renaming.graph = renaming.graph->next)
         ok = list_copies(&renaming, error);
-    if (model->tensor_count > base->tensor_count)
-        wf_model_limit_expansion(model);
     wf_map_free(&renaming.stored);
     wf_map_free(&renaming.wanted);
     return ok && (!renaming.failed || wf_fail_memory(error));

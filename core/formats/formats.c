@@ -116,8 +116,7 @@ static bool load(struct wf_model *model, struct wf_store *store, const char *pat
         return wf_format_refuse(path, probe.head, error);
     if (!probe.format->load(model, source, error))
         return wf_fail_in(error, "%s", path);
-    wf_model_limit_expansion(model);
-    return true;
+    return wf_model_limit_expansion(model, error);
 }
 
 struct wf_model *wf_format_load(struct wf_store *store, const char *path,

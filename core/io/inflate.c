@@ -317,5 +317,6 @@ struct wf_source *wf_inflate_open(struct wf_inflater **inflater, struct wf_defla
     member->inflater->members++;
     member->deflated = deflated;
     member->span_bytes = span_bytes;
+    member->source.seek_bytes = span_bytes + deflated.packed.source->seek_bytes;
     return &member->source;
 }

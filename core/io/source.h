@@ -49,6 +49,7 @@ struct wf_source {
 
     /* A member (see member.h) has no store or access, and its offsets are not those of its file. */
     struct wf_source *file; /* the file that a member is unpacked from; NULL for a file */
+    uint64_t seek_bytes;    /* how much a read may have to inflate before its offset; else 0 */
     struct wf_source *next; /* a file's first member, or a member's next */
 };
 

@@ -1,7 +1,7 @@
 /* The last step in building a model: unique, escaped names in natural order. */
 #include "core/base/limits.h"
 #include "core/base/map.h"
-#include "core/model/model.h"
+#include "core/model/expansion.h"
 
 #include <stdlib.h>
 
@@ -213,10 +213,10 @@ bool wf_model_finish(struct wf_model *model, struct wf_error *error)
 
     if (!check_totals(model, error))
         return false;
-    if (!finish_list(model, tensor_list(model)) || model->warnings.lines.failed ||
-        model->imports.failed)
+    if (!finish_list(model, tensor_list(model)))
         return wf_fail_memory(error);
-    return true;
+    return wf_model_limit_expansion(model, error) &&
+           (!(model->warnings.lines.failed || model->imports.failed) || wf_fail_memory(error));
 }
 
 bool wf_model_find_key(const struct wf_model *model, const char *shown, uint32_t *index)

@@ -188,6 +188,7 @@ bool wf_model_set_inputs(struct wf_model *model, struct wf_tensor *tensor,
     for (size_t i = 0; i < count; i++) {
         tensor->unreadable |= inputs[i]->unreadable;
         tensor->oversized |= inputs[i]->oversized;
+        tensor->wasted_bytes = wf_max(tensor->wasted_bytes, inputs[i]->wasted_bytes);
     }
     return true;
 }

@@ -22,6 +22,7 @@ struct wf_tensor {
     bool unreadable; /* its bytes, or those of an input, lie past the end of a file */
     bool oversized;  /* it can be read, but is too large for statistics: see expansion.h */
     uint64_t raw_bytes;
+    uint64_t wasted_bytes; /* how much reading all of it inflates in vain, by its strides */
 
     /* Where its first stored byte lies. `source` is NULL if it is computed or reordered. */
     struct wf_source *source;

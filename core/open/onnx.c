@@ -3,7 +3,6 @@
 #include "core/assemble/onnx/weights.h"
 #include "core/base/map.h"
 #include "core/io/bounds.h"
-#include "core/model/expansion.h"
 #include "core/model/graph.h"
 
 /*
@@ -164,6 +163,5 @@ bool wf_onnx_complete(struct wf_search *search, const struct wf_file_set *set, c
     if (!(search->options->single || attach_all(search, set, model)) ||
         !wf_onnx_list_tensors(model, search->options->stored, search->error))
         return wf_fail_in(search->error, "%s", set->paths[0]);
-    wf_model_limit_expansion(model);
     return true;
 }

@@ -86,6 +86,11 @@ static bool lay_out_stage(struct box *box, struct run run)
 static struct side *side_to_halve(struct box *box, struct run run)
 {
     struct side *best = NULL;
+    if (wf_strided_seek_bytes(box->array) > 0) { /* Deflated data is read in its own order. */
+        for (best = &box->sides[box->rank - 1]; best->extent == 1;)
+            best--;
+        return best;
+    }
     if (run.bytes <= WF_GATHER_STAGE_BYTES / MIN_STAGED_RUNS)
         for (struct side *side = box->sides + run.rank; side < box->sides + box->rank; side++)
             if (side->extent > 1 && (!best || side->out_step > best->out_step))

@@ -20,6 +20,12 @@ struct wf_strided {
     const struct wf_axis *axes;    /* the slowest first */
 };
 
+/* The `seek_bytes` of the input's source: not 0 if that is deflated. */
+static inline uint64_t wf_strided_seek_bytes(const struct wf_strided *array)
+{
+    return array->input->source ? array->input->source->seek_bytes : 0;
+}
+
 /* Items `first` to `first + count`, with one read for each group that lies close together. */
 bool wf_gather(const struct wf_decoder *decoder, const struct wf_strided *array, uint64_t first,
                size_t count, void *out, struct wf_error *error);

@@ -7,6 +7,7 @@
 
 #include "core/base/limits.h"
 #include "core/ops/computed.h"
+#include "core/ops/deflated.h"
 
 #include <math.h>
 
@@ -222,7 +223,10 @@ static bool read_raw(const struct wf_decoder *decoder, const struct wf_tensor *t
                      uint64_t offset, size_t bytes, void *out, struct wf_error *error)
 {
     const struct wf_strided *array = tensor->op_data;
-    if (bytes >= wf_min(efficient_bytes(array), most_band_bytes(decoder->cache)))
+    if (!wf_deflated_check(decoder, tensor, error))
+        return false;
+    bool goes_back = wf_deflated_goes_back(array);
+    if (!goes_back && bytes >= wf_min(efficient_bytes(array), most_band_bytes(decoder->cache)))
         return gather_bytes(decoder, array, offset, bytes, out, error);
 
     bool may_hold = decoder->scan && decoder->scan->band_count < WF_MAX_SCAN_BANDS;
@@ -233,6 +237,8 @@ static bool read_raw(const struct wf_decoder *decoder, const struct wf_tensor *t
             memcpy(out, held + (offset - span.start), bytes);
         return held != NULL;
     }
+    if (goes_back)
+        return wf_deflated_read(decoder, tensor, offset, bytes, out, error);
 
     struct bands bands = {tensor, decoder, band_bytes(decoder->cache, array)};
     for (size_t done = 0, taken; done < bytes; done += taken) {
@@ -243,8 +249,8 @@ static bool read_raw(const struct wf_decoder *decoder, const struct wf_tensor *t
     return true;
 }
 
-static const struct wf_op op = {.read_raw = read_raw};
-const struct wf_op wf_op_transpose = {.read_raw = read_raw};
+static const struct wf_op op = {.read_raw = read_raw, .check_f32 = wf_deflated_check};
+const struct wf_op wf_op_transpose = {.read_raw = read_raw, .check_f32 = wf_deflated_check};
 
 struct wf_tensor *wf_strided_new(struct wf_model *model, struct wf_strided array,
                                  const uint64_t *shape, uint32_t rank, struct wf_error *error)
@@ -263,6 +269,7 @@ struct wf_tensor *wf_strided_new(struct wf_model *model, struct wf_strided array
     if (wf_strided_is_run(&array))
         return tensor;
 
+    tensor->wasted_bytes += wf_deflated_waste(&array, tensor->raw_bytes);
     array.axes = wf_model_copy(model, axes, array.rank * sizeof *axes, error);
     tensor->op = &op;
     tensor->op_data = wf_model_copy(model, &array, sizeof array, error);
@@ -324,7 +331,10 @@ struct wf_scan_plan wf_scan_plan(const struct wf_cache *cache,
 
     const struct wf_tensor *largest = found.tensors[0];
     double total_bytes = 0;
+    double deflated_bytes = 0; /* of the largest tensor that goes back in deflated data */
     for (size_t i = 0; i < found.count; i++) {
+        if (wf_deflated_goes_back(found.tensors[i]->op_data))
+            deflated_bytes = fmax(deflated_bytes, (double)found.tensors[i]->raw_bytes);
         total_bytes += (double)found.tensors[i]->raw_bytes;
         if (found.tensors[i]->raw_bytes > largest->raw_bytes)
             largest = found.tensors[i];
@@ -332,7 +342,8 @@ struct wf_scan_plan wf_scan_plan(const struct wf_cache *cache,
     /* A scan covers one band of the largest tensor, or less so that two scans fit the cache. */
     double band = (double)band_bytes(cache, largest->op_data) / (double)largest->raw_bytes;
     double most = 0.48 * (double)wf_cache_budget(cache) / total_bytes;
-    struct wf_scan_plan plan = {fmin(fmin(band, most), 1), WF_GATHER_STAGE_BYTES};
+    double share = deflated_bytes > 0 ? WF_DEFLATED_BAND_BYTES / deflated_bytes : fmin(band, most);
+    struct wf_scan_plan plan = {fmin(share, 1), WF_GATHER_STAGE_BYTES};
     for (size_t i = 0; i < found.count; i++)
         plan.bytes += room_for(plan.share, found.tensors[i]);
     return plan;

@@ -155,5 +155,6 @@ void wf_reads_release(fuse_req_t handle, struct wf_node node, const struct fuse_
     struct wf_daemon *daemon = fuse_req_userdata(handle);
     wf_open_file_free(&daemon->open_files, open_file_of(file));
     wf_tree_leave(daemon->tree, node);
+    wf_cache_free_spent(wf_cache_overflow(daemon->decoder->cache));
     fuse_reply_err(handle, 0);
 }

@@ -1,5 +1,7 @@
 #include "fs/tree/file.h"
 
+#include "core/model/expansion.h"
+
 bool wf_file_has_f32(const struct wf_file *file)
 {
     return wf_file_tensor(file)->has_f32;
@@ -9,6 +11,13 @@ bool wf_file_check_f32(const struct wf_file *file, const struct wf_decoder *deco
                        struct wf_error *error)
 {
     return wf_tensor_check_f32(decoder, wf_file_tensor(file), error);
+}
+
+bool wf_file_check_pass(const struct wf_file *file, const struct wf_decoder *decoder,
+                        struct wf_error *error)
+{
+    return wf_tensor_check_expansion(wf_file_tensor(file), error) &&
+           wf_file_check_f32(file, decoder, error);
 }
 
 void wf_file_warn_absent(const struct wf_file *file, const char *name, struct wf_error *why)

@@ -42,6 +42,10 @@ bool wf_file_has_f32(const struct wf_file *file);
 bool wf_file_check_f32(const struct wf_file *file, const struct wf_decoder *decoder,
                        struct wf_error *error);
 
+/* The `check` of a file that needs a pass over that f32. */
+bool wf_file_check_pass(const struct wf_file *file, const struct wf_decoder *decoder,
+                        struct wf_error *error);
+
 /* Warns that views/`name` is absent, and why. Call it only while the tree is being opened. */
 void wf_file_warn_absent(const struct wf_file *file, const char *name, struct wf_error *why);
 

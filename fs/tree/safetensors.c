@@ -10,6 +10,7 @@
 #include "fs/tree/safetensors.h"
 
 #include "core/base/limits.h"
+#include "core/model/expansion.h"
 #include "core/model/print.h"
 #include "core/ops/bytes.h"
 #include "fs/tree/text.h"
@@ -196,6 +197,8 @@ static bool model_fits(const struct wf_file *file, struct wf_error *why)
             continue;
         if (tensor->unreadable)
             return wf_fail(why, "tensor %s is cut off", tensor->name.shown);
+        if (wf_tensor_is_too_scattered(tensor))
+            return wf_tensor_check_expansion(tensor, why);
         if (!tensor->has_f32)
             return wf_fail(why, "tensor %s has no f32", tensor->name.shown);
         if (!has_usable_name(file->model, tensor))

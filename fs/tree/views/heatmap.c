@@ -262,7 +262,7 @@ static const struct wf_kind picture = {
     .cost = WF_COST_PASS,
     .size = size,
     .read = read_range,
-    .check = wf_file_check_f32,
+    .check = wf_file_check_pass,
 };
 
 const struct wf_kind wf_kind_heatmap = WF_DIRECTORY("heatmap", &picture);

@@ -263,7 +263,7 @@ static const struct wf_kind table_kind = {
     .size = size,
     .size_waits = size_waits,
     .read = read_range,
-    .check = wf_file_check_f32,
+    .check = wf_file_check_pass,
 };
 
 const struct wf_kind wf_kind_rows = {

@@ -194,7 +194,7 @@ static const struct wf_kind page = {
     .cost = WF_COST_PASS,
     .size = size_page,
     .read = read_page,
-    .check = wf_file_check_f32,
+    .check = wf_file_check_pass,
 };
 
 const struct wf_kind wf_kind_stats = WF_DIRECTORY("stats", &page);
