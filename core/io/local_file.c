@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/vfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -20,11 +21,15 @@
 /* An append updates the mtime before the size, and may be delayed in between for this long. */
 #define APPEND_MILLISECONDS 250
 
+/* A rename or a chmod may likewise update the ctime this long before the rest. */
+#define RENAME_MILLISECONDS 20
+
 /* The metadata that shows a change. A write updates both times before it changes any data. */
 struct version {
     uint64_t bytes;
     uint64_t mtime;
-    uint64_t ctime; /* No one can set it back, but a rename or a chmod updates it too. */
+    uint64_t ctime;      /* No one can set it back, but a rename or a chmod updates it too. */
+    uint64_t attributes; /* a hash of the mode, the owners and the number of links */
 };
 
 struct file {
@@ -36,11 +41,11 @@ struct file {
     struct wf_holes holes;
     struct wf_watcher *watcher; /* may be NULL */
     struct wf_watch watch;
+    bool is_watched; /* The watcher has seen every write since the file was opened. */
 
-    /* For a file that may grow: a hash of its original bytes, and the last version that matched. */
-    uint64_t hash;
+    uint64_t hash; /* of the original bytes of a file that may grow */
     pthread_mutex_t lock;
-    struct version verified;
+    struct version verified; /* the last version that was found to hold the original bytes */
     char path[];
 };
 
@@ -48,6 +53,11 @@ struct file {
 static uint64_t to_nanoseconds(int64_t seconds, int64_t nanoseconds)
 {
     return (uint64_t)seconds * 1000000000U + (uint64_t)nanoseconds;
+}
+
+static uint64_t hash_attributes(uint64_t mode, uint64_t links, uint64_t owner, uint64_t group)
+{
+    return wf_scramble(mode << 32 | links) + (owner << 32 | group);
 }
 
 static int folder_fd_of(const struct file *file)
@@ -124,7 +134,6 @@ static bool hash_samples(const struct wf_source *source, uint64_t *hash, struct 
 static bool allow_growth(struct wf_source *source, struct wf_error *error)
 {
     struct file *file = (struct file *)source;
-    file->verified = file->opened;
     return hash_samples(source, &file->hash, error);
 }
 
@@ -135,11 +144,14 @@ static bool find_version(const struct file *file, enum wf_check check, struct ve
     int flags = AT_EMPTY_PATH | (check == WF_CHECK_KNOWN ? AT_STATX_DONT_SYNC : 0);
     struct statx now;
     if (statx(file->fd >= 0 ? file->fd : folder_fd_of(file), file->name, flags,
-              STATX_SIZE | STATX_MTIME | STATX_CTIME, &now) != 0)
+              STATX_SIZE | STATX_MTIME | STATX_CTIME | STATX_MODE | STATX_NLINK | STATX_UID |
+                  STATX_GID,
+              &now) != 0)
         return wf_fail_errno(error, errno, "cannot be examined");
     version->bytes = now.stx_size;
     version->mtime = to_nanoseconds(now.stx_mtime.tv_sec, now.stx_mtime.tv_nsec);
     version->ctime = to_nanoseconds(now.stx_ctime.tv_sec, now.stx_ctime.tv_nsec);
+    version->attributes = hash_attributes(now.stx_mode, now.stx_nlink, now.stx_uid, now.stx_gid);
     return true;
 }
 
@@ -179,13 +191,60 @@ static bool find_change_beside_growth(struct file *file, struct version now, boo
     return true;
 }
 
+/* Without inotify, a new ctime is a write, unless a rename, a link or a chmod accounts for it. */
+static bool find_change_by_ctime(struct file *file, struct version now, bool *changed,
+                                 struct wf_error *error)
+{
+    for (int i = 0; i < RENAME_MILLISECONDS; i++) {
+        struct version verified = update_verified(file, NULL);
+        if (now.ctime == verified.ctime)
+            return true;
+        struct stat status;
+        now.attributes += stat(file->path, &status) != 0 || status.st_ino != file->inode;
+        if (now.attributes != verified.attributes) {
+            update_verified(file, &now);
+            return true;
+        }
+        wf_pause();
+        if (!find_version(file, WF_CHECK_FULLY, &now, error))
+            return false;
+    }
+    *changed = true;
+    return true;
+}
+
+/* inotify does not see what another machine writes. */
+static bool is_shared_among_machines(int fd)
+{
+    static const uint32_t types[] = {
+        0x00006969, /* NFS */
+        0x00C36400, /* Ceph */
+        0x01021997, /* 9P */
+        0x0BD00BD0, /* Lustre */
+        0x19830326, /* BeeGFS */
+        0x47504653, /* GPFS */
+        0x65735546, /* FUSE, and so virtiofs */
+        0xFE534D42, /* SMB2 */
+        0xFF534D42, /* CIFS */
+    };
+    struct statfs status;
+    bool is_shared = fstatfs(fd, &status) != 0;
+    for (size_t i = 0; !is_shared && i < WF_COUNT(types); i++)
+        is_shared = (uint32_t)status.f_type == types[i];
+    return is_shared;
+}
+
 static void watch(struct wf_source *source)
 {
     struct file *file = (struct file *)source;
     int fd = file->watcher && !source->may_grow ? borrow_fd(file, &(struct wf_error){0}) : -1;
-    if (fd >= 0)
+    if (fd >= 0 && !is_shared_among_machines(fd))
         wf_watcher_add(file->watcher, &file->watch, fd);
     return_fd(file, fd);
+    struct version now;
+    file->is_watched |= file->watch.number > 0 &&
+                        find_version(file, WF_CHECK_FULLY, &now, &(struct wf_error){0}) &&
+                        now.ctime == file->opened.ctime;
 }
 
 static bool find_change(struct wf_source *source, enum wf_check check, bool *changed,
@@ -198,11 +257,13 @@ static bool find_change(struct wf_source *source, enum wf_check check, bool *cha
     if (!find_version(file, check, &now, error))
         return false;
     if (!source->may_grow) {
-        /* `cp -p` restores the size and mtime. Only inotify tells that from a rename or chmod. */
-        *changed = now.bytes != source->bytes || now.mtime != file->opened.mtime ||
-                   (now.ctime != file->opened.ctime && file->watcher &&
-                    wf_watcher_was_written(file->watcher, &file->watch));
-        return true;
+        *changed = now.bytes != source->bytes || now.mtime != file->opened.mtime;
+        if (*changed || now.ctime == file->opened.ctime)
+            return true;
+        /* `cp -p` restores the size and mtime, and so looks much like a rename or a chmod. */
+        *changed = file->watcher && wf_watcher_was_written(file->watcher, &file->watch);
+        return *changed || file->is_watched || check == WF_CHECK_KNOWN ||
+               find_change_by_ctime(file, now, changed, error);
     }
     *changed = now.bytes < source->bytes;
     return *changed || check == WF_CHECK_KNOWN ||
@@ -353,9 +414,11 @@ struct wf_source *wf_local_file_open(struct wf_store *store, const char *path,
     file->watcher = runtime->watcher;
     if (runtime->on_local_file)
         runtime->on_local_file(&status);
-    file->opened = (struct version){file->source.bytes,
-                                    to_nanoseconds(status.st_mtim.tv_sec, status.st_mtim.tv_nsec),
-                                    to_nanoseconds(status.st_ctim.tv_sec, status.st_ctim.tv_nsec)};
+    file->opened = (struct version){
+        file->source.bytes, to_nanoseconds(status.st_mtim.tv_sec, status.st_mtim.tv_nsec),
+        to_nanoseconds(status.st_ctim.tv_sec, status.st_ctim.tv_nsec),
+        hash_attributes(status.st_mode, status.st_nlink, status.st_uid, status.st_gid)};
+    file->verified = file->opened;
     file->inode = status.st_ino;
     file->source.identity[0] = status.st_dev;
     file->source.identity[1] = status.st_ino;

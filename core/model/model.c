@@ -264,6 +264,11 @@ void wf_model_warn_incomplete(struct wf_model *model, const char *path, const ch
     va_end(arguments);
 }
 
+void wf_model_mark_partial(struct wf_model *model, const char *why)
+{
+    wf_warnings_append(&model->warnings, &(struct wf_warnings){.why_partial = why});
+}
+
 void wf_model_forbid_conversion(struct wf_model *model, const char *why)
 {
     wf_warnings_append(&model->warnings, &(struct wf_warnings){.why_no_conversion = why});

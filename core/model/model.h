@@ -140,6 +140,12 @@ void wf_model_warn_incomplete(struct wf_model *model, const char *path, const ch
 /* Rules out conversions of the whole model. The reason is borrowed, and the first one counts. */
 void wf_model_forbid_conversion(struct wf_model *model, const char *why);
 
+/* Rules out all views of the whole model, in the same way. See `why_partial`. */
+void wf_model_mark_partial(struct wf_model *model, const char *why);
+
+#define WF_PARTIAL_SKIPPED "tensors were skipped, as the warnings say"
+#define WF_PARTIAL_SLICES "this file holds only slices of the tensors"
+
 /*
  * For a model of one file. Marks the tensors that end past its end as unreadable, warns with the
  * bytes found and expected, and lets the file grow. Does nothing for a whole file.

@@ -37,6 +37,8 @@ void wf_warnings_append(struct wf_warnings *warnings, const struct wf_warnings *
     warnings->lines.failed |= other->lines.failed;
     warnings->is_incomplete |= other->is_incomplete;
     warnings->is_rotated |= other->is_rotated;
+    if (!warnings->why_partial)
+        warnings->why_partial = other->why_partial;
     if (!warnings->why_no_conversion)
         warnings->why_no_conversion = other->why_no_conversion;
 }

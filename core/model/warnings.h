@@ -16,13 +16,15 @@ struct wf_warnings {
     bool is_rotated;
     /* Why the model cannot be converted as a whole, as for views/hf.*; NULL if it can. */
     const char *why_no_conversion;
+    /* Why its tensors are only a part of the model, so that no view may pass for the whole. */
+    const char *why_partial;
 };
 
 /* Adds the line "PATH: TEXT", made safe to print. */
 void wf_warnings_add(struct wf_warnings *warnings, const char *path, const char *format,
                      va_list arguments) WF_PRINTF(3, 0);
 
-/* Adds all that `other` says. Its `why_no_conversion` is borrowed. */
+/* Adds all that `other` says. Its reasons are borrowed. */
 void wf_warnings_append(struct wf_warnings *warnings, const struct wf_warnings *other);
 
 #endif

@@ -39,8 +39,10 @@ static bool load_component(struct wf_search *search, const char *root, const cha
     if (set.count > 0)
         return wf_file_set_load(search, &set, prefix);
     /* Tokenizers and schedulers have no weights, and no config.json. */
-    if (!wf_search_is_missing(search, config))
-        wf_model_warn(search->model, folder, "the weights are missing; is the download complete?");
+    if (wf_search_is_missing(search, config))
+        return true;
+    wf_model_warn(search->model, folder, "the weights are missing; is the download complete?");
+    wf_model_mark_partial(search->model, "the weights of a component are missing");
     return true;
 }
 
@@ -80,6 +82,7 @@ bool wf_diffusers_load(struct wf_search *search, const char *folder, const char 
     bool ok = load_components(search, folder, path, index, false);
     if (ok && model->source_count == 0) { /* a pipeline that was exported whole, as to ONNX */
         model->warnings.lines.bytes = warned_bytes;
+        model->warnings.why_partial = NULL;
         ok = load_components(search, folder, path, index, true);
     }
     if (ok && model->source_count == 0)

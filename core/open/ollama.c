@@ -94,6 +94,9 @@ static bool gather_layers(struct wf_search *search, const char *path, const char
         const char *blob = blob_of(search, path, blobs, layer);
         if (!blob)
             return false;
+        if (strcmp(kind, "adapter") == 0 && !wf_step_next(search->options, WF_STEP_LORA, NULL))
+            wf_model_mark_partial(
+                search->model, "Ollama applies an adapter to it; give that layer's blob as --lora");
         if (strcmp(kind, wants_one ? "model" : "tensor") != 0 || (wants_one && set->count > 0))
             wf_model_warn(search->model, path, "the %s layer is not shown; to see it, open %s",
                           kind, blob);

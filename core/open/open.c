@@ -117,10 +117,12 @@ static bool load(struct wf_search *search)
     const char *warning = store->ops->warning ? store->ops->warning(store) : NULL;
     if (warning)
         wf_model_warn(search->model, path, "%s", warning);
-    if (store->is_one_file && wf_filename_parse(wf_path_name(path)).shard_count > 1)
+    if (store->is_one_file && wf_filename_parse(wf_path_name(path)).shard_count > 1) {
+        wf_model_mark_partial(search->model, "it is one shard of several");
         wf_model_warn(
             search->model, path,
             "a URL with a query gives access to one file only, so the other shards are not shown");
+    }
     return true;
 }
 
@@ -139,9 +141,12 @@ struct wf_model *wf_model_open(struct wf_context *context, const char *path,
         *error = search.store_error;
         ok = false;
     }
+    ok = ok && wf_check_unwritten(&search);
     wf_store_close(search.store);
     wf_arena_free(&search.scratch);
-    if (ok && wf_warn_of_unwritten(search.model, error) && wf_model_finish(search.model, error))
+    if (ok && options->single) /* The user has asked for no more than this file holds. */
+        search.model->warnings.why_partial = NULL;
+    if (ok && wf_model_finish(search.model, error))
         return search.model;
     wf_model_close(search.model);
     return NULL;

@@ -127,7 +127,7 @@ static bool apply_index(struct loader *loader)
     warn_of_tensors(loader, &unlisted, "tensors are shown that the index does not list");
     warn_of_tensors(loader, &absent, "tensors are missing from the shard that the index names");
     if (absent.count > 0)
-        wf_model_forbid_conversion(model, "tensors that the index lists are missing");
+        wf_model_mark_partial(model, "tensors that the index lists are missing");
     return true;
 }
 

@@ -1,10 +1,13 @@
-/* A preallocated download has its full size at once, and reads as zeros where data is missing. */
+/* Tensors whose data lies in holes of a file, which a download may not have written yet. */
 #ifndef WF_UNWRITTEN_H
 #define WF_UNWRITTEN_H
 
-#include "core/model/model.h"
+#include "core/open/search.h"
 
-/* Warns, in one line, if tensor data lies in holes of its files. */
-bool wf_warn_of_unwritten(struct wf_model *model, struct wf_error *error);
+/*
+ * Makes them unreadable if their file is marked as being downloaded. Otherwise it only warns,
+ * since a sparse copy or a compressing file system stores true zeros as holes too.
+ */
+bool wf_check_unwritten(struct wf_search *search);
 
 #endif

@@ -22,6 +22,8 @@ bool wf_file_check_pass(const struct wf_file *file, const struct wf_decoder *dec
 
 void wf_file_warn_absent(const struct wf_file *file, const char *name, struct wf_error *why)
 {
+    if (file->model->warnings.why_partial) /* That has its own warning, and `info` explains. */
+        return;
     wf_error_prefix(why, "%s: no views/%s", file->model->sources[0]->path, name);
     wf_buffer_printf(&file->common->warnings, "%s\n", why->text);
 }

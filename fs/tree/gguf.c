@@ -169,6 +169,8 @@ bool wf_gguf_file_read(struct wf_gguf_file *gguf, const struct wf_read *read,
 
 static bool model_fits(const struct wf_model *model, struct wf_error *why)
 {
+    if (model->warnings.why_partial)
+        return wf_fail(why, "%s", model->warnings.why_partial);
     if (model->big_endian)
         return wf_fail(why, "the model is big-endian");
     for (uint32_t i = 0; i < model->tensor_count; i++) {

@@ -188,6 +188,8 @@ static bool header_fits(const struct wf_safetensors *whole, struct wf_error *why
 
 static bool model_fits(const struct wf_file *file, struct wf_error *why)
 {
+    if (file->model->warnings.why_partial)
+        return wf_fail(why, "%s", file->model->warnings.why_partial);
     uint64_t max_bytes = sizeof JSON_START + DATA_ALIGNMENT;
     if (file->model->warnings.is_rotated) /* the file would not say so */
         return wf_fail(why, WF_ROTATED);

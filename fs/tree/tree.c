@@ -163,6 +163,8 @@ struct wf_str wf_tree_warnings(const struct wf_tree *tree)
 
 void wf_tree_explain(const struct wf_tree *tree, struct wf_buffer *out)
 {
+    if (tree->model->warnings.why_partial)
+        wf_buffer_printf(out, "views/model.* are absent: %s\n", tree->model->warnings.why_partial);
     for (unsigned i = 0; i < tree->kind_count; i++) {
         const struct wf_kind *kind = tree->kinds[i].kind;
         struct wf_file file = file_of(tree, (struct wf_node){kind, 0});

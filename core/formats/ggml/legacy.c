@@ -136,12 +136,15 @@ static void warn_of_slices(const struct wf_legacy_walk *walk)
         const struct wf_tensor *tensor = model->tensors[i];
         if (tensor->rank != 2 || !wf_str_is(tensor->name.stored, "tok_embeddings.weight"))
             continue;
-        for (uint32_t parts = 2; parts <= 8 && width > 0; parts *= 2)
-            if (tensor->shape[1] * parts == width)
-                wf_model_warn(model, walk->source->path,
-                              "this is one of %u parts of a multi-part model: each matrix is a "
-                              "slice of the whole one, and the other parts are not read",
-                              parts);
+        for (uint32_t parts = 2; parts <= 8 && width > 0; parts *= 2) {
+            if (tensor->shape[1] * parts != width)
+                continue;
+            wf_model_mark_partial(model, WF_PARTIAL_SLICES);
+            wf_model_warn(model, walk->source->path,
+                          "this is one of %u parts of a multi-part model: each matrix is a "
+                          "slice of the whole one, and the other parts are not read",
+                          parts);
+        }
     }
 }
 

@@ -84,6 +84,7 @@ static bool warn_of_end(struct wf_legacy_walk *walk, const struct wf_ggml_tensor
                         uint64_t offset, struct wf_error *error)
 {
     const char *path = walk->source->path;
+    wf_model_mark_partial(walk->model, WF_PARTIAL_SKIPPED);
     if (walk->fit.end == WF_LEGACY_JUNK) {
         warn_of_junk(walk, offset);
         return true;

@@ -238,6 +238,7 @@ struct wf_constant *wf_onnx_add_constant(struct wf_onnx *onnx, const struct wf_o
     if (!constant)
         return NULL;
     if (stored->unread_kind) {
+        wf_model_mark_partial(onnx->model, WF_PARTIAL_SKIPPED);
         wf_model_warn_incomplete(onnx->model, onnx->model->sources[0]->path,
                                  "the %s tensor %s is skipped", stored->unread_kind,
                                  WF_ESCAPED(stored->name));

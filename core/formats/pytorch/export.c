@@ -127,6 +127,8 @@ static bool add_entry(struct loader *loader, const struct section *section, stru
             return false;
         flaw = parse_meta(meta, storage, &array);
     }
+    if (flaw && wf_json_is_object(meta))
+        wf_model_mark_partial(file->model, WF_PARTIAL_SKIPPED);
     if (flaw) {
         wf_model_warn_incomplete(file->model, loader->archive.zip->source->path, "skipped %s: %s",
                                  WF_ESCAPED(name), flaw);

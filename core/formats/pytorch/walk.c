@@ -89,6 +89,9 @@ bool wf_walk_remark(struct wf_walk *walk, enum wf_remark remark, struct wf_str s
 static void warn_of_notes(const struct wf_walk *walk)
 {
     for (const struct wf_note *note = walk->notes; note; note = note->next) {
+        if (loses_data(note->remark) || note->remark == WF_REMARK_SLICE)
+            wf_model_mark_partial(walk->file->model, loses_data(note->remark) ? WF_PARTIAL_SKIPPED
+                                                                              : WF_PARTIAL_SLICES);
         char others[48] = "";
         if (note->others > 0)
             (void)snprintf(others, sizeof others, " (and %" PRIu64 " more)", note->others);

@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import save
 
 from support.gguf_files import Tensor, gguf_bytes, write_split
-from support.program import DEADLINE_SECONDS, PROGRAM, cat, warnings_of
+from support.program import DEADLINE_SECONDS, PROGRAM, cat, run, warnings_of
 from support.torch_files import floats, tensor_of, write_older, write_zip
 from support.tree import assert_same_bits, closing_with_eio, raises_eio, read_f32
 
@@ -181,6 +181,25 @@ def test_old_content_outlives_its_name(serve, tmp_path, change):
     assert daemon.log() == ""
 
 
+@pytest.mark.parametrize("change", [copy_over, *HARMLESS.values()], ids=["copied-over", *HARMLESS])
+def test_without_inotify_the_ctime_tells(tmp_path, change):
+    """Only a mount watches its files. This command waits for its pipe while the file changes."""
+    model = tmp_path / "model"
+    values = floats(2048, 1024)
+    as_gguf(model, {"a": values})
+    os.utime(model, LONG_AGO)
+    command = [PROGRAM, "cat", "-o", "threads=1", model, *["tensors/a/raw"] * 2]
+    with subprocess.Popen(
+        command, bufsize=0, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as reader:
+        first = reader.stdout.read(1)
+        time.sleep(0.02)  # past a tick of the file system's clock
+        change(model)
+        rest, errors = reader.communicate(timeout=DEADLINE_SECONDS)
+    assert (2 * values.tobytes()).startswith(first + rest)
+    assert reader.returncode == (b"has changed" in errors) == (change is copy_over)
+
+
 def start_download(folder, write):
     """Returns a model that lacks the end of its second tensor, and the missing bytes."""
     model = make_model(folder, write)
@@ -252,6 +271,20 @@ def test_a_preallocated_download_is_a_warning(tmp_path, write, reserve, was_read
         assert warning.endswith("a, b")
         file.write(whole[len(whole) // 4 :])
         assert cat(model, "warnings.txt") == b""
+
+
+@pytest.mark.parametrize("name", ["model", "model.incomplete"])
+@pytest.mark.parametrize("write", [as_gguf, as_safetensors, as_older_pytorch])
+def test_the_holes_of_a_marked_download_are_not_read(tmp_path, write, name):
+    whole = make_model(tmp_path, write).read_bytes()
+    model = tmp_path / name
+    model.write_bytes(whole[:-100_000])
+    os.truncate(model, len(whole))
+    (tmp_path / "model.aria2").touch()
+    assert "the download is not complete, so these tensors cannot be read: b" in warnings_of(model)
+    assert cat(model, "tensors/a/f32") == OLD["a"].tobytes()
+    run("cat", model, "tensors/b/f32", status=1)
+    assert b"safetensors" not in run("ls", model, "views").stdout
 
 
 def test_changed_part_ends_a_split_model(serve, tmp_path):
