@@ -117,7 +117,7 @@ bool wf_deflated_read(const struct wf_decoder *decoder, const struct wf_tensor *
             return false;
         taken = (size_t)wf_min(bytes, held - skip);
         memcpy(out, band->data + skip, taken);
-        bool is_spent = (band->bytes_read += taken) >= held;
+        bool is_spent = atomic_fetch_add(&band->bytes_read, taken) + taken >= held;
         (is_spent ? wf_cache_put_spent : wf_cache_put)(overflow, band);
     }
     return true;
