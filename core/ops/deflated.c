@@ -96,6 +96,19 @@ static bool fill_band(const struct wf_chunk_request *request, void *data, struct
                      bytes / item_bytes, band->data, error);
 }
 
+/* Reading ahead gathers no band: its reader may be done, and the band would stay for nothing. */
+static struct band *borrow_band(const struct wf_decoder *decoder,
+                                const struct wf_chunk_request *request, struct wf_error *error)
+{
+    struct wf_cache *overflow = wf_cache_overflow(decoder->cache);
+    if (!decoder->is_ahead)
+        return (struct band *)wf_cache_get(overflow, request, error);
+    const void *band = wf_cache_find(overflow, request->owner, request->index, request->cancel);
+    if (!band)
+        wf_error_set_errno(error, EAGAIN, "the tensor is not read ahead");
+    return (struct band *)band;
+}
+
 bool wf_deflated_read(const struct wf_decoder *decoder, const struct wf_tensor *tensor,
                       uint64_t offset, size_t bytes, char *out, struct wf_error *error)
 {
@@ -112,7 +125,7 @@ bool wf_deflated_read(const struct wf_decoder *decoder, const struct wf_tensor *
             .context = &filling,
             .cancel = decoder->cancel,
         };
-        struct band *band = (struct band *)wf_cache_get(overflow, &request, error);
+        struct band *band = borrow_band(decoder, &request, error);
         if (!band)
             return false;
         taken = (size_t)wf_min(bytes, held - skip);

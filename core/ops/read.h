@@ -13,6 +13,7 @@ struct wf_decoder {
     unsigned threads;       /* for passes over whole tensors; at least 1 */
     const struct wf_cancel *cancel;
     struct wf_scan *scan; /* NULL, or a hint of what this thread will read: see strided.h */
+    bool is_ahead; /* No one has asked for this yet, so an op may fail instead of working long. */
 };
 
 /*

@@ -126,7 +126,9 @@ struct chunk_source {
 static bool fill_chunk(const struct wf_chunk_request *request, void *data, struct wf_error *error)
 {
     const struct chunk_source *source = request->context;
-    struct wf_read range = {source->offset, request->bytes, data, &source->read->request->decoder};
+    struct wf_decoder decoder = source->read->request->decoder;
+    decoder.is_ahead = true;
+    struct wf_read range = {source->offset, request->bytes, data, &decoder};
     return wf_tree_read(source->read->request->daemon->tree, source->read->request->node, &range,
                         error);
 }
