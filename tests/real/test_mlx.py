@@ -101,7 +101,7 @@ def test_the_families_whose_layers_mlx_moves(mount, tmp_path, model_type):
     assert_same_outputs(mount(model) / "views/hf.f32", tmp_path / "hf")
 
 
-@pytest.mark.parametrize("name", ["mixtral", "granitemoehybrid", "deepseek_v3", "gpt2"])
+@pytest.mark.parametrize("name", ["mixtral", "mamba2", "deepseek_v3", "gpt2"])
 def test_a_quantized_one_is_near_its_original(mount, tmp_path, name):
     original = write_pair(name, tmp_path)[1]
     folder = mount(converted(original, tmp_path / "mlx", CASES[name], bits=8)) / "views/hf.f32"
