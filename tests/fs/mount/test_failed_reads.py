@@ -175,6 +175,7 @@ def test_an_interrupted_read(disk, read, sent, outcome):
             if sent == signal.SIGTERM:
                 assert reader.stdout.readline() == "handled\n"
                 disk.flag.unlink()
-            assert reader.communicate(timeout=DEADLINE_SECONDS)[0] == f"{outcome}\n"
+            reader.wait(DEADLINE_SECONDS)  # communicate would miss what readline has buffered
+            assert reader.stdout.read() == f"{outcome}\n"
         finally:
             reader.kill()
