@@ -76,5 +76,7 @@ bool wf_parts_prefix_names(struct wf_model *model, const char *prefix, struct wf
         ok = add_prefix(model, wf_str_of(prefix), &model->keys[i]->name.stored);
     for (uint32_t i = 0; i < model->tensor_count && *prefix && ok; i++)
         ok = add_prefix(model, wf_str_of(prefix), &model->tensors[i]->name.stored);
+    WF_EACH_OBSTACLE(each, &model->warnings)
+        ok = ok && (!*prefix || add_prefix(model, wf_str_of(prefix), &each->name));
     return ok || wf_fail_memory(error);
 }

@@ -26,10 +26,12 @@ void wf_placeholders_mark(struct wf_model *model, bool stored)
         if (is_placeholder(tensor)) {
             wf_name_list_add(&names, WF_ESCAPED(tensor->name.stored));
             tensor->has_f32 &= stored;
+            wf_warnings_add_obstacle(&model->warnings, WF_INCOMPLETE, tensor->name.stored, NULL);
+            wf_warnings_add_obstacle(&model->warnings, WF_NO_CONVERSION, tensor->name.stored,
+                                     "it holds no weights, only tensors of shape [0], " CAUSE);
         }
     }
-    wf_model_warn_incomplete(
-        model, model->sources[0]->path,
-        "it holds no weights for these tensors, whose shape is [0], " CAUSE ": %s", names.text);
-    wf_model_forbid_conversion(model, "it holds no weights, only tensors of shape [0], " CAUSE);
+    wf_model_warn(model, model->sources[0]->path,
+                  "it holds no weights for these tensors, whose shape is [0], " CAUSE ": %s",
+                  names.text);
 }

@@ -16,11 +16,24 @@ static void keep_plain_words(const char *reason, char words[WF_MESSAGE_BYTES])
     *words = '\0';
 }
 
+/* Only the first gets a sentence of its own, since there may be millions. */
+static void forbid_conversion(struct wf_withheld *withheld, struct wf_str name, const char *reason)
+{
+    const char *why = "some weights are not decoded, as the warnings say";
+    struct wf_error error;
+    if (withheld->kind_count == 0)
+        why = wf_model_printf(withheld->model, &error, "the weights of %s are not decoded: %s",
+                              WF_ESCAPED(name), reason);
+    withheld->out_of_memory |= !why;
+    wf_warnings_add_obstacle(&withheld->model->warnings, WF_NO_CONVERSION, name, why);
+}
+
 void wf_withheld_explain(struct wf_withheld *withheld, struct wf_str name,
                          const struct wf_tensor *tensor, const char *reason)
 {
     char words[WF_MESSAGE_BYTES];
     keep_plain_words(reason, words);
+    forbid_conversion(withheld, name, reason);
     for (size_t i = 0; i < withheld->kind_count; i++) {
         if (strcmp(withheld->kinds[i].words, words) == 0 || i + 1 == WF_MAX_WITHHELD_KINDS) {
             wf_name_list_add(&withheld->kinds[i].others, WF_ESCAPED(name));
@@ -45,21 +58,15 @@ void wf_withhold(struct wf_withheld *withheld, const struct wf_tensor *tensor, c
 bool wf_withheld_report(const struct wf_withheld *withheld, struct wf_error *error)
 {
     struct wf_model *model = withheld->model;
-    const struct wf_withheld_kind *first = withheld->kinds;
-    if (withheld->kind_count == 0)
-        return true;
     for (size_t i = 0; i < withheld->kind_count && !withheld->stored; i++) {
-        const struct wf_withheld_kind *kind = &first[i];
+        const struct wf_withheld_kind *kind = &withheld->kinds[i];
         wf_model_warn(model, kind->path,
                       "%s has no f32, as its stored numbers, which -o stored gives, are not the "
                       "weights: %s%s%s",
                       WF_ESCAPED(kind->name), kind->reason.text,
                       kind->others.count > 0 ? "; also without f32: " : "", kind->others.text);
     }
-    const char *why = wf_model_printf(model, error, "the weights of %s are not decoded: %s",
-                                      WF_ESCAPED(first->name), first->reason.text);
-    wf_model_forbid_conversion(model, why);
-    return why != NULL;
+    return !withheld->out_of_memory || wf_fail_memory(error);
 }
 
 bool wf_is_index_name(struct wf_str name)

@@ -23,16 +23,17 @@ struct wf_withheld {
         struct wf_name_list others;
     } kinds[WF_MAX_WITHHELD_KINDS];
     size_t kind_count;
+    bool out_of_memory;
 };
 
-/* Records why the weight or module `name`, of which `tensor` is a piece, has no f32. */
+/* Records why the weight or module `name`, which `tensor` is part of, rules out conversions. */
 void wf_withheld_explain(struct wf_withheld *withheld, struct wf_str name,
                          const struct wf_tensor *tensor, const char *reason);
 
 /* Takes the f32 from a tensor of the unfinished model. `reason` is NULL if one is on record. */
 void wf_withhold(struct wf_withheld *withheld, const struct wf_tensor *tensor, const char *reason);
 
-/* Adds the warnings, and rules out conversions if there are any. */
+/* Adds the warnings. */
 bool wf_withheld_report(const struct wf_withheld *withheld, struct wf_error *error);
 
 /* Whether ordinary models give that name to integers: positions, masks and tables for routing. */

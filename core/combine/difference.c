@@ -59,7 +59,8 @@ static bool fill(struct wf_model *model, const struct wf_pairing *pairing, struc
         if (names[outcome].count > 0)
             wf_model_warn(model, pairing->sides[outcome == ONLY_IN_BASE].model->sources[0]->path,
                           "%s: %s", warnings[outcome], names[outcome].text);
-    model->warnings.why_no_conversion = "the model is a difference";
+    wf_warnings_drop(&model->warnings, WF_NO_CONVERSION);
+    wf_model_forbid_conversion(model, "the model is a difference");
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 #include "core/convert/directions.h"
 #include "core/convert/family.h"
+#include "core/convert/fit.h"
 #include "core/convert/names.h"
 #include "core/json/json.h"
 
@@ -149,6 +150,8 @@ bool wf_names_check_checkpoint(const struct wf_model *model, struct wf_buffer *a
             "tensor %s belongs to an adapter that is not merged, and the checkpoint does "
             "not say its alpha; merge it with its library before saving",
             adapter->name.shown);
+    if (model->needs_config_check && !wf_fit_check(model, assumed, error))
+        return false;
     if (wf_json_get(model->config, "text_config") &&
         wf_has_mlx_layout(wf_model_before_renaming(model)))
         wf_buffer_add_text(assumed,

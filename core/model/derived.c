@@ -21,6 +21,7 @@ struct wf_model *wf_model_derive(const struct wf_model *base, struct wf_error *e
     model->naming = base->naming;
     model->architecture = base->architecture;
     model->config = base->config;
+    model->needs_config_check = base->needs_config_check;
     model->side_files = base->side_files;
     model->gguf_recipe = base->gguf_recipe;
     model->base = base;

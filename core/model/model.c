@@ -58,6 +58,7 @@ void wf_model_close(struct wf_model *model)
     wf_buffer_free(&model->held);
     wf_buffer_free(&model->imports);
     wf_buffer_free(&model->warnings.lines);
+    wf_buffer_free(&model->warnings.obstacles);
     wf_arena_free(&model->arena);
     free(model);
 }
@@ -257,7 +258,7 @@ void wf_model_warn(struct wf_model *model, const char *path, const char *format,
 
 void wf_model_warn_incomplete(struct wf_model *model, const char *path, const char *format, ...)
 {
-    model->warnings.is_incomplete = true;
+    wf_warnings_add_obstacle(&model->warnings, WF_INCOMPLETE, wf_str_of(""), NULL);
     va_list arguments;
     va_start(arguments, format);
     wf_warnings_add(&model->warnings, path, format, arguments);
@@ -266,12 +267,13 @@ void wf_model_warn_incomplete(struct wf_model *model, const char *path, const ch
 
 void wf_model_mark_partial(struct wf_model *model, const char *why)
 {
-    wf_warnings_append(&model->warnings, &(struct wf_warnings){.why_partial = why});
+    wf_warnings_add_obstacle(&model->warnings, WF_PARTIAL, wf_str_of(""), why);
 }
 
 void wf_model_forbid_conversion(struct wf_model *model, const char *why)
 {
-    wf_warnings_append(&model->warnings, &(struct wf_warnings){.why_no_conversion = why});
+    if (why)
+        wf_warnings_add_obstacle(&model->warnings, WF_NO_CONVERSION, wf_str_of(""), why);
 }
 
 /* Returns the end of the last bytes that the tensor needs. The model is unfinished, so not const.

@@ -26,6 +26,13 @@ enum wf_naming {
     WF_NAMING_HF, /* converted from one of those to Hugging Face's */
 };
 
+/* One of the models of a pipeline. */
+struct wf_component {
+    const char *prefix;           /* of its keys and tensors, such as "unet." */
+    const struct wf_json *config; /* may be NULL */
+    struct wf_component *next;
+};
+
 struct wf_model {
     const char *format; /* "gguf", "safetensors" and so on */
     uint32_t version;   /* 0 where the format has none */
@@ -46,6 +53,8 @@ struct wf_model {
     const struct wf_json *config;             /* a checkpoint's config.json, or NULL */
     struct wf_side_file *side_files;          /* the files of its tokenizer and processor */
     const struct wf_gguf_recipe *gguf_recipe; /* NULL, or see core/convert/quantize.h */
+    struct wf_component *components;          /* NULL but for a pipeline that is not derived */
+    bool needs_config_check; /* its config was not saved for these names: see core/convert/fit.h */
     struct wf_warnings warnings;
     struct wf_access access;
     bool has_pickles;

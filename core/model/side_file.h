@@ -10,6 +10,9 @@
 #define WF_HF_MODULES "modules.json"
 #define WF_HF_TOKENIZER "tokenizer.json"
 #define WF_HF_TOKENIZER_CONFIG "tokenizer_config.json"
+#define WF_VOCABULARY_FILES                                                                        \
+    WF_HF_TOKENIZER " tokenizer.model vocab.json vocab.txt spiece.model sentencepiece.bpe.model "  \
+                    "spm.model source.spm tekken.json"
 
 /* What is done with a side file of a certain name. */
 struct wf_side_file_kind {

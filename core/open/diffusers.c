@@ -42,7 +42,11 @@ static bool load_component(struct wf_search *search, const char *root, const cha
     if (wf_search_is_missing(search, config))
         return true;
     wf_model_warn(search->model, folder, "the weights are missing; is the download complete?");
-    wf_model_mark_partial(search->model, "the weights of a component are missing");
+    const char *kept = wf_model_printf(search->model, search->error, "%s", prefix);
+    if (!kept)
+        return false;
+    wf_warnings_add_obstacle(&search->model->warnings, WF_PARTIAL, wf_str_of(kept),
+                             "the weights of a component are missing");
     return true;
 }
 
@@ -82,7 +86,7 @@ bool wf_diffusers_load(struct wf_search *search, const char *folder, const char 
     bool ok = load_components(search, folder, path, index, false);
     if (ok && model->source_count == 0) { /* a pipeline that was exported whole, as to ONNX */
         model->warnings.lines.bytes = warned_bytes;
-        model->warnings.why_partial = NULL;
+        wf_warnings_drop(&model->warnings, WF_PARTIAL);
         ok = load_components(search, folder, path, index, true);
     }
     if (ok && model->source_count == 0)

@@ -88,6 +88,8 @@ static bool is_left_out(const struct walk *walk, const char *name, bool is_at_to
     if (kind && (kind->reading == WF_SIDE_CONFIG || kind->reading == WF_SIDE_QUANTIZATION ||
                  strcmp(name, "adapter_config.json") == 0))
         return true;
+    if (walk->set->count == 0)
+        return parsed.format != NULL;
     struct wf_filename own = wf_filename_parse(wf_path_name(walk->set->paths[0]));
     bool has_such_stem = wf_str_equal(stem_of(&parsed), stem_of(&own));
     for (size_t i = 0; i < WF_COUNT(weight_stems); i++)
@@ -253,6 +255,10 @@ static bool visit(struct walk *walk, const char *name)
         return true;
     if (!is_within_bounds(walk, name, path))
         return add_file(walk, name, NULL);
+    if (!is_folder && walk->set->count == 0 && wf_filename_parse(wf_path_name(name)).format) {
+        wf_error_set(search->error, "--config takes no weights");
+        return add_file(walk, name, NULL);
+    }
     if (!is_folder)
         return add_file(walk, name, wf_store_open_spare_file(search->store, path, search->error));
     wf_buffer_add(&walk->folders, &name, sizeof name);

@@ -117,11 +117,26 @@ static bool keep_folder(const struct load *load)
     return wf_folder_files_keep(load->search, load->set);
 }
 
+/* What stands against converting a component concerns that one alone. */
+static bool note_component(const struct load *load)
+{
+    struct wf_model *pipeline = load->search->model;
+    struct wf_error *error = load->search->error;
+    struct wf_component component = {wf_model_printf(pipeline, error, "%s", load->prefix),
+                                     load->config, pipeline->components};
+    if (!component.prefix)
+        return false;
+    WF_EACH_OBSTACLE(each, &load->model->warnings)
+        each->name = each->name.bytes > 0 ? each->name : wf_str_of(component.prefix);
+    pipeline->components = wf_model_copy(pipeline, &component, sizeof component, error);
+    return pipeline->components != NULL;
+}
+
 bool wf_file_set_load(struct wf_search *search, const struct wf_file_set *set, const char *prefix)
 {
     struct load load = {
         .search = search, .set = set, .prefix = prefix, .model = wf_model_new(search->error)};
-    if (!load.model || !load_and_assemble(&load)) {
+    if (!load.model || !load_and_assemble(&load) || (*prefix && !note_component(&load))) {
         wf_model_close(load.model);
         return false;
     }

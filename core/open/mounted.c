@@ -96,7 +96,8 @@ static bool describe(const struct tree *tree)
     model->version =
         wf_str_to_natural(summary_of(tree, "version"), &version) ? (uint32_t)version : 0;
     model->big_endian = wf_str_is(summary_of(tree, "byte_order"), "big");
-    model->warnings.is_incomplete = wf_str_is(summary_of(tree, "incomplete"), "yes");
+    if (wf_str_is(summary_of(tree, "incomplete"), "yes"))
+        wf_warnings_add_obstacle(&model->warnings, WF_INCOMPLETE, wf_str_of(""), NULL);
     model->warnings.is_rotated = wf_str_is(summary_of(tree, "rotated"), "yes");
     if (wf_str_is(summary_of(tree, "names"), "hf"))
         model->naming = WF_NAMING_HF;

@@ -130,22 +130,14 @@ struct wf_model *wf_model_open(struct wf_context *context, const char *path,
                                const struct wf_open_options *options, struct wf_error *error)
 {
     struct wf_open_options own = *options;
-    struct wf_search search = {
-        .store = wf_store_open(path, &context->stores, error), .options = &own, .error = error};
-    own.single |= search.store && search.store->is_one_file;
-    if (search.store)
-        search.store->follows_links = options->follow_links;
-    search.model = search.store ? wf_model_new(error) : NULL;
-    bool ok = search.model && load(&search);
-    if (search.store_error.code != 0) {
-        *error = search.store_error;
-        ok = false;
-    }
-    ok = ok && wf_check_unwritten(&search);
-    wf_store_close(search.store);
-    wf_arena_free(&search.scratch);
+    struct wf_store *store = wf_store_open(path, &context->stores, error);
+    own.single |= store && store->is_one_file;
+    struct wf_search search;
+    bool ok = wf_search_begin(&search, store, &own, error) && load(&search) &&
+              wf_check_unwritten(&search);
+    ok = wf_search_end(&search, ok);
     if (ok && options->single) /* The user has asked for no more than this file holds. */
-        search.model->warnings.why_partial = NULL;
+        wf_warnings_drop(&search.model->warnings, WF_PARTIAL);
     if (ok && wf_model_finish(search.model, error))
         return search.model;
     wf_model_close(search.model);

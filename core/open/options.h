@@ -13,6 +13,8 @@ enum wf_names {
 /* A change to the model. steps.c has the order in which the kinds apply. */
 struct wf_step {
     enum wf_step_kind {
+        WF_STEP_UNDER,
+        WF_STEP_CONFIG,
         WF_STEP_LORA,
         WF_STEP_MINUS,
         WF_STEP_IMATRIX,

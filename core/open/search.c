@@ -2,6 +2,26 @@
 
 #include <stdlib.h>
 
+bool wf_search_begin(struct wf_search *search, struct wf_store *store,
+                     const struct wf_open_options *options, struct wf_error *error)
+{
+    *search = (struct wf_search){.store = store, .options = options, .error = error};
+    if (!store)
+        return false;
+    store->follows_links = options->follow_links;
+    search->model = wf_model_new(error);
+    return search->model != NULL;
+}
+
+bool wf_search_end(struct wf_search *search, bool ok)
+{
+    if (search->store_error.code != 0)
+        *search->error = search->store_error;
+    wf_store_close(search->store);
+    wf_arena_free(&search->scratch);
+    return ok && search->store_error.code == 0;
+}
+
 void *wf_search_checked(struct wf_search *search, void *memory)
 {
     if (!memory)

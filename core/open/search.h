@@ -16,6 +16,14 @@ struct wf_search {
     struct wf_error store_error; /* the first failure of wf_search_stat; its code is 0 until then */
 };
 
+/*
+ * Takes over the store, which is NULL if it failed to open, and makes the model. End the search
+ * either way. That gives `ok` unless the store has failed, and leaves the model to the caller.
+ */
+bool wf_search_begin(struct wf_search *search, struct wf_store *store,
+                     const struct wf_open_options *options, struct wf_error *error);
+bool wf_search_end(struct wf_search *search, bool ok);
+
 void *wf_search_alloc(struct wf_search *search, uint64_t count, size_t item_bytes);
 
 /* Returns `memory`, a fresh allocation, and sets the error if it is NULL. */

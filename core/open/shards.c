@@ -119,15 +119,19 @@ static bool apply_index(struct loader *loader)
     struct wf_name_list absent = {0};
     WF_JSON_EACH(member, loader->set->weight_map) {
         const struct placement *placement = wf_map_get(&loader->placements, wf_json_name(member));
-        if (!placement->is_found)
-            wf_name_list_add(&absent, WF_ESCAPED(wf_json_name(member)));
+        if (placement->is_found)
+            continue;
+        struct wf_str name = wf_json_name(member);
+        if (!(name.data = wf_model_copy(model, name.data, name.bytes, loader->search->error)))
+            return false;
+        wf_name_list_add(&absent, WF_ESCAPED(name));
+        wf_warnings_add_obstacle(&model->warnings, WF_PARTIAL, name,
+                                 "tensors that the index lists are missing");
     }
     warn_of_tensors(loader, &stale,
                     "stale copies in other shards than the index names are left out");
     warn_of_tensors(loader, &unlisted, "tensors are shown that the index does not list");
     warn_of_tensors(loader, &absent, "tensors are missing from the shard that the index names");
-    if (absent.count > 0)
-        wf_model_mark_partial(model, "tensors that the index lists are missing");
     return true;
 }
 

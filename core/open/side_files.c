@@ -12,7 +12,7 @@ void wf_side_files_expect(struct wf_search *search, const char *folder)
     wf_search_expect(search, folder, names);
 }
 
-static struct wf_str architecture_in(const struct wf_json *config)
+struct wf_str wf_config_architecture(const struct wf_json *config)
 {
     struct wf_str name = wf_json_string(wf_json_get(config, "model_type"));
     if (name.bytes == 0)
@@ -28,7 +28,7 @@ bool wf_config_apply(struct wf_search *search, const struct wf_json *config, con
     if (!config || !wf_json_first(config))
         return true;
     if (model->architecture.bytes == 0) {
-        struct wf_str name = architecture_in(config);
+        struct wf_str name = wf_config_architecture(config);
         name.data = wf_search_checked(search, wf_arena_copy(&model->arena, name.data, name.bytes));
         if (!name.data)
             return false;
@@ -39,13 +39,10 @@ bool wf_config_apply(struct wf_search *search, const struct wf_json *config, con
 }
 
 /* Objects stay whole: a tokenizer's added tokens would be thousands of keys. */
-static bool add_members(struct wf_search *search, const struct wf_side_files *files,
-                        const struct wf_side_file_kind *kind, const char *prefix)
+bool wf_side_file_add_members(struct wf_model *model, const struct wf_side_file_kind *kind,
+                              const struct wf_json *object, const char *prefix,
+                              struct wf_error *error)
 {
-    const struct wf_json *object;
-    if (!wf_side_file_load(files, kind->name, &object, search->error))
-        return false;
-
     struct wf_buffer name = {0};
     bool ok = true;
     for (const struct wf_json *member = wf_json_first(object); member && ok;
@@ -53,12 +50,20 @@ static bool add_members(struct wf_search *search, const struct wf_side_files *fi
         name.bytes = 0;
         wf_buffer_printf(&name, "%s%s", prefix, kind->key);
         wf_buffer_add(&name, wf_json_name(member).data, wf_json_name(member).bytes);
-        ok = name.failed ? wf_fail_memory(search->error)
-                         : wf_json_add_key(search->model, (struct wf_str){name.data, name.bytes},
-                                           member, search->error);
+        ok = name.failed
+                 ? wf_fail_memory(error)
+                 : wf_json_add_key(model, (struct wf_str){name.data, name.bytes}, member, error);
     }
     wf_buffer_free(&name);
     return ok;
+}
+
+static bool add_members(struct wf_search *search, const struct wf_side_files *files,
+                        const struct wf_side_file_kind *kind, const char *prefix)
+{
+    const struct wf_json *object;
+    return wf_side_file_load(files, kind->name, &object, search->error) &&
+           wf_side_file_add_members(search->model, kind, object, prefix, search->error);
 }
 
 static bool add_text(struct wf_search *search, const struct wf_side_files *files,

@@ -4,6 +4,8 @@
 #include "core/combine/lora/lora.h"
 #include "core/convert/names.h"
 #include "core/open/gguf_steps.h"
+#include "core/open/other_config.h"
+#include "core/open/under.h"
 #include "core/remote/source.h"
 
 static struct wf_model *apply_names(const struct wf_pipeline *pipeline,
@@ -11,6 +13,13 @@ static struct wf_model *apply_names(const struct wf_pipeline *pipeline,
 {
     return pipeline->options->names == WF_NAMES_HF ? wf_names_hf(model, pipeline->error)
                                                    : wf_model_retain(model);
+}
+
+/* An ONNX model's names come from its graph, which a derived model no longer has. */
+static struct wf_model *apply_onnx_names(const struct wf_pipeline *pipeline,
+                                         const struct wf_model *model)
+{
+    return model->naming == WF_NAMING_ONNX ? apply_names(pipeline, model) : wf_model_retain(model);
 }
 
 static struct wf_model *apply_loras(const struct wf_pipeline *pipeline,
@@ -46,11 +55,13 @@ static struct wf_model *apply_minus(const struct wf_pipeline *pipeline,
         return wf_model_retain(model);
     struct wf_model *stored =
         wf_model_open(pipeline->context, step->value, options, pipeline->error);
-    struct wf_model *base = stored ? apply_names(pipeline, stored) : NULL;
+    struct wf_model *inner = stored ? wf_under_like(pipeline, stored, model) : NULL;
+    struct wf_model *base = inner ? apply_names(pipeline, inner) : NULL;
     struct wf_model *difference =
         base ? wf_difference(model, base, options->names == WF_NAMES_STORED, pipeline->error)
              : NULL;
     wf_model_close(stored);
+    wf_model_close(inner);
     wf_model_close(base);
     return difference;
 }
@@ -58,8 +69,9 @@ static struct wf_model *apply_minus(const struct wf_pipeline *pipeline,
 struct wf_model *wf_steps_apply(struct wf_context *context, struct wf_model *model,
                                 const struct wf_open_options *options, struct wf_error *error)
 {
-    static wf_stage *const stages[] = {apply_names,     apply_loras,       apply_minus,
-                                       wf_apply_recipe, wf_apply_quantize, wf_apply_key_edits};
+    static wf_stage *const stages[] = {apply_onnx_names, wf_apply_under,    wf_apply_config,
+                                       apply_names,      apply_loras,       apply_minus,
+                                       wf_apply_recipe,  wf_apply_quantize, wf_apply_key_edits};
     struct wf_pipeline pipeline = {context, options, error};
     for (size_t i = 0; model && i < WF_COUNT(stages); i++) {
         struct wf_model *changed = stages[i](&pipeline, model);

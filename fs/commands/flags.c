@@ -22,6 +22,8 @@ static const struct flag {
     {"--tsv", "--tsv", "print a row for every tensor", .bit = WF_FLAG_TSV},
     {"--tolerance", "--tolerance REL", "count a relative L2 error up to REL as the same",
      .bit = WF_FLAG_TOLERANCE},
+    {"--under", "--under PREFIX", "the same as -o under=PREFIX", .option = "under"},
+    {"--config", "--config OTHER", "the same as -o config=OTHER", .option = "config"},
     {"--names", "--names KIND", "the same as -o names=KIND", .option = "names"},
     {"--lora", "--lora ADAPTER", "the same as -o lora=ADAPTER", .option = "lora"},
     {"--lora-scale", "--lora-scale X", "the same as -o lora_scale=X", .option = "lora_scale"},

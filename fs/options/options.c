@@ -132,6 +132,18 @@ static bool add_only_step(struct wf_options *options, enum wf_step_kind kind, co
                                                     : add_step(options, kind, value, error);
 }
 
+static bool set_under(struct wf_options *options, const char *prefix, struct wf_error *error)
+{
+    return *prefix ? add_only_step(options, WF_STEP_UNDER, prefix, error)
+                   : wf_fail(error, "expected the start of some tensors' names");
+}
+
+static bool set_config(struct wf_options *options, const char *path, struct wf_error *error)
+{
+    return *path ? add_only_step(options, WF_STEP_CONFIG, path, error)
+                 : wf_fail(error, "expected a model or its config.json");
+}
+
 static bool set_quantize(struct wf_options *options, const char *mix, struct wf_error *error)
 {
     return wf_mix_find(wf_str_of(mix), error) &&
@@ -191,6 +203,10 @@ static const struct setting {
      .field = offsetof(struct wf_options, open.stored)},
     {"follow_links", "read side files also where links leave the folder",
      .field = offsetof(struct wf_options, open.follow_links)},
+    {"under=PREFIX", "take the tensors whose names start so, without that", .set = set_under,
+     .is_text = true},
+    {"config=OTHER", "take the config and tokenizer of another model", .set = set_config,
+     .is_text = true},
     {"names=KIND", "hf: tensors as in the Hugging Face original; or stored", .set = set_names},
     {"lora=ADAPTER", "merge a LoRA adapter in; may be repeated", .set = set_lora, .is_text = true},
     {"lora_scale=X", "weight the adapter named before it by X", .set = set_lora_scale},

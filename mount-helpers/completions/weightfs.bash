@@ -6,7 +6,7 @@ _weightfs_options() {
     local list=$1 options
     local earlier=${list%"${list##*,}"}
     options='cache= threads= simd= page_cache single stored names= lora= lora_scale= minus='
-    options+=' quantize= imatrix= tensor_type= set= set_file= unset='
+    options+=' under= config= quantize= imatrix= tensor_type= set= set_file= unset='
     options+=' follow_links connections= timeout= sloppy allow_other auto_unmount'
     [[ ${list##*,} == simd=* ]] && options='simd=scalar simd=avx2 simd=neon'
     [[ ${list##*,} == names=* ]] && options='names=hf names=stored'
@@ -39,7 +39,7 @@ _weightfs() {
     local current=${words[-1]%.} previous=${words[-2]}
     for ((i = 1; i < ${#words[@]} - 1; i++)); do
         case ${words[i]} in
-        -o | --names | --lora | --lora-scale | --minus | --tolerance) ((i++)) ;;
+        -o | --under | --config | --names | --lora | --lora-scale | --minus | --tolerance) ((i++)) ;;
         --quantize | --imatrix | --tensor-type | --set | --set-file | --unset) ((i++)) ;;
         -*) ;;
         *) operands+=("${words[i]}") ;;
@@ -56,7 +56,7 @@ _weightfs() {
     *) flags+=' -f' ;;
     esac
     flags+=' --lora --lora-scale --quantize --imatrix --tensor-type --set --set-file --unset'
-    flags+=' --follow-links'
+    flags+=' --under --config --follow-links'
     [[ $command == diff ]] || flags+=' --minus'
 
     if [[ $previous == -o ]]; then
@@ -69,7 +69,7 @@ _weightfs() {
         mapfile -t COMPREPLY < <(compgen -W "$mixes" -- "$current")
     elif [[ $previous == --lora || $previous == --minus || $previous == --imatrix ]]; then
         : # any file, by default
-    elif [[ $previous == --lora-scale || $previous == --tolerance ]]; then
+    elif [[ $previous == --under || $previous == --lora-scale || $previous == --tolerance ]]; then
         compopt +o default 2>/dev/null
     elif [[ $current == -* ]]; then
         mapfile -t COMPREPLY < <(compgen -W "$flags" -- "$current")

@@ -14,6 +14,8 @@ _weightfs_options() {
         'single[open only the named file]' \
         'stored[show quantized checkpoints as they are stored]' \
         'follow_links[read side files also where links leave the folder]' \
+        'under[take the tensors whose names start so]:prefix:' \
+        'config[take the config and tokenizer of another model]:model:_files' \
         'names[the names and layout of tensors]:kind:(hf stored)' \
         '*lora[an adapter to merge in]:adapter:_files' \
         '*lora_scale[the weight of the adapter before it]:weight:' \
@@ -63,6 +65,8 @@ _weightfs() {
     esac
     (( ${words[(I)diff]} )) || own+=('--minus=[a model to subtract]:base:_files')
     _arguments -S '(- *)'{-h,--help}'[show help]' '(- *)'{-V,--version}'[show the version]' \
+        '--under=[take the tensors whose names start so]:prefix:' \
+        '--config=[take the config and tokenizer of another model]:model:_files' \
         '--names=[the names and layout of tensors]:kind:(hf stored)' \
         '--follow-links[read side files also where links leave the folder]' \
         '*--lora=[an adapter to merge in]:adapter:_files' \

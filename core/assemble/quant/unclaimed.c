@@ -39,6 +39,8 @@ static const char harmless_keys[] =
     "split.count split.tensors.count comfy.gguf.orig_shape.* ss_* *quantizers auto_gptq_version "
     "gptq_bits gptq_group_size gptq_desc_act gptq_damp_percent *augment* *rope.* *rope_*";
 
+#define INTEGER_WEIGHTS "some weights are integers, and nothing says how a layer would scale them"
+
 struct survey {
     struct wf_assembly *assembly;
     struct wf_map weights; /* those that a companion may bear on, by name without ".weight" */
@@ -182,6 +184,8 @@ static void check_codes(struct survey *survey, const struct wf_tensor *tensor)
         wf_withhold(withheld, tensor, "it is quantized, and no scale was found for it");
     } else if (is_integer && is_weight) {
         wf_name_list_add(&survey->integer_weights, WF_ESCAPED(name));
+        wf_warnings_add_obstacle(&withheld->model->warnings, WF_NO_CONVERSION, name,
+                                 INTEGER_WEIGHTS);
     }
 }
 
@@ -302,8 +306,9 @@ void wf_judge_unclaimed(struct wf_assembly *assembly)
         check_keys(&survey);
     if (assembly->tensors.count > 0)
         check_tensors(&survey);
-    note_model(assembly, &survey.integer_weights,
-               "some weights are integers, and nothing says how a layer would scale them");
+    if (survey.integer_weights.count > 0 && !assembly->checkpoint->stored)
+        wf_model_warn(assembly->model, assembly->model->sources[0]->path, INTEGER_WEIGHTS ": %s",
+                      survey.integer_weights.text);
     wf_map_free(&survey.weights);
     wf_map_free(&survey.scales);
 }

@@ -20,10 +20,7 @@ static const struct {
     const char *signs;
     const char *files;
 } groups[] = {
-#define VOCABULARIES                                                                               \
-    WF_HF_TOKENIZER " tokenizer.model vocab.json vocab.txt spiece.model sentencepiece.bpe.model "  \
-                    "spm.model source.spm tekken.json"
-    {VOCABULARIES, VOCABULARIES " merges.txt target.spm added_tokens.json"},
+    {WF_VOCABULARY_FILES, WF_VOCABULARY_FILES " merges.txt target.spm added_tokens.json"},
     {WF_HF_TOKENIZER_CONFIG, "special_tokens_map.json"},
     {"chat_template.jinja chat_template.json", "chat_template.jinja chat_template.json"},
 };
@@ -128,8 +125,8 @@ static bool follow_token(struct lookup *lookup, const char *kind, struct wf_erro
         return true;
     if (!lookup->is_read) {
         lookup->is_read = true;
-        bool has_own =
-            has_any(lookup->adapter, VOCABULARIES) || !has_any(draft->model, WF_HF_TOKENIZER);
+        bool has_own = has_any(lookup->adapter, WF_VOCABULARY_FILES) ||
+                       !has_any(draft->model, WF_HF_TOKENIZER);
         if (!wf_token_list_read(&lookup->tokens, has_own ? lookup->adapter : draft->model, error))
             return false;
     }

@@ -4,9 +4,7 @@
 #include "core/combine/lora/heads.h"
 #include "core/combine/lora/keys.h"
 #include "core/convert/edit_config.h"
-#include "core/ops/read.h"
-
-#define SAMPLED_VALUES 256
+#include "core/ops/sample.h"
 
 /* Of the embeddings, only the first that a model has counts. */
 static const struct pair {
@@ -111,33 +109,13 @@ bool wf_ties_include(const struct wf_ties *ties, const struct wf_tensor *tensor)
     return tensor && includes;
 }
 
-/* Two tensors that were one when they were saved are equal, and some of their values tell that. */
-static bool compare(const struct wf_tensor *a, const struct wf_tensor *b, bool *are_equal,
-                    struct wf_error *error)
-{
-    *are_equal =
-        a->elements == b->elements && a->has_f32 && b->has_f32 && !a->unreadable && !b->unreadable;
-    if (!*are_equal)
-        return true;
-    float values[2][SAMPLED_VALUES] = {0};
-    size_t count = (size_t)wf_min(a->elements, SAMPLED_VALUES);
-    uint64_t first = (a->elements - count) / 2;
-    struct wf_decoder decoder = {.cache = wf_cache_new(0, error), .threads = 1};
-    bool ok = decoder.cache && wf_tensor_read_f32(&decoder, a, first, count, values[0], error) &&
-              wf_tensor_read_f32(&decoder, b, first, count, values[1], error);
-    wf_cache_free(decoder.cache);
-    for (size_t i = 0; i < count; i++)
-        *are_equal &= values[0][i] == values[1][i];
-    return ok;
-}
-
 /* transformers too ties two stored tensors only if they are equal. */
 static bool check_stored(struct wf_tie *tie, struct wf_error *error)
 {
     bool are_equal = false;
     if (tie->state != WF_TIE_UNCHECKED)
         return true;
-    bool ok = compare(tie->owner, tie->twin, &are_equal, error);
+    bool ok = wf_tensors_look_equal(tie->owner, tie->twin, &are_equal, error);
     tie->state = are_equal ? WF_TIE_HOLDS : WF_TIE_ABSENT;
     return ok;
 }
@@ -175,7 +153,7 @@ static bool load_shared(const struct wf_fitting *fitting, const struct wf_tie *t
     bool is_head = change->tensors[WF_ROLE_WHOLE] && tie->twin->rank > 1 && !tie->is_input;
     if (whole && owner->is_loaded)
         return (is_head && change->is_from_extra_file) ||
-               compare(whole, wf_change_whole(change), &twin->is_loaded, error);
+               wf_tensors_look_equal(whole, wf_change_whole(change), &twin->is_loaded, error);
     twin->is_loaded = !is_head;
     struct wf_target target;
     return is_head || (wf_target_of(&fitting->draft->targets, tie->owner, &target, error) &&

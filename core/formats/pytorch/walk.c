@@ -65,12 +65,29 @@ static bool loses_data(enum wf_remark remark)
     return remark == WF_REMARK_LOST || remark == WF_REMARK_FLAW;
 }
 
+static bool add_obstacles(struct wf_walk *walk, enum wf_remark remark)
+{
+    struct wf_warnings *warnings = &walk->file->model->warnings;
+    struct wf_str name;
+    if (!loses_data(remark) && remark != WF_REMARK_SLICE)
+        return true;
+    if (!keep_name(walk, "", &name))
+        return false;
+    if (loses_data(remark))
+        wf_warnings_add_obstacle(warnings, WF_INCOMPLETE, name, NULL);
+    wf_warnings_add_obstacle(warnings, WF_PARTIAL, name,
+                             loses_data(remark) ? WF_PARTIAL_SKIPPED : WF_PARTIAL_SLICES);
+    return true;
+}
+
 bool wf_walk_remark(struct wf_walk *walk, enum wf_remark remark, struct wf_str subject)
 {
     /* An object that is searched gets one warning, which covers all its parts but the tensors. */
     bool is_covered = walk->search && !loses_data(remark) && remark != WF_REMARK_SLICE;
     if (walk->is_dry || is_covered)
         return true;
+    if (!add_obstacles(walk, remark))
+        return false;
     struct wf_map *notes = &walk->notes_by_subject[remark];
     struct wf_note *note = wf_map_get(notes, subject);
     if (note) {
@@ -89,16 +106,12 @@ bool wf_walk_remark(struct wf_walk *walk, enum wf_remark remark, struct wf_str s
 static void warn_of_notes(const struct wf_walk *walk)
 {
     for (const struct wf_note *note = walk->notes; note; note = note->next) {
-        if (loses_data(note->remark) || note->remark == WF_REMARK_SLICE)
-            wf_model_mark_partial(walk->file->model, loses_data(note->remark) ? WF_PARTIAL_SKIPPED
-                                                                              : WF_PARTIAL_SLICES);
         char others[48] = "";
         if (note->others > 0)
             (void)snprintf(others, sizeof others, " (and %" PRIu64 " more)", note->others);
-        (loses_data(note->remark) ? wf_model_warn_incomplete : wf_model_warn)(
-            walk->file->model, walk->file->source->path, "%s%s%s: %s%s", wordings[note->remark][0],
-            WF_ESCAPED(note->first_name), others, wordings[note->remark][1],
-            WF_ESCAPED(note->subject));
+        wf_model_warn(walk->file->model, walk->file->source->path, "%s%s%s: %s%s",
+                      wordings[note->remark][0], WF_ESCAPED(note->first_name), others,
+                      wordings[note->remark][1], WF_ESCAPED(note->subject));
     }
 }
 

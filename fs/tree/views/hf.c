@@ -293,6 +293,14 @@ static void explain_tokenizer(const struct wf_model *model, struct wf_buffer *ou
     wf_buffer_free(&assumed);
 }
 
+static bool has_guessed_files(const struct wf_model *model)
+{
+    bool is_guessed = model->sources[0]->store->guesses_names;
+    for (const struct wf_side_file *side = model->side_files; side; side = side->next)
+        is_guessed |= side->source && side->source->store->guesses_names;
+    return is_guessed;
+}
+
 static void explain(const struct wf_file *file, struct wf_buffer *out)
 {
     struct wf_error error;
@@ -309,7 +317,7 @@ static void explain(const struct wf_file *file, struct wf_buffer *out)
     if (wf_model_is_gguf(file->model) &&
         !wf_side_file_find(file->model->side_files, WF_HF_TOKENIZER))
         explain_tokenizer(file->model, out);
-    else if (file->model->sources[0]->store->guesses_names)
+    else if (has_guessed_files(file->model))
         wf_buffer_add_text(
             out, FOLDERS
             " assume: the files of usual names are enough, since the server lists no others\n");
