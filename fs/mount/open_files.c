@@ -98,14 +98,11 @@ static void forget_interruptions(struct wf_open_file *file, struct wf_file_read 
 void wf_open_file_note_read(struct wf_open_files *files, struct wf_open_file *file,
                             struct wf_file_read read, int code)
 {
-    if (code == 0 && !file->was_interrupted)
-        return;
     pthread_mutex_lock(&files->lock);
     forget_interruptions(file, read);
     if (code == EINTR) {
         struct interruption interruption = {read.offset, read.owner, false};
         wf_buffer_add(&file->interruptions, &interruption, sizeof interruption);
-        file->was_interrupted = true;
     }
     if (code == EINTR ? file->interruptions.failed
                       : code != 0 && !is_read_ahead(files, file->inode, read))
@@ -120,10 +117,8 @@ void wf_open_file_note_read(struct wf_open_files *files, struct wf_open_file *fi
  */
 bool wf_open_file_note_close(struct wf_open_files *files, struct wf_open_file *file, uint64_t owner)
 {
-    if (!file->was_interrupted)
-        return !file->has_failed;
-    bool ok = !file->has_failed;
     pthread_mutex_lock(&files->lock);
+    bool ok = !file->has_failed;
     struct interruption *list = (void *)file->interruptions.data;
     for (size_t i = 0; i < file->interruptions.bytes / sizeof *list; i++) {
         if (list[i].owner == owner) {

@@ -23,9 +23,8 @@ struct wf_open_file {
     struct iovec content; /* all of a small file, borrowed from the cache; else empty */
     bool keeps_content;   /* whether the cache should keep that for the next open */
 
-    /* open_files.c owns the other fields. */
-    atomic_bool has_failed;
-    atomic_bool was_interrupted;
+    /* open_files.c owns the other fields, and its lock guards them. */
+    bool has_failed;
     struct wf_buffer interruptions;
     LIST_ENTRY(wf_open_file) in_all;
 };
@@ -35,7 +34,7 @@ struct wf_open_files {
     uint64_t cache_owner; /* of the contents, whose index is their inode */
     atomic_size_t content_bytes;
 
-    pthread_mutex_t lock; /* guards the fields below, and each file's interruptions */
+    pthread_mutex_t lock; /* guards the fields below */
     LIST_HEAD(, wf_open_file) all;
     struct wf_failed_span {
         uint64_t start;

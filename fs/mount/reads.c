@@ -130,8 +130,10 @@ void wf_reads_read(fuse_req_t handle, struct wf_node node, uint64_t offset, size
     struct iovec content = open_file->content;
     if (content.iov_len > 0) {
         size_t start = (size_t)wf_min(offset, content.iov_len);
-        fuse_reply_buf(handle, (char *)content.iov_base + start,
-                       (size_t)wf_min(bytes, content.iov_len - start));
+        bytes = (size_t)wf_min(bytes, content.iov_len - start);
+        /* The file may be released before the reply returns. Each worker has such a buffer. */
+        char *copy = memcpy(wf_reply_buffer(0, bytes), (char *)content.iov_base + start, bytes);
+        fuse_reply_buf(handle, copy, bytes);
         return;
     }
 
