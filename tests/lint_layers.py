@@ -10,6 +10,7 @@ LAYERS = [
     ["fs/commands", "fs/python"],
     ["fs/mount", "fs/library"],
     ["fs/terminal", "fs/options", "fs/tree"],
+    ["core/compare"],
     ["core/open"],
     ["core/combine"],
     ["core/convert"],

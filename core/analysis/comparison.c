@@ -3,14 +3,20 @@
 #include "core/base/cursor.h"
 #include "core/dtypes/sums.h"
 
-#include <math.h>
+#include <xxhash.h>
 
 struct comparison {
     struct wf_pass pass;
 
     bool headers_differ; /* in dtype, byte order or size, so no data needs to be read */
-    struct wf_distance lanes[];
+    size_t count;
+    const struct wf_tensor *importance;
+    const struct wf_tensor *others[WF_MAX_COMPARED + 1]; /* and then the importance */
+    struct wf_distance lanes[];                          /* `count` for each lane */
 };
+
+/* Eight bytes for each of these many numbers fill a scratch area. */
+#define WIDE_PIECE_ELEMENTS (WF_PIECE_BYTES / sizeof(uint64_t))
 
 void wf_distance_add(struct wf_distance *total, const struct wf_distance *part)
 {
@@ -20,6 +26,9 @@ void wf_distance_add(struct wf_distance *total, const struct wf_distance *part)
     total->a_squares += part->a_squares;
     total->b_squares += part->b_squares;
     total->products += part->products;
+    total->weighted_errors += part->weighted_errors;
+    total->weighted_squares += part->weighted_squares;
+    total->is_weighted |= part->is_weighted;
     total->skipped += part->skipped;
     total->nonfinite += part->nonfinite;
     total->bytes_differ |= part->bytes_differ;
@@ -31,12 +40,14 @@ static void skip_pair(struct wf_distance *distance, bool are_equal)
     distance->nonfinite += !are_equal;
 }
 
-/* Moves the pairs of finite values to the front, and counts the others. */
-static void keep_finite(float *a, float *b, struct wf_distance *distance)
+/* Moves the pairs of finite values to the front, and counts the others. `weights` may be NULL. */
+static void keep_finite(float *a, float *b, float *weights, struct wf_distance *distance)
 {
     size_t kept = 0;
     for (size_t i = 0; i < distance->pairs; i++) {
         if (isfinite(a[i]) && isfinite(b[i])) {
+            if (weights)
+                weights[kept] = weights[i];
             a[kept] = a[i];
             b[kept++] = b[i];
         } else {
@@ -46,26 +57,47 @@ static void keep_finite(float *a, float *b, struct wf_distance *distance)
     distance->pairs = kept;
 }
 
-static bool visit_floats(struct wf_pass *pass, const struct wf_piece *piece, struct wf_error *error)
+/* If the result has skipped pairs, the values have been moved. */
+static struct wf_distance measure(const struct wf_piece *piece, float *a, float *b, float *weights)
 {
-    struct comparison *comparison = (struct comparison *)pass;
-    float *a = wf_piece_read_f32(piece, pass->plan.tensor, 0, error);
-    float *b = a ? wf_piece_read_f32(piece, pass->plan.other, 1, error) : NULL;
-    if (!b)
-        return false;
-
-    struct wf_distance part = {.pairs = piece->count};
-    struct wf_pair_sums sums = wf_sum_pairs(piece->decoder->simd, a, b, piece->count);
+    enum wf_simd simd = piece->decoder->simd;
+    struct wf_distance part = {.pairs = piece->count, .is_weighted = weights != NULL};
+    struct wf_pair_sums sums = wf_sum_pairs(simd, a, b, piece->count);
     if (!isfinite(sums.error_squares)) {
-        keep_finite(a, b, &part);
-        sums = wf_sum_pairs(piece->decoder->simd, a, b, (size_t)part.pairs);
+        keep_finite(a, b, weights, &part);
+        sums = wf_sum_pairs(simd, a, b, (size_t)part.pairs);
     }
     part.max_abs = sums.max_abs;
     part.error_squares = sums.error_squares;
     part.a_squares = sums.a_squares;
     part.b_squares = sums.b_squares;
     part.products = sums.products;
-    wf_distance_add(&comparison->lanes[piece->lane], &part);
+    if (weights) {
+        struct wf_weighted_sums weighted = wf_sum_weighted(simd, a, b, weights, (size_t)part.pairs);
+        part.weighted_errors = weighted.error_squares;
+        part.weighted_squares = weighted.a_squares;
+    }
+    return part;
+}
+
+static bool visit_floats(struct wf_pass *pass, const struct wf_piece *piece, struct wf_error *error)
+{
+    struct comparison *comparison = (struct comparison *)pass;
+    const struct wf_tensor *importance = comparison->importance;
+    float *a = NULL;
+    float *weights = NULL;
+    for (size_t i = 0; i < comparison->count; i++) {
+        if (!a && (!(a = wf_piece_read_f32(piece, pass->plan.tensor, 0, error)) ||
+                   (importance && !(weights = wf_piece_read_f32(piece, importance, 2, error)))))
+            return false;
+        float *b = wf_piece_read_f32(piece, comparison->others[i], 1, error);
+        if (!b)
+            return false;
+        struct wf_distance part = measure(piece, a, b, weights);
+        wf_distance_add(&comparison->lanes[piece->lane * comparison->count + i], &part);
+        if (part.skipped > 0)
+            a = NULL;
+    }
     return true;
 }
 
@@ -128,7 +160,7 @@ static bool visit_wide(struct wf_pass *pass, const struct wf_piece *piece, struc
     struct numbers a;
     struct numbers b;
     if (!read_numbers(piece, pass->plan.tensor, 0, &a, error) ||
-        !read_numbers(piece, pass->plan.other, 1, &b, error))
+        !read_numbers(piece, pass->plan.others[0], 1, &b, error))
         return false;
     struct wf_distance part = {0};
     for (size_t i = 0; i < piece->count; i++)
@@ -140,7 +172,7 @@ static bool visit_wide(struct wf_pass *pass, const struct wf_piece *piece, struc
 static bool visit_bytes(struct wf_pass *pass, const struct wf_piece *piece, struct wf_error *error)
 {
     struct comparison *comparison = (struct comparison *)pass;
-    const struct wf_tensor *sides[] = {pass->plan.tensor, pass->plan.other};
+    const struct wf_tensor *sides[] = {pass->plan.tensor, pass->plan.others[0]};
     for (unsigned side = 0; side < 2; side++)
         if (!wf_tensor_read_raw(piece->decoder, sides[side], piece->first, piece->count,
                                 piece->scratch[side], error))
@@ -155,16 +187,23 @@ bool wf_comparison_is_numeric(const struct wf_tensor *a, const struct wf_tensor 
     return a->has_f32 && b->has_f32;
 }
 
-struct wf_pass *wf_comparison_pass(const struct wf_tensor *a, const struct wf_tensor *b)
+bool wf_comparison_is_plain(const struct wf_tensor *a, const struct wf_tensor *b)
 {
+    return wf_comparison_is_numeric(a, b) && !is_wide(a) && !is_wide(b) &&
+           a->elements == b->elements;
+}
+
+struct wf_pass *wf_comparison_pass(const struct wf_tensor *a, const struct wf_tensor *const *others,
+                                   size_t count, const struct wf_tensor *importance)
+{
+    const struct wf_tensor *b = others[0];
     struct wf_pass_plan plan = {
         .tensor = a,
-        .other = b,
         .visit = visit_floats,
         .units = wf_min(a->elements, b->elements),
         .piece_units = WF_PIECE_ELEMENTS,
         .state_bytes = sizeof(struct comparison),
-        .lane_bytes = sizeof(struct wf_distance),
+        .lane_bytes = count * sizeof(struct wf_distance),
     };
     bool headers_differ = false;
     if (!wf_comparison_is_numeric(a, b)) {
@@ -176,31 +215,104 @@ struct wf_pass *wf_comparison_pass(const struct wf_tensor *a, const struct wf_te
         plan.piece_units = WF_PIECE_BYTES;
     } else if (is_wide(a) || is_wide(b)) {
         plan.visit = visit_wide;
-        plan.piece_units = WF_PIECE_BYTES / sizeof(uint64_t);
+        plan.piece_units = WIDE_PIECE_ELEMENTS;
     }
     struct comparison *comparison = wf_pass_new(&plan);
     if (!comparison)
         return NULL;
 
     comparison->headers_differ = headers_differ;
+    comparison->count = count;
+    comparison->importance = wf_comparison_is_plain(a, b) ? importance : NULL;
+    memcpy(comparison->others, others, count * sizeof *others);
+    comparison->others[count] = comparison->importance;
+    comparison->pass.plan.others = comparison->others;
+    comparison->pass.plan.other_count = count + (comparison->importance != NULL);
     return &comparison->pass;
 }
 
-struct wf_distance wf_comparison_result(const struct wf_pass *pass)
+struct wf_distance wf_comparison_result(const struct wf_pass *pass, size_t index)
 {
     const struct comparison *comparison = (const struct comparison *)pass;
     struct wf_distance total = {.bytes_differ = comparison->headers_differ};
     for (unsigned lane = 0; lane < pass->lanes; lane++)
-        wf_distance_add(&total, &comparison->lanes[lane]);
+        wf_distance_add(&total, &comparison->lanes[lane * comparison->count + index]);
     return total;
+}
+
+struct digest {
+    struct wf_pass pass;
+    const struct wf_tensor *tensor;
+    uint64_t lanes[];
+};
+
+/* All NaNs become one, and so do both zeros. */
+static float canonical(float value)
+{
+    return isnan(value) ? NAN : value + 0.0F;
+}
+
+/* The values are hashed as f32. What that would round off a wide number is added apart. */
+static bool visit_digest(struct wf_pass *pass, const struct wf_piece *piece, struct wf_error *error)
+{
+    struct digest *digest = (struct digest *)pass;
+    struct numbers numbers;
+    if (!read_numbers(piece, digest->tensor, 0, &numbers, error))
+        return false;
+    float *values = piece->scratch[numbers.wide != NULL];
+    for (size_t i = 0; numbers.wide && i < piece->count; i++) {
+        long double number = take_number(&numbers);
+        values[i] = (float)number;
+        double rest = (double)(isfinite(values[i]) ? number - values[i] : number);
+        if (isfinite(rest) && rest != 0)
+            digest->lanes[piece->lane] +=
+                XXH3_64bits_withSeed(&rest, sizeof rest, piece->first + i);
+    }
+    for (size_t i = 0; i < piece->count; i++)
+        values[i] = canonical(values[i]);
+    digest->lanes[piece->lane] +=
+        XXH3_64bits_withSeed(values, piece->count * sizeof *values, piece->first);
+    return true;
+}
+
+struct wf_pass *wf_digest_pass(const struct wf_tensor *tensor, uint64_t count)
+{
+    struct digest *digest = wf_pass_new(&(struct wf_pass_plan){
+        .tensor = count >= tensor->elements ? tensor : NULL,
+        .visit = visit_digest,
+        .units = wf_min(count, tensor->elements),
+        .piece_units = WIDE_PIECE_ELEMENTS,
+        .state_bytes = sizeof *digest,
+        .lane_bytes = sizeof(uint64_t),
+    });
+    if (digest)
+        digest->tensor = tensor;
+    return (struct wf_pass *)digest;
+}
+
+uint64_t wf_digest_result(const struct wf_pass *pass)
+{
+    uint64_t sum = 0;
+    for (unsigned lane = 0; lane < pass->lanes; lane++)
+        sum += ((const struct digest *)pass)->lanes[lane];
+    return sum;
+}
+
+static double weighted_l2_of(const struct wf_distance *distance)
+{
+    if (!distance->is_weighted)
+        return NAN;
+    return distance->weighted_errors == 0
+               ? 0
+               : sqrt(distance->weighted_errors / distance->weighted_squares);
 }
 
 struct wf_figures wf_distance_figures(const struct wf_distance *distance)
 {
     if (distance->pairs == 0 && distance->skipped > 0)
-        return (struct wf_figures){NAN, NAN, NAN, NAN};
+        return WF_NO_FIGURES;
     if (distance->max_abs == 0)
-        return (struct wf_figures){.cosine = 1};
+        return (struct wf_figures){.cosine = 1, .weighted_l2 = weighted_l2_of(distance)};
     long double error = sqrtl(distance->error_squares);
     long double a = sqrtl(distance->a_squares);
     long double b = sqrtl(distance->b_squares);
@@ -209,5 +321,6 @@ struct wf_figures wf_distance_figures(const struct wf_distance *distance)
         .rmse = (double)(error / sqrtl((long double)distance->pairs)),
         .rel_l2 = a > 0 ? (double)(error / a) : INFINITY,
         .cosine = a > 0 && b > 0 ? (double)(distance->products / (a * b)) : NAN,
+        .weighted_l2 = weighted_l2_of(distance),
     };
 }

@@ -78,7 +78,7 @@ static bool is_stopped(void *pass)
 
 static bool visit_step(struct wf_pass *pass, struct step step, struct wf_error *error)
 {
-    _Alignas(64) float scratch[2][WF_PIECE_ELEMENTS];
+    _Alignas(64) float scratch[3][WF_PIECE_ELEMENTS];
     double units = (double)pass->plan.units;
     struct wf_scan scan = {.from = (double)step.first / units, .to = (double)step.end / units};
     struct wf_decoder decoder = *pass->group->pool->decoder;
@@ -86,7 +86,8 @@ static bool visit_step(struct wf_pass *pass, struct step step, struct wf_error *
     decoder.scan = pass->step_bytes > 0 ? &scan : NULL;
 
     bool ok = true;
-    struct wf_piece piece = {&decoder, .first = step.first, .scratch = {scratch[0], scratch[1]}};
+    struct wf_piece piece = {&decoder, .first = step.first,
+                             .scratch = {scratch[0], scratch[1], scratch[2]}};
     for (; ok && piece.first < step.end; piece.first += piece.count) {
         piece.lane = (unsigned)(piece.first / pass->lane_units);
         uint64_t end = wf_min(step.end, lane_start(pass, piece.lane + 1));
@@ -246,8 +247,8 @@ void *wf_pass_new(const struct wf_pass_plan *plan)
 static void size_steps(struct wf_pass *pass, const struct wf_cache *cache)
 {
     const struct wf_pass_plan *plan = &pass->plan;
-    struct wf_scan_plan scan = wf_scan_plan(
-        cache, (const struct wf_tensor *[]){plan->tensor, plan->other}, plan->reads_raw);
+    struct wf_scan_plan scan =
+        wf_scan_plan(cache, plan->tensor, plan->others, plan->other_count, plan->reads_raw);
     uint64_t units = (uint64_t)(scan.share * (double)plan->units);
     pass->step_units = STEP_PIECES * plan->piece_units;
     if (units < wf_min(plan->piece_units, plan->units) || units == 0)
@@ -265,14 +266,16 @@ bool wf_pass_start(struct wf_pass_group *group, struct wf_pass *pass, struct wf_
     struct wf_pool *pool = group->pool;
     if (!pass)
         return wf_fail_memory(error);
-    if (!wf_tensor_check_expansion(pass->plan.tensor, error) ||
-        !wf_tensor_check_expansion(pass->plan.other, error))
+    if (!wf_tensor_check_expansion(pass->plan.tensor, error))
         return false;
+    for (size_t i = 0; i < pass->plan.other_count; i++)
+        if (!wf_tensor_check_expansion(pass->plan.others[i], error))
+            return false;
     size_steps(pass, pool->decoder->cache);
     if (pass->plan.tensor)
         wf_tensor_expect(pass->plan.tensor, pass->plan.reads_raw);
-    if (pass->plan.other)
-        wf_tensor_expect(pass->plan.other, pass->plan.reads_raw);
+    for (size_t i = 0; i < pass->plan.other_count; i++)
+        wf_tensor_expect(pass->plan.others[i], pass->plan.reads_raw);
     pthread_mutex_lock(&pool->lock);
     pass->group = group;
     group->pass_count++;

@@ -32,10 +32,10 @@ struct wf_piece {
     unsigned lane;
     uint64_t first;
     size_t count;
-    void *scratch[2]; /* WF_PIECE_BYTES each */
+    void *scratch[3]; /* WF_PIECE_BYTES each */
 };
 
-/* Decodes a piece into its scratch area 0 or 1, and returns that; or NULL on failure. */
+/* Decodes a piece into one of its scratch areas, and returns that; or NULL on failure. */
 static inline float *wf_piece_read_f32(const struct wf_piece *piece, const struct wf_tensor *tensor,
                                        unsigned area, struct wf_error *error)
 {
@@ -60,7 +60,8 @@ typedef bool wf_visit(struct wf_pass *pass, const struct wf_piece *piece, struct
 
 struct wf_pass_plan {
     const struct wf_tensor *tensor; /* the one that is read from end to end, or NULL if none is */
-    const struct wf_tensor *other;  /* a second tensor that is read along with it, or NULL */
+    const struct wf_tensor *const *others; /* those that are read along with it */
+    size_t other_count;
     bool reads_raw;
     wf_visit *visit;
     uint64_t units;     /* the length of the pass, in elements, bytes or rows */

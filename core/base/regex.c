@@ -70,3 +70,10 @@ bool wf_regex_search(struct wf_regex *regex, struct wf_str text, uint64_t *budge
     *is_found = code >= 0;
     return code >= 0 || code == PCRE2_ERROR_NOMATCH || explain(code, error);
 }
+
+void wf_regex_last_match(const struct wf_regex *regex, size_t *start, size_t *end)
+{
+    const PCRE2_SIZE *offsets = pcre2_get_ovector_pointer(regex->match);
+    *start = offsets[0];
+    *end = offsets[1];
+}

@@ -23,4 +23,7 @@ void wf_regex_free(struct wf_regex *regex);
 bool wf_regex_search(struct wf_regex *regex, struct wf_str text, uint64_t *budget, bool *is_found,
                      struct wf_error *error);
 
+/* Where the last search found its match, as offsets in its text. */
+void wf_regex_last_match(const struct wf_regex *regex, size_t *start, size_t *end);
+
 #endif

@@ -13,7 +13,7 @@ static bool add_difference(struct wf_model *model, struct wf_pair pair, struct w
     if (!tensor)
         return false;
     tensor->name.stored = pair.a->name.unique;
-    tensor->origin = pair.a;
+    tensor->origin = wf_pairing_origin(model->base, pair.a);
     return wf_model_list_tensor(model, tensor, error);
 }
 
@@ -68,10 +68,12 @@ struct wf_model *wf_difference(const struct wf_model *model, const struct wf_mod
                                bool as_stored, struct wf_error *error)
 {
     struct wf_pairing pairing;
-    struct wf_model *difference = wf_pairing_find(&pairing, model, base, as_stored, error)
+    struct wf_pairing_options options = {.as_stored = as_stored};
+    struct wf_model *difference = wf_pairing_find(&pairing, model, base, options, error)
                                       ? wf_model_derive(pairing.sides[0].model, error)
                                       : NULL;
     if (difference && !(wf_model_add_input(difference, pairing.sides[1].model, error) &&
+                        wf_model_hold(difference, pairing.owner, error) &&
                         fill(difference, &pairing, error) && wf_model_finish(difference, error))) {
         wf_model_close(difference);
         difference = NULL;

@@ -180,6 +180,18 @@ static bool check_tensors(struct coverage *coverage)
     return true;
 }
 
+bool wf_names_check_keys(const struct wf_model *model, struct wf_error *error)
+{
+    struct coverage coverage = {.model = model, .error = error};
+    bool ok = wf_config_open(&coverage.config, model, NULL, "float32", error);
+    if (ok) {
+        coverage.class_name = coverage.config.scope.family->class_name;
+        ok = check_conditions(&coverage) && check_keys(&coverage);
+    }
+    wf_config_close(&coverage.config);
+    return ok;
+}
+
 bool wf_names_check_coverage(const struct wf_model *model, struct wf_buffer *assumed,
                              struct wf_error *error)
 {

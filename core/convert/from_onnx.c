@@ -4,43 +4,10 @@
  */
 #include "core/assemble/onnx/edges.h"
 #include "core/base/map.h"
+#include "core/base/text.h"
 #include "core/convert/directions.h"
+#include "core/convert/onnx_layers.h"
 #include "core/ops/strided.h"
-
-#include <ctype.h>
-
-/* One name may be asked for by any number of nodes. */
-#define MAX_NAME_BYTES 1024
-
-enum orientation {
-    AS_IS,
-    TRANSPOSED, /* [in, out], where a Linear has [out, in] */
-    BY_TRANS_B,
-};
-
-static const struct layer {
-    const char *type;
-    uint8_t weight, bias; /* inputs; 0 if there is no bias among them */
-    enum orientation orientation;
-} layers[] = {
-    {"MatMul", 1, 0, TRANSPOSED},
-    {"MatMulInteger", 1, 0, TRANSPOSED},
-    {"MatMulIntegerToFloat", 1, 0, TRANSPOSED},
-    {"DynamicQuantizeMatMul", 1, 0, TRANSPOSED},
-    {"QLinearMatMul", 3, 0, TRANSPOSED},
-    {"MatMulNBits", 1, 0, AS_IS},
-    {"MatMulBnb4", 1, 0, AS_IS},
-    {"Gemm", 1, 2, BY_TRANS_B},
-    {"QGemm", 3, 6, BY_TRANS_B},
-    {"Conv", 1, 2, AS_IS},
-    {"ConvTranspose", 1, 2, AS_IS},
-    {"ConvInteger", 1, 0, AS_IS},
-    {"QLinearConv", 3, 8, AS_IS},
-};
-
-/* Nodes that may lie between a weight and its layer, since they move no element. */
-static const char *const conversions[] = {"DequantizeLinear", "QuantizeLinear",
-                                          "DynamicQuantizeLinear", "Cast", NULL};
 
 /* What becomes of one tensor. */
 struct plan {
@@ -60,7 +27,7 @@ struct renaming {
 
 struct name {
     size_t bytes; /* 0 if it is not known */
-    char text[MAX_NAME_BYTES];
+    char text[WF_ONNX_MAX_NAME_BYTES];
 };
 
 static struct wf_str text_of(const struct name *name)
@@ -116,11 +83,12 @@ static void module_of(const struct wf_onnx_node *node, struct name *module)
     if (!node)
         return;
     struct wf_str scopes = node->scopes;
-    if (scopes.bytes > MAX_NAME_BYTES) /* only its end matters */
-        scopes = (struct wf_str){scopes.data + scopes.bytes - MAX_NAME_BYTES, MAX_NAME_BYTES};
+    if (scopes.bytes > WF_ONNX_MAX_NAME_BYTES) /* only its end matters */
+        scopes = (struct wf_str){scopes.data + scopes.bytes - WF_ONNX_MAX_NAME_BYTES,
+                                 WF_ONNX_MAX_NAME_BYTES};
     if (scopes.bytes > 0)
         module_of_scopes(scopes, module);
-    else if (wf_str_starts_with(node->name, "/") && node->name.bytes <= MAX_NAME_BYTES)
+    else if (wf_str_starts_with(node->name, "/") && node->name.bytes <= WF_ONNX_MAX_NAME_BYTES)
         module_of_path(node->name, module);
 }
 
@@ -131,33 +99,10 @@ static bool is_in_module(const struct wf_onnx_node *node, const struct name *mod
     return own.bytes > 0 && wf_str_equal(text_of(&own), text_of(module));
 }
 
-/* Whether it may be a parameter's own name, unlike onnx::MatMul_787, val_0 or /fc/Mul_output_0. */
-static bool is_original(struct wf_str name)
-{
-    if (name.bytes == 0 || name.bytes > MAX_NAME_BYTES || wf_str_contains(name, "/") ||
-        wf_str_contains(name, "::"))
-        return false;
-    return wf_str_contains(name, ".") || !isdigit((unsigned char)name.data[name.bytes - 1]);
-}
-
 static struct wf_str name_in_graph(const struct renaming *renaming, const struct wf_tensor *tensor)
 {
     size_t skip = strlen(renaming->graph->prefix);
     return (struct wf_str){tensor->name.stored.data + skip, tensor->name.stored.bytes - skip};
-}
-
-/* The listed tensor whose values are on an edge. NULL for codes that are not decoded. */
-static const struct wf_tensor *tensor_at(const struct wf_edge *edge)
-{
-    const struct wf_edge *origin = wf_edge_origin(edge, conversions);
-    if (origin && origin->weight)
-        return origin->weight;
-    const struct wf_constant *constant = wf_edge_constant(edge, conversions);
-    if (!constant || constant->weight)
-        return constant ? constant->weight : NULL;
-    const struct wf_dtype *dtype = wf_tensor_plain_dtype(constant->tensor);
-    bool holds_values = dtype && dtype->number == WF_NUMBER_FLOAT && dtype->block_bytes > 1;
-    return holds_values && constant->tensor->has_f32 ? constant->tensor : NULL;
 }
 
 /* The graph's prefix, `stem` and `suffix`. Empty if that name is stored already. */
@@ -185,6 +130,21 @@ static void ask(struct renaming *renaming, const struct wf_tensor *tensor, struc
         renaming->failed |= !wf_map_put(&renaming->wanted, plan->name, plan);
 }
 
+/* onnxruntime-genai names a tensor after its node, and writes `attn` for `self_attn`. */
+static void ask_as_genai(struct renaming *renaming, const struct wf_tensor *tensor,
+                         struct wf_str stem, const char *suffix, bool is_transposed)
+{
+    char text[WF_ONNX_MAX_NAME_BYTES + sizeof "self_"];
+    const char *step = memmem(stem.data, stem.bytes, ".attn.", strlen(".attn."));
+    if (step) {
+        int before = (int)(step + 1 - stem.data);
+        (void)wf_snprintf(text, sizeof text, "%.*sself_%.*s", before, stem.data,
+                          (int)stem.bytes - before, step + 1);
+        stem = wf_str_of(text);
+    }
+    ask(renaming, tensor, stem, suffix, is_transposed);
+}
+
 /*
  * A node's path leaves out modules that were not called themselves, but a bias keeps its full name.
  * So if the module adds a bias to the product, that name without "bias" is the better stem.
@@ -196,11 +156,11 @@ static bool find_stem_by_bias(const struct wf_onnx_node *product, const struct w
         const struct wf_onnx_node *next = wf_onnx_node_successor(product);
         if (wf_onnx_node_is(next, "Add")) {
             const struct wf_edge *bias = wf_onnx_node_other_input(next, product);
-            if (!tensor_at(bias) || bias->consumer_count != weight->consumer_count ||
+            if (!wf_onnx_tensor_at(bias) || bias->consumer_count != weight->consumer_count ||
                 !is_in_module(next, module))
                 return false;
             *stem = bias->name;
-            return is_original(*stem) && wf_str_strip_suffix(stem, "bias");
+            return wf_onnx_is_original(*stem) && wf_str_strip_suffix(stem, "bias");
         }
         if (!wf_onnx_node_is(next, "Cast") && !wf_onnx_node_is(next, "Mul"))
             return false;
@@ -217,7 +177,7 @@ static bool find_stem_by_bias(const struct wf_onnx_node *product, const struct w
 static bool was_linear_gemm(const struct wf_onnx_node *node, const struct name *module)
 {
     struct wf_str name = node->name;
-    const struct wf_edge *input = wf_edge_origin(wf_onnx_node_input(node, 0), conversions);
+    const struct wf_edge *input = wf_edge_origin(wf_onnx_node_input(node, 0), wf_onnx_conversions);
     bool is_conv1d = input && wf_onnx_node_is(input->producer, "Reshape") &&
                      is_in_module(input->producer, module);
     return wf_str_contains(name, "_MatMul") && !is_conv1d &&
@@ -225,22 +185,23 @@ static bool was_linear_gemm(const struct wf_onnx_node *node, const struct name *
 }
 
 static void plan_layer(struct renaming *renaming, const struct wf_onnx_node *node,
-                       const struct layer *layer)
+                       const struct wf_onnx_layer *layer)
 {
-    const struct wf_edge *edge = wf_onnx_node_input(node, layer->weight);
-    const struct wf_tensor *weight = tensor_at(edge);
-    bool is_transposed = layer->orientation == BY_TRANS_B
-                             ? wf_onnx_node_attribute(node, "transB", 0) == 0
-                             : layer->orientation == TRANSPOSED;
-    if (!weight || (layer->orientation != AS_IS && weight->rank != 2))
+    const struct wf_edge *edge = layer->weight;
+    const struct wf_tensor *weight = wf_onnx_tensor_at(edge);
+    bool is_transposed = layer->axes == WF_AXES_IN_OUT;
+    bool is_matmul = is_transposed && !wf_str_ends_with(node->type, "Gemm");
+    if (!weight || layer->is_attention || (layer->axes != WF_AXES_OTHER && weight->rank != 2))
         return;
     struct name module;
     module_of(node, &module);
     struct wf_str stem = name_in_graph(renaming, weight);
-    if (is_original(stem)) {
-        if (layer->orientation == TRANSPOSED && wf_str_strip_suffix(&stem, "_Transposed"))
+    if (wf_onnx_is_original(stem)) {
+        if (wf_str_strip_suffix(&stem, ".MatMul.weight"))
+            ask_as_genai(renaming, weight, stem, ".weight", is_transposed);
+        else if (is_matmul && wf_str_strip_suffix(&stem, "_Transposed"))
             ask(renaming, weight, stem, "", true);
-        else if (layer->orientation == TRANSPOSED && was_linear_gemm(node, &module))
+        else if (is_matmul && was_linear_gemm(node, &module))
             renaming->plans[weight->sequence].is_transposed = true;
         return;
     }
@@ -251,18 +212,36 @@ static void plan_layer(struct renaming *renaming, const struct wf_onnx_node *nod
         ask(renaming, weight, stem, "weight", is_transposed);
     else
         ask(renaming, weight, text_of(&module), ".weight", is_transposed);
-    const struct wf_tensor *bias =
-        layer->bias ? tensor_at(wf_onnx_node_input(node, layer->bias)) : NULL;
-    if (bias && !is_original(name_in_graph(renaming, bias)))
+    const struct wf_tensor *bias = wf_onnx_tensor_at(layer->bias);
+    if (bias && !wf_onnx_is_original(name_in_graph(renaming, bias)))
         ask(renaming, bias, text_of(&module), ".bias", false);
+}
+
+/* Its other tensors have names that no checkpoint has, so the name alone tells. */
+static void plan_genai(struct renaming *renaming, const struct wf_tensor *tensor)
+{
+    struct wf_str stem = name_in_graph(renaming, tensor);
+    if (!wf_onnx_is_original(stem))
+        return;
+    if (wf_str_strip_suffix(&stem, ".Add.bias"))
+        ask_as_genai(renaming, tensor, stem, ".bias", false);
+    else if (wf_str_contains(stem, ".attn.") && wf_str_strip_suffix(&stem, ".layernorm.weight"))
+        ask_as_genai(renaming, tensor, stem, ".weight", false);
+    else if (wf_str_ends_with(stem, ".final_norm_layernorm.weight"))
+        ask(renaming, tensor, wf_str_of("model.norm"), ".weight", false);
+    else if (wf_str_ends_with(stem, ".final_norm_layernorm.bias"))
+        ask(renaming, tensor, wf_str_of("model.norm"), ".bias", false);
 }
 
 static void plan_graph(struct renaming *renaming)
 {
+    struct wf_onnx_layer layer;
     for (const struct wf_onnx_node *each = renaming->graph->nodes; each; each = each->next)
-        for (size_t i = 0; i < WF_COUNT(layers); i++)
-            if (wf_onnx_node_is(each, layers[i].type))
-                plan_layer(renaming, each, &layers[i]);
+        if (wf_onnx_layer_of(each, &layer))
+            plan_layer(renaming, each, &layer);
+    for (const struct wf_constant *each = renaming->graph->constants; each; each = each->next)
+        if (each->tensor && !each->weight && !each->tensor->part_of)
+            plan_genai(renaming, each->tensor);
 }
 
 static bool list_transposed(struct wf_model *model, const struct wf_tensor *tensor,
@@ -288,7 +267,7 @@ static bool list_planned(const struct renaming *renaming, struct wf_error *error
             plan = (struct plan){0};
         if (plan.name.bytes == 0) {
             plan.name = tensor->name.unique;
-            if (tensor->rank >= 2 && !tensor->part_of && !is_original(plan.name))
+            if (tensor->rank >= 2 && !tensor->part_of && !wf_onnx_is_original(plan.name))
                 wf_name_list_add(&nameless, tensor->name.shown);
         }
         if (!(plan.is_transposed
@@ -306,7 +285,7 @@ static bool list_copies(struct renaming *renaming, struct wf_error *error)
 {
     for (const struct wf_onnx_node *each = renaming->graph->nodes; each; each = each->next) {
         if (!wf_onnx_node_is(each, "Identity") || !each->output ||
-            !is_original(each->output->name) || !wf_str_contains(each->output->name, "."))
+            !wf_onnx_is_original(each->output->name) || !wf_str_contains(each->output->name, "."))
             continue;
         const struct wf_constant *constant = wf_edge_constant(each->output, NULL);
         if (!constant || constant->weight || constant->tensor->part_of)

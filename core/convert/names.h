@@ -36,6 +36,14 @@ bool wf_names_restore(struct wf_model *model, const struct wf_model *renamed,
                       struct wf_error *error);
 
 /*
+ * The tensor that a GGUF of that architecture has under `name`, made from those of a checkpoint
+ * with a config. It is an unlisted tensor of `model`.
+ */
+const struct wf_tensor *wf_names_gguf_tensor(struct wf_model *model, const struct wf_model *source,
+                                             struct wf_str architecture, struct wf_str name,
+                                             struct wf_error *error);
+
+/*
  * Appends config.json for a GGUF under any names, with a `dtype` such as "bfloat16", and to
  * `assumed` a line for each thing that the GGUF does not tell. Fails with the reason if there can
  * be none; the code is ENOMEM if memory ran out.
@@ -54,6 +62,9 @@ bool wf_names_config(const struct wf_model *model, const struct wf_decoder *deco
  */
 bool wf_names_check_coverage(const struct wf_model *model, struct wf_buffer *assumed,
                              struct wf_error *error);
+
+/* The part of that which concerns the keys, for a GGUF under any names. */
+bool wf_names_check_keys(const struct wf_model *model, struct wf_error *error);
 
 /* The same for a checkpoint with a config, as far as its names tell. */
 bool wf_names_check_checkpoint(const struct wf_model *model, struct wf_buffer *assumed,

@@ -3,6 +3,7 @@
  * fetches the rule's outputs, and undoes the steps in reverse order.
  */
 #include "core/convert/directions.h"
+#include "core/convert/names.h"
 #include "core/convert/rules.h"
 
 struct reversal {
@@ -32,7 +33,8 @@ static const struct wf_tensor *fetch(struct reversal *reversal, const struct wf_
         return NULL;
     }
     const struct wf_tensor *tensor = reversal->source->tensors[index];
-    const struct wf_tensor *changed = reversal->changed[tensor->sequence];
+    const struct wf_tensor *changed =
+        reversal->changed ? reversal->changed[tensor->sequence] : NULL;
     reversal->has_used_change |= changed != NULL;
     return changed ? changed : tensor;
 }
@@ -68,6 +70,17 @@ static const struct wf_tensor *make(struct reversal *reversal, const struct wf_r
     const struct wf_tensor *result = ok ? operands.tensors[match.input] : NULL;
     wf_buffer_free(&outputs);
     return result;
+}
+
+const struct wf_tensor *wf_names_gguf_tensor(struct wf_model *model, const struct wf_model *source,
+                                             struct wf_str architecture, struct wf_str name,
+                                             struct wf_error *error)
+{
+    struct reversal reversal = {model, .source = source, .error = error};
+    if (!wf_rules_open(&reversal.rules, source, architecture, error))
+        return NULL;
+    struct wf_rule_input input = wf_rule_input_of(&reversal.rules, name);
+    return make(&reversal, &input);
 }
 
 bool wf_restore_by_rules(struct wf_model *model, const struct wf_model *renamed,

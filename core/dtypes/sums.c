@@ -18,10 +18,17 @@ struct pair_columns {
     double products[WF_SUM_COLUMNS];
 };
 
+struct weighted_columns {
+    double error_squares[WF_SUM_COLUMNS];
+    double a_squares[WF_SUM_COLUMNS];
+};
+
 /* Each kernel sums the whole rows of WF_SUM_COLUMNS elements, and leaves the remainder. */
 struct kernels {
     void (*values)(struct value_columns *columns, const float *values, size_t count);
     void (*pairs)(struct pair_columns *columns, const float *a, const float *b, size_t count);
+    void (*weighted)(struct weighted_columns *columns, const float *a, const float *b,
+                     const float *weights, size_t count);
 };
 
 static inline void add_value(struct value_columns *restrict columns, size_t column, float value,
@@ -46,6 +53,13 @@ static inline void add_pair(struct pair_columns *restrict columns, size_t column
     columns->products[column] += a * b;
 }
 
+static inline void add_weighted(struct weighted_columns *restrict columns, size_t column, double a,
+                                double b, double weight)
+{
+    columns->error_squares[column] += weight * (b - a) * (b - a);
+    columns->a_squares[column] += weight * a * a;
+}
+
 static void values_scalar(struct value_columns *restrict columns, const float *values, size_t count)
 {
     for (size_t i = 0; i + WF_SUM_COLUMNS <= count; i += WF_SUM_COLUMNS)
@@ -59,6 +73,14 @@ static void pairs_scalar(struct pair_columns *restrict columns, const float *a, 
     for (size_t i = 0; i + WF_SUM_COLUMNS <= count; i += WF_SUM_COLUMNS)
         for (size_t column = 0; column < WF_SUM_COLUMNS; column++)
             add_pair(columns, column, a[i + column], b[i + column]);
+}
+
+static void weighted_scalar(struct weighted_columns *restrict columns, const float *a,
+                            const float *b, const float *weights, size_t count)
+{
+    for (size_t i = 0; i + WF_SUM_COLUMNS <= count; i += WF_SUM_COLUMNS)
+        for (size_t column = 0; column < WF_SUM_COLUMNS; column++)
+            add_weighted(columns, column, a[i + column], b[i + column], weights[i + column]);
 }
 
 #ifdef __x86_64__
@@ -116,14 +138,17 @@ struct pair_registers {
     __m256d products;
 };
 
-WF_AVX2_INLINE void add_pairs_avx2(struct pair_registers *sums, __m256d a, __m256d b)
+/* The product of two floats is exact in a double, so fusing it with the sum changes no bit. */
+#define WITH_FMA __attribute__((target("avx2,f16c,fma")))
+
+WF_INLINE WITH_FMA void add_pairs_avx2(struct pair_registers *sums, __m256d a, __m256d b)
 {
     __m256d error = _mm256_andnot_pd(_mm256_set1_pd(-0.0), _mm256_sub_pd(b, a));
     sums->max_abs = _mm256_max_pd(error, sums->max_abs);
     sums->error_squares = add_product(sums->error_squares, error, error);
-    sums->a_squares = add_product(sums->a_squares, a, a);
-    sums->b_squares = add_product(sums->b_squares, b, b);
-    sums->products = add_product(sums->products, a, b);
+    sums->a_squares = _mm256_fmadd_pd(a, a, sums->a_squares);
+    sums->b_squares = _mm256_fmadd_pd(b, b, sums->b_squares);
+    sums->products = _mm256_fmadd_pd(a, b, sums->products);
 }
 
 WF_AVX2_INLINE void store_pairs_avx2(struct pair_columns *columns, size_t first,
@@ -136,8 +161,8 @@ WF_AVX2_INLINE void store_pairs_avx2(struct pair_columns *columns, size_t first,
     _mm256_storeu_pd(columns->products + first, sums->products);
 }
 
-WF_AVX2 static void pairs_avx2(struct pair_columns *columns, const float *a, const float *b,
-                               size_t count)
+WITH_FMA static void pairs_avx2(struct pair_columns *columns, const float *a, const float *b,
+                                size_t count)
 {
     struct pair_registers low = {0};
     struct pair_registers high = {0};
@@ -148,14 +173,36 @@ WF_AVX2 static void pairs_avx2(struct pair_columns *columns, const float *a, con
     store_pairs_avx2(columns, 0, &low);
     store_pairs_avx2(columns, HALF, &high);
 }
+
+WF_AVX2 static void weighted_avx2(struct weighted_columns *columns, const float *a, const float *b,
+                                  const float *weights, size_t count)
+{
+    __m256d error_squares[2] = {0};
+    __m256d a_squares[2] = {0};
+    for (size_t i = 0; i + WF_SUM_COLUMNS <= count; i += WF_SUM_COLUMNS)
+#pragma GCC unroll 2
+        for (size_t half = 0; half < 2; half++) {
+            size_t at = i + half * HALF;
+            __m256d weight = widen(weights + at);
+            __m256d value = widen(a + at);
+            __m256d error = _mm256_sub_pd(widen(b + at), value);
+            error_squares[half] =
+                add_product(error_squares[half], _mm256_mul_pd(weight, error), error);
+            a_squares[half] = add_product(a_squares[half], _mm256_mul_pd(weight, value), value);
+        }
+    _mm256_storeu_pd(columns->error_squares, error_squares[0]);
+    _mm256_storeu_pd(columns->error_squares + HALF, error_squares[1]);
+    _mm256_storeu_pd(columns->a_squares, a_squares[0]);
+    _mm256_storeu_pd(columns->a_squares + HALF, a_squares[1]);
+}
 #endif
 
 static const struct kernels *kernels_for(enum wf_simd simd)
 {
     static const struct kernels levels[WF_SIMD_COUNT] = {
-        [WF_SIMD_SCALAR] = {values_scalar, pairs_scalar},
+        [WF_SIMD_SCALAR] = {values_scalar, pairs_scalar, weighted_scalar},
 #ifdef __x86_64__
-        [WF_SIMD_AVX2] = {values_avx2, pairs_avx2},
+        [WF_SIMD_AVX2] = {values_avx2, pairs_avx2, weighted_avx2},
 #endif
     };
     return &levels[levels[simd].values ? simd : WF_SIMD_SCALAR];
@@ -195,6 +242,22 @@ struct wf_pair_sums wf_sum_pairs(enum wf_simd simd, const float *a, const float 
         sums.a_squares += columns.a_squares[column];
         sums.b_squares += columns.b_squares[column];
         sums.products += columns.products[column];
+    }
+    return sums;
+}
+
+struct wf_weighted_sums wf_sum_weighted(enum wf_simd simd, const float *a, const float *b,
+                                        const float *weights, size_t count)
+{
+    struct weighted_columns columns = {0};
+    kernels_for(simd)->weighted(&columns, a, b, weights, count);
+    for (size_t i = count - count % WF_SUM_COLUMNS; i < count; i++)
+        add_weighted(&columns, i % WF_SUM_COLUMNS, a[i], b[i], weights[i]);
+
+    struct wf_weighted_sums sums = {0};
+    for (size_t column = 0; column < WF_SUM_COLUMNS; column++) {
+        sums.error_squares += columns.error_squares[column];
+        sums.a_squares += columns.a_squares[column];
     }
     return sums;
 }

@@ -26,9 +26,17 @@ struct wf_pair_sums {
     double products;
 };
 
+struct wf_weighted_sums {
+    double error_squares; /* each times its weight */
+    double a_squares;
+};
+
 /* `count` is from 1 to 2^32. */
 struct wf_value_sums wf_sum_values(enum wf_simd simd, const float *values, size_t count);
 
 struct wf_pair_sums wf_sum_pairs(enum wf_simd simd, const float *a, const float *b, size_t count);
+
+struct wf_weighted_sums wf_sum_weighted(enum wf_simd simd, const float *a, const float *b,
+                                        const float *weights, size_t count);
 
 #endif

@@ -89,6 +89,7 @@ void wf_warnings_append(struct wf_warnings *warnings, const struct wf_warnings *
     add_lines(&warnings->lines, (struct wf_str){other->lines.data, other->lines.bytes});
     warnings->lines.failed |= other->lines.failed;
     warnings->is_rotated |= other->is_rotated;
+    warnings->lacks_keys |= other->lacks_keys;
     WF_EACH_OBSTACLE(each, other)
         wf_warnings_add_obstacle(warnings, each->kind, each->name, each->why);
 }

@@ -25,6 +25,7 @@ struct wf_warnings {
     bool is_incomplete;
     /* Its weights are stored rotated, so their distance from another model's says nothing. */
     bool is_rotated;
+    bool lacks_keys; /* A value that would have been a key was skipped. */
     /* Why the model cannot be converted as a whole, as for views/hf.*; NULL if it can. */
     const char *why_no_conversion;
     /* Why its tensors are only a part of the model, so that no view may pass for the whole. */

@@ -90,6 +90,18 @@ static bool assemble_checkpoint(struct load *load)
     return stored || wf_parametrized_assemble(load->model, load->search->error);
 }
 
+static bool load_onnx_settings(struct load *load)
+{
+    struct wf_search *search = load->search;
+    if (!search->options->with_settings || search->options->single || load->set->is_lone)
+        return true;
+    load->side_folder = load->set->folder;
+    wf_side_files_expect(search, load->side_folder);
+    struct wf_side_files files = {search->store, load->side_folder, &load->model->arena,
+                                  load->model, load->set->paths[0]};
+    return wf_side_file_load(&files, WF_HF_CONFIG, &load->config, search->error);
+}
+
 static bool load_and_assemble(struct load *load)
 {
     struct wf_search *search = load->search;
@@ -101,7 +113,8 @@ static bool load_and_assemble(struct load *load)
         wf_blocked_undo(load->model);
     bool may_be_split = is_gguf && !search->options->single;
     return (!may_be_split || wf_split_join(search, set->paths[0], &load->model)) &&
-           (!load->model->graph || wf_onnx_complete(search, set, load->prefix, load->model)) &&
+           (!load->model->graph || (wf_onnx_complete(search, set, load->prefix, load->model) &&
+                                    load_onnx_settings(load))) &&
            (set->count == 1 ? wf_fp8_map_load(search, set, load->model, &load->has_scaled_fp8)
                             : wf_parts_drop_repeated_keys(load->model, search->error)) &&
            wf_parts_prefix_names(load->model, load->prefix, search->error) &&

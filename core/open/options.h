@@ -20,6 +20,8 @@ struct wf_step {
         WF_STEP_IMATRIX,
         WF_STEP_TENSOR_TYPE,
         WF_STEP_QUANTIZE,
+        WF_STEP_ONLY,
+        WF_STEP_EXCLUDE,
         WF_STEP_SET,
         WF_STEP_SET_FILE,
         WF_STEP_UNSET,
@@ -29,10 +31,11 @@ struct wf_step {
 };
 
 struct wf_open_options {
-    bool single;       /* only the named file: no sibling parts, no config */
-    bool stored;       /* leave the pieces of quantized checkpoints unassembled */
-    bool follow_links; /* to side files and external data outside the model's folder */
-    bool as_adapter;   /* it has the files beside it, even if it is named alone */
+    bool single;        /* only the named file: no sibling parts, no config */
+    bool stored;        /* leave the pieces of quantized checkpoints unassembled */
+    bool follow_links;  /* to side files and external data outside the model's folder */
+    bool as_adapter;    /* it has the files beside it, even if it is named alone */
+    bool with_settings; /* an ONNX model too has the config and tokenizer of its folder */
     enum wf_names names;
     struct wf_buffer steps; /* of struct wf_step, in the order that the user gave */
 };

@@ -320,12 +320,13 @@ static void find_strided(const struct wf_tensor *tensor, bool raw, struct stride
         find_strided(tensor->inputs[i], is_first_alone, found);
 }
 
-struct wf_scan_plan wf_scan_plan(const struct wf_cache *cache,
-                                 const struct wf_tensor *const tensors[2], bool raw)
+struct wf_scan_plan wf_scan_plan(const struct wf_cache *cache, const struct wf_tensor *tensor,
+                                 const struct wf_tensor *const *others, size_t count, bool raw)
 {
     struct strided_inputs found = {0};
-    find_strided(tensors[0], raw, &found);
-    find_strided(tensors[1], raw, &found);
+    find_strided(tensor, raw, &found);
+    for (size_t i = 0; i < count; i++)
+        find_strided(others[i], raw, &found);
     if (found.count == 0)
         return (struct wf_scan_plan){0};
 

@@ -29,9 +29,9 @@ struct wf_scan_plan {
     size_t bytes; /* of the cache, for as long as a scan lasts */
 };
 
-/* Either tensor may be NULL. With `raw`, only their stored bytes are to be read. */
-struct wf_scan_plan wf_scan_plan(const struct wf_cache *cache,
-                                 const struct wf_tensor *const tensors[2], bool raw);
+/* `tensor` may be NULL. With `raw`, only the stored bytes are to be read. */
+struct wf_scan_plan wf_scan_plan(const struct wf_cache *cache, const struct wf_tensor *tensor,
+                                 const struct wf_tensor *const *others, size_t count, bool raw);
 
 #define WF_MAX_SCAN_BANDS 16
 

@@ -5,9 +5,8 @@
  *     model.layers.  12  .mlp.experts.7.up_proj.weight
  *     stack        layer  role: mlp.experts.N.up_proj
  */
-#include "fs/commands/diff.h"
+#include "fs/commands/diff_report.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -25,6 +24,7 @@ enum mark {
     SAME,
     FIRST_SHADE,
     OTHER_SHAPE = FIRST_SHADE + SHADES,
+    RENAMED,
     ONLY_A,
     ONLY_B,
     UNREAD,
@@ -44,6 +44,7 @@ static const struct {
     {"▓", NULL},
     {"█", NULL},
     [OTHER_SHAPE] = {"s", "another shape"},
+    [RENAMED] = {"r", "renamed"},
     [ONLY_A] = {"-", "only in A"},
     [ONLY_B] = {"+", "only in B"},
     [UNREAD] = {"?", "unreadable"},
@@ -83,14 +84,14 @@ struct columns {
 
 static enum mark mark_of(const struct wf_finding *finding, double darkest)
 {
-    static const enum mark by_verdict[WF_VERDICT_COUNT] = {
+    static const enum mark by_status[WF_STATUS_COUNT] = {
         [WF_SAME] = SAME,     [WF_OTHER_SHAPE] = OTHER_SHAPE, [WF_ONLY_A] = ONLY_A,
-        [WF_ONLY_B] = ONLY_B, [WF_UNREAD] = UNREAD,
+        [WF_ONLY_B] = ONLY_B, [WF_RENAMED] = RENAMED,         [WF_UNREAD] = UNREAD,
     };
     if (wf_distance_is_unmeasured(&finding->distance))
         return finding->has_figures ? NONFINITE : UNDECODED;
-    if (finding->verdict != WF_CHANGED)
-        return by_verdict[finding->verdict];
+    if (finding->status != WF_CHANGED)
+        return by_status[finding->status];
     double shade = fmin(fmax(ceil(SHADES * finding->figures.rel_l2 / darkest), 1), SHADES);
     return (enum mark)(FIRST_SHADE + (int)shade - 1);
 }
@@ -275,23 +276,27 @@ static void print_stacks(struct grid *grid, struct span rest, double darkest)
     print_legend(grid, darkest);
 }
 
-void wf_diff_print_grid(struct wf_buffer *out, const struct wf_diff *diff, double darkest,
-                        bool in_full)
+void wf_diff_print_grid(struct wf_buffer *out, const struct wf_comparison *comparison,
+                        double darkest, bool in_full)
 {
     struct grid grid = {.out = out, .in_full = in_full};
     struct wf_arena arena = {0};
-    struct entry *entries = wf_arena_alloc(&arena, diff->count + 1, sizeof *entries);
+    struct entry *entries = wf_arena_alloc(&arena, comparison->count + 1, sizeof *entries);
     bool ok = entries != NULL;
-    for (size_t i = 0; ok && i < diff->count; i++) {
-        const struct wf_finding *finding = &diff->findings[i];
-        entries[i] = (struct entry){.mark = mark_of(finding, darkest), .finding = finding};
-        ok = parse_name(&entries[i], finding->name, &arena);
-        int width = ok ? (int)wf_min(strlen(entries[i].role), MAX_ROLE_WIDTH) : 0;
+    size_t count = 0;
+    for (size_t i = 0; ok && i < comparison->count; i++) {
+        const struct wf_finding *finding = &comparison->findings[i];
+        if (finding->pair.is_exempt || wf_is_integer_pair(finding->pair))
+            continue;
+        struct entry *entry = &entries[count++];
+        *entry = (struct entry){.mark = mark_of(finding, darkest), .finding = finding};
+        ok = parse_name(entry, wf_finding_name(finding), &arena);
+        int width = ok ? (int)wf_min(strlen(entry->role), MAX_ROLE_WIDTH) : 0;
         grid.role_width = width > grid.role_width ? width : grid.role_width;
     }
     if (ok) {
-        qsort(entries, diff->count, sizeof *entries, compare_entries);
-        print_stacks(&grid, (struct span){entries, entries + diff->count}, darkest);
+        qsort(entries, count, sizeof *entries, compare_entries);
+        print_stacks(&grid, (struct span){entries, entries + count}, darkest);
     }
     out->failed |= !ok;
     wf_arena_free(&arena);

@@ -44,11 +44,16 @@ static const char about_cp[] = "Copies a file or folder of the tree to DEST, on 
                                "  weightfs cp --lora adapter base views/hf.bf16 merged\n";
 
 static const char about_diff[] =
-    "Reports which keys and tensors differ between the models A and B, and by how much. Tensors\n"
-    "pair across formats, dtypes and names. If B is a LoRA adapter, A is compared with A plus B.\n"
-    "The exit status is 0 if they are the same, 1 if they differ, and 2 for trouble.\n\n"
-    "  weightfs diff ./original model-Q4_K_M.gguf\n"
+    "Reports which tensors, settings and keys differ between the model A and each B, and by how\n"
+    "much. Tensors pair across formats, dtypes and names; configs and tokenizers compare by "
+    "meaning.\n"
+    "Flags such as --lora and --quantize change each B, which may then be left out. If B is a "
+    "LoRA\n"
+    "adapter, A is compared with A plus B. The exit status is 0 if they are the same, 1 if they\n"
+    "differ, and 2 for trouble, or if something could not be compared.\n\n"
     "  weightfs diff --tolerance 1e-3 ./original model.onnx && echo fine\n"
+    "  weightfs diff --imatrix imatrix.gguf ./original Q4_K_M.gguf IQ4_XS.gguf\n"
+    "  weightfs diff --quantize Q4_K_M model.gguf\n"
     "  weightfs diff --tsv ./base ./tuned | sort -gk7 | tail\n";
 
 /* The first command is the default. */
@@ -63,17 +68,18 @@ static const struct command {
     int (*run)(const struct wf_options *options);
 } commands[] = {
     {"mount", "[mount] [-f] MODEL [MOUNTPOINT]", "mount the model as a directory tree", about_mount,
-     WF_FLAG_FOREGROUND | WF_FLAG_MINUS, 1, 2, wf_command_mount},
-    {"info", "info MODEL", "show its summary, keys and tensors", about_info, WF_FLAG_MINUS, 1, 1,
+     WF_FLAG_FOREGROUND, 1, 2, wf_command_mount},
+    {"info", "info MODEL", "show its summary, keys and tensors", about_info, 0, 1, 1,
      wf_command_info},
-    {"ls", "ls [-l] MODEL [PATH]", "list a directory, with no mount", about_ls,
-     WF_FLAG_LONG | WF_FLAG_MINUS, 1, 2, wf_command_ls},
-    {"cat", "cat MODEL PATH...", "print files, with no mount", about_cat, WF_FLAG_MINUS, 2, INT_MAX,
+    {"ls", "ls [-l] MODEL [PATH]", "list a directory, with no mount", about_ls, WF_FLAG_LONG, 1, 2,
+     wf_command_ls},
+    {"cat", "cat MODEL PATH...", "print files, with no mount", about_cat, 0, 2, INT_MAX,
      wf_command_cat},
     {"cp", "cp [--force] MODEL PATH DEST", "copy a file or folder, with no mount", about_cp,
-     WF_FLAG_FORCE | WF_FLAG_MINUS, 3, 3, wf_command_cp},
-    {"diff", "diff [--all] [--tsv] [--tolerance REL] A B", "show what changed, and how much",
-     about_diff, WF_FLAG_ALL | WF_FLAG_TSV | WF_FLAG_TOLERANCE, 2, 2, wf_command_diff},
+     WF_FLAG_FORCE, 3, 3, wf_command_cp},
+    {"diff", "diff [--all] [--tsv|--json] [--tolerance REL] A B...",
+     "show what changed, and how much", about_diff,
+     WF_FLAG_ALL | WF_FLAG_TSV | WF_FLAG_JSON | WF_FLAG_TOLERANCE, 1, INT_MAX, wf_command_diff},
 };
 
 static const struct command *find_command(const char *name)
@@ -97,14 +103,14 @@ static void add_help(struct wf_buffer *out, const struct command *command)
     } else {
         wf_buffer_add_text(out, "Usage:\n");
         for (size_t i = 0; i < WF_COUNT(commands); i++)
-            wf_buffer_printf(out, "  weightfs %-44s%s\n", commands[i].usage, commands[i].summary);
+            wf_buffer_printf(out, "  weightfs %-54s%s\n", commands[i].usage, commands[i].summary);
         wf_buffer_add_text(out, "\nUnmount with: fusermount3 -u MOUNTPOINT\n");
     }
     unsigned flags = command ? command->flags : UINT_MAX;
     wf_buffer_printf(out, "\n%s\n", about_models);
     wf_flags_describe(out, flags);
     wf_buffer_add_char(out, '\n');
-    wf_options_describe(out, flags);
+    wf_options_describe(out);
 }
 
 static int print_about(const struct wf_options *options)

@@ -120,7 +120,6 @@ static bool set_minus(struct wf_options *options, const char *path, struct wf_er
 {
     if (wf_step_next(&options->open, WF_STEP_MINUS, NULL))
         return wf_fail(error, "only one model can be subtracted");
-    options->flags |= WF_FLAG_MINUS;
     return *path ? add_step(options, WF_STEP_MINUS, path, error)
                  : wf_fail(error, "expected the model to subtract");
 }
@@ -160,6 +159,16 @@ static bool set_tensor_type(struct wf_options *options, const char *text, struct
 {
     return wf_type_override_parse(&(struct wf_type_override){0}, text, &options->paths, error) &&
            add_step(options, WF_STEP_TENSOR_TYPE, text, error);
+}
+
+static bool set_only(struct wf_options *options, const char *glob, struct wf_error *error)
+{
+    return add_step(options, WF_STEP_ONLY, glob, error);
+}
+
+static bool set_exclude(struct wf_options *options, const char *glob, struct wf_error *error)
+{
+    return add_step(options, WF_STEP_EXCLUDE, glob, error);
 }
 
 static bool add_key_edit(struct wf_options *options, enum wf_step_kind kind, const char *text,
@@ -217,6 +226,10 @@ static const struct setting {
      .is_text = true},
     {"tensor_type=PATTERN=TYPE", "quantize the tensors that match to TYPE; may be repeated",
      .set = set_tensor_type, .is_text = true},
+    {"only=GLOB", "take only the tensors that match; may be repeated", .set = set_only,
+     .is_text = true},
+    {"exclude=GLOB", "leave out the tensors that match; may be repeated", .set = set_exclude,
+     .is_text = true},
     {"set=KEY=VALUE", "change a key, or add one; KEY:TYPE gives its type", .set = set_key,
      .is_text = true},
     {"set_file=KEY=FILE", "set a key to the text of a file", .set = set_key_from_file,
@@ -337,10 +350,9 @@ void wf_options_free(struct wf_options *options)
     wf_arena_free(&options->paths);
 }
 
-void wf_options_describe(struct wf_buffer *out, unsigned flags)
+void wf_options_describe(struct wf_buffer *out)
 {
     wf_buffer_add_text(out, "Options, as -o OPTION,...:\n");
     for (size_t i = 0; i < WF_COUNT(settings); i++)
-        if (settings[i].set != set_minus || flags & WF_FLAG_MINUS)
-            wf_buffer_printf(out, "  %-28s%s\n", settings[i].usage, settings[i].help);
+        wf_buffer_printf(out, "  %-28s%s\n", settings[i].usage, settings[i].help);
 }

@@ -13,7 +13,7 @@ enum wf_flag {
     WF_FLAG_HELP = 1 << 4,
     WF_FLAG_VERSION = 1 << 5,
     WF_FLAG_ALL = 1 << 6,
-    WF_FLAG_MINUS = 1 << 7, /* also set by -o minus= */
+    WF_FLAG_JSON = 1 << 7,
     WF_FLAG_FORCE = 1 << 9,
 };
 
@@ -47,7 +47,7 @@ bool wf_options_apply_each(struct wf_options *options, const char *const *list,
 bool wf_options_set(struct wf_options *options, const char *name, const char *value,
                     struct wf_error *error);
 
-/* The part of --help that lists them, for a command that takes these flags. */
-void wf_options_describe(struct wf_buffer *out, unsigned flags);
+/* The part of --help that lists them. */
+void wf_options_describe(struct wf_buffer *out);
 
 #endif

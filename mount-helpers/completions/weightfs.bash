@@ -6,7 +6,7 @@ _weightfs_options() {
     local list=$1 options
     local earlier=${list%"${list##*,}"}
     options='cache= threads= simd= page_cache single stored names= lora= lora_scale= minus='
-    options+=' under= config= quantize= imatrix= tensor_type= set= set_file= unset='
+    options+=' under= config= quantize= imatrix= tensor_type= only= exclude= set= set_file= unset='
     options+=' follow_links connections= timeout= sloppy allow_other auto_unmount'
     [[ ${list##*,} == simd=* ]] && options='simd=scalar simd=avx2 simd=neon'
     [[ ${list##*,} == names=* ]] && options='names=hf names=stored'
@@ -40,7 +40,7 @@ _weightfs() {
     for ((i = 1; i < ${#words[@]} - 1; i++)); do
         case ${words[i]} in
         -o | --under | --config | --names | --lora | --lora-scale | --minus | --tolerance) ((i++)) ;;
-        --quantize | --imatrix | --tensor-type | --set | --set-file | --unset) ((i++)) ;;
+        --quantize | --imatrix | --tensor-type | --only | --exclude | --set | --set-file | --unset) ((i++)) ;;
         -*) ;;
         *) operands+=("${words[i]}") ;;
         esac
@@ -51,13 +51,12 @@ _weightfs() {
     case $command in
     ls) flags+=' -l' ;;
     cp) flags+=' --force' ;;
-    diff) flags+=' --all --tsv --tolerance' ;;
+    diff) flags+=' --all --tsv --json --tolerance' ;;
     info | cat) ;;
     *) flags+=' -f' ;;
     esac
     flags+=' --lora --lora-scale --quantize --imatrix --tensor-type --set --set-file --unset'
-    flags+=' --under --config --follow-links'
-    [[ $command == diff ]] || flags+=' --minus'
+    flags+=' --under --config --minus --only --exclude --follow-links'
 
     if [[ $previous == -o ]]; then
         _weightfs_options "$current"

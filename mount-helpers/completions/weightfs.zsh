@@ -23,6 +23,8 @@ _weightfs_options() {
         'quantize[show a GGUF of that mix]:mix:_weightfs_mixes' \
         'imatrix[an importance matrix]:file:_files' \
         '*tensor_type[the type of some tensors]:PATTERN=TYPE:' \
+        '*only[take only these tensors]:glob:' \
+        '*exclude[leave these tensors out]:glob:' \
         '*set[change or add a key]:KEY=VALUE:' \
         '*set_file[set a key from a file]:KEY=FILE:' \
         '*unset[remove a key]:key:' \
@@ -58,12 +60,12 @@ _weightfs() {
     cat) own=('2:model:_files' '*:path:_weightfs_paths') ;;
     cp) own=('--force[replace a DEST that exists]' '2:model:_files' '3:path:_weightfs_paths'
         '4:destination:_files') ;;
-    diff) own=('--tsv[print a row for every tensor]' '2:model A:_files' '3:model B:_files'
-        '--all[list every key and tensor that differs]'
+    diff) own=('--tsv[print a row for every tensor]' '2:model A:_files' '*:model B:_files'
+        '--json[print the whole comparison as JSON]'
+        '--all[list every setting, key and tensor that differs]'
         '--tolerance=[count a small error as the same]:relative L2 error:') ;;
     *) own=('-f[stay in the foreground]' '*:model or mount point:_files') ;;
     esac
-    (( ${words[(I)diff]} )) || own+=('--minus=[a model to subtract]:base:_files')
     _arguments -S '(- *)'{-h,--help}'[show help]' '(- *)'{-V,--version}'[show the version]' \
         '--under=[take the tensors whose names start so]:prefix:' \
         '--config=[take the config and tokenizer of another model]:model:_files' \
@@ -71,9 +73,12 @@ _weightfs() {
         '--follow-links[read side files also where links leave the folder]' \
         '*--lora=[an adapter to merge in]:adapter:_files' \
         '*--lora-scale=[the weight of the adapter before it]:weight:' \
+        '--minus=[a model to subtract]:base:_files' \
         '--quantize=[show a GGUF of that mix]:mix:_weightfs_mixes' \
         '--imatrix=[an importance matrix]:file:_files' \
         '*--tensor-type=[the type of some tensors]:PATTERN=TYPE:' \
+        '*--only=[take only these tensors]:glob:' \
+        '*--exclude=[leave these tensors out]:glob:' \
         '*--set=[change or add a key]:KEY=VALUE:' \
         '*--set-file=[set a key from a file]:KEY=FILE:' \
         '*--unset=[remove a key]:key:' \

@@ -9,6 +9,7 @@ from pathlib import Path
 from bench import (
     analysis,
     baseline,
+    comparing,
     containers,
     derived,
     everyday,
@@ -44,6 +45,10 @@ BENCHMARKS = {
         analysis.diff,
         analysis.across_names,
         analysis.cores,
+        comparing.settings,
+        comparing.several,
+        comparing.by_content,
+        comparing.ranking,
         text.text,
         loading.row_tables,
         loading.from_pretrained,

@@ -6,6 +6,8 @@
  * hash of the input chooses them: mutations cannot steer it, and a finding replays the same way.
  */
 #include "core/combine/lora/lora.h"
+#include "core/compare/diff.h"
+#include "core/compare/json.h"
 #include "core/convert/names.h"
 #include "core/formats/formats.h"
 #include "core/open/open.h"
@@ -49,6 +51,7 @@ static const struct target {
     /* Most of the code behind these two runs only when tensors are read. */
     {"quantized", NULL, 1},
     {"lora", NULL, 1},
+    {"diff", NULL, 0},
 };
 
 static const struct target *target;
@@ -106,6 +109,28 @@ static void merge_and_walk(const char *path)
     wf_model_close(adapter);
 }
 
+/* `path` is A. B lies beside it under the name `b`, and so may an `imatrix`. */
+static void compare(const char *path)
+{
+    char b[PATH_MAX], imatrix[PATH_MAX];
+    (void)snprintf(b, sizeof b, "%s/b", folder);
+    (void)snprintf(imatrix, sizeof imatrix, "%s/imatrix", folder);
+    struct wf_step step = {.kind = WF_STEP_IMATRIX, .value = imatrix};
+    struct wf_open_options options = {
+        .steps = {.data = (char *)&step, .bytes = access(imatrix, F_OK) == 0 ? sizeof step : 0}};
+    struct wf_diff_request request = {
+        .a = path, .b = (const char *[]){b, b}, .b_count = 2, .options = &options};
+    struct wf_diff diff;
+    struct wf_error error;
+    struct wf_buffer json = {0};
+    if (wf_diff_open(&diff, shared_context(), &request, &error) && wf_diff_run(&diff, &error))
+        wf_diff_write_json(&json, &diff, NULL);
+    else
+        require_clean_error(&error);
+    wf_buffer_free(&json);
+    wf_diff_free(&diff);
+}
+
 /* A name that clashes with an earlier one, as a file with a folder, is dropped. */
 static void write_file(char *path, struct wf_str contents)
 {
@@ -157,6 +182,8 @@ static void run_bundle(struct wf_str input)
     }
     if (strcmp(target->name, "lora") == 0)
         merge_and_walk(model);
+    else if (strcmp(target->name, "diff") == 0)
+        compare(model);
     else
         open_and_walk(model, false);
     empty_folder();

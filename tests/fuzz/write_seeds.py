@@ -15,6 +15,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 from container_seeds import llamafile_seeds, numpy_seeds, objects_seeds, pt2_seeds
+from diff_seeds import diff_seeds
 from names_seeds import names_seeds
 from onnx_seeds import files_with_external_data, onnx_seeds
 from remote_seeds import remote_seeds
@@ -202,6 +203,7 @@ def main():
         "folder": folder_seeds(),
         "quantized": quantized_seeds(),
         "lora": lora_seeds(),
+        "diff": ((name, bundle("a", files)) for name, files in diff_seeds()),
         "remote": remote_seeds(),
     }
     for target, seeds in targets.items():

@@ -135,8 +135,7 @@ def test_completion_offers_each_command_with_its_flags(complete):
     own = [flags_in([usage]) for usage in help_section("Usage:")]
     common = flags_in(help_section("Flags:")).difference(*own) | {"-o"}
     for command, flags in zip(commands, own, strict=True):
-        foreign = {"--minus"} if command == "diff" else set()
-        assert complete(f"{command} -") == (flags | common) - foreign
+        assert complete(f"{command} -") == flags | common
 
 
 def test_completion_offers_the_options(complete):

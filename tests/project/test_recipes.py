@@ -9,6 +9,7 @@ import png
 import pytest
 
 from support.gguf_files import Tensor, write_gguf, write_split
+from support.program import PROGRAM
 from support.recipes import read_recipes, recipe_mounts, run_recipe
 
 KEYS = {"general.architecture": "llama", "general.name": "base"}
@@ -96,3 +97,13 @@ def test_git(folder, tmp_path):
     assert len(added) == 2
     assert '"tuned"' in added[0]
     assert added[1].endswith(f"tensors/{QUERY}/raw")
+
+    commit = "git -c user.name=a -c user.email=a@example.org commit -qam a"
+    subprocess.run(commit, shell=True, cwd=tmp_path, check=True)
+    (tmp_path / "model.gguf").write_text("version https://git-lfs.github.com/spec/v1\nsize 12\n")
+    subprocess.run(commit, shell=True, cwd=tmp_path, check=True)
+    history = subprocess.check_output(
+        f"PATH={PROGRAM.parent}:$PATH git log -p", shell=True, cwd=tmp_path, text=True
+    )
+    assert "+size 12" in history
+    assert '"tuned"' in history

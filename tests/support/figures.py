@@ -1,9 +1,11 @@
 """What views/stats.tsv and `weightfs diff --tsv` should say, by numpy in float64."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pytest
 from numpy.typing import NDArray
 
 from support.program import run
@@ -41,3 +43,18 @@ def assert_distance(row: dict[str, str], first: NDArray[Any], second: NDArray[An
     }
     for column, figure in expected.items():
         np.testing.assert_allclose(float(row[column]), figure, TOLERANCE, err_msg=str(row))
+
+
+def diff_json(a: Path, *arguments: object, status: int = 1) -> list[dict[str, Any]]:
+    """The comparisons of --json. Python would also take NaN, which is no JSON."""
+    text = run("diff", "--json", a, *arguments, status=status).stdout
+    return json.loads(text, parse_constant=pytest.fail)["comparisons"]
+
+
+def changed_settings(a: Path, b: Path, status: int = 1) -> dict[str, tuple[Any, Any]]:
+    [comparison] = diff_json(a, b, "--tolerance", 1e-6, status=status)
+    return {each["name"]: (each["a"], each["b"]) for each in comparison["settings"]}
+
+
+def statuses(rows: dict[str, dict[str, str]]) -> dict[str, str]:
+    return {name: row["status"] for name, row in rows.items()}

@@ -169,19 +169,31 @@ static void put_merges(struct wf_buffer *out, const struct wf_tokenizer_rules *r
     end_list(out, "\n]");
 }
 
-static void put_tokenizer(struct wf_buffer *out, const struct wf_tokenizer_rules *rules,
-                          const struct wf_buffer *pairs)
+/* Each algorithm writes its own members, and leaves the object "model" open. */
+static void put_steps(struct wf_buffer *out, const struct wf_tokenizer_rules *rules)
 {
-    /* Each algorithm writes its own members, and leaves the object "model" open. */
     static void (*const put_own[])(struct wf_buffer *, const struct wf_tokenizer_rules *) = {
         [WF_BYTE_LEVEL] = put_byte_level,
         [WF_SENTENCEPIECE] = put_sentencepiece,
         [WF_WORDPIECE] = put_wordpiece,
     };
-    put(out, "{\n'version': '1.0',\n'truncation': null,\n'padding': null,\n");
-    put_added_tokens(out, rules);
     put_post_processor(out, rules);
     put_own[rules->algorithm](out, rules);
+}
+
+void wf_tokenizer_write_steps(const struct wf_tokenizer_rules *rules, struct wf_buffer *out)
+{
+    put(out, "{");
+    put_steps(out, rules);
+    put(out, " 'vocab': null}}");
+}
+
+static void put_tokenizer(struct wf_buffer *out, const struct wf_tokenizer_rules *rules,
+                          const struct wf_buffer *pairs)
+{
+    put(out, "{\n'version': '1.0',\n'truncation': null,\n'padding': null,\n");
+    put_added_tokens(out, rules);
+    put_steps(out, rules);
     put(out, " 'vocab': {");
     for (uint32_t id = 0; id < rules->vocabulary.count; id++)
         put(out, "\n$s: $u,", rules->vocabulary.tokens[id], id);

@@ -2,7 +2,7 @@
 #ifndef WF_TOKENIZER_H
 #define WF_TOKENIZER_H
 
-#include "core/model/model.h"
+#include "core/convert/tokenizer/rules.h"
 
 /*
  * Appends a line for each thing that the keys do not tell. Fails with the reason if there can be
@@ -14,5 +14,8 @@ bool wf_tokenizer_check(const struct wf_model *model, struct wf_buffer *assumed,
 /* Appends tokenizer.json and tokenizer_config.json. It fails as wf_tokenizer_check does. */
 bool wf_tokenizer_write(const struct wf_model *model, struct wf_buffer *tokenizer,
                         struct wf_buffer *config, struct wf_error *error);
+
+/* Appends tokenizer.json without its tokens and merges. */
+void wf_tokenizer_write_steps(const struct wf_tokenizer_rules *rules, struct wf_buffer *out);
 
 #endif

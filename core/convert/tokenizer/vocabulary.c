@@ -44,8 +44,8 @@ bool wf_vocabulary_of_list(struct wf_vocabulary *vocabulary, struct wf_array lis
     return true;
 }
 
-static bool put(struct wf_vocabulary *vocabulary, uint64_t id, struct wf_str text,
-                struct wf_error *error)
+bool wf_vocabulary_put(struct wf_vocabulary *vocabulary, uint64_t id, struct wf_str text,
+                       struct wf_error *error)
 {
     if (!extend(vocabulary, id, error))
         return false;
@@ -58,8 +58,9 @@ static bool put(struct wf_vocabulary *vocabulary, uint64_t id, struct wf_str tex
 static bool put_member(const struct wf_json *member, void *vocabulary, struct wf_error *error)
 {
     uint64_t id;
-    return wf_json_natural(member, &id) ? put(vocabulary, id, wf_json_name(member), error)
-                                        : wf_fail(error, "a token has no id");
+    return wf_json_natural(member, &id)
+               ? wf_vocabulary_put(vocabulary, id, wf_json_name(member), error)
+               : wf_fail(error, "a token has no id");
 }
 
 /* Unigram has [["text", score], ...], and added tokens are [{"id": id, "content": "text"}, ...]. */
@@ -74,8 +75,9 @@ static bool put_list(struct wf_vocabulary *vocabulary, struct wf_str text, struc
         bool is_added = wf_json_natural(wf_json_get(entry, "id"), &id);
         const struct wf_json *token =
             is_added ? wf_json_get(entry, "content") : wf_json_first(entry);
-        ok = wf_json_is_string(token) ? put(vocabulary, id, wf_json_string(token), error)
-                                      : wf_fail(error, "a token has no text");
+        ok = wf_json_is_string(token)
+                 ? wf_vocabulary_put(vocabulary, id, wf_json_string(token), error)
+                 : wf_fail(error, "a token has no text");
     }
     wf_arena_free(&arena);
     return ok;

@@ -22,6 +22,10 @@ bool wf_vocabulary_of_list(struct wf_vocabulary *vocabulary, struct wf_array lis
 bool wf_vocabulary_of_json(struct wf_vocabulary *vocabulary, struct wf_str text,
                            struct wf_error *error);
 
+/* Gives an id a copy of the text. */
+bool wf_vocabulary_put(struct wf_vocabulary *vocabulary, uint64_t id, struct wf_str text,
+                       struct wf_error *error);
+
 void wf_vocabulary_free(struct wf_vocabulary *vocabulary);
 
 #endif

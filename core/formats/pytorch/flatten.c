@@ -4,6 +4,9 @@
 
 #define SCANS_OF_ATTRIBUTES 4
 
+/* A larger dict with plain attributes is one that repeats each item as an attribute. */
+#define MAX_SCANNED_ITEMS 512
+
 static bool visit_first_argument(struct wf_walk *walk, struct wf_py call)
 {
     return walk->visit(walk, wf_py_argument(call, 0));
@@ -54,10 +57,29 @@ static bool visit_dtensor(struct wf_walk *walk, struct wf_py call)
     return wf_walk_remark(walk, WF_REMARK_SLICE, wf_str_of("DTensor")) && walk->visit(walk, local);
 }
 
-/* A sparse tensor is skipped, since its indices and values mean little as tensors of their own. */
-static bool visit_sparse(struct wf_walk *walk, struct wf_py call)
+/* A meta tensor has no values, and those of a sparse one mean little without their indices. */
+static bool visit_lost(struct wf_walk *walk, struct wf_py call)
 {
     return wf_walk_remark(walk, WF_REMARK_LOST, wf_torch_unwrap(call).function);
+}
+
+/* The order of a set's items changes from run to run, so each plain one becomes a name. */
+static bool visit_set(struct wf_walk *walk, struct wf_py set)
+{
+    struct wf_py items = wf_py_items(set.kind == WF_PY_CALL ? wf_py_argument(set, 0) : set);
+    for (uint32_t i = 0; i < items.count; i++) {
+        struct wf_py item = items.items[i];
+        bool is_name = item.kind == WF_PY_STRING || item.kind == WF_PY_INTEGER;
+        if (!(is_name ? wf_walk_child(walk, item, i, (struct wf_py){WF_PY_BOOL, .natural = true})
+                      : wf_walk_child(walk, (struct wf_py){WF_PY_INTEGER, .integer = i}, i, item)))
+            return false;
+    }
+    return true;
+}
+
+static bool search_set(struct wf_walk *walk, struct wf_py set)
+{
+    return wf_walk_search(walk, set, visit_set);
 }
 
 /* A row with an `end` matches any name with that start and end, since classes change modules. */
@@ -70,6 +92,8 @@ static const struct {
     {"collections.defaultdict", NULL, wf_walk_mapping},
     {"collections.Counter", NULL, wf_walk_mapping},
     {"torch.Size", NULL, visit_size},
+    {"builtins.set", NULL, search_set},
+    {"__builtin__.set", NULL, search_set},
 
     {"argparse.Namespace", NULL, visit_state},
     {"types.SimpleNamespace", NULL, visit_state},
@@ -89,7 +113,8 @@ static const struct {
     {"torchao.", ".MXTensor", wf_torch_visit_packed_torchao},
     {"torchao.", ".NF4Tensor", wf_torch_visit_packed_torchao},
     {"torchao.", ".NVFP4Tensor", wf_torch_visit_packed_torchao},
-    {"torch._utils._rebuild_sparse", "", visit_sparse},
+    {"torch._utils._rebuild_sparse", "", visit_lost},
+    {"torch._utils._rebuild_meta_tensor", "", visit_lost},
     {"torch.distributed.", ".DTensor", visit_dtensor},
 
     {"__torch__.", "", visit_state}, /* any class of TorchScript */
@@ -115,19 +140,27 @@ static struct wf_str class_of(struct wf_py value)
     return call.function.bytes > 0 ? call.function : wf_py_describe(value);
 }
 
+static bool is_plain(struct wf_py value)
+{
+    return value.kind > WF_PY_NONE && value.kind <= WF_PY_GLOBAL;
+}
+
+/* An enum, a device or a path is a call with one argument, which stands for the whole object. */
 static bool visit_parts(struct wf_walk *walk, struct wf_py object)
 {
     struct wf_torch_call call = wf_torch_unwrap(object);
+    struct wf_py first = wf_py_at(call.arguments, 0);
+    if (call.arguments.count == 1 && is_plain(first) && call.state.kind == WF_PY_NONE &&
+        wf_py_items(object).count == 0)
+        return walk->visit(walk, first);
     return visit_state(walk, object) && wf_walk_sequence(walk, object) &&
            wf_walk_sequence(walk, call.arguments);
 }
 
 static bool visit_unknown_object(struct wf_walk *walk, struct wf_py object)
 {
-    uint32_t tensors = walk->tensors;
     return wf_walk_search(walk, object, visit_parts) &&
-           wf_walk_remark(walk, walk->tensors > tensors ? WF_REMARK_SEARCHED : WF_REMARK_UNREAD,
-                          class_of(object));
+           wf_walk_remark(walk, WF_REMARK_SEARCHED, class_of(object));
 }
 
 /* Visits the attributes of a dict subclass, except those that only repeat one of its items. */
@@ -136,8 +169,9 @@ static bool visit_further_attributes(struct wf_walk *walk, struct wf_py call)
     struct wf_py slots;
     struct wf_py_pairs pairs = {.mapping = wf_py_attributes(wf_py_state(call), &slots)};
     while (wf_py_next_pair(&pairs)) {
-        bool may_hold_tensors = pairs.key.kind == WF_PY_STRING && pairs.value.kind >= WF_PY_TUPLE;
-        if (!may_hold_tensors)
+        bool may_hold_tensors = pairs.value.kind >= WF_PY_TUPLE;
+        if (pairs.key.kind != WF_PY_STRING ||
+            (!may_hold_tensors && call.object->count > MAX_SCANNED_ITEMS))
             continue;
         if (!wf_walk_charge(walk, call.object->count * (1 + (uint64_t)pairs.key.count / 64) / 8))
             return false;
@@ -199,6 +233,8 @@ static bool visit(struct wf_walk *walk, struct wf_py value)
     case WF_PY_FLOAT:
         return wf_walk_add_key(walk, (struct wf_value){WF_F64, .f64 = value.real});
     case WF_PY_STRING:
+    case WF_PY_BYTES:
+    case WF_PY_GLOBAL:
         return wf_walk_add_key(walk, (struct wf_value){WF_STRING, .string = wf_py_text(value)});
     case WF_PY_TUPLE:
     case WF_PY_LIST:
@@ -206,12 +242,10 @@ static bool visit(struct wf_walk *walk, struct wf_py value)
     case WF_PY_DICT:
         return wf_walk_enter(walk, value, wf_walk_mapping);
     case WF_PY_SET:
-        return wf_walk_enter(walk, value, visit_unknown_object);
+        return wf_walk_enter(walk, value, search_set);
     case WF_PY_CALL:
         return visit_call(walk, value);
     default:
-        if (wf_torch_element_of_dtype(value))
-            return wf_walk_add_key(walk, (struct wf_value){WF_STRING, .string = wf_py_text(value)});
         if (value.kind == WF_PY_PERSISTENT && value.count > 0 &&
             wf_py_is(value.items[0], WF_PY_STRING, "storage"))
             return wf_walk_flaw(walk, "it is a storage without a tensor that weightfs knows");

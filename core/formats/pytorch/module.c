@@ -6,6 +6,9 @@
 #define CONVOLUTION_WEIGHT 10
 #define CONVOLUTION_BIAS 11
 
+#define ATTRIBUTE_COST 16
+#define MAX_ATTRIBUTE_DEPTH 6
+
 static bool has_members(struct wf_py attributes)
 {
     return wf_py_identity(WF_PY_GET(attributes, "_parameters")) &&
@@ -73,6 +76,41 @@ static bool visit_packed(struct wf_walk *walk, struct wf_py attributes)
     return true;
 }
 
+/* Numbers, texts, and containers of them. A tensor that is no parameter or buffer is left out. */
+static bool visit_plain(struct wf_walk *walk, struct wf_py value)
+{
+    bool is_text = value.kind == WF_PY_STRING || value.kind == WF_PY_GLOBAL;
+    if (!wf_walk_afford_attribute(walk, 2 * (walk->path.bytes + ATTRIBUTE_COST) +
+                                            (is_text ? value.count : 0)))
+        return true;
+    if (value.kind <= WF_PY_STRING || is_text)
+        return walk->visit_any(walk, value);
+    uint64_t items = wf_py_items(value).count;
+    if (walk->labels > walk->depth + MAX_ATTRIBUTE_DEPTH ||
+        !wf_walk_afford_attribute(walk, items * ATTRIBUTE_COST))
+        return true;
+    if (value.kind == WF_PY_DICT)
+        return wf_walk_mapping(walk, value);
+    return (value.kind != WF_PY_TUPLE && value.kind != WF_PY_LIST) || wf_walk_sequence(walk, value);
+}
+
+/* Its class, and attributes such as `eps`. Those with an underscore are torch's own. */
+static bool visit_settings(struct wf_walk *walk, struct wf_py module)
+{
+    struct wf_str class = wf_py_describe(module);
+    walk->visit_any = walk->visit;
+    walk->visit = visit_plain;
+    bool ok =
+        wf_walk_named(walk, "__class__",
+                      (struct wf_py){WF_PY_STRING, (uint32_t) class.bytes, .text = class.data});
+    for (struct wf_py_pairs pairs = {.mapping = attributes_of(module)};
+         ok && wf_py_next_pair(&pairs);)
+        ok = pairs.key.kind != WF_PY_STRING || wf_str_starts_with(wf_py_text(pairs.key), "_") ||
+             wf_walk_child(walk, pairs.key, pairs.place, pairs.value);
+    walk->visit = walk->visit_any;
+    return ok;
+}
+
 bool wf_torch_visit_module(struct wf_walk *walk, struct wf_py value)
 {
     if (is_quantized_convolution(value))
@@ -83,7 +121,8 @@ bool wf_torch_visit_module(struct wf_walk *walk, struct wf_py value)
     uint32_t search = walk->search;
     struct wf_py attributes = attributes_of(value);
     walk->search = 0;
-    bool ok = wf_walk_mapping(walk, WF_PY_GET(attributes, "_parameters")) &&
+    bool ok = visit_settings(walk, value) &&
+              wf_walk_mapping(walk, WF_PY_GET(attributes, "_parameters")) &&
               visit_buffers(walk, attributes) && wf_walk_search(walk, attributes, visit_packed) &&
               wf_walk_mapping(walk, WF_PY_GET(attributes, "_modules"));
     walk->search = search;

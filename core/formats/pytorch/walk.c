@@ -7,6 +7,10 @@
 #define ALLOWANCE_FOR_PICKLE_BYTE 64
 #define STEP_COST 16
 #define TENSOR_COST 256
+#define ATTRIBUTE_ALLOWANCE (4 * WF_MIB)
+
+/* A search shows a container under each of its names if that costs no more, as an enum does. */
+#define MAX_REPEATED_COST 2048
 
 /* This marks an object in which a search found no tensor. Other marks are the last search's id. */
 #define NO_TENSORS UINT32_MAX
@@ -23,8 +27,7 @@ struct wf_note {
 static const char *const wordings[WF_REMARK_COUNT][2] = {
     [WF_REMARK_UNREAD] = {"skipped ", "weightfs does not read "},
     [WF_REMARK_LOST] = {"skipped ", "weightfs does not read "},
-    [WF_REMARK_SEARCHED] = {"skipped all but the tensors, as stored, in ",
-                            "weightfs does not read "},
+    [WF_REMARK_SEARCHED] = {"skipped all but the stored attributes of ", "weightfs does not read "},
     [WF_REMARK_SLICE] = {"only one rank's slice is in this file, and is shown for ", "it is a "},
     [WF_REMARK_CYCLE] = {"skipped ", ""},
     [WF_REMARK_FLAW] = {"skipped ", ""},
@@ -82,6 +85,7 @@ static bool add_obstacles(struct wf_walk *walk, enum wf_remark remark)
 
 bool wf_walk_remark(struct wf_walk *walk, enum wf_remark remark, struct wf_str subject)
 {
+    walk->file->model->warnings.lacks_keys |= remark == WF_REMARK_UNREAD;
     /* An object that is searched gets one warning, which covers all its parts but the tensors. */
     bool is_covered = walk->search && !loses_data(remark) && remark != WF_REMARK_SLICE;
     if (walk->is_dry || is_covered)
@@ -115,9 +119,25 @@ static void warn_of_notes(const struct wf_walk *walk)
     }
 }
 
+bool wf_walk_afford_attribute(struct wf_walk *walk, uint64_t cost)
+{
+    if (walk->attribute_bytes > ATTRIBUTE_ALLOWANCE)
+        return false;
+    walk->attribute_bytes += cost;
+    if (walk->attribute_bytes <= ATTRIBUTE_ALLOWANCE)
+        return true;
+    struct wf_model *model = walk->file->model;
+    model->warnings.lacks_keys = true;
+    wf_model_warn(model, walk->file->source->path,
+                  "skipped the plain attributes of objects past the limit of 4 MiB");
+    return false;
+}
+
 bool wf_walk_add_key(struct wf_walk *walk, struct wf_value value)
 {
-    if (walk->search)
+    uint64_t cost =
+        STEP_COST + walk->path.bytes + (value.type == WF_STRING ? value.string.bytes : 0);
+    if (walk->search && !wf_walk_afford_attribute(walk, cost))
         return true;
     if (walk->keys++ == WF_MAX_KEYS)
         return wf_fail(walk->error, "more keys than the limit of %u", WF_MAX_KEYS);
@@ -211,11 +231,16 @@ bool wf_walk_enter(struct wf_walk *walk, struct wf_py container, wf_visitor *vis
                              WF_MAX_NESTING);
 
     uint32_t tensors = walk->tensors;
+    uint64_t unfolded_bytes = walk->file->unfolded_bytes;
     walk->ancestors[walk->depth++] = object;
     bool ok = visit_items(walk, container);
     walk->depth--;
-    if (ok && is_searched)
-        object->mark = walk->tensors == tensors ? NO_TENSORS : walk->search;
+    uint64_t cost = walk->file->unfolded_bytes - unfolded_bytes;
+    if (ok && is_searched && walk->tensors > tensors)
+        object->mark = walk->search;
+    else if (ok && is_searched &&
+             (cost > MAX_REPEATED_COST || !wf_walk_afford_attribute(walk, cost)))
+        object->mark = NO_TENSORS;
     return ok;
 }
 

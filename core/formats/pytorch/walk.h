@@ -7,9 +7,9 @@
 
 /* Why a value gets a warning. Values with the same remark and subject share one warning. */
 enum wf_remark {
-    WF_REMARK_UNREAD,   /* The subject is a class that we do not read. */
+    WF_REMARK_UNREAD,   /* The subject is a kind of value that we do not read. */
     WF_REMARK_LOST,     /* Likewise, and tensor data is lost with it. */
-    WF_REMARK_SEARCHED, /* The subject is an unknown class that held tensors. */
+    WF_REMARK_SEARCHED, /* The subject is an unknown class, whose attributes are shown. */
     WF_REMARK_SLICE,    /* The subject is a class that holds one rank's slice. */
     WF_REMARK_CYCLE,    /* The subject is a sentence. */
     WF_REMARK_FLAW,     /* The subject is a sentence, and tensor data is lost. */
@@ -27,14 +27,18 @@ struct wf_walk {
     struct wf_error *error;
     wf_visitor *visit; /* the visitor that dispatches on any value */
 
+    wf_visitor *visit_any; /* that one, while another stands in for it */
+
     /* A dry walk adds nothing to the model, and only checks the limits. */
     bool is_dry;
     uint32_t keys;
     uint32_t tensors;
 
-    /* An object of an unknown class is only *searched* for tensors. This is that search, or 0. */
+    /* An object of an unknown class is *searched* for tensors and keys. This is that search, or 0.
+     */
     uint32_t search;
     uint32_t searches;
+    uint64_t attribute_bytes; /* what the plain attributes of objects have cost so far */
 
     struct wf_buffer path;
     uint32_t labels; /* how many names the path has */
@@ -65,7 +69,13 @@ bool wf_walk_named(struct wf_walk *walk, const char *name, struct wf_py value);
 /* These visit the items of a sequence by index, and those of a mapping by key. */
 wf_visitor wf_walk_sequence, wf_walk_mapping;
 
-/* Runs a visitor as a search: it adds only tensors, and visits each container only once. */
+/*
+ * An object may hold anything, such as a data set, so its attributes have an allowance of their
+ * own. This counts against it. Past it there is a warning, and this returns false.
+ */
+bool wf_walk_afford_attribute(struct wf_walk *walk, uint64_t cost);
+
+/* Runs a visitor as a search, which visits all but the smallest containers only once. */
 bool wf_walk_search(struct wf_walk *walk, struct wf_py object, wf_visitor *visit_parts);
 
 /* These two concern the value at the walk's path. */

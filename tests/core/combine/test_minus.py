@@ -101,6 +101,5 @@ def test_wrong_use(tmp_path):
     model = tmp_path / "model"
     save_file({"w": normal(1)}, model)
     assert "absent" in refusal(model, "--minus", tmp_path / "absent")
-    assert b"does not take --minus" in run("diff", "-o", "minus=x", model, model, status=2).stderr
     assert b"only one" in run("ls", "--minus", model, "--minus", model, model, status=2).stderr
     run("ls", "-o", "minus=", model, status=2)

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from support.figures import assert_distance, diff_rows
+from support.figures import assert_distance, diff_rows, statuses
 from support.program import run
+from support.safetensors_files import write_json
+from support.torch_files import tensor_of, write_zip
 
 
 @pytest.fixture
@@ -43,9 +45,72 @@ def test_the_prefix_that_pairs_most_wins_and_then_a_usual_one(write):
     assert [name for name, row in rows.items() if row["status"] == "same"] == ["model.x", "model.y"]
 
 
-def test_one_stored_match_settles_it(write):
-    rows = diff_rows(write("a", "module.x", "module.y", "z"), write("b", "x", "y", "z"))
-    assert [row["status"] for row in rows.values()] == [*["only_a"] * 2, *["only_b"] * 2, "same"]
+def test_one_shared_name_stops_nothing(write):
+    a = write("a", "model.x", "lm_head.z", "vision_tower.v")
+    b = write("b", "model.language_model.x", "lm_head.z", "model.vision_tower.v")
+    assert len(diff_rows(a, b, status=0)) == 3
+
+
+@pytest.mark.parametrize("other", ["current_model_state.", "ema.", "model."])
+def test_state_dict_is_preferred_and_the_report_says_so(write, other):
+    a, b = write("a", "0.x"), write("b", f"{other}model.0.x", "state_dict.model.0.x")
+    assert diff_rows(a, b)["0.x"]["stored_b"] == "state_dict.model.0.x"
+    report = run("diff", a, b, status=1).stdout.decode()
+    assert f'As many would pair without the prefix "{other}model." of B' in report
+
+
+def test_gamma_and_beta(tmp_path):
+    values = np.float32([1, 2]), np.float32([3, 4])
+    save_file({"bert.n.gamma": values[0], "bert.n.beta": values[1]}, tmp_path / "a")
+    save_file({"n.weight": values[0], "n.bias": values[1] * 2}, tmp_path / "b")
+    rows = diff_rows(tmp_path / "a", tmp_path / "b")
+    assert statuses(rows) == {"bert.n.beta": "changed", "bert.n.gamma": "same"}
+
+
+@pytest.mark.parametrize(
+    ("whole", "parts"),
+    [
+        ("qkv_proj.weight", ["q_proj.weight", "k_proj.weight", "v_proj.weight"]),
+        ("in_proj_bias", ["self.query.bias", "self.key.bias", "self.value.bias"]),
+        ("gate_up_proj.weight", ["gate_proj.weight", "up_proj.weight"]),
+    ],
+)
+def test_a_fused_weight_pairs_part_by_part(tmp_path, whole, parts):
+    arrays = {f"h.0.{name}": np.full((3 - i, 2), i, "f4") for i, name in enumerate(parts)}
+    save_file(arrays, tmp_path / "parts")
+    save_file({f"h.0.{whole}": np.concatenate(list(arrays.values()))}, tmp_path / "fused")
+    rows = diff_rows(tmp_path / "fused", tmp_path / "parts", status=0)
+    assert sorted(partners(rows)) == [(name, f"h.0.{whole}", name) for name in sorted(arrays)]
+    save_file({f"h.0.{whole}": np.concatenate(list(arrays.values())[::-1])}, tmp_path / "fused")
+    assert "changed" in statuses(diff_rows(tmp_path / "parts", tmp_path / "fused")).values()
+
+
+@pytest.mark.parametrize("shape", [(4, 3, 3, 3), (4, 2, 5, 3), (6, 1, 4)])
+def test_mlx_has_the_channels_of_a_convolution_last(tmp_path, shape):
+    weight = np.arange(np.prod(shape), dtype="f4").reshape(shape)
+    save_file({"conv.weight": weight}, tmp_path / "torch")
+    save_file(
+        {"conv.weight": np.moveaxis(weight, 1, -1).copy()}, tmp_path / "mlx", {"format": "mlx"}
+    )
+    diff_rows(tmp_path / "torch", tmp_path / "mlx", status=0)
+
+
+def test_a_tied_head_that_only_one_file_stores(tmp_path):
+    table = np.arange(6, dtype="f4").reshape(3, 2)
+    save_file({"model.embed_tokens.weight": table}, tmp_path / "model.safetensors")
+    for is_tied, head, status in (
+        (True, table, "same"),
+        (True, -table, "changed"),
+        (False, table, "only_a"),
+    ):
+        write_json(tmp_path / "config.json", {"tie_word_embeddings": is_tied})
+        both = {"model.embed_tokens.weight": tensor_of(table), "lm_head.weight": tensor_of(head)}
+        (tmp_path / "a").mkdir(exist_ok=True)
+        a = write_zip(tmp_path / "a/a.pt", both)
+        assert (
+            statuses(diff_rows(a, tmp_path, status=int(status != "same")))["lm_head.weight"]
+            == status
+        )
 
 
 def test_every_sample_equals_its_original(samples):

@@ -36,6 +36,10 @@ static void check_level(enum wf_simd simd, size_t count)
     struct wf_pair_sums pairs = wf_sum_pairs(simd, unaligned, b, count);
     struct wf_pair_sums scalar_pairs = wf_sum_pairs(WF_SIMD_SCALAR, unaligned, b, count);
     assert_memory_equal(&pairs, &scalar_pairs, sizeof pairs);
+
+    struct wf_weighted_sums weighted = wf_sum_weighted(simd, unaligned, b, b + 1, count);
+    struct wf_weighted_sums scalar = wf_sum_weighted(WF_SIMD_SCALAR, unaligned, b, b + 1, count);
+    assert_memory_equal(&weighted, &scalar, sizeof weighted);
 }
 
 static void levels_give_the_same_bits(void **state)

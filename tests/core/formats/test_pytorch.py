@@ -74,7 +74,6 @@ def test_every_sample_reads_as_in_torch(mount, samples):
 def test_each_unknown_object_is_named_in_a_warning(name):
     lines = cat(FIXTURES / name, "warnings.txt").decode().splitlines()
     skipped = {
-        "set": "set",
         "huge": "64 bits",
         "sparse": "sparse_tensor",
         "meta": "meta_tensor",

@@ -42,7 +42,7 @@ def test_nothing_is_executed(path, tmp_path):
     witness = tmp_path / "witness"
     write_zip(path, {"trap": Call("os.mkdir", (str(witness),)), "w": tensor_of(floats(2))})
     assert tensor_names(path) == ["w"]
-    assert "skipped trap: weightfs does not read os.mkdir" in warnings_of(path)
+    assert "of trap: weightfs does not read os.mkdir" in warnings_of(path)
     assert not witness.exists()
 
 
@@ -56,7 +56,8 @@ def test_objects_of_one_class_share_a_warning(path):
 def test_names_from_a_pickle_stay_text(path):
     write_zip(path, {"../\x1b[2J": Global("a\x1b[2J.b"), "a/b\n": tensor_of(floats(1))})
     assert tensor_names(path) == ["a%2Fb%0A"]
-    assert "%2E.%2F%1B[2J: weightfs does not read a%1B[2J.b" in warnings_of(path)
+    assert keys_of(path) == {"../\x1b[2J": "a\x1b[2J.b"}
+    assert "a pickle names a%1B[2J.b" in warnings_of(path)
 
 
 def test_cycles_are_skipped_and_sharing_is_not(path):

@@ -1,5 +1,6 @@
 """Modules and other objects in pickles, TorchScript and torch.export, against their libraries."""
 
+import enum
 import hashlib
 import json
 import os
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 
 from support.containers import Holder, Module, export_entry, export_members, saved_bytes
-from support.program import ROOT, cat, refusal, run, tensor_names, warnings_of
+from support.program import ROOT, cat, keys_of, refusal, run, tensor_names, warnings_of
 from support.refusals import refusal_in_little_memory
 from support.torch_files import (
     Call,
@@ -28,7 +29,7 @@ from support.tree import assert_same_bits, read_f32, read_shape, read_summary, r
 FIXTURES = ROOT / "tests/fixtures/pytorch/objects"
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
 FORMATS = {".pt": "pytorch", ".jit": "torchscript", ".pt2": "pt2"}
-WARNED = {"searched.pt": "skipped all but the tensors", "dtensor.pt": "one rank's slice"}
+WARNED = {"searched.pt": "skipped all but the stored attributes", "dtensor.pt": "one rank's slice"}
 WARNED |= {"module-fx.pt": "a pickle names torch.fx.graph_module.reduce_graph_module"}
 WARNED |= {f"values{protocol}.pt": "arrays.c8 has no f32" for protocol in (2, 4, 5)}
 
@@ -159,6 +160,51 @@ def test_object_without_tensors_does_not_keep_diff_from_saying_equal(path):
     )
     assert warnings_of(path).count("skipped") == 2
     run("diff", path, path)
+
+
+class Strategy(enum.Enum):
+    NO = "no"
+    STEPS = "steps"
+
+
+def arguments(**changes):
+    """As in training_args.bin, where the members of an enum are shared."""
+    attributes = {"rate": 5e-5, "eval": Strategy.NO, "save": Strategy.STEPS, "log": Strategy.STEPS}
+    attributes |= {"inner": Holder(devices=["cpu"], tags={"b", "a"}, loss=abs), "none": None}
+    return Holder(**attributes | changes)
+
+
+def test_the_plain_attributes_of_any_object_are_keys(path, tmp_path):
+    write_zip(path, arguments())
+    assert keys_of(path) == {
+        "rate": 5e-5, "eval": "no", "save": "steps", "log": "steps", "inner.devices.0": "cpu",
+        "inner.tags.a": True, "inner.tags.b": True, "inner.loss": "__builtin__.abs",
+    }  # fmt: skip
+    run("diff", path, write_zip(tmp_path / "same.pt", arguments()))
+    for change in {"rate": 1e-4}, {"log": Strategy.NO}:
+        run("diff", path, write_zip(tmp_path / "other.pt", arguments(**change)), status=1)
+
+
+def test_the_attributes_of_a_module_are_keys():
+    keys = keys_of(FIXTURES.parent / "unknown.pt")
+    assert (keys["module.__class__"], keys["module.in_features"]) == (
+        "torch.nn.modules.linear.Linear",
+        2,
+    )
+
+
+def test_an_object_with_a_data_set_opens_and_equals_only_the_same_file(path, tmp_path):
+    shared = [[]]
+    for _ in range(50):
+        shared = [shared, shared]
+    for file, last in (path, 1), (tmp_path / "other.pt", 2):
+        write_zip(
+            file, Holder(shared=shared, samples=[0] * 250_000 + [last], w=tensor_of(floats(2)))
+        )
+    assert tensor_names(path) == ["w"]
+    run("diff", path, path)
+    assert b"were skipped, so" in run("diff", path, file, status=2).stderr
+    run("diff", "--tolerance", 0, path, file)
 
 
 def test_tensors_of_other_devices(path):

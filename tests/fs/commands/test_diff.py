@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from support.figures import assert_distance, diff_rows
+from support.figures import assert_distance, diff_rows, statuses
 from support.gguf_files import Tensor, Value, ramp, write_gguf
 from support.program import PROGRAM, ROOT, run
 
@@ -29,10 +29,6 @@ def write(tmp_path):
         return write_gguf(tmp_path / name, keys, tensors, **layout)
 
     return write
-
-
-def statuses(rows):
-    return {name: row["status"] for name, row in rows.items()}
 
 
 def report(a, b, *arguments, status=1):
@@ -87,12 +83,21 @@ def test_what_counts_as_the_same(write):
         "other_rank": (np.ones((1, 3), f32), np.ones(3, f32), "shape"),
     }
     a = write("a", {name: case[0] for name, case in cases.items()} | {"gone": f32([1])})
-    second = {name: case[1] for name, case in cases.items()} | {"new": f32([1])}
+    second = {name: case[1] for name, case in cases.items()} | {"new": f32([2])}
     rows = diff_rows(a, write("b", second, big_endian=True))
     expected = {name: case[2] for name, case in cases.items()}
     assert statuses(rows) == expected | {"gone": "only_a", "new": "only_b"}
     assert list(rows) == sorted(rows)
-    assert list(rows["new"].values()) == ["new", "only_b", "-", "F32", *"------", "new"]
+    assert list(rows["new"].values()) == [
+        "new",
+        "only_b",
+        "-",
+        "F32",
+        *["nan"] * 5,
+        "-",
+        "new",
+        "nan",
+    ]
     assert float(rows["signed_zero"]["rel_l2"]) == 0
     assert float(rows["past_f64"]["max_abs"]) == 1
     assert float(rows["least_double"]["rel_l2"]) == inf
@@ -162,7 +167,7 @@ def test_keys_decide_only_in_the_plain_report(write):
     diff_rows(a, b, status=0)
     report(a, b, "--tolerance", 0, status=0)
     twins = write("v1", weights, shared, version=1), write("v3", weights, shared, big_endian=True)
-    assert report(*twins, status=0) == "Keys: 0 changed. Tensors: 1 same.\n"
+    assert report(*twins, status=0).endswith("Keys: 0 changed. Tensors: 1 same.\n")
 
 
 def test_the_report_puts_the_largest_change_first(write):
@@ -190,7 +195,7 @@ def test_tensors_without_f32_are_compared_as_stored(write):
     b = write("b", unknown(equal=(156, zeros), last=(156, zeros[1:] + b"\1"), type=(157, zeros)))
     rows = diff_rows(a, b, "--tolerance", 1)
     assert statuses(rows) == {"equal": "same", "last": "changed", "type": "changed"}
-    assert rows["equal"]["rel_l2"] == "-"
+    assert rows["equal"]["rel_l2"] == "nan"
 
 
 def test_what_cannot_be_read_is_trouble(tmp_path):
@@ -217,14 +222,30 @@ def test_progress_goes_only_to_a_terminal(write):
 
 
 def test_any_failed_call_is_trouble_or_harmless(write, tmp_path):
-    a = write("a", {"0.w": WEIGHTS[0], "1.w": WEIGHTS[1], "n": np.arange(3)}, {"k": [1]})
-    b = write("b", {"b.0.w": WEIGHTS[0], "b.1.w": NOISE[1], "b.n": np.arange(3)}, {"k": [2]})
-    expected = report(a, b)
+    a = write(
+        "a", {"0.w": WEIGHTS[0], "1.w": WEIGHTS[1], "x": NOISE[0], "n": np.arange(3)}, {"k": [1]}
+    )
+    b = write(
+        "b",
+        {"b.0.w": WEIGHTS[0], "b.1.w": NOISE[1], "y": NOISE[0], "b.n": np.arange(3)},
+        {"k": [2]},
+    )
+    assert_faults_are_trouble(tmp_path, a, b)
+
+
+def test_so_it_is_among_settings_and_several_b(samples, tmp_path):
+    pairs = samples / "pairs"
+    bs = pairs / "qwen2/model.gguf", pairs / "llama/model.gguf"
+    assert_faults_are_trouble(tmp_path, "--json", pairs / "llama/hf", *bs, step=23)
+
+
+def assert_faults_are_trouble(tmp_path, *arguments, step=1):
+    expected = run("diff", *arguments, status=1).stdout.decode()
     countdown = np.memmap(tmp_path / "countdown", np.int64, "w+", shape=1)
-    command = [PROGRAM.parent / "tests/faults/weightfs", "diff", a, b]
+    command = [PROGRAM.parent / "tests/faults/weightfs", "diff", *arguments]
     environment = os.environ | {"WEIGHTFS_COUNTDOWN": str(countdown.filename)}
     troubles = 0
-    for fault in itertools.count(1):
+    for fault in itertools.count(1, step):
         countdown[0] = fault
         result = subprocess.run(
             command, env=environment, capture_output=True, text=True, check=False

@@ -33,7 +33,7 @@ def grid_of(text):
 def test_the_grid_has_a_cell_for_each_layer_and_role(report):
     a = {f"h.{i}.{role}.weight": ONES for i in range(6) for role in ("q", "e.0.up", "e.11.up")}
     b = a | {f"h.{i}.q.weight": ONES * np.float32(1 + i / 8) for i in range(5)}
-    b |= {"h.1.e.11.up.weight": ONES * np.nan, "h.2.e.0.up.weight": ONES[:2], "head": ONES}
+    b |= {"h.1.e.11.up.weight": ONES * np.nan, "h.2.e.0.up.weight": ONES[:2], "head": -ONES}
     del b["h.5.q.weight"]
     assert grid_of(report(a, b)) == {"e.N.up": "··!!ss······", "q": "··░░▒▒▓▓██--", "head": "+"}
 
@@ -61,7 +61,7 @@ def test_an_embedding_that_gained_rows(report):
     a, b = np.float32([[3, 4], [0, 0]]), np.float32([[3, 4], [0, 1], [9, 9]])
     assert "in the 2 rows that both have: rel_l2 0.2, max_abs 1," in report({"e": a}, {"e": b})
     assert "in the 2 rows that both have: rel_l2 0.196," in report({"e": b}, {"e": a})
-    assert "\tshape\tF32\tF32\t-\t-\t-\t-\t-\t" in report({"e": a}, {"e": b}, "--tsv")
+    assert "\tshape\tF32\tF32\tnan\tnan\tnan\tnan\tnan\t" in report({"e": a}, {"e": b}, "--tsv")
     assert "rows" not in report({"e": a}, {"e": b.T.copy()})
 
 
@@ -93,10 +93,19 @@ def test_keys_that_only_one_side_can_have_take_one_line(tmp_path):
     (tmp_path / "b/params.json").write_text(json.dumps({"dim": 1, "eps": 2}))
     gguf = write_gguf(tmp_path / "c", {"k": 1}, [Tensor.of("w", ONES)])
 
-    def lines(*arguments):
-        return run("diff", tmp_path / "a", *arguments, status=1).stdout.decode().splitlines()
+    def lines(*arguments, status=1):
+        return run("diff", tmp_path / "a", *arguments, status=status).stdout.decode().splitlines()
 
     changed = ["  - config.a (i64): 1", "  + config.b (i64): 1"]
-    assert lines(tmp_path / "b")[1:4] == [*changed, "Keys only in B: 2 params.*."]
+    assert "\n".join([*changed, "Keys only in B: 2 params.*."]) in "\n".join(lines(tmp_path / "b"))
     assert "  + params.dim (i64): 1" in lines(tmp_path / "b", "--all")
-    assert lines(gguf)[0] == "Keys only in A: 2 config.*. Only in B: 1 of gguf."
+    assert "Keys only in A: 2 config.*. Only in B: 1 of gguf." in lines(gguf, status=0)
+
+
+def test_nans_come_first_then_settings_then_weights_and_then_bookkeeping(report):
+    a = {"optimizer.step": ONES, "a.count": np.int32([1]), "w": ONES, "z": ONES}
+    b = {"optimizer.step": 9 * ONES, "a.count": np.int32([9]), "w": 2 * ONES, "z": ONES * np.nan}
+    keys = [{"general.architecture": "x", "x.theta": n, "a.loops": n} for n in (1, 2)]
+    text = report(a, b, keys=keys)
+    parts = ["z  F32", "- x.theta: 1", "w  F32", "a.count  I32", "optimizer.step  F32", "- a.loops"]
+    assert sorted(parts, key=text.index) == parts
