@@ -96,6 +96,14 @@ int64_t weightfs_file_read(weightfs_file *file, uint64_t offset, size_t bytes, v
 /* Takes NULL. */
 void weightfs_file_close(weightfs_file *file);
 
+/*
+ * Compares the model `a` with each of the list `b`, which ends with NULL and may be empty if an
+ * option changes `a`. Returns the text of `weightfs diff --json`; free it. A tolerance below 0 is
+ * like giving none. That the models differ is no failure.
+ */
+char *weightfs_diff(const char *a, const char *const *b, const char *const *options,
+                    double tolerance);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -14,7 +14,7 @@ enum wf_flag {
     WF_FLAG_VERSION = 1 << 5,
     WF_FLAG_ALL = 1 << 6,
     WF_FLAG_JSON = 1 << 7,
-    WF_FLAG_FORCE = 1 << 9,
+    WF_FLAG_FORCE = 1 << 8,
 };
 
 struct wf_options {

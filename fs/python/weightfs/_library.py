@@ -50,6 +50,7 @@ file_open = _declare("file_open", c_void_p, c_void_p, c_char_p)
 file_size = _declare("file_size", c_uint64, c_void_p)
 file_read = _declare("file_read", c_int64, c_void_p, c_uint64, c_size_t, c_void_p)
 file_close = _declare("file_close", None, c_void_p)
+diff = _declare("diff", c_void_p, c_char_p, POINTER(c_char_p), POINTER(c_char_p), ctypes.c_double)
 
 _interruptions: list[BaseException] = []
 

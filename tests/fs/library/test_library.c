@@ -86,6 +86,10 @@ static void test_a_tensor_is_described_and_read(void **state)
     assert_memory_equal(stored, content.values + 10, sizeof stored);
     assert_true(reads_right(model, 0, ELEMENTS) && reads_right(model, 77, ELEMENTS - 100));
 
+    char *json = weightfs_diff(path, (const char *[]){path, NULL}, NULL, 0);
+    assert_non_null(strstr(json, "\"same\""));
+    weightfs_free(json);
+
     char *names = weightfs_list(model, "tensors/a%2Fw");
     assert_string_equal(names, "dtype\nf32\nraw\nshape\n");
     weightfs_free(names);
@@ -119,6 +123,7 @@ static void test_failures_have_a_code_and_a_sentence(void **state)
     assert_failed(weightfs_read_raw(model, tensor, 1, SIZE_MAX, NULL), EINVAL, "passes the end");
     assert_failed(!weightfs_file_open(model, "views"), EISDIR, "views");
     assert_failed(!weightfs_file_open(model, "views/none"), ENOENT, "views/none");
+    assert_failed(!weightfs_diff(path, NULL, NULL, -1), EIO, "B is missing");
     assert_failed(!weightfs_list(model, "summary.txt"), ENOTDIR, "summary.txt");
     weightfs_close(model);
 }

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import json
 import math
 import os
 import pickle
@@ -136,6 +137,20 @@ def test_failures_have_the_sentence_of_the_program(weightfs, tmp_path):
         np.asarray(model.tensors["w"])
 
 
+def test_diff_gives_the_object_of_the_program(weightfs):
+    base = DEMO.with_name("base.gguf")
+    for operands, keywords, status in [
+        ((base, DEMO, base), {}, 1),
+        ((base, DEMO), {"tolerance": 9, "only": "blk.*"}, 1),
+        ((base,), {"quantize": "Q4_0"}, 1),
+    ]:
+        flags = [f"--{name}={value}" for name, value in keywords.items()]
+        expected = json.loads(run("diff", "--json", *flags, *operands, status=status).stdout)
+        assert weightfs.diff(*operands, **keywords) == expected
+    with pytest.raises(weightfs.Error, match="absent"):
+        weightfs.diff(base, "absent.gguf")
+
+
 def test_repr_tells_what_it_is(weightfs, tmp_path):
     path = write_gguf(tmp_path / "m.gguf", {"general.architecture": "x"}, [ramp("\x1b", 500, 3)])
     model = weightfs.open(path)
@@ -217,7 +232,8 @@ def test_a_child_reads_what_its_parent_was_reading(web, tmp_path):
 INTERRUPT = """
 import signal, threading, time
 model = weightfs.open(sys.argv[1], timeout=600)
-for read in model.tensors["t2"].raw, lambda: model.open("views/stats.tsv").read():
+reads = [model.tensors["t2"].raw, lambda: model.open("views/stats.tsv").read()]
+for read in *reads, lambda: weightfs.diff(sys.argv[1], sys.argv[1], timeout=600):
     for _ in range(3):  # The timer can only run if the read has released the GIL.
         threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
@@ -232,4 +248,4 @@ def test_ctrl_c_interrupts_a_read_that_stalls(web, tmp_path):
     expected = write_plain(tmp_path / "m.gguf", rows=1024)
     web.fault = lambda request: request.range[0] > 4 << 20 and Reply(0, stalls=True)
     *lines, value = package.run_script(INTERRUPT, f"{web.url}/m.gguf").split()
-    assert (lines, np.float32(value)) == (["interrupted"] * 6, expected["t0"][0, 0])
+    assert (lines, np.float32(value)) == (["interrupted"] * 9, expected["t0"][0, 0])
