@@ -119,6 +119,9 @@ static void add_doubts(const struct wf_diff *diff, struct wf_comparison *compari
     bool is_of_keys = keys_count && comparison->count == 0 && diff->a.model->key_count > 0;
     if (a.is_incomplete || b.is_incomplete)
         wf_buffer_add_text(&comparison->doubts, "tensor data was skipped\n");
+    else if (a.why_partial || b.why_partial)
+        wf_buffer_printf(&comparison->doubts, "%c is not whole (%s)\n", a.why_partial ? 'A' : 'B',
+                         a.why_partial ? a.why_partial : b.why_partial);
     else if (!has_values && !is_of_keys)
         wf_buffer_add_text(&comparison->doubts, "there are no weights\n");
 }

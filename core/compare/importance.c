@@ -55,7 +55,6 @@ static bool list_from_gguf(struct wf_model *model, const struct wf_diff *diff,
             if (!list_weight(model, (*like)->tensors[j], error))
                 return false;
     }
-    model->architecture = (*like)->architecture;
     return true;
 }
 
@@ -94,10 +93,11 @@ static bool list_from_checkpoint(struct wf_model *model, const struct wf_model *
 bool wf_importances_open(struct wf_importances *importances, const struct wf_diff *diff,
                          struct wf_error *error)
 {
-    const struct wf_model *like = NULL;
+    const struct wf_model *like = diff->a.model;
     struct wf_model *model = importances->stored = wf_model_derive(diff->imatrix, error);
     if (!model || !list_from_gguf(model, diff, &like, error))
         return false;
+    model->architecture = like->architecture;
     for (size_t i = 0; i <= diff->count && model->tensor_count == 0; i++) {
         like = i == 0 ? diff->comparisons[0].pairing.sides[0].model
                       : diff->comparisons[i - 1].pairing.sides[1].model;

@@ -54,9 +54,9 @@ static struct task *chain_at(const struct work *work, size_t index)
 static struct wf_pass *plan(void *context, size_t index)
 {
     const struct task *first = chain_at(context, index);
-    const struct wf_tensor *others[WF_MAX_COMPARED];
-    size_t count = 0;
-    for (const struct task *task = first; task; task = task->next)
+    const struct wf_tensor *others[WF_MAX_COMPARED] = {first->finding->pair.b};
+    size_t count = 1;
+    for (const struct task *task = first->next; task; task = task->next)
         others[count++] = task->finding->pair.b;
     return wf_comparison_pass(first->finding->pair.a, others, count, first->values.importance);
 }

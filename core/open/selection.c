@@ -40,11 +40,13 @@ static bool list_kept(struct wf_model *model, const struct wf_open_options *opti
         if (is_kept(options, base->tensors[i]))
             kept[base->tensors[i]->sequence] = base->tensors[i];
     for (uint32_t i = 0; i < base->tensor_count; i++) {
-        struct wf_tensor *tensor = kept[i] ? wf_model_inherit(model, kept[i], error) : NULL;
-        if (kept[i] && !tensor)
+        if (!kept[i])
+            continue;
+        struct wf_tensor *tensor = wf_model_inherit(model, kept[i], error);
+        if (!tensor)
             return false;
         /* Finishing would drop a piece that was asked for without its weight. */
-        const struct wf_tensor *weight = kept[i] ? kept[i]->part_of : NULL;
+        const struct wf_tensor *weight = kept[i]->part_of;
         if (weight && !kept[weight->sequence])
             tensor->part_of = weight;
     }

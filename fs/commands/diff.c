@@ -142,8 +142,10 @@ int wf_command_diff(const struct wf_options *options)
     struct wf_diff_request request = request_of(options);
     struct wf_context *context =
         check_usage(options, &error) ? wf_context_new(&options->context, &error) : NULL;
-    bool ok = ((context && compare(&diff, context, &request, &error)) || wf_log_error(&error)) &&
-              print(&diff, options->flags);
+    bool ok = context && compare(&diff, context, &request, &error);
+    if (!ok)
+        wf_log_error(&error);
+    ok = ok && print(&diff, options->flags);
     for (size_t i = 0; ok && i < diff.count; i++)
         log_doubts(&diff, &diff.comparisons[i]);
     int status = ok ? statuses[wf_diff_verdict(&diff)] : EXIT_TROUBLE;

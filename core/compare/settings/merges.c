@@ -150,7 +150,7 @@ static void check_cuts(const struct implied *implied, uint32_t count)
 {
     for (uint32_t id = 0; id < count; id++) {
         struct wf_str token = wf_token_text(implied->sides[implied->s], id);
-        if (is_checked(implied, id) && token.bytes <= MAX_CUT_TOKEN_BYTES &&
+        if (is_checked(implied, id) && token.bytes > 1 && token.bytes <= MAX_CUT_TOKEN_BYTES &&
             !memchr(token.data, ' ', token.bytes) &&
             count_cuts(implied, token) > implied->listed[id]) {
             add_unimplied(implied, token, "a merge that makes this token is missing");

@@ -154,15 +154,13 @@ static bool compare_ends(const struct wf_review *review, const struct wf_tokeniz
     bool is_mixed = sides[0]->is_gguf != sides[1]->is_gguf;
     size_t common = count_common(&ends[!gguf], &ends[gguf]);
     bool is_covered = common == ends[!gguf].count;
-    const char *remark = "the tokens at which generation ends";
     if (ends[0].count == 0 || ends[1].count == 0)
         return true;
-    if (!is_mixed && !(is_covered && count_common(&ends[gguf], &ends[!gguf]) == ends[gguf].count))
-        add_change(review, "eos_token_id", ends, true, remark);
-    else if (is_mixed && (common == 0 || ends_at_text(sides[gguf], sides[!gguf], &ends[!gguf])))
-        add_change(review, "eos_token_id", ends, true, remark);
-    else if (!is_covered)
-        add_change(review, "eos_token_id", ends, false, remark);
+    bool counts = is_mixed
+                      ? common == 0 || ends_at_text(sides[gguf], sides[!gguf], &ends[!gguf])
+                      : !is_covered || count_common(&ends[gguf], &ends[!gguf]) != ends[gguf].count;
+    if (counts || !is_covered)
+        add_change(review, "eos_token_id", ends, counts, "the tokens at which generation ends");
     return true;
 }
 

@@ -1,6 +1,7 @@
 """`weightfs diff`, against numpy in float64."""
 
 import itertools
+import json
 import os
 import pty
 import subprocess
@@ -131,6 +132,15 @@ def test_data_that_was_skipped_is_never_called_equal(tmp_path):
         assert b"skipped, so" in run("diff", *arguments, junk, junk, status=2).stderr
     report(junk, whole.with_name("ggjt3-Q4_0.bin"))
     assert b"incomplete: yes" in run("cat", "--minus", junk, whole, "summary.txt").stdout
+
+
+def test_models_that_miss_the_same_tensors_are_never_called_equal(tmp_path):
+    shard = "model-00001-of-00001.safetensors"
+    save_file({"w": np.ones(4, np.float32)}, tmp_path / shard)
+    index = {"weight_map": {"w": shard, "lost": shard}}
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index))
+    assert b"A is not whole" in run("diff", tmp_path, tmp_path, status=2).stderr
+    run("diff", "-o", "single", tmp_path / shard, tmp_path / shard)
 
 
 @pytest.mark.parametrize(
