@@ -38,7 +38,4 @@ void wf_changes_add_copy(struct wf_changes *changes, struct wf_str name,
 
 void wf_changes_free(struct wf_changes *changes);
 
-/* Types count, and floats are compared by their bits. A GGUF's version and byte order do not. */
-bool wf_values_equal(const struct wf_value *a, const struct wf_value *b);
-
 #endif

@@ -104,3 +104,33 @@ bool wf_value_as_natural(const struct wf_value *value, uint64_t *natural)
     *natural = value->natural;
     return true;
 }
+
+/* The usual case for a vocabulary, and much quicker to tell than the general one. */
+static bool are_stored_alike(const struct wf_array *a, const struct wf_array *b)
+{
+    return a->length_bytes == b->length_bytes && a->elements.big_endian == b->elements.big_endian &&
+           wf_str_equal((struct wf_str){(const char *)a->elements.next, a->elements.left},
+                        (struct wf_str){(const char *)b->elements.next, b->elements.left});
+}
+
+bool wf_values_equal(const struct wf_value *a, const struct wf_value *b)
+{
+    if (a->type != b->type)
+        return false;
+    if (a->type == WF_STRING || a->type == WF_JSON)
+        return wf_str_equal(a->string, b->string);
+    if (a->type == WF_F32)
+        return wf_load_u32(&a->f32) == wf_load_u32(&b->f32);
+    if (a->type != WF_ARRAY)
+        return a->natural == b->natural;
+
+    struct wf_array rest[] = {a->array, b->array};
+    if (rest[0].type != rest[1].type || rest[0].count != rest[1].count)
+        return false;
+    if (are_stored_alike(&rest[0], &rest[1]))
+        return true;
+    for (struct wf_value x, y; wf_array_take(&rest[0], &x) && wf_array_take(&rest[1], &y);)
+        if (!wf_values_equal(&x, &y))
+            return false;
+    return true;
+}

@@ -70,4 +70,7 @@ struct wf_value wf_value_array(enum wf_type type, uint64_t count, const void *en
 /* True for an integer of any width that is not negative. */
 bool wf_value_as_natural(const struct wf_value *value, uint64_t *natural);
 
+/* Types count, and floats are compared by their bits. A GGUF's version and byte order do not. */
+bool wf_values_equal(const struct wf_value *a, const struct wf_value *b);
+
 #endif

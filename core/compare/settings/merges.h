@@ -2,7 +2,8 @@
 #ifndef WF_COMPARE_MERGES_H
 #define WF_COMPARE_MERGES_H
 
-#include "core/compare/settings/tokenizer.h"
+#include "core/compare/settings/review.h"
+#include "core/convert/tokenizer/read/tokenizer.h"
 
 /* At least one side has merges. `equal_tokens` is the size of both vocabularies, or 0 if unequal.
  */

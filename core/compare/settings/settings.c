@@ -2,8 +2,8 @@
 
 #include "core/compare/settings/config.h"
 #include "core/compare/settings/files.h"
-#include "core/compare/settings/readers.h"
 #include "core/compare/settings/tokenizers.h"
+#include "core/convert/tokenizer/read/readers.h"
 
 static bool load(struct wf_model_settings *side, struct wf_error *error)
 {

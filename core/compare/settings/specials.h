@@ -2,7 +2,8 @@
 #ifndef WF_COMPARE_SPECIALS_H
 #define WF_COMPARE_SPECIALS_H
 
-#include "core/compare/settings/tokenizer.h"
+#include "core/compare/settings/review.h"
+#include "core/convert/tokenizer/read/tokenizer.h"
 
 bool wf_compare_specials(const struct wf_review *review, const struct wf_tokenizer *const sides[2]);
 

@@ -2,7 +2,8 @@
 #ifndef WF_SPLITS_H
 #define WF_SPLITS_H
 
-#include "core/compare/settings/tokenizer.h"
+#include "core/compare/settings/review.h"
+#include "core/convert/tokenizer/read/tokenizer.h"
 
 /*
  * Tries both on their own patterns, and on a fixed set of texts that mix every class of character.

@@ -2,7 +2,8 @@
 #ifndef WF_COMPARE_TOKENIZERS_H
 #define WF_COMPARE_TOKENIZERS_H
 
-#include "core/compare/settings/tokenizer.h"
+#include "core/compare/settings/review.h"
+#include "core/convert/tokenizer/read/tokenizer.h"
 
 /* Whether both are GGUFs with equal keys for their tokenizers, which then need not be read. */
 bool wf_have_one_tokenizer(const struct wf_model *a, const struct wf_model *b);

@@ -2,7 +2,8 @@
 #ifndef WF_COMPARE_VOCABULARIES_H
 #define WF_COMPARE_VOCABULARIES_H
 
-#include "core/compare/settings/tokenizer.h"
+#include "core/compare/settings/review.h"
+#include "core/convert/tokenizer/read/tokenizer.h"
 
 /* Both have a vocabulary. */
 bool wf_compare_vocabularies(const struct wf_review *review,

@@ -1,6 +1,6 @@
 /* The steps of a tokenizer.json as texts, such that steps which do the same get the same text. */
 #include "core/base/escape.h"
-#include "core/compare/settings/readers.h"
+#include "core/convert/tokenizer/read/readers.h"
 
 #include <stdlib.h>
 

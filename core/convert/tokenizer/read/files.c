@@ -1,6 +1,6 @@
 /* The files that hold a checkpoint's vocabulary and merges. */
 #include "core/base/text.h"
-#include "core/compare/settings/readers.h"
+#include "core/convert/tokenizer/read/readers.h"
 #include "core/io/protobuf.h"
 #include "core/json/scanner.h"
 

@@ -1,4 +1,4 @@
-#include "core/compare/settings/tokenizer.h"
+#include "core/convert/tokenizer/read/tokenizer.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* A tokenizer in one form, whether it comes from a GGUF's keys or from a checkpoint's files. */
-#ifndef WF_COMPARE_TOKENIZER_H
-#define WF_COMPARE_TOKENIZER_H
+#ifndef WF_READ_TOKENIZER_H
+#define WF_READ_TOKENIZER_H
 
-#include "core/compare/settings/review.h"
+#include "core/convert/settings.h"
 #include "core/convert/tokenizer/rules.h"
 
 /* An added token is found in a text before that is normalized or split. */

@@ -2,7 +2,7 @@
 #ifndef WF_TOKENIZER_READERS_H
 #define WF_TOKENIZER_READERS_H
 
-#include "core/compare/settings/tokenizer.h"
+#include "core/convert/tokenizer/read/tokenizer.h"
 
 /* Members of tokenizer.json. Any may be NULL, and `model` need not have its lists. */
 struct wf_pipeline_json {

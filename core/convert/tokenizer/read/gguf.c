@@ -1,5 +1,5 @@
 /* The tokenizer that a GGUF's keys stand for, as far as core/convert/tokenizer/ knows its kind. */
-#include "core/compare/settings/readers.h"
+#include "core/convert/tokenizer/read/readers.h"
 #include "core/convert/tokenizer/tokenizer.h"
 
 #define KEY(name) "tokenizer.ggml." name

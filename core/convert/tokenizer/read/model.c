@@ -1,6 +1,6 @@
 /* Finds the files or keys of a model's tokenizer, and reads them as transformers would. */
 #include "core/base/text.h"
-#include "core/compare/settings/readers.h"
+#include "core/convert/tokenizer/read/readers.h"
 
 #define GGUF_TEMPLATE "tokenizer.chat_template"
 
