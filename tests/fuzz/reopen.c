@@ -10,15 +10,16 @@
 
 #define COMPARED_ELEMENTS 600
 
-static struct wf_model *open_bytes(struct wf_str file)
+/* A GGUF keeps a weight's scale beside it, but the safetensors hold finished weights. */
+static struct wf_model *open_bytes(struct wf_str file, bool is_gguf)
 {
     int fd = memfd_create("view", MFD_CLOEXEC);
     REQUIRE(write(fd, file.data, file.bytes) == (ssize_t)file.bytes);
     char path[32];
     (void)snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     struct wf_error error;
-    struct wf_model *model = wf_model_open(
-        shared_context(), path, &(struct wf_open_options){.single = true, .stored = true}, &error);
+    struct wf_open_options options = {.single = true, .stored = !is_gguf};
+    struct wf_model *model = wf_model_open(shared_context(), path, &options, &error);
     close(fd);
     return model;
 }
@@ -49,9 +50,9 @@ static void require_same_values(const struct wf_decoder *decoder, const struct w
 void require_same_model(const struct wf_decoder *decoder, const struct wf_model *model,
                         struct wf_str view)
 {
-    struct wf_model *reopened = open_bytes(view);
+    bool is_gguf = wf_str_starts_with(view, "GGUF");
+    struct wf_model *reopened = open_bytes(view, is_gguf);
     REQUIRE(reopened);
-    bool is_gguf = strcmp(reopened->format, "gguf") == 0;
     REQUIRE(!is_gguf || reopened->key_count == model->key_count);
 
     uint32_t count = 0;
