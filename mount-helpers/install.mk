@@ -13,7 +13,7 @@ ZSH_COMPLETION_DIR ?= $(DATADIR)/zsh/site-functions
 MOUNT_HELPER_DIR ?= $(if $(filter /usr/local /usr/local/,$(PREFIX)),/sbin,$(PREFIX)/sbin)
 INSTALL ?= install
 
-DOCUMENTS := $(wildcard docs/*.md docs/*.png) mount-helpers/fstab.example
+DOCUMENTS := $(patsubst docs/%,%,$(wildcard docs/*.md docs/*/*.md docs/*.png))
 
 .PHONY: install uninstall deb package
 
@@ -32,7 +32,8 @@ install: $(PROGRAM) $(SHARED_LIBRARY)
 	ln -sf mount.weightfs '$(DESTDIR)$(MOUNT_HELPER_DIR)/mount.fuse.weightfs'
 	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(MANDIR)/man1' docs/weightfs.1
 	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(MANDIR)/man8' docs/mount.weightfs.8
-	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)' $(DOCUMENTS)
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(DOCDIR)' mount-helpers/fstab.example
+	for page in $(DOCUMENTS); do $(INSTALL) -D -m 644 docs/$$page '$(DESTDIR)$(DOCDIR)'/$$page || exit; done
 	$(INSTALL) -D -m 644 mount-helpers/completions/weightfs.bash \
 		'$(DESTDIR)$(BASH_COMPLETION_DIR)/weightfs'
 	$(INSTALL) -D -m 644 mount-helpers/completions/weightfs.zsh \
@@ -50,8 +51,8 @@ uninstall:
 		'$(DESTDIR)$(MANDIR)/man8/mount.weightfs.8' \
 		'$(DESTDIR)$(BASH_COMPLETION_DIR)/weightfs' \
 		'$(DESTDIR)$(ZSH_COMPLETION_DIR)/_weightfs' \
-		$(foreach name,$(notdir $(DOCUMENTS)),'$(DESTDIR)$(DOCDIR)/$(name)')
-	rmdir '$(DESTDIR)$(DOCDIR)' 2>/dev/null || true
+		$(foreach name,$(DOCUMENTS) fstab.example,'$(DESTDIR)$(DOCDIR)/$(name)')
+	rmdir $(foreach name,guides reference,'$(DESTDIR)$(DOCDIR)/$(name)') '$(DESTDIR)$(DOCDIR)' 2>/dev/null || true
 
 DEB_MAINTAINER ?= The weightfs project
 DEB_DIR ?= $(BUILD)

@@ -1,4 +1,4 @@
-# The Python package: in $(BUILD)/python for PYTHONPATH, and as a wheel. See docs/python.md.
+# The Python package: in $(BUILD)/python for PYTHONPATH, and as a wheel. See docs/install.md.
 
 PACKAGE := $(BUILD)/python/weightfs
 WHEEL_DIR ?= $(BUILD)

@@ -1,4 +1,6 @@
-/* Limits on untrusted models. docs/errors.md lists them, and a refusal names its limit. */
+/*
+ * Limits on untrusted models. docs/reference/errors.md lists them, and a refusal names its limit.
+ */
 #ifndef WF_LIMITS_H
 #define WF_LIMITS_H
 

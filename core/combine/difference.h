@@ -1,4 +1,4 @@
-/* One model minus another, tensor by tensor. See docs/diff.md. */
+/* One model minus another, tensor by tensor. See docs/reference/diff.md. */
 #ifndef WF_DIFFERENCE_H
 #define WF_DIFFERENCE_H
 

@@ -1,6 +1,9 @@
 /*
  * Which tensor of one model corresponds to which of another, by their headers. pairing/ has a file
- * for each rule, and docs/diff.md describes them.
+ * for each rule, and docs/reference/diff.md describes them.
+ *
+ * A new spelling, fused weight or tie is a row in its rule's file. Any other rule is a function on
+ * the tensors that are left over, which pairing/find.c calls.
  */
 #ifndef WF_PAIRING_H
 #define WF_PAIRING_H

@@ -1,6 +1,6 @@
 /*
  * Compares a model A with one or more models B: what `weightfs diff` does, without its output. See
- * docs/diff.md. Call wf_diff_open, wf_diff_run and wf_diff_free, in that order.
+ * docs/reference/diff.md. Call wf_diff_open, wf_diff_run and wf_diff_free, in that order.
  */
 #ifndef WF_DIFF_H
 #define WF_DIFF_H

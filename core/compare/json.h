@@ -1,4 +1,4 @@
-/* A diff as the JSON object that docs/diff.md describes. */
+/* A diff as the JSON object that docs/reference/diff.md describes. */
 #ifndef WF_DIFF_JSON_H
 #define WF_DIFF_JSON_H
 

@@ -1,6 +1,6 @@
 /*
  * PyTorch's exporters keep most names. A weight that they transposed or folded loses its own, but
- * the node that takes it still tells the module. docs/onnx.md has the rules.
+ * the node that takes it still tells the module. docs/reference/onnx.md has the rules.
  */
 #include "core/assemble/onnx/edges.h"
 #include "core/base/map.h"

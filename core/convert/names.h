@@ -1,4 +1,7 @@
-/* A model with the names, shapes and row order of its Hugging Face original. See docs/names.md. */
+/*
+ * A model with the names, shapes and row order of its Hugging Face original. See
+ * docs/reference/names.md.
+ */
 #ifndef WF_NAMES_H
 #define WF_NAMES_H
 

@@ -1,4 +1,4 @@
-/* Any model as a GGUF of any mix, encoded as it is read. See docs/gguf.md. */
+/* Any model as a GGUF of any mix, encoded as it is read. See docs/reference/gguf.md. */
 #ifndef WF_QUANTIZE_H
 #define WF_QUANTIZE_H
 

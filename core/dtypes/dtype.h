@@ -1,4 +1,14 @@
-/* Element types, and the kernels that turn their blocks into float32. */
+/*
+ * Element types, and the kernels that turn their blocks into float32.
+ *
+ * To add a type:
+ * 1. Describe its block as a struct in blocks/, with WF_DECLARE_BLOCK.
+ * 2. Decode one block in scalar/, which is the type's definition. Multiply in ggml's order, since
+ *    regrouping changes the sign of zero. Kernels in avx2/ and neon/ are optional, and must give
+ *    the same bits.
+ * 3. Add a row to dtype.c, an outside reference to tests/support/dtype_cases.py, and its name to
+ *    tests/core/dtypes/test_dtypes.py.
+ */
 #ifndef WF_DTYPE_H
 #define WF_DTYPE_H
 

@@ -1,4 +1,10 @@
-/* A file format. To add one, define this struct in a new file and add a row to formats.c. */
+/*
+ * A file format.
+ *
+ * To add one, define this struct in a new file, add a row to formats.c, and delete any row of
+ * impostor.c that refuses it. Give it seeds and a target in tests/fuzz/. Another family of legacy
+ * ggml files is only a row in ggml/legacy_table.c.
+ */
 #ifndef WF_FORMAT_H
 #define WF_FORMAT_H
 

@@ -1,4 +1,6 @@
-/* Names of keys and tensors, made safe for paths, tables and terminals. See docs/tree.md. */
+/*
+ * Names of keys and tensors, made safe for paths, tables and terminals. See docs/reference/tree.md.
+ */
 #ifndef WF_NAME_H
 #define WF_NAME_H
 

@@ -1,4 +1,4 @@
-/* Values as text, by the rules in docs/tree.md. */
+/* Values as text, by the rules in docs/reference/tree.md. */
 #ifndef WF_PRINT_H
 #define WF_PRINT_H
 

@@ -1,4 +1,6 @@
-/* Chooses among the files of fallback formats in a folder. docs/formats.md has the rules. */
+/*
+ * Chooses among the files of fallback formats in a folder. docs/reference/formats.md has the rules.
+ */
 #ifndef WF_FALLBACK_H
 #define WF_FALLBACK_H
 

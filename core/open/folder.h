@@ -1,4 +1,4 @@
-/* Chooses which files of a folder are its model. docs/formats.md has the rules. */
+/* Chooses which files of a folder are its model. docs/reference/formats.md has the rules. */
 #ifndef WF_FOLDER_H
 #define WF_FOLDER_H
 

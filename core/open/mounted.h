@@ -2,8 +2,8 @@
  * A weightfs tree as a model: a mount point, or a copy of one.
  *
  * This is a reader for a format that fs/tree/ writes, so it depends on that layer even though it
- * includes nothing from it. It relies only on these files, whose contents docs/tree.md fixes:
- * summary.txt, warnings.txt, metadata.json, metadata.tsv, metadata/KEY.txt, tensors.tsv,
+ * includes nothing from it. It relies only on these files, whose contents docs/reference/tree.md
+ * fixes: summary.txt, warnings.txt, metadata.json, metadata.tsv, metadata/KEY.txt, tensors.tsv,
  * tensors/NAME/raw and f32, views/locations.tsv and views/model.gguf. If one of them changes,
  * tests/core/open/test_mounted.py fails.
  */

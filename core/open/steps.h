@@ -1,4 +1,10 @@
-/* The changes to a model that the user asks for, such as an adapter to merge. */
+/*
+ * The changes to a model that the user asks for, such as an adapter to merge.
+ *
+ * To add one, write a function that goes from wf_model_derive to wf_model_finish, as
+ * core/combine/difference.c does. Add a kind to options.h, a stage to steps.c, and rows to
+ * fs/options/options.c and fs/commands/flags.c.
+ */
 #ifndef WF_STEPS_H
 #define WF_STEPS_H
 

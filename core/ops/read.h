@@ -1,4 +1,9 @@
-/* The two ways to read a tensor: a range of its stored bytes, or a range of its elements as f32. */
+/*
+ * The two ways to read a tensor: a range of its stored bytes, or a range of its elements as f32.
+ *
+ * A new op is a struct wf_op and one constructor in this folder. It reads its inputs with
+ * wf_input_read_f32 or wf_input_read_raw, and must give the same bits for any range.
+ */
 #ifndef WF_READ_H
 #define WF_READ_H
 

@@ -5,6 +5,8 @@
  * Each path is `root`, a slash and a name, and its URL is `url`, a slash and that name encoded. So
  * whatever a listing or an index says, no request leaves the folder. A site either has a listing of
  * all its files, or else finds out by requesting each.
+ *
+ * Another service that speaks HTTP is an opener like web.c, and a row in core/open/stores.c.
  */
 #ifndef WF_SITE_H
 #define WF_SITE_H

@@ -1,6 +1,10 @@
 /*
  * The kinds of file and directory in the tree. A new file is one of these structs, and a row in
  * its directory's list of children.
+ *
+ * A view is a file in views/ and a row in views/views.c; npy.c is a short example. Its size may not
+ * depend on tensor data. One that needs a whole tensor plans a pass (core/analysis/pass.h) and
+ * keeps the result (core/analysis/results.h).
  */
 #ifndef WF_KIND_H
 #define WF_KIND_H

@@ -68,7 +68,7 @@ def test_the_program_is_hardened():
 
 @pytest.mark.unsanitized
 def test_the_manual_s_c_example_compiles_against_the_installed_library(host):
-    manual = (ROOT / "docs/python.md").read_text()
+    manual = (ROOT / "docs/reference/python.md").read_text()
     source, command = re.search(r"```c\n(.*?)```\s+```sh\n(.*?)\n", manual, re.DOTALL).groups()
     script = (
         f"cat >first.c <<'END'\n{source}END\n{command} -Wall -Wextra -Werror\n./first model.gguf"

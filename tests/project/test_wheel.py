@@ -56,7 +56,7 @@ def test_it_works_with_no_system_library_and_mounts_with_fuse(wheel, host, tmp_p
     assert "format: gguf" in run("weightfs info model.gguf")
     assert "rel_l2" in run("weightfs diff model.gguf tuned.gguf", status=1)
     run("weightfs cp model.gguf views/model.gguf copy.gguf; weightfs diff model.gguf copy.gguf")
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/guides/python.md").read_text(), re.DOTALL)
     assert "name\\tmin\\tmax" in run(f"python - <<'END'\n{example[1]}END")
 
     assert "/dev/fuse" in run("weightfs model.gguf mnt", status=1)

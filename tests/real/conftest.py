@@ -31,11 +31,21 @@ def llama_bin():
     return LLAMA_BIN
 
 
+def snapshot(repository):
+    patterns = ["*.json", "merges.txt", "model.safetensors"]
+    return Path(snapshot_download(repository, allow_patterns=patterns, cache_dir=MODELS / "hub"))
+
+
 @pytest.fixture(scope="session")
 def trained_model():
     """The snapshot folder, with config.json, model.safetensors and the tokenizer."""
-    patterns = ["*.json", "merges.txt", "model.safetensors"]
-    return Path(snapshot_download(REPOSITORY, allow_patterns=patterns, cache_dir=MODELS / "hub"))
+    return snapshot(REPOSITORY)
+
+
+@pytest.fixture(scope="session")
+def trained_base():
+    """The model from which `trained_model` was tuned."""
+    return snapshot(REPOSITORY.removesuffix("-Instruct"))
 
 
 @pytest.fixture(scope="session")

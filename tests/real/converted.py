@@ -53,7 +53,13 @@ def converted(name):
 
 def imatrix(name, form="gguf"):
     """What llama-imatrix measures on a few pages of the manual."""
-    command = [LLAMA_BIN / "llama-imatrix", "-m", converted(name), "-f", ROOT / "docs/formats.md"]
+    command = [
+        LLAMA_BIN / "llama-imatrix",
+        "-m",
+        converted(name),
+        "-f",
+        ROOT / "docs/architecture.md",
+    ]
     command += ["-c", "256", "--chunks", "4", "--output-format", form]
     return kept(MODELS / f"{name}-imatrix.{form}", lambda path: output_of(*command, "-o", path))
 

@@ -7,7 +7,6 @@ from safetensors.torch import load_file
 
 from support.figures import assert_distance, assert_statistics, diff_rows
 from support.program import output_of
-from support.recipes import run_recipe
 from support.tree import read_table
 
 
@@ -70,11 +69,3 @@ def test_llama_cpp_runs_a_split_model_as_one_file(mount, trained_gguf, llama_bin
     assert "Paris" in expected
     assert completion(merged) == expected
     assert merged.read_bytes() == original.read_bytes()
-
-
-def test_the_recipes_that_need_torch_and_llama_cpp(mount, trained_gguf, llama_bin, tmp_path):
-    (tmp_path / "m").symlink_to(mount(trained_gguf["Q8_0"]))
-    assert run_recipe("Any model's tensors in PyTorch", tmp_path) == "torch.bfloat16\n"
-    assert "Generation:" in run_recipe(
-        "A split or old GGUF as one modern file", tmp_path, llama_bin
-    )

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes  # noqa: F401 (so that numpy knows bfloat16)
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
-from safetensors.numpy import load
+from safetensors.numpy import load, load_file
 
 from support.libggml import TOOLS
 from support.program import ROOT, cat
@@ -40,6 +41,11 @@ def write_peft(folder: Path, tensors: Weights, **settings: Any) -> Path:
 
 def values_of(model: Path, *arguments: object) -> dict[str, NDArray[np.float32]]:
     return load(cat(model, "views/model.f32.safetensors", *arguments))
+
+
+def weights_in(folder: Path) -> dict[str, NDArray[np.float32]]:
+    stored = load_file(folder / "model.safetensors")
+    return {name: values.astype(np.float32) for name, values in stored.items()}
 
 
 def assert_merged(actual: Weights, base: Weights, changed: Weights) -> None:

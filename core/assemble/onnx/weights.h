@@ -1,4 +1,7 @@
-/* The tensors of an ONNX model, with its quantized weights put together. See docs/onnx.md. */
+/*
+ * The tensors of an ONNX model, with its quantized weights put together. See
+ * docs/reference/onnx.md.
+ */
 #ifndef WF_ONNX_WEIGHTS_H
 #define WF_ONNX_WEIGHTS_H
 

@@ -1,4 +1,7 @@
-/* Quantized checkpoints, which store a weight as several tensors. docs/quantized.md lists them. */
+/*
+ * Quantized checkpoints, which store a weight as several tensors. docs/reference/quantized.md lists
+ * them.
+ */
 #ifndef WF_QUANT_H
 #define WF_QUANT_H
 

@@ -1,4 +1,14 @@
-/* A way to store a weight. A new one is a file in schemes/ and a row in assemble.c. */
+/*
+ * A way to store a weight.
+ *
+ * Every scheme is `(level - zero) * scale + bias`, and each of the four is a plane
+ * (core/ops/plane.h). A scheme takes a module's pieces and names their planes; checking shapes and
+ * reading are shared. To add one:
+ * 1. Codes times a scale under new names are a row in schemes/scaled.c. Anything else is a file in
+ *    schemes/ and a row in assemble.c.
+ * 2. List its settings in known.c. Any other setting leaves its weights without f32.
+ * 3. Add a case to tests/fixtures/quantized/packers.py, packed by the scheme's own library.
+ */
 #ifndef WF_QUANT_SCHEME_H
 #define WF_QUANT_SCHEME_H
 

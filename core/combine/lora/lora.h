@@ -1,4 +1,4 @@
-/* LoRA adapters, merged into a model as it is read. See docs/lora.md. */
+/* LoRA adapters, merged into a model as it is read. See docs/reference/lora.md. */
 #ifndef WF_LORA_H
 #define WF_LORA_H
 

@@ -1,4 +1,11 @@
-/* The names are llama.cpp's. It adapts some regexes to its engine, and these are the originals. */
+/*
+ * The names are llama.cpp's. It adapts some regexes to its engine, and these are the originals.
+ *
+ * The tests confirm the rows in three ways: a published or tiny vocabulary gives its original's
+ * ids, or text is cut as llama-tokenize cuts it (for those that go by letter case, ASCII text).
+ * tiny_aya, cohere2moe, afmoe, pixtral and those that are newer than llama.cpp b9222 were only read
+ * in its source.
+ */
 #include "core/convert/tokenizer/pre_tokenizers.h"
 
 #define CONTRACTION "(?i:'s|'t|'re|'ve|'m|'ll|'d)"

@@ -1,4 +1,7 @@
-/* Hugging Face's two files for a tokenizer, made from GGUF's keys. See docs/transformers.md. */
+/*
+ * Hugging Face's two files for a tokenizer, made from GGUF's keys. See
+ * docs/reference/transformers.md.
+ */
 #ifndef WF_TOKENIZER_H
 #define WF_TOKENIZER_H
 

@@ -1,4 +1,10 @@
-/* The table of encoders, and the loop that deals the blocks of a matrix out to their lanes. */
+/*
+ * The table of encoders, and the loop that deals the blocks of a matrix out to their lanes.
+ *
+ * Each search is written once, over the vector type of lanes.h. A lane holds a whole block, so
+ * every sum keeps ggml's order, and one lane is the scalar definition. tests/bench/encoders.c
+ * compares the bytes of each row of this table with libggml's.
+ */
 #ifndef WF_ENCODE_BATCH_H
 #define WF_ENCODE_BATCH_H
 

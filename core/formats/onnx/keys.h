@@ -1,4 +1,4 @@
-/* Turns the metadata of an ONNX model into keys. docs/onnx.md lists them. */
+/* Turns the metadata of an ONNX model into keys. docs/reference/onnx.md lists them. */
 #ifndef WF_ONNX_KEYS_H
 #define WF_ONNX_KEYS_H
 

@@ -1,5 +1,6 @@
 /*
- * views/hf.f32/, hf.bf16/ and hf.f16/: folders that transformers loads. See docs/transformers.md.
+ * views/hf.f32/, hf.bf16/ and hf.f16/: folders that transformers loads. See
+ * docs/reference/transformers.md.
  *
  * A mount pays nothing for them. Whether they exist is found at the first look into views/, and
  * a GGUF's tokenizer is written at the first look into one. Threads that race for either each make

@@ -1,5 +1,5 @@
 /*
- * views/gguf/: the model as a GGUF of each mix. See docs/gguf.md.
+ * views/gguf/: the model as a GGUF of each mix. See docs/reference/gguf.md.
  *
  * Whether the folder exists is found at the first look into views/, and a mix is planned when its
  * size is first needed. Threads that race for either each make it, and one result is kept.

@@ -130,10 +130,14 @@ def test_the_manual_lists_each_family_and_whether_a_pair_confirms_it(tmp_path):
         architecture = re.search("architecture: (.*)", summary)[1]
         confirmed.add((architecture, json.loads("{" + config)["model_type"]))
 
-    manual = (ROOT / "docs/names.md").read_text()
-    rows = re.findall(r"^\| `([\w-]+)` \| `(\w+)` \| (yes|no) \|", manual, re.M)
-    assert {(architecture, kind) for architecture, kind, _ in rows} == families
-    assert {(architecture, kind) for architecture, kind, pair in rows if pair == "yes"} == confirmed
+    def listed_in(paragraph):
+        entries = re.findall(r"`([\w-]+)`(?: \((.*?)\))?", paragraph)
+        return {(name, kind) for name, kinds in entries for kind in (kinds or name).split(", ")}
+
+    section = (ROOT / "docs/reference/names.md").read_text().split("## Families\n\n")[1]
+    _, tried, untried, *_ = section.split("\n\n")
+    assert listed_in(tried) == confirmed
+    assert listed_in(untried) == families - confirmed
 
 
 def quantize(tensor, kind):
