@@ -1,6 +1,5 @@
 """The wheel, for an ordinary user on a machine that has none of weightfs's libraries."""
 
-import re
 import shutil
 import sys
 import zipfile
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support.guides import GUIDES, steps_of
 from support.host import OWNER
 from support.libggml import TOOLS
 from support.make import make
@@ -56,8 +56,8 @@ def test_it_works_with_no_system_library_and_mounts_with_fuse(wheel, host, tmp_p
     assert "format: gguf" in run("weightfs info model.gguf")
     assert "rel_l2" in run("weightfs diff model.gguf tuned.gguf", status=1)
     run("weightfs cp model.gguf views/model.gguf copy.gguf; weightfs diff model.gguf copy.gguf")
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/guides/python.md").read_text(), re.DOTALL)
-    assert "name\\tmin\\tmax" in run(f"python - <<'END'\n{example[1]}END")
+    example = steps_of(GUIDES / "python.md").of("weightfs.open").text
+    assert "name\\tmin\\tmax" in run(f"python - <<'END'\n{example}END")
 
     assert "/dev/fuse" in run("weightfs model.gguf mnt", status=1)
     host.run("chmod 666 /dev/fuse")

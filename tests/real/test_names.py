@@ -143,7 +143,7 @@ NOT_COMPARED = {
 def test_varied_keys_give_the_logits_of_llama_cpp_or_no_folder(tmp_path, llama_bin, name):
     keys, tensors = take_apart(write_pair(name, tmp_path)[0])
     architecture = keys["general.architecture"].content
-    # docs/reference/transformers.md says where the folder follows the original rather than llama.cpp.
+    # The manual says where the folder follows the original rather than llama.cpp.
     keys = {key: value for key, value in keys.items() if "yarn_beta" not in key}
     keys[f"{architecture}.rope.scaling.yarn_truncate"] = True if name == "gpt_oss" else None
     keys |= {"tokenizer.ggml.model": "none", f"{architecture}.vocab_size": Value("u32", 12)}

@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from support import package
 from support.program import PROGRAM, ROOT, is_mounted, unmount
 
 GUIDES = ROOT / "docs/guides"
@@ -23,8 +24,14 @@ class Step:
     status: int = 0
 
 
-def steps_of(page: Path) -> list[Step]:
-    steps = []
+class Transcript(list[Step]):
+    def of(self, words: str) -> Step:
+        """The first step whose text has these words."""
+        return next(step for step in self if words in step.text)
+
+
+def steps_of(page: Path) -> Transcript:
+    steps = Transcript()
     for language, body in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S):
         if language == "console":
             entries = re.split(r"^\$ ", body, flags=re.M)[1:]
@@ -54,12 +61,6 @@ def run_step(step: Step, folder: Path, environment: dict[str, str], last_status:
     assert "weightfs:" not in result.stderr, step.text
 
 
-class Transcript(list[Step]):
-    def of(self, words: str) -> Step:
-        """The first step whose text has these words."""
-        return next(step for step in self if words in step.text)
-
-
 def follow(steps: list[Step], folder: Path, cache: Path, *programs: Path) -> Transcript:
     """Runs the steps in `folder`. hf:// leads to `cache`, and `programs` are folders for PATH."""
     path = [PROGRAM.parent, Path(sys.executable).parent, *programs, os.environ["PATH"]]
@@ -68,6 +69,7 @@ def follow(steps: list[Step], folder: Path, cache: Path, *programs: Path) -> Tra
         "HF_HUB_CACHE": str(cache),
         "HF_HUB_OFFLINE": "1",
         "LC_ALL": "C.UTF-8",
+        **package.ENVIRONMENT,
     }
     try:
         status = 0
