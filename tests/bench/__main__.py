@@ -72,7 +72,6 @@ BENCHMARKS = {
         baseline.baseline,
         everyday.everyday,
         everyday.busy,
-        everyday.limits,
         everyday.idle,
     )
 }

@@ -2,8 +2,8 @@
 
 BENCH_PROGRAMS := $(addprefix $(BUILD)/tests/bench/,kernels encoders constant_fs)
 
-# The program that the row `baseline` compares with. By default, the first release.
-BASELINE ?= $(TOOLS)/commits/4acfc2c/build/weightfs
+# The program that the row `baseline` compares with. By default, the last release.
+BASELINE ?= $(TOOLS)/commits/4465b5c/build/weightfs
 
 .PHONY: bench
 

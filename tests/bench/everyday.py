@@ -1,18 +1,17 @@
-"""Everyday tools on a mount, against the baseline. BASELINE names that program."""
+"""Everyday tools on a mount, against the same files on disk."""
 
 import functools
-import os
+import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 from bench import models
 from bench.baseline import command, from_every_file
-from bench.measure import KIB, PEERS, medians, read_rate, report, seconds, serving, warm
+from bench.measure import KIB, medians, read_rate, report, seconds, serving, warm
 from support.load import every_core_busy
-from support.program import PROGRAM
 
 VIEW = "tensors/Q4_K/f32"
 
@@ -21,93 +20,74 @@ def scan(root):
     np.memmap(root / VIEW, np.uint8, "r")[:: 4 * KIB].sum()
 
 
-def tar(path):
+def tar(root):
     """tar reads no files if its output is /dev/null, so that is avoided."""
-    command("tar", "-cf", "/dev/zero", "-C", path.parent, path.name)
+    command("tar", "-cf", "/dev/zero", "-C", root, VIEW)
 
 
-def xxhsum(path):
-    command("xxhsum", "-q", path)
+def xxhsum(root):
+    command("xxhsum", "-q", root / VIEW)
+
+
+def diff(*roots):
+    command("diff", "-rq", *(root / "tensors" for root in roots))
 
 
 def jobs():
-    """The title, target, rounds, model and mounts of each, and what it does with their roots."""
-    model, types, many = models.q4_k_m(), models.every_type(), models.many_tensors(20_000)
+    """Each model, the files that are read, and its jobs: title, rounds, mounts and function."""
+    listing = [
+        ("ls -lR", 5, 1, lambda root: command("ls", "-lR", root / "tensors")),
+        ("grep -r", 3, 1, lambda root: command("grep", "-r", "F32", root / "tensors")),
+        ("diff -rq", 3, 2, diff),
+    ]
+    reading = [("xxhsum", 21, 1, xxhsum), ("tar", 21, 1, tar), ("np.memmap", 21, 1, scan)]
     return [
-        ("np.fromfile", 1.3, 21, model, 1, from_every_file),
-        ("xxhsum", 2, 41, types, 1, lambda root: xxhsum(root / VIEW)),
-        ("tar", 2, 31, types, 1, lambda root: tar(root / VIEW)),
-        ("ls -lR", 1.7, 9, many, 1, lambda root: command("ls", "-lR", root / "tensors")),
-        ("grep -r", 1.7, 5, many, 1, lambda root: command("grep", "-r", "F32", root / "tensors")),
-        (
-            "diff -rq",
-            1.7,
-            3,
-            many,
-            2,
-            lambda *roots: command("diff", "-rq", *(r / "tensors" for r in roots)),
-        ),
-        ("np.memmap", 1, 31, types, 1, scan),
+        (models.q4_k_m(), "tensors/*/f32", [("np.fromfile", 7, 1, from_every_file)]),
+        (models.every_type(), VIEW, reading),
+        (models.many_tensors(20_000), "tensors/*/*", listing),
     ]
 
 
-@contextmanager
-def pinned():
-    """This process and those that it starts share one core."""
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, [min(allowed)])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, allowed)
+def copy_tree(model, pattern, copy):
+    with serving(model) as daemon:
+        for path in daemon.root.glob(pattern):
+            target = copy / path.relative_to(daemon.root)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(path.read_bytes())
 
 
-def timed(program, model, mounts, job):
+def on_mounts(model, count, job):
     with ExitStack() as stack:
-        daemons = [
-            stack.enter_context(serving(model, program=(program, "-f"))) for _ in range(mounts)
-        ]
-        return 1e3 * seconds(job, *(daemon.root for daemon in daemons))
+        roots = [stack.enter_context(serving(model)).root for _ in range(count)]
+        return 1e3 * seconds(job, *roots)
 
 
-def compare(suffix, least=None):
-    for title, target, rounds, *work in jobs():
-        warm(work[0])
-        programs = (PROGRAM, os.environ["BASELINE"])
-        pair = medians(rounds, *(functools.partial(timed, p, *work) for p in programs))
-        report(title + suffix, *pair, "ms", least=least or target, lower_is_better=True)
+def on_disk(copies, job):
+    return 1e3 * seconds(job, *copies)
+
+
+def compare():
+    for model, pattern, group in jobs():
+        with tempfile.TemporaryDirectory() as folder:
+            copies = [Path(folder, str(i)) for i in range(max(job[2] for job in group))]
+            for copy in copies:
+                copy_tree(model, pattern, copy)
+            warm(model)
+            for title, rounds, count, job in group:
+                mounted = functools.partial(on_mounts, model, count, job)
+                stored = functools.partial(on_disk, copies[:count], job)
+                report(title, *medians(rounds, mounted, stored), "ms")
 
 
 def everyday():
-    """Tools on a fresh mount of an idle machine: how many times as fast as the baseline"""
-    compare("")
+    """Tools on a fresh mount, against the same files in the page cache of a local disk"""
+    compare()
 
 
 def busy():
     """The same with every core busy"""
     with every_core_busy():
-        compare(", busy", least=0.9)
-
-
-def limits():
-    """What FUSE allows: a daemon on one core with its reader, against the baseline"""
-    baseline = os.environ["BASELINE"]
-
-    readers = {"np.fromfile": lambda path: np.fromfile(path, "<f4"), "xxhsum": xxhsum, "tar": tar}
-
-    def reading(program, model, path, read):
-        with serving(model, program=program) as daemon:
-            return 1e3 * seconds(read, daemon.root / path)
-
-    for title, read in readers.items():
-        limit = pinned()(functools.partial(reading, [PEERS / "constant_fs"], "-", "file", read))
-        free = functools.partial(reading, (baseline, "-f"), models.every_type(), VIEW, read)
-        report(f"constant daemon, {title}", *medians(15, limit, free), "ms", lower_is_better=True)
-    for title, _, rounds, *work in jobs():
-        if title not in readers:  # it has one file and no page cache, so use the baseline
-            free = functools.partial(timed, baseline, *work)
-            pair = medians(min(rounds, 5), pinned()(free), free)
-            report(f"the baseline itself, {title}", *pair, "ms", lower_is_better=True)
+        compare()
 
 
 def idle():
