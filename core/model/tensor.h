@@ -21,6 +21,11 @@ struct wf_tensor {
     bool has_f32;    /* false too where its stored numbers are known not to be the weight */
     bool unreadable; /* its bytes, or those of an input, lie past the end of a file */
     bool oversized;  /* it can be read, but is too large for statistics: see expansion.h */
+    /*
+     * Its inputs are parts of it, in its order, and may lie in hundreds of files. So its op checks
+     * those that a read has touched, and wf_tensor_check does not check them all.
+     */
+    bool joins_many;
     uint64_t raw_bytes;
     uint64_t wasted_bytes; /* how much reading all of it inflates in vain, by its strides */
 
@@ -44,6 +49,23 @@ struct wf_tensor {
     /* In a derived model: the tensor of the base that this was made from; the first, if several. */
     const struct wf_tensor *origin;
 };
+
+/*
+ * The inputs in the order in which a reader needs them. Of most ops the last go first: they are
+ * scales and the like, which the very first read needs.
+ */
+static inline const struct wf_tensor *wf_input_in_turn(const struct wf_tensor *tensor, size_t turn)
+{
+    return tensor->inputs[tensor->joins_many ? turn : tensor->input_count - 1 - turn];
+}
+
+/* For a message: the path of its file, or of the first of its files. */
+static inline const char *wf_tensor_path(const struct wf_tensor *tensor)
+{
+    while (tensor->input_count > 0)
+        tensor = tensor->inputs[0];
+    return tensor->source->path;
+}
 
 /* The dtypes of weights that a module computes from its parameters, which are their pieces. */
 #define WF_DTYPE_WEIGHT_NORM "WEIGHT_NORM"

@@ -45,7 +45,7 @@ static bool fill_index(const struct wf_chunk_request *request, void *data, struc
     for (uint64_t i = 0; i < weight->extents.columns; i++) {
         if (index->groups[i] >= groups)
             return wf_fail(error, "%s: tensor %s names group %" PRId32 ", of %" PRIu64 " groups",
-                           stored->source->path, WF_ESCAPED(stored->name.stored),
+                           wf_tensor_path(stored), WF_ESCAPED(stored->name.stored),
                            (int32_t)index->groups[i], groups);
         index->in_order = index->in_order && index->groups[i] == i / weight->group_columns;
     }

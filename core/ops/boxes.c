@@ -1,14 +1,17 @@
 #include "core/ops/boxes.h"
 
+#include "core/base/limits.h"
 #include "core/ops/computed.h"
+
+#include <stdlib.h>
 
 /* Short runs that lie this close together share one read, since a system call costs more. */
 #define MAX_GAP_BYTES (2 * WF_KIB)
 #define STAGE_BYTES (64 * WF_KIB)
 #define MAX_STAGED_RUNS 256
 
-/* The rows are numbered along this many axes, so that a box can visit its input in any order. */
-#define ROW_AXES 3
+/* With more inputs than this, a read checks only the files that it touches. */
+#define FEW_INPUTS 2
 
 /* The least that can be moved: a block of the dtype, or a row if an op does the decoding. */
 struct unit {
@@ -16,18 +19,27 @@ struct unit {
     uint64_t bytes;
 };
 
-/* Box i comes from input i. All of these count elements. */
-struct box {
-    uint64_t column; /* of the result */
-    uint64_t width;
-    uint64_t first;           /* where its first row lies in the input */
-    uint64_t steps[ROW_AXES]; /* in the input */
+/* Where a box lies along one axis of the result. Spans and boxes count elements. */
+struct span {
+    uint64_t offset;
+    uint64_t extent;
+    uint64_t step; /* in the input; 1 on the last axis */
 };
 
+/* A box is a series of *runs*, one for each index of the axes before the last. */
+struct box {
+    const struct wf_tensor *input;
+    uint64_t first; /* where its first run lies in the input */
+    struct span *spans;
+    uint64_t start; /* where its first run lies in the result */
+    uint64_t reach; /* the furthest end in the result of this box and all before it */
+};
+
+/* The boxes are sorted by their starts, and box i comes from input i. */
 struct layout {
     struct unit unit;
-    uint64_t extents[ROW_AXES]; /* the slowest first */
-    uint64_t width;
+    uint32_t rank;           /* at least 1 */
+    const uint64_t *extents; /* the slowest first; they need not be the tensor's shape */
     struct box boxes[];
 };
 
@@ -81,26 +93,98 @@ static bool add_run(struct batch *batch, struct run run, struct wf_error *error)
 
 static uint64_t bytes_of(struct unit unit, uint64_t elements)
 {
-    return elements / unit.elements * unit.bytes;
+    return (unit.elements == 1 ? elements : elements / unit.elements) * unit.bytes;
 }
 
-static uint64_t row_in_input(const struct layout *layout, const struct box *box, uint64_t row)
+struct place {
+    uint64_t in_input;
+    uint64_t in_result;
+};
+
+static struct place locate_run(const struct layout *layout, const struct box *box, uint64_t run)
 {
-    uint64_t element = box->first;
-    for (size_t i = ROW_AXES; row > 0 && i-- > 0; row /= layout->extents[i])
-        element += row % layout->extents[i] * box->steps[i];
-    return element;
+    uint32_t last = layout->rank - 1;
+    struct place place = {box->first, box->spans[last].offset};
+    uint64_t stride = layout->extents[last];
+    for (uint32_t i = last; i-- > 0; stride *= layout->extents[i]) {
+        const struct span *span = &box->spans[i];
+        uint64_t index = i > 0 ? run % span->extent : run;
+        run = i > 0 ? run / span->extent : 0;
+        place.in_input += index * span->step;
+        place.in_result += (span->offset + index) * stride;
+    }
+    return place;
 }
 
-/* The index of the box that holds a column. */
-static size_t find_box(const struct wf_tensor *tensor, uint64_t column)
+/* A range of the result's bytes, with the coordinates of its ends. The last axis counts bytes. */
+struct request {
+    const struct layout *layout;
+    struct unit unit;
+    uint64_t offset;
+    uint64_t from[WF_MAX_RANK];
+    uint64_t to[WF_MAX_RANK];
+};
+
+static void find_coordinates(const struct request *request, uint64_t offset, uint64_t *coordinates)
+{
+    const struct layout *layout = request->layout;
+    for (uint32_t i = layout->rank - 1; i > 0; i--) {
+        uint64_t extent = layout->extents[i];
+        extent = i == layout->rank - 1 ? bytes_of(request->unit, extent) : extent;
+        coordinates[i] = offset % extent;
+        offset /= extent;
+    }
+    coordinates[0] = offset;
+}
+
+/* How many of the box's bytes precede that point of the result. */
+static uint64_t bytes_before(const struct request *request, const struct box *box,
+                             const uint64_t *coordinates)
+{
+    uint64_t bytes = 0;
+    bool is_inside = true;
+    for (uint32_t i = 0; i < request->layout->rank; i++) {
+        struct span span = box->spans[i];
+        if (i == request->layout->rank - 1) {
+            span.offset = bytes_of(request->unit, span.offset);
+            span.extent = bytes_of(request->unit, span.extent);
+        }
+        bytes *= span.extent;
+        is_inside &= coordinates[i] >= span.offset;
+        bytes += is_inside ? wf_min(coordinates[i] - span.offset, span.extent) : 0;
+        is_inside &= coordinates[i] < span.offset + span.extent;
+    }
+    return bytes;
+}
+
+/* Reads the box's bytes `from` to `to`, each into its place. */
+static bool read_box(const struct request *request, const struct box *box, uint64_t from,
+                     uint64_t to, struct batch *batch, char *out, struct wf_error *error)
+{
+    const struct layout *layout = request->layout;
+    uint64_t run_bytes = bytes_of(request->unit, box->spans[layout->rank - 1].extent);
+    for (uint64_t number = from / run_bytes, skip = from % run_bytes; from < to; skip = 0) {
+        struct place place = locate_run(layout, box, number++);
+        struct run run = {bytes_of(request->unit, place.in_input) + skip,
+                          (size_t)wf_min(run_bytes - skip, to - from),
+                          out +
+                              (bytes_of(request->unit, place.in_result) + skip - request->offset)};
+        if (!add_run(batch, run, error))
+            return false;
+        from += run.bytes;
+    }
+    return flush(batch, error);
+}
+
+/* The index of the first box that reaches past an element. */
+static size_t find_box(const struct wf_tensor *tensor, uint64_t element)
 {
     const struct layout *layout = tensor->op_data;
     size_t low = 0;
-    for (size_t high = tensor->input_count; high - low > 1;) {
+    for (size_t high = tensor->input_count; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (layout->boxes[middle].column <= column)
-            low = middle;
+        if (layout->boxes[middle].reach <= element)
+            low = middle + 1;
         else
             high = middle;
     }
@@ -114,31 +198,21 @@ static bool read_boxes(const struct wf_decoder *decoder, const struct wf_tensor 
 {
     const struct layout *layout = tensor->op_data;
     struct unit unit = as_f32 ? (struct unit){1, sizeof(float)} : layout->unit;
-    uint64_t row_bytes = bytes_of(unit, layout->width);
-    uint64_t end = offset + bytes;
-    size_t first_box = 0;
-    size_t last_box = tensor->input_count - 1;
-    if (offset / row_bytes == (end - 1) / row_bytes) {
-        first_box = find_box(tensor, offset % row_bytes / unit.bytes * unit.elements);
-        last_box = find_box(tensor, (end - 1) % row_bytes / unit.bytes * unit.elements);
-    }
+    struct request request = {layout, unit, .offset = offset};
+    find_coordinates(&request, offset, request.from);
+    find_coordinates(&request, offset + bytes, request.to);
 
     struct run runs[MAX_STAGED_RUNS];
-    for (size_t i = first_box; i <= last_box; i++) {
-        struct batch batch = {decoder, tensor->inputs[i], as_f32, .runs = runs};
+    for (size_t i = find_box(tensor, offset / unit.bytes * unit.elements);
+         i < tensor->input_count && bytes_of(unit, layout->boxes[i].start) < offset + bytes; i++) {
         const struct box *box = &layout->boxes[i];
-        uint64_t box_bytes = bytes_of(unit, box->width);
-        uint64_t row = offset / row_bytes;
-        for (uint64_t at = row * row_bytes + bytes_of(unit, box->column); at < end;
-             at += row_bytes, row++) {
-            uint64_t from = wf_max(at, offset);
-            uint64_t to = wf_min(at + box_bytes, end);
-            struct run run = {bytes_of(unit, row_in_input(layout, box, row)) + (from - at),
-                              (size_t)(to - from), out + (from - offset)};
-            if (from < to && !add_run(&batch, run, error))
-                return false;
-        }
-        if (!flush(&batch, error))
+        uint64_t from = bytes_before(&request, box, request.from);
+        uint64_t to = bytes_before(&request, box, request.to);
+        if (from == to)
+            continue;
+        struct batch batch = {decoder, box->input, as_f32, .runs = runs};
+        bool ok = read_box(&request, box, from, to, &batch, out, error);
+        if ((tensor->joins_many && !wf_tensor_check(box->input, error)) || !ok)
             return false;
     }
     return true;
@@ -161,112 +235,225 @@ static struct unit unit_of(const struct wf_tensor *tensor)
 {
     if (tensor->dtype)
         return (struct unit){tensor->dtype->block_elements, tensor->dtype->block_bytes};
+    if (!tensor->has_f32 && tensor->raw_bytes % tensor->elements == 0) /* such as complex numbers */
+        return (struct unit){1, tensor->raw_bytes / tensor->elements};
     uint64_t row = tensor->rank > 0 ? tensor->shape[tensor->rank - 1] : 1;
     uint64_t rows = tensor->elements / row;
     return tensor->raw_bytes % rows == 0 ? (struct unit){row, tensor->raw_bytes / rows}
                                          : (struct unit){tensor->elements, tensor->raw_bytes};
 }
 
-/* Whether the box can be copied, byte for byte, into a tensor that is stored as `like` is. */
-static bool keeps_blocks(const struct box *box, const struct wf_tensor *input,
-                         const struct wf_tensor *like)
+/* Whether every box can be copied, byte for byte, into a tensor that is stored as the first is. */
+static bool keeps_blocks(const struct layout *layout, size_t count)
 {
-    struct unit unit = unit_of(input);
-    bool keeps = strcmp(input->dtype_name, like->dtype_name) == 0 && input->dtype == like->dtype &&
-                 input->big_endian == like->big_endian && unit.bytes == unit_of(like).bytes &&
-                 unit.elements == unit_of(like).elements && box->first % unit.elements == 0 &&
-                 box->width % unit.elements == 0;
-    for (size_t i = 0; i < ROW_AXES; i++)
-        keeps &= box->steps[i] % unit.elements == 0;
+    const struct wf_tensor *like = layout->boxes[0].input;
+    struct unit unit = unit_of(like);
+    uint32_t last = layout->rank - 1;
+    bool keeps = true;
+    for (const struct box *box = layout->boxes; keeps && box < layout->boxes + count; box++) {
+        const struct wf_tensor *input = box->input;
+        keeps = strcmp(input->dtype_name, like->dtype_name) == 0 && input->dtype == like->dtype &&
+                input->big_endian == like->big_endian && unit_of(input).bytes == unit.bytes &&
+                unit_of(input).elements == unit.elements && box->first % unit.elements == 0 &&
+                box->spans[last].extent % unit.elements == 0;
+        for (uint32_t i = 0; i < last; i++)
+            keeps &= box->spans[i].step % unit.elements == 0;
+    }
     return keeps;
 }
 
-/* Returns the inputs themselves, or their casts to F32 if their blocks cannot be kept. */
-static const struct wf_tensor *const *cast_if_needed(struct wf_model *model,
-                                                     const struct layout *layout,
-                                                     const struct wf_tensor *const *inputs,
-                                                     size_t count, struct wf_error *error)
+static bool cast_if_needed(struct wf_model *model, struct layout *layout, size_t count,
+                           struct wf_error *error)
 {
-    size_t kept = 0;
-    while (kept < count && keeps_blocks(&layout->boxes[kept], inputs[kept], inputs[0]))
-        kept++;
-    if (kept == count)
-        return inputs;
-    const struct wf_tensor **casts = wf_model_alloc(model, count, sizeof *casts, error);
-    for (size_t i = 0; casts && i < count; i++) {
-        casts[i] = wf_map_values(model, inputs[i], WF_IDENTITY, error);
-        if (!casts[i])
-            return NULL;
-    }
-    return casts;
+    bool needs_cast = !keeps_blocks(layout, count);
+    for (struct box *box = layout->boxes; needs_cast && box < layout->boxes + count; box++)
+        if (!(box->input = wf_map_values(model, box->input, WF_IDENTITY, error)))
+            return false;
+    return true;
 }
 
-static struct wf_tensor *new_boxes(struct wf_model *model, struct layout *layout,
-                                   const struct wf_tensor *const *inputs, size_t count,
+static int compare_starts(const void *a, const void *b)
+{
+    uint64_t starts[] = {((const struct box *)a)->start, ((const struct box *)b)->start};
+    return (starts[0] > starts[1]) - (starts[0] < starts[1]);
+}
+
+static void sort_boxes(struct layout *layout, size_t count)
+{
+    uint32_t last = layout->rank - 1;
+    for (struct box *box = layout->boxes; box < layout->boxes + count; box++)
+        box->start = locate_run(layout, box, 0).in_result;
+    qsort(layout->boxes, count, sizeof *layout->boxes, compare_starts);
+    uint64_t reach = 0;
+    for (struct box *box = layout->boxes; box < layout->boxes + count; box++) {
+        uint64_t runs = 1;
+        for (uint32_t i = 0; i < last; i++)
+            runs *= box->spans[i].extent;
+        uint64_t end = locate_run(layout, box, runs - 1).in_result + box->spans[last].extent;
+        box->reach = reach = wf_max(reach, end);
+    }
+}
+
+static bool set_inputs(struct wf_model *model, struct wf_tensor *tensor,
+                       const struct layout *layout, size_t count, struct wf_error *error)
+{
+    const struct wf_tensor **inputs = wf_alloc(count * sizeof *inputs, error);
+    for (size_t i = 0; inputs && i < count; i++)
+        inputs[i] = layout->boxes[i].input;
+    bool ok = inputs && wf_model_set_inputs(model, tensor, inputs, count, error);
+    free(inputs);
+    return ok;
+}
+
+static struct wf_tensor *new_boxes(struct wf_model *model, struct layout *layout, size_t count,
                                    const uint64_t *shape, uint32_t rank, struct wf_error *error)
 {
     static const struct wf_op of_blocks = {.read_raw = read_raw};
     static const struct wf_op of_values = {.read_raw = read_raw, .read_f32 = read_f32};
-    inputs = cast_if_needed(model, layout, inputs, count, error);
-    struct wf_tensor *tensor =
-        inputs ? wf_model_new_view(model, inputs[0], shape, rank, error) : NULL;
-    if (!tensor || (count > 1 && !wf_model_set_inputs(model, tensor, inputs, count, error)))
+    sort_boxes(layout, count);
+    const struct box *box = &layout->boxes[0];
+    struct wf_tensor *tensor = cast_if_needed(model, layout, count, error)
+                                   ? wf_model_new_view(model, box->input, shape, rank, error)
+                                   : NULL;
+    if (!tensor || (count > 1 && !set_inputs(model, tensor, layout, count, error)))
         return NULL;
-    layout->unit = unit_of(inputs[0]);
+    layout->unit = unit_of(box->input);
     tensor->raw_bytes = bytes_of(layout->unit, tensor->elements);
-    if (tensor->elements == layout->boxes[0].width)
-        tensor->offset += bytes_of(layout->unit, layout->boxes[0].first);
+    if (tensor->elements == box->spans[layout->rank - 1].extent)
+        tensor->offset += bytes_of(layout->unit, box->first);
     else
         tensor->source = NULL;
-    tensor->op = tensor->dtype ? &of_blocks : &of_values;
+    tensor->joins_many = count > FEW_INPUTS;
+    tensor->op = tensor->dtype && !tensor->joins_many ? &of_blocks : &of_values;
     tensor->op_data = layout;
     return tensor;
 }
 
-static struct layout *new_layout(struct wf_model *model, uint64_t a, uint64_t b, uint64_t c,
-                                 size_t boxes, struct wf_error *error)
+/* The caller fills in each box's input, `first` and spans. */
+static struct layout *new_layout(struct wf_model *model, const uint64_t *extents, uint32_t rank,
+                                 size_t count, struct wf_error *error)
 {
     struct layout *layout =
-        wf_model_alloc(model, 1, sizeof *layout + boxes * sizeof *layout->boxes, error);
-    if (layout)
-        *layout = (struct layout){.extents = {a, b, c}};
+        wf_model_alloc(model, 1, sizeof *layout + count * sizeof *layout->boxes, error);
+    struct span *spans = wf_model_alloc(model, count, rank * sizeof *spans, error);
+    extents = wf_model_copy(model, extents, rank * sizeof *extents, error);
+    if (!layout || !spans || !extents)
+        return NULL;
+    *layout = (struct layout){.rank = rank, .extents = extents};
+    for (size_t i = 0; i < count; i++)
+        layout->boxes[i].spans = spans + i * rank;
     return layout;
+}
+
+static void set_box(struct layout *layout, size_t index, const struct wf_tensor *input,
+                    uint64_t first, const struct span *spans)
+{
+    struct box *box = &layout->boxes[index];
+    box->input = input;
+    box->first = first;
+    memcpy(box->spans, spans, layout->rank * sizeof *spans);
 }
 
 struct wf_tensor *wf_concat(struct wf_model *model, const struct wf_tensor *const *inputs,
                             size_t count, uint64_t rows, const uint64_t *shape, uint32_t rank,
                             struct wf_error *error)
 {
-    struct layout *layout = new_layout(model, 1, 1, rows, count, error);
+    uint64_t columns = 0;
+    for (size_t i = 0; i < count; i++)
+        columns += inputs[i]->elements / rows;
+    struct layout *layout = new_layout(model, (uint64_t[]){rows, columns}, 2, count, error);
     if (!layout)
         return NULL;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t width = inputs[i]->elements / rows;
-        layout->boxes[i] = (struct box){layout->width, width, .steps = {0, 0, width}};
-        layout->width += width;
+    for (uint64_t i = 0, column = 0, width; i < count; i++, column += width) {
+        width = inputs[i]->elements / rows;
+        set_box(layout, i, inputs[i], 0, (struct span[]){{0, rows, width}, {column, width, 1}});
     }
-    return new_boxes(model, layout, inputs, count, shape, rank, error);
+    return new_boxes(model, layout, count, shape, rank, error);
 }
 
 struct wf_tensor *wf_slice(struct wf_model *model, const struct wf_tensor *input, uint64_t rows,
                            uint64_t first, uint64_t width, const uint64_t *shape, uint32_t rank,
                            struct wf_error *error)
 {
-    struct layout *layout = new_layout(model, 1, 1, rows, 1, error);
+    struct layout *layout = new_layout(model, (uint64_t[]){rows, width}, 2, 1, error);
     if (!layout)
         return NULL;
-    layout->width = width;
-    layout->boxes[0] = (struct box){0, width, first, {0, 0, input->elements / rows}};
-    return new_boxes(model, layout, &input, 1, shape, rank, error);
+    set_box(layout, 0, input, first,
+            (struct span[]){{0, rows, input->elements / rows}, {0, width, 1}});
+    return new_boxes(model, layout, 1, shape, rank, error);
 }
 
 struct wf_tensor *wf_regroup(struct wf_model *model, const struct wf_tensor *input, uint64_t a,
                              uint64_t b, uint64_t c, struct wf_error *error)
 {
-    struct layout *layout = new_layout(model, a, c, b, 1, error);
+    uint64_t rest = input->elements / a / b / c;
+    struct layout *layout = new_layout(model, (uint64_t[]){a, c, b, rest}, 4, 1, error);
     if (!layout)
         return NULL;
-    uint64_t rest = layout->width = input->elements / a / b / c;
-    layout->boxes[0] = (struct box){0, rest, 0, {b * c * rest, rest, c * rest}};
-    return new_boxes(model, layout, &input, 1, input->shape, input->rank, error);
+    set_box(layout, 0, input, 0,
+            (struct span[]){{0, a, b * c * rest}, {0, c, rest}, {0, b, c * rest}, {0, rest, 1}});
+    return new_boxes(model, layout, 1, input->shape, input->rank, error);
+}
+
+/*
+ * An axis that no tile cuts is folded into the one before it, which makes the runs longer. So a
+ * tensor that is split by rows has one axis, and each of its tiles is one run.
+ */
+struct folding {
+    uint32_t rank;
+    uint32_t axis_of[WF_MAX_RANK]; /* for each axis of the tensor, that of the layout */
+    uint64_t extents[WF_MAX_RANK];
+};
+
+static struct folding fold_axes(const struct wf_tiling *tiling)
+{
+    struct folding folding = {.rank = 1, .extents = {1}};
+    for (uint32_t i = 0; i < tiling->rank; i++) {
+        bool is_cut = false;
+        for (const struct wf_tile *tile = tiling->tiles; tile < tiling->tiles + tiling->count;
+             tile++)
+            is_cut |= tile->values->elements > 0 && tile->values->shape[i] != tiling->shape[i];
+        if (is_cut && i > 0)
+            folding.extents[folding.rank++] = 1;
+        folding.axis_of[i] = folding.rank - 1;
+        folding.extents[folding.rank - 1] *= tiling->shape[i];
+    }
+    return folding;
+}
+
+static void place_tile(struct box *box, const struct wf_tile *tile, const struct folding *folding)
+{
+    const struct wf_tensor *input = box->input = tile->values;
+    for (uint32_t i = 0; i < folding->rank; i++)
+        box->spans[i] = (struct span){.extent = 1, .step = 1};
+    for (uint32_t i = 0; i < input->rank; i++) {
+        struct span *span = &box->spans[folding->axis_of[i]];
+        span->offset = span->offset * input->shape[i] + tile->offsets[i];
+        span->extent *= input->shape[i];
+    }
+    for (uint32_t i = folding->rank - 1; i-- > 0;)
+        box->spans[i].step = box->spans[i + 1].step * box->spans[i + 1].extent;
+}
+
+struct wf_tensor *wf_join(struct wf_model *model, const struct wf_tiling *tiling,
+                          struct wf_error *error)
+{
+    const struct wf_tensor *first = tiling->tiles[0].values;
+    if (!wf_tiling_check(tiling, error))
+        return NULL;
+    struct folding folding = fold_axes(tiling);
+    struct layout *layout = new_layout(model, folding.extents, folding.rank, tiling->count, error);
+    if (!layout)
+        return NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < tiling->count; i++)
+        if (tiling->tiles[i].values->elements > 0)
+            place_tile(&layout->boxes[count++], &tiling->tiles[i], &folding);
+    if (count == 0)
+        return wf_model_new_view(model, first, tiling->shape, tiling->rank, error);
+    if (keeps_blocks(layout, count))
+        return new_boxes(model, layout, count, tiling->shape, tiling->rank, error);
+    wf_error_set(error, "the slices of tensor %s differ in byte order, or cut blocks of %s",
+                 WF_ESCAPED(first->name.stored), first->dtype_name);
+    return NULL;
 }

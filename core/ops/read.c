@@ -11,7 +11,9 @@ struct checked {
 static bool check_sources(const struct wf_tensor *tensor, struct checked *checked,
                           struct wf_error *error)
 {
-    for (size_t i = 0; i < tensor->input_count; i++)
+    /* Any one file reports a change that is known of another. */
+    size_t count = tensor->joins_many && !tensor->unreadable ? 1 : tensor->input_count;
+    for (size_t i = 0; i < count; i++)
         if (!check_sources(tensor->inputs[i], checked, error))
             return false;
     if (tensor->input_count > 0)
@@ -85,10 +87,12 @@ void wf_tensor_expect(const struct wf_tensor *tensor, bool raw)
     if (tensor->input_count == 0)
         wf_input_expect(tensor, 0, tensor->raw_bytes);
     bool is_first_alone = raw && !(tensor->op && tensor->op->read_raw);
-    /* The last inputs go first: they are scales and the like, which the very first read needs. */
-    for (size_t i = is_first_alone ? wf_min(tensor->input_count, 1) : tensor->input_count; i-- > 0;)
-        if (tensor->inputs[i]->elements <= tensor->elements) /* else only a part of it is read */
-            wf_tensor_expect(tensor->inputs[i], is_first_alone);
+    for (size_t i = 0; i < tensor->input_count && (i == 0 || !is_first_alone); i++) {
+        const struct wf_tensor *input =
+            is_first_alone ? tensor->inputs[0] : wf_input_in_turn(tensor, i);
+        if (input->elements <= tensor->elements) /* else only a part of it is read */
+            wf_tensor_expect(input, is_first_alone);
+    }
 }
 
 /* Decodes `count` elements that begin `skip` elements into the first of `blocks`. */

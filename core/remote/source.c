@@ -74,8 +74,8 @@ struct wf_source *wf_remote_source_new(struct wf_prefetcher *prefetcher,
 static void add_extents(const struct wf_tensor *tensor, uint32_t index,
                         const struct wf_store *store, struct wf_buffer *extents)
 {
-    for (size_t i = tensor->input_count; i-- > 0;)
-        add_extents(tensor->inputs[i], index, store, extents);
+    for (size_t i = 0; i < tensor->input_count; i++)
+        add_extents(wf_input_in_turn(tensor, i), index, store, extents);
     if (tensor->input_count > 0 || tensor->unreadable || tensor->raw_bytes == 0 ||
         tensor->source->store != store)
         return;

@@ -47,7 +47,7 @@ static bool read_counting(const struct wf_source *source, uint64_t offset, size_
 
 static const struct wf_source_ops ops = {.read = read_counting};
 static struct wf_store store;
-static struct counting file = {.source = {.ops = &ops, .store = &store}};
+static struct counting file = {.source = {.ops = &ops, .store = &store, .path = "file"}};
 
 static struct wf_tensor *new_stored(struct wf_model *model, struct counting *source, uint64_t first,
                                     uint64_t count, const char *dtype)
@@ -132,6 +132,140 @@ static void regrouping(void **state)
     }
 }
 
+#define MAX_TILES 64
+#define MAX_AXES 4
+
+/* A tensor that is cut into tiles, with the owner of each element found by plain loops. */
+struct puzzle {
+    struct wf_model *model;
+    uint64_t shape[MAX_AXES];
+    uint64_t elements;
+    uint64_t offsets[MAX_TILES + 1][MAX_AXES];
+    struct wf_tile tiles[MAX_TILES + 1];
+    struct wf_tiling tiling;
+    uint8_t holders[FILE_ELEMENTS];
+};
+
+static struct puzzle puzzle;
+
+/* Returns the index in the tensor of a box's element. */
+static uint64_t index_of(const uint64_t *offsets, const uint64_t *extents, uint64_t element)
+{
+    uint64_t index = 0, stride = 1;
+    for (uint32_t i = puzzle.tiling.rank; i-- > 0; element /= extents[i], stride *= puzzle.shape[i])
+        index += (offsets[i] + element % extents[i]) * stride;
+    return index;
+}
+
+static uint64_t volume(const uint64_t *extents)
+{
+    uint64_t elements = 1;
+    for (uint32_t i = 0; i < puzzle.tiling.rank; i++)
+        elements *= extents[i];
+    return elements;
+}
+
+static bool is_free(const uint64_t *offsets, const uint64_t *extents)
+{
+    for (uint32_t i = 0; i < puzzle.tiling.rank; i++)
+        if (offsets[i] + extents[i] > puzzle.shape[i])
+            return false;
+    for (uint64_t i = 0; i < volume(extents); i++)
+        if (puzzle.holders[index_of(offsets, extents, i)])
+            return false;
+    return true;
+}
+
+static void add_tile(const uint64_t *extents)
+{
+    const uint64_t *offsets = puzzle.offsets[puzzle.tiling.count];
+    uint64_t first = up_to(99999);
+    const struct wf_tensor *run = new_stored(puzzle.model, &file, first, volume(extents), "I32");
+    puzzle.tiles[puzzle.tiling.count++] = (struct wf_tile){
+        wf_model_new_view(puzzle.model, run, extents, puzzle.tiling.rank, &error), offsets};
+    for (uint64_t i = 0; i < volume(extents); i++) {
+        puzzle.holders[index_of(offsets, extents, i)]++;
+        expected[index_of(offsets, extents, i)] = (float)(first + i);
+    }
+}
+
+/* Grows each tile from the first free element, which also gives tilings that no straight cut
+ * splits. */
+static bool lay_tiles(void)
+{
+    uint32_t rank = (uint32_t)up_to(MAX_AXES + 1) - 1;
+    puzzle.model = wf_model_new(&error);
+    puzzle.tiling = (struct wf_tiling){puzzle.shape, rank, puzzle.tiles, 0};
+    for (uint32_t i = 0; i < rank; i++)
+        puzzle.shape[i] = up_to(rank > 2 ? 6 : 40);
+    puzzle.elements = volume(puzzle.shape);
+    memset(puzzle.holders, 0, puzzle.elements);
+    for (uint64_t element = 0; element < puzzle.elements; element++) {
+        if (puzzle.holders[element])
+            continue;
+        if (puzzle.tiling.count == MAX_TILES)
+            return false;
+        uint64_t *offsets = puzzle.offsets[puzzle.tiling.count];
+        uint64_t extents[MAX_AXES] = {1, 1, 1, 1};
+        for (uint64_t i = rank, rest = element; i-- > 0; rest /= puzzle.shape[i])
+            offsets[i] = rest % puzzle.shape[i];
+        for (uint64_t tries = rank > 0 ? up_to(rank > 2 ? 40 : 90) : 0; tries > 0; tries--) {
+            uint64_t *extent = &extents[up_to(rank) - 1];
+            ++*extent;
+            *extent -= !is_free(offsets, extents);
+        }
+        add_tile(extents);
+    }
+    return true;
+}
+
+static void any_tiling_is_joined(void **state)
+{
+    (void)state;
+    for (int round = 0; round < ROUNDS; round++) {
+        if (!lay_tiles()) {
+            wf_model_close(puzzle.model);
+            continue;
+        }
+        struct wf_tile *other = &puzzle.tiles[up_to(puzzle.tiling.count) - 1];
+        struct wf_tile first = puzzle.tiles[0];
+        puzzle.tiles[0] = *other;
+        *other = first;
+        check(puzzle.model, wf_join(puzzle.model, &puzzle.tiling, &error));
+    }
+}
+
+/* Moving a tile keeps the sum of the volumes. */
+static void a_moved_tile_is_refused_at_the_first_fault(void **state)
+{
+    (void)state;
+    for (int round = 0; round < ROUNDS; round++) {
+        bool is_whole = lay_tiles();
+        const struct wf_tile *tile = &puzzle.tiles[--puzzle.tiling.count];
+        const uint64_t *extents = tile->values->shape;
+        for (uint64_t i = 0; i < volume(extents); i++)
+            puzzle.holders[index_of(tile->offsets, extents, i)]--;
+        for (uint32_t i = 0; i < puzzle.tiling.rank; i++)
+            puzzle.offsets[puzzle.tiling.count][i] = up_to(puzzle.shape[i] - extents[i] + 1) - 1;
+        add_tile(extents);
+
+        uint64_t fault = 0;
+        while (fault < puzzle.elements && puzzle.holders[fault] == 1)
+            fault++;
+        bool is_exact = is_whole && fault == puzzle.elements;
+        assert_int_equal(wf_tiling_check(&puzzle.tiling, &error), is_exact);
+        if (!is_exact) {
+            assert_non_null(strstr(error.text, puzzle.holders[fault] ? "overlap" : "gap"));
+            char *rest = strchr(error.text, '[');
+            uint64_t named = 0;
+            for (uint32_t i = 0; i < puzzle.tiling.rank; i++)
+                named = named * puzzle.shape[i] + strtoull(rest + 1, &rest, 10);
+            assert_int_equal(named, fault);
+        }
+        wf_model_close(puzzle.model);
+    }
+}
+
 /* Each model is likely to get the addresses of the one before it. */
 static void a_cache_never_serves_a_closed_model(void **state)
 {
@@ -151,8 +285,11 @@ static void a_cache_never_serves_a_closed_model(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(concatenation), cmocka_unit_test(slices),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(concatenation),
+                                       cmocka_unit_test(slices),
                                        cmocka_unit_test(regrouping),
+                                       cmocka_unit_test(any_tiling_is_joined),
+                                       cmocka_unit_test(a_moved_tile_is_refused_at_the_first_fault),
                                        cmocka_unit_test(a_cache_never_serves_a_closed_model)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
