@@ -18,6 +18,9 @@ struct wf_file_set {
     /* These two are set if there is an index. */
     const char *index_path;
     const struct wf_json *weight_map;
+
+    /* If the files hold slices: loads them into a new model as whole tensors. See training.h. */
+    bool (*join)(struct wf_search *search, const struct wf_file_set *set, struct wf_model *model);
 };
 
 bool wf_file_set_of_one(struct wf_search *search, const char *path, struct wf_file_set *set);

@@ -49,6 +49,7 @@ static bool assemble(struct load *load)
         .prefix = load->prefix,
         .stored = search->options->stored,
         .has_scaled_fp8 = load->has_scaled_fp8,
+        .is_joined = load->set->join != NULL,
     };
     struct wf_side_files lasting = checkpoint.side_files;
     lasting.arena = &notes->arena; /* the model keeps its config */
@@ -106,7 +107,9 @@ static bool load_and_assemble(struct load *load)
 {
     struct wf_search *search = load->search;
     const struct wf_file_set *set = load->set;
-    if (!wf_shards_load(search, set, load->model, visit_shard, load))
+    load->is_checkpoint = set->join != NULL;
+    if (!(set->join ? set->join(search, set, load->model)
+                    : wf_shards_load(search, set, load->model, visit_shard, load)))
         return false;
     bool is_gguf = wf_model_is_gguf(load->model);
     if (search->options->stored)

@@ -8,6 +8,7 @@
 #include "core/open/layouts.h"
 #include "core/open/mounted.h"
 #include "core/open/stores.h"
+#include "core/open/training.h"
 #include "core/open/unwritten.h"
 
 static bool load_set(struct wf_search *search, const struct wf_file_set *set, const char *path)
@@ -52,7 +53,8 @@ static bool load_folder(struct wf_search *search, const char *path)
         return wf_diffusers_load(search, folder, WF_DIFFUSERS_INDEX);
 
     struct wf_file_set set;
-    if (!wf_folder_choose(search, folder, true, &set))
+    if (!wf_training_find_in(search, folder, &set) ||
+        (set.count == 0 && !wf_folder_choose(search, folder, true, &set)))
         return false;
     if (set.count > 0)
         return load_set(search, &set, path);
@@ -92,6 +94,12 @@ static bool load_json(struct wf_search *search, const char *path, struct wf_str 
 
 static bool load_file(struct wf_search *search, const char *path)
 {
+    struct wf_file_set set;
+    if (!wf_training_find_around(search, path, &set))
+        return false;
+    if (set.count > 0)
+        return load_set(search, &set, path);
+
     struct wf_probe probe;
     if (!wf_format_probe(search->store, path, &probe, search->error))
         return false;
@@ -101,7 +109,6 @@ static bool load_file(struct wf_search *search, const char *path)
                    : wf_format_refuse(path, probe.head, search->error);
 
     /* A split GGUF finds its own parts. */
-    struct wf_file_set set;
     bool has_siblings = probe.format->is_checkpoint && !search->options->single;
     return (has_siblings ? wf_file_set_around(search, path, &set)
                          : wf_file_set_of_one(search, path, &set)) &&

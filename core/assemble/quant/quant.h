@@ -17,6 +17,7 @@ struct wf_checkpoint {
     const char *prefix;              /* "" or "unet.", already on the names */
     bool stored;                     /* only find out whether it is quantized */
     bool has_scaled_fp8;             /* its file name says that its FP8 is no plain cast */
+    bool is_joined;                  /* from its ranks' slices, of which keys may still speak */
 };
 
 /*

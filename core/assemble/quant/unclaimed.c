@@ -277,7 +277,7 @@ static void check_keys(const struct survey *survey)
         if (wf_matches(own, rotation_keys))
             list = &rotation;
         else if (wf_matches(own, sharding_keys))
-            list = &sharding;
+            list = assembly->checkpoint->is_joined ? NULL : &sharding;
         else if (wf_matches(own, layout_keys) ||
                  (!wf_model_is_gguf(model) && wf_matches(own, method_keys)))
             list = &assembly->unknown_settings;
