@@ -13,6 +13,7 @@ TESTS := tests
 THREADED_TESTS := tests/test_programs.py tests/fs/mount tests/core/io tests/core/remote \
 	tests/core/open/test_scaling.py tests/fs/tree/test_views.py tests/fs/tree/test_rows.py \
 	tests/fs/commands/test_cp.py tests/fs/commands/test_diff.py tests/core/compare/test_figures.py \
+	tests/core/combine/test_merge.py \
 	-k "not (in_each_request or any_failed_call or among_settings or pread+stat)"
 # The bits that these check depend on what the compiler makes of floating-point code.
 NUMERIC_TESTS := tests/test_programs.py tests/core/dtypes tests/fs/tree/test_text.py

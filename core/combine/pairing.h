@@ -25,7 +25,10 @@ struct wf_pair {
     bool is_folded;     /* one tensor was computed here, and need not be rounded as the other was */
     bool is_nameless;   /* an exporter made up the name of a tensor without a partner */
     bool is_by_content; /* only the values made this pair, which pairing by headers never does */
+    uint8_t part;       /* 0, or which part of a fused tensor of A this is, counting from 1 */
 };
+
+#define WF_MAX_FUSED_PARTS 3
 
 struct wf_side {
     const struct wf_model *model; /* the one that was given, or that under Hugging Face's names */
@@ -67,6 +70,10 @@ const struct wf_tensor *wf_pairing_as_linear(struct wf_pairing *pairing, unsigne
 /* The tensor of `model` that a tensor of a pair was made from, or NULL if there is none. */
 const struct wf_tensor *wf_pairing_origin(const struct wf_model *model,
                                           const struct wf_tensor *tensor);
+
+/* Whether it is a buffer that a module makes for itself, and that only some ways of saving store.
+ */
+bool wf_tensor_is_bookkeeping(const struct wf_tensor *tensor);
 
 /* The tensor whose name the pair goes by. */
 static inline const struct wf_tensor *wf_pair_either(struct wf_pair pair)

@@ -3,6 +3,7 @@
 #define WF_OPEN_OPTIONS_H
 
 #include "core/base/buffer.h"
+#include "core/ops/merged.h"
 
 enum wf_names {
     WF_NAMES_DEFAULT, /* as stored, but two models may be paired by any names */
@@ -16,6 +17,7 @@ struct wf_step {
         WF_STEP_UNDER,
         WF_STEP_CONFIG,
         WF_STEP_LORA,
+        WF_STEP_MERGE,
         WF_STEP_MINUS,
         WF_STEP_IMATRIX,
         WF_STEP_TENSOR_TYPE,
@@ -27,7 +29,7 @@ struct wf_step {
         WF_STEP_UNSET,
     } kind;
     const char *value; /* as the user gave it: a path, a mix, KEY=VALUE and so on */
-    double weight;
+    double weight;     /* NaN for a model to merge that has the default */
 };
 
 struct wf_open_options {
@@ -37,6 +39,8 @@ struct wf_open_options {
     bool as_adapter;    /* it has the files beside it, even if it is named alone */
     bool with_settings; /* an ONNX model too has the config and tokenizer of its folder */
     enum wf_names names;
+    enum wf_merge_method merge_method;
+    double merge_density;
     struct wf_buffer steps; /* of struct wf_step, in the order that the user gave */
 };
 

@@ -2,12 +2,15 @@
 
 #include "core/combine/difference.h"
 #include "core/combine/lora/lora.h"
+#include "core/combine/merge/merge.h"
 #include "core/convert/names.h"
 #include "core/open/gguf_steps.h"
 #include "core/open/other_config.h"
 #include "core/open/selection.h"
 #include "core/open/under.h"
 #include "core/remote/source.h"
+
+#include <math.h>
 
 static struct wf_model *apply_names(const struct wf_pipeline *pipeline,
                                     const struct wf_model *model)
@@ -47,6 +50,48 @@ static struct wf_model *apply_loras(const struct wf_pipeline *pipeline,
     return merged;
 }
 
+/* Opens a model that is combined with `model`, and gives it the same prefix and names. */
+static struct wf_model *open_other(const struct wf_pipeline *pipeline, const char *path,
+                                   const struct wf_open_options *options,
+                                   const struct wf_model *model)
+{
+    struct wf_model *stored = wf_model_open(pipeline->context, path, options, pipeline->error);
+    struct wf_model *inner = stored ? wf_under_like(pipeline, stored, model) : NULL;
+    struct wf_model *named = inner ? apply_names(pipeline, inner) : NULL;
+    wf_model_close(stored);
+    wf_model_close(inner);
+    return named;
+}
+
+static struct wf_model *apply_merges(const struct wf_pipeline *pipeline,
+                                     const struct wf_model *model)
+{
+    /* Stored codes and scales cannot be merged, so they must not find partners. */
+    struct wf_open_options options = *pipeline->options;
+    options.stored = false;
+    struct wf_model *others[WF_MAX_MERGED_MODELS];
+    double weights[WF_MAX_MERGED_MODELS];
+    struct wf_merge_recipe recipe = {options.merge_method, options.merge_density, 0, weights};
+    bool ok = true;
+    WF_EACH_STEP(step, &options, WF_STEP_MERGE) {
+        others[recipe.count] = ok ? open_other(pipeline, step->value, &options, model) : NULL;
+        weights[recipe.count] = step->weight;
+        ok = others[recipe.count++] != NULL;
+    }
+    if (recipe.count == 0)
+        return wf_model_retain(model);
+    for (size_t i = 0; i < recipe.count; i++)
+        if (isnan(weights[i]))
+            weights[i] = recipe.method == WF_MERGE_TIES ? 1 : 1 / (double)(recipe.count + 1);
+    struct wf_pairing_options pairing = {.as_stored = options.names == WF_NAMES_STORED,
+                                         .decoder = &pipeline->context->decoder};
+    struct wf_model *merged =
+        ok ? wf_merge(model, others, &recipe, pairing, pipeline->error) : NULL;
+    while (recipe.count > 0)
+        wf_model_close(others[--recipe.count]);
+    return merged;
+}
+
 static struct wf_model *apply_minus(const struct wf_pipeline *pipeline,
                                     const struct wf_model *model)
 {
@@ -54,15 +99,10 @@ static struct wf_model *apply_minus(const struct wf_pipeline *pipeline,
     const struct wf_step *step = wf_step_next(options, WF_STEP_MINUS, NULL);
     if (!step)
         return wf_model_retain(model);
-    struct wf_model *stored =
-        wf_model_open(pipeline->context, step->value, options, pipeline->error);
-    struct wf_model *inner = stored ? wf_under_like(pipeline, stored, model) : NULL;
-    struct wf_model *base = inner ? apply_names(pipeline, inner) : NULL;
+    struct wf_model *base = open_other(pipeline, step->value, options, model);
     struct wf_model *difference =
         base ? wf_difference(model, base, options->names == WF_NAMES_STORED, pipeline->error)
              : NULL;
-    wf_model_close(stored);
-    wf_model_close(inner);
     wf_model_close(base);
     return difference;
 }
@@ -70,10 +110,10 @@ static struct wf_model *apply_minus(const struct wf_pipeline *pipeline,
 struct wf_model *wf_steps_apply(struct wf_context *context, struct wf_model *model,
                                 const struct wf_open_options *options, struct wf_error *error)
 {
-    static wf_stage *const stages[] = {apply_onnx_names,  wf_apply_under,    wf_apply_config,
-                                       apply_names,       apply_loras,       apply_minus,
-                                       wf_apply_recipe,   wf_apply_quantize, wf_apply_selection,
-                                       wf_apply_key_edits};
+    static wf_stage *const stages[] = {apply_onnx_names,   wf_apply_under,    wf_apply_config,
+                                       apply_names,        apply_loras,       apply_merges,
+                                       apply_minus,        wf_apply_recipe,   wf_apply_quantize,
+                                       wf_apply_selection, wf_apply_key_edits};
     struct wf_pipeline pipeline = {context, options, error};
     for (size_t i = 0; model && i < WF_COUNT(stages); i++) {
         struct wf_model *changed = stages[i](&pipeline, model);

@@ -41,7 +41,8 @@ static const char about_cp[] = "Copies a file or folder of the tree to DEST, on 
                                "needs no /dev/fuse. DEST is the\n"
                                "name of the copy, and appears whole or not at all.\n\n"
                                "  weightfs cp model.gguf views/gguf/Q4_K_M.gguf small.gguf\n"
-                               "  weightfs cp --lora adapter base views/hf.bf16 merged\n";
+                               "  weightfs cp --lora adapter base views/hf.bf16 merged\n"
+                               "  weightfs cp --merge step-900 step-1000 views/hf.bf16 soup\n";
 
 static const char about_diff[] =
     "Reports which tensors, settings and keys differ between the model A and each B, and by how\n"
@@ -158,7 +159,7 @@ static bool check_usage(const struct command *command, const struct wf_options *
     if (options->operand_count < command->min_operands ||
         options->operand_count > command->max_operands)
         return wf_fail(error, "usage: weightfs %s", command->usage);
-    return wf_mount_options_check(options, error);
+    return wf_options_check(options, error) && wf_mount_options_check(options, error);
 }
 
 static int refuse(const struct wf_error *error, int status)

@@ -3,8 +3,10 @@
 #include "core/base/secrets.h"
 #include "core/base/text.h"
 #include "core/combine/lora/lora.h"
+#include "core/combine/merge/merge.h"
 #include "core/convert/quantize.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -87,17 +89,37 @@ static bool set_names(struct wf_options *options, const char *value, struct wf_e
 static bool add_step(struct wf_options *options, enum wf_step_kind kind, const char *value,
                      struct wf_error *error)
 {
-    struct wf_step step = {kind, value, 1};
+    struct wf_step step = {kind, value, kind == WF_STEP_MERGE ? NAN : 1};
     wf_buffer_add(&options->open.steps, &step, sizeof step);
     return !options->open.steps.failed || wf_fail_memory(error);
 }
 
-static bool set_lora(struct wf_options *options, const char *path, struct wf_error *error)
+static unsigned count_steps(const struct wf_options *options, enum wf_step_kind kind)
 {
     unsigned count = 0;
-    WF_EACH_STEP(step, &options->open, WF_STEP_LORA)
+    WF_EACH_STEP(step, &options->open, kind)
         count++;
-    if (count == WF_MAX_ADAPTERS)
+    return count;
+}
+
+/* Sets the weight of the last step of that kind, whose value is a `noun`. */
+static bool set_weight(struct wf_options *options, enum wf_step_kind kind, const char *noun,
+                       const char *value, struct wf_error *error)
+{
+    struct wf_step *last = NULL;
+    WF_EACH_STEP(step, &options->open, kind)
+        last = step;
+    if (!last)
+        return wf_fail(error, "it must follow the %s that it is for", noun);
+    char *end;
+    last->weight = wf_strtod(value, &end);
+    return (end > value && !*end && fabs(last->weight) <= FLT_MAX) ||
+           wf_fail(error, "expected a number, such as 0.5");
+}
+
+static bool set_lora(struct wf_options *options, const char *path, struct wf_error *error)
+{
+    if (count_steps(options, WF_STEP_LORA) == WF_MAX_ADAPTERS)
         return wf_fail(error, "more adapters than the limit of %d", WF_MAX_ADAPTERS);
     return *path ? add_step(options, WF_STEP_LORA, path, error)
                  : wf_fail(error, "expected an adapter");
@@ -105,15 +127,41 @@ static bool set_lora(struct wf_options *options, const char *path, struct wf_err
 
 static bool set_lora_scale(struct wf_options *options, const char *value, struct wf_error *error)
 {
-    struct wf_step *last = NULL;
-    WF_EACH_STEP(step, &options->open, WF_STEP_LORA)
-        last = step;
-    if (!last)
-        return wf_fail(error, "it must follow the adapter that it is for");
+    return set_weight(options, WF_STEP_LORA, "adapter", value, error);
+}
+
+static bool set_merge(struct wf_options *options, const char *path, struct wf_error *error)
+{
+    if (count_steps(options, WF_STEP_MERGE) + 1 == WF_MAX_MERGED_MODELS)
+        return wf_fail(error, "more models than the limit of %d", WF_MAX_MERGED_MODELS);
+    return *path ? add_step(options, WF_STEP_MERGE, path, error)
+                 : wf_fail(error, "expected a model");
+}
+
+static bool set_merge_weight(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    return set_weight(options, WF_STEP_MERGE, "--merge", value, error);
+}
+
+static bool set_merge_method(struct wf_options *options, const char *value, struct wf_error *error)
+{
+    static const char *const names[] = {
+        [WF_MERGE_LINEAR] = "linear", [WF_MERGE_SLERP] = "slerp", [WF_MERGE_TIES] = "ties"};
+    options->has_merge_method = true;
+    for (enum wf_merge_method method = 0; method < WF_COUNT(names); method++)
+        if (strcmp(value, names[method]) == 0) {
+            options->open.merge_method = method;
+            return true;
+        }
+    return wf_fail(error, "expected linear, slerp or ties");
+}
+
+static bool set_merge_density(struct wf_options *options, const char *value, struct wf_error *error)
+{
     char *end;
-    last->weight = wf_strtod(value, &end);
-    return (end > value && !*end && isfinite(last->weight)) ||
-           wf_fail(error, "expected a number, such as 0.5");
+    double density = options->open.merge_density = wf_strtod(value, &end);
+    return (!*end && density > 0 && density <= 1) ||
+           wf_fail(error, "expected a number above 0 and up to 1");
 }
 
 static bool set_minus(struct wf_options *options, const char *path, struct wf_error *error)
@@ -219,6 +267,11 @@ static const struct setting {
     {"names=KIND", "hf: tensors as in the Hugging Face original; or stored", .set = set_names},
     {"lora=ADAPTER", "merge a LoRA adapter in; may be repeated", .set = set_lora, .is_text = true},
     {"lora_scale=X", "weight the adapter named before it by X", .set = set_lora_scale},
+    {"merge=OTHER", "merge another model in; may be repeated", .set = set_merge, .is_text = true},
+    {"merge_weight=X", "weight the model named before it by X (an equal share)",
+     .set = set_merge_weight},
+    {"merge_method=M", "linear, slerp or ties (linear)", .set = set_merge_method},
+    {"merge_density=D", "for ties: the share of each difference to keep", .set = set_merge_density},
     {"minus=BASE", "show MODEL minus BASE, tensor by tensor", .set = set_minus, .is_text = true},
     {"quantize=MIX", "show the model as a GGUF of that mix, such as Q4_K_M", .set = set_quantize,
      .is_text = true},
@@ -324,18 +377,38 @@ bool wf_options_apply(struct wf_options *options, const char *list, struct wf_er
     }
 }
 
+bool wf_options_check(const struct wf_options *options, struct wf_error *error)
+{
+    const struct wf_open_options *open = &options->open;
+    unsigned count = count_steps(options, WF_STEP_MERGE);
+    bool is_ties = open->merge_method == WF_MERGE_TIES;
+    if (count == 0 && options->has_merge_method)
+        return wf_fail(error, "--merge-method needs a --merge");
+    if (is_ties != (open->merge_density > 0))
+        return wf_fail(error, is_ties ? "ties needs a --merge-density, such as 0.5"
+                                      : "--merge-density is only for --merge-method ties");
+    if (open->merge_method == WF_MERGE_SLERP && count > 1)
+        return wf_fail(error, "slerp merges two models, so it takes one --merge");
+    WF_EACH_STEP(step, open, WF_STEP_MERGE)
+        if (is_ties && step->weight < 0)
+            return wf_fail(error,
+                           "ties takes a weighted mean, so no --merge-weight may be negative");
+    return true;
+}
+
 bool wf_options_apply_each(struct wf_options *options, const char *const *list,
                            struct wf_error *error)
 {
-    for (; list && *list; list++) {
+    bool ok = true;
+    for (; ok && list && *list; list++) {
         struct wf_str name = name_of(*list);
-        if (!(find_setting(name) ? apply_option(options, *list, false, error)
-                                 : wf_fail(error, "unknown option %s", WF_ESCAPED(name)))) {
-            error->code = error->code == ENOMEM ? ENOMEM : EINVAL;
-            return false;
-        }
+        ok = find_setting(name) ? apply_option(options, *list, false, error)
+                                : wf_fail(error, "unknown option %s", WF_ESCAPED(name));
     }
-    return true;
+    if (ok && wf_options_check(options, error))
+        return true;
+    error->code = error->code == ENOMEM ? ENOMEM : EINVAL;
+    return false;
 }
 
 struct wf_options wf_options_default(void)

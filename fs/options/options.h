@@ -24,6 +24,7 @@ struct wf_options {
     struct wf_context_options context;
     bool page_cache;
     bool sloppy;
+    bool has_merge_method;
     struct wf_open_options open;
     struct wf_arena paths;         /* those in `open` that came from -o */
     struct wf_buffer fuse_options; /* the other -o options, as typed, each ended by NUL */
@@ -38,6 +39,9 @@ void wf_options_free(struct wf_options *options);
 
 /* Takes what follows -o. Here and below, an error is one of usage. */
 bool wf_options_apply(struct wf_options *options, const char *list, struct wf_error *error);
+
+/* Once all are given, fails for options that do not go together. */
+bool wf_options_check(const struct wf_options *options, struct wf_error *error);
 
 /* For the library: a list of single options with no quoting, or NULL. Unknown ones are refused. */
 bool wf_options_apply_each(struct wf_options *options, const char *const *list,

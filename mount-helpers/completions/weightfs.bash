@@ -7,9 +7,11 @@ _weightfs_options() {
     local earlier=${list%"${list##*,}"}
     options='cache= threads= simd= page_cache single stored names= lora= lora_scale= minus='
     options+=' under= config= quantize= imatrix= tensor_type= only= exclude= set= set_file= unset='
+    options+=' merge= merge_weight= merge_method= merge_density='
     options+=' follow_links connections= timeout= sloppy allow_other auto_unmount'
     [[ ${list##*,} == simd=* ]] && options='simd=scalar simd=avx2 simd=neon'
     [[ ${list##*,} == names=* ]] && options='names=hf names=stored'
+    [[ ${list##*,} == merge_method=* ]] && options='merge_method=linear merge_method=slerp merge_method=ties'
     mapfile -t COMPREPLY < <(compgen -P "$earlier" -W "$options" -- "${list##*,}")
     # Readline replaces only what follows the last "=".
     if [[ $list == *=* && $COMP_WORDBREAKS == *=* ]]; then
@@ -41,6 +43,7 @@ _weightfs() {
         case ${words[i]} in
         -o | --under | --config | --names | --lora | --lora-scale | --minus | --tolerance) ((i++)) ;;
         --quantize | --imatrix | --tensor-type | --only | --exclude | --set | --set-file | --unset) ((i++)) ;;
+        --merge | --merge-weight | --merge-method | --merge-density) ((i++)) ;;
         -*) ;;
         *) operands+=("${words[i]}") ;;
         esac
@@ -57,18 +60,22 @@ _weightfs() {
     esac
     flags+=' --lora --lora-scale --quantize --imatrix --tensor-type --set --set-file --unset'
     flags+=' --under --config --minus --only --exclude --follow-links'
+    flags+=' --merge --merge-weight --merge-method --merge-density'
 
     if [[ $previous == -o ]]; then
         _weightfs_options "$current"
     elif [[ $previous == --names ]]; then
         mapfile -t COMPREPLY < <(compgen -W 'hf stored' -- "$current")
+    elif [[ $previous == --merge-method ]]; then
+        mapfile -t COMPREPLY < <(compgen -W 'linear slerp ties' -- "$current")
     elif [[ $previous == --quantize ]]; then
         local mixes='BF16 F16 F32 IQ4_NL IQ4_XS Q2_K Q3_K_L Q3_K_M Q3_K_S'
         mixes+=' Q4_0 Q4_1 Q4_K_M Q4_K_S Q5_0 Q5_1 Q5_K_M Q5_K_S Q6_K Q8_0'
         mapfile -t COMPREPLY < <(compgen -W "$mixes" -- "$current")
-    elif [[ $previous == --lora || $previous == --minus || $previous == --imatrix ]]; then
+    elif [[ $previous == --lora || $previous == --merge || $previous == --minus || $previous == --imatrix ]]; then
         : # any file, by default
-    elif [[ $previous == --under || $previous == --lora-scale || $previous == --tolerance ]]; then
+    elif [[ $previous == --under || $previous == --lora-scale || $previous == --tolerance ]] ||
+        [[ $previous == --merge-weight || $previous == --merge-density ]]; then
         compopt +o default 2>/dev/null
     elif [[ $current == -* ]]; then
         mapfile -t COMPREPLY < <(compgen -W "$flags" -- "$current")

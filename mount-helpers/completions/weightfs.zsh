@@ -19,6 +19,10 @@ _weightfs_options() {
         'names[the names and layout of tensors]:kind:(hf stored)' \
         '*lora[an adapter to merge in]:adapter:_files' \
         '*lora_scale[the weight of the adapter before it]:weight:' \
+        '*merge[a model to merge in]:model:_files' \
+        '*merge_weight[the weight of the model before it]:weight:' \
+        'merge_method[how to merge]:method:(linear slerp ties)' \
+        'merge_density[the share of each difference that ties keeps]:density:' \
         'minus[a model to subtract]:base:_files' \
         'quantize[show a GGUF of that mix]:mix:_weightfs_mixes' \
         'imatrix[an importance matrix]:file:_files' \
@@ -73,6 +77,10 @@ _weightfs() {
         '--follow-links[read side files also where links leave the folder]' \
         '*--lora=[an adapter to merge in]:adapter:_files' \
         '*--lora-scale=[the weight of the adapter before it]:weight:' \
+        '*--merge=[a model to merge in]:model:_files' \
+        '*--merge-weight=[the weight of the model before it]:weight:' \
+        '--merge-method=[how to merge]:method:(linear slerp ties)' \
+        '--merge-density=[the share of each difference that ties keeps]:density:' \
         '--minus=[a model to subtract]:base:_files' \
         '--quantize=[show a GGUF of that mix]:mix:_weightfs_mixes' \
         '--imatrix=[an importance matrix]:file:_files' \

@@ -218,8 +218,7 @@ static bool match_best(struct wf_matching *matching, const struct wf_model *cons
     return ok;
 }
 
-/* Buffers that a module makes for itself, and that only some ways of saving it store. */
-static bool is_bookkeeping(const struct wf_tensor *tensor)
+bool wf_tensor_is_bookkeeping(const struct wf_tensor *tensor)
 {
     static const char *const ends[] = {".num_batches_tracked", ".position_ids", ".masked_bias",
                                        "rotary_emb.inv_freq"};
@@ -266,8 +265,8 @@ static void list_leftovers(struct wf_matching *matching, unsigned s)
         wf_add_pair(matching, s, tensor, NULL);
         struct wf_pair *pair = &pairing->pairs[pairing->count - 1];
         pair->is_nameless = side->onnx && is_made_up(tensor->name.unique);
-        pair->is_exempt =
-            is_foreign && (is_bookkeeping(tensor) || is_constant(side, tensor, pair->is_nameless));
+        pair->is_exempt = is_foreign && (wf_tensor_is_bookkeeping(tensor) ||
+                                         is_constant(side, tensor, pair->is_nameless));
     }
 }
 

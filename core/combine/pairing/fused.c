@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 
-#define MAX_PARTS 3
 #define KEY_BYTES (3 * WF_NAME_MAX_BYTES)
 
 enum kind {
@@ -26,7 +25,7 @@ static const struct {
 /* A row of one step is for an ONNX attention, whose weight has lost the name that it had. */
 static const struct {
     enum kind kind;
-    const char *steps[MAX_PARTS];
+    const char *steps[WF_MAX_FUSED_PARTS];
 } divisions[] = {
     {QKV, {"q_proj.", "k_proj.", "v_proj."}},
     {QKV, {"query.", "key.", "value."}},
@@ -43,7 +42,7 @@ static const char *const endings[] = {"weight", "bias"};
 
 /* The tensors that hold one part each. */
 struct group {
-    struct wf_leftover *parts[MAX_PARTS];
+    struct wf_leftover *parts[WF_MAX_FUSED_PARTS];
     size_t count;
     enum kind kind;
     bool is_bias;
@@ -110,7 +109,7 @@ static bool find_group(struct fusion *fusion, const struct wf_map *by_key, struc
         if (!strip_step(&module, divisions[i].steps[0], is_bias))
             continue;
         struct group group = {.kind = divisions[i].kind, .is_bias = is_bias};
-        for (; group.count < MAX_PARTS && divisions[i].steps[group.count]; group.count++) {
+        for (; group.count < WF_MAX_FUSED_PARTS && divisions[i].steps[group.count]; group.count++) {
             char name[KEY_BYTES];
             (void)wf_snprintf(name, sizeof name, "%.*s%s%s", (int)module.bytes, module.data,
                               divisions[i].steps[group.count], endings[is_bias]);
@@ -166,6 +165,7 @@ static bool split(struct fusion *fusion, struct wf_leftover *item, const struct 
         if (!(part = wf_stand_in(pairing, part, whole, other, error)))
             return false;
         wf_add_pair(matching, fusion->s, part, other);
+        pairing->pairs[pairing->count - 1].part = (uint8_t)(fusion->s == 0 ? i + 1 : 0);
         first += other->elements;
     }
     return true;
