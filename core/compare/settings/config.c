@@ -1,8 +1,8 @@
 #include "core/compare/settings/config.h"
 
 #include "core/base/text.h"
-#include "core/compare/settings/defaults.h"
-#include "core/compare/settings/members.h"
+#include "core/convert/defaults.h"
+#include "core/convert/members.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 
 #include "core/base/map.h"
 #include "core/base/text.h"
-#include "core/compare/settings/defaults.h"
+#include "core/convert/defaults.h"
 #include "core/json/keys.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* The defaults are those of transformers 5, and tests/real/test_verdicts.py checks them against it.
  */
-#include "core/compare/settings/defaults.h"
+#include "core/convert/defaults.h"
 
 #include "core/base/text.h"
 #include "core/model/name.h"

@@ -1,6 +1,6 @@
 /* What transformers makes of the members of a config: which matter, and what an absent one is. */
-#ifndef WF_DEFAULTS_H
-#define WF_DEFAULTS_H
+#ifndef WF_CONVERT_DEFAULTS_H
+#define WF_CONVERT_DEFAULTS_H
 
 #include "core/model/value.h"
 

@@ -1,7 +1,7 @@
-#include "core/compare/settings/members.h"
+#include "core/convert/members.h"
 
 #include "core/base/text.h"
-#include "core/compare/settings/defaults.h"
+#include "core/convert/defaults.h"
 #include "core/convert/names.h"
 #include "core/json/keys.h"
 

@@ -1,8 +1,8 @@
 /* The members of one model's config, each under one name however the file spells it. */
-#ifndef WF_MEMBERS_H
-#define WF_MEMBERS_H
+#ifndef WF_CONVERT_MEMBERS_H
+#define WF_CONVERT_MEMBERS_H
 
-#include "core/compare/settings/review.h"
+#include "core/convert/settings.h"
 
 struct wf_members {
     struct wf_setting_list list; /* sorted */
