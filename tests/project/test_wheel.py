@@ -1,5 +1,6 @@
 """The wheel, for an ordinary user on a machine that has none of weightfs's libraries."""
 
+import re
 import shutil
 import sys
 import zipfile
