@@ -8,7 +8,9 @@
 #include "core/combine/lora/lora.h"
 #include "core/compare/diff.h"
 #include "core/compare/json.h"
+#include "core/convert/export/vocabulary.h"
 #include "core/convert/names.h"
+#include "core/convert/tokenizer/tokenizer.h"
 #include "core/formats/formats.h"
 #include "core/open/open.h"
 #include "core/open/steps.h"
@@ -23,6 +25,7 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_-./"
 #define MAX_FILES 12
+#define EMBEDDING_ROWS 300
 #define PICTURES_ONE_IN 32 /* of the walks; painting would otherwise take most of their time */
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
@@ -52,6 +55,7 @@ static const struct target {
     {"quantized", NULL, 1},
     {"lora", NULL, 1},
     {"diff", NULL, 0},
+    {"tokenizer", NULL, 0},
 };
 
 static const struct target *target;
@@ -131,6 +135,24 @@ static void compare(const char *path)
     wf_diff_free(&diff);
 }
 
+/* To GGUF's keys and back. The config's model_type is the architecture. */
+static void convert_tokenizer(const char *path)
+{
+    struct wf_error error;
+    struct wf_buffer tokenizer = {0}, config = {0};
+    struct wf_model *checkpoint =
+        wf_model_open(shared_context(), path, &(struct wf_open_options){0}, &error);
+    struct wf_model *gguf = checkpoint ? wf_model_new(&error) : NULL;
+    if (!gguf ||
+        !wf_export_vocabulary(gguf, checkpoint, checkpoint->architecture, EMBEDDING_ROWS, &error) ||
+        !wf_tokenizer_write(gguf, &tokenizer, &config, &error))
+        require_clean_error(&error);
+    wf_buffer_free(&tokenizer);
+    wf_buffer_free(&config);
+    wf_model_close(gguf);
+    wf_model_close(checkpoint);
+}
+
 /* A name that clashes with an earlier one, as a file with a folder, is dropped. */
 static void write_file(char *path, struct wf_str contents)
 {
@@ -184,6 +206,8 @@ static void run_bundle(struct wf_str input)
         merge_and_walk(model);
     else if (strcmp(target->name, "diff") == 0)
         compare(model);
+    else if (strcmp(target->name, "tokenizer") == 0)
+        convert_tokenizer(model);
     else
         open_and_walk(model, false);
     empty_folder();

@@ -19,6 +19,7 @@ from diff_seeds import diff_seeds
 from names_seeds import names_seeds
 from onnx_seeds import files_with_external_data, onnx_seeds
 from remote_seeds import remote_seeds
+from tokenizer_seeds import tokenizer_seeds
 
 from support import adapter_cases, quantized
 from support import legacy_files as legacy
@@ -204,6 +205,7 @@ def main():
         "quantized": quantized_seeds(),
         "lora": lora_seeds(),
         "diff": ((name, bundle("a", files)) for name, files in diff_seeds()),
+        "tokenizer": ((name, bundle(".", files)) for name, files in tokenizer_seeds()),
         "remote": remote_seeds(),
     }
     for target, seeds in targets.items():

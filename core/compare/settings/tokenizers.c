@@ -3,7 +3,6 @@
 #include "core/base/text.h"
 #include "core/compare/settings/files.h"
 #include "core/compare/settings/specials.h"
-#include "core/compare/settings/splits.h"
 #include "core/compare/settings/vocabularies.h"
 
 #define KEY(name) "tokenizer.ggml." name
@@ -72,7 +71,8 @@ static bool compare_part(const struct wf_review *review, const struct wf_tokeniz
         return true;
     if (wf_str_is(part->name, "pre_tokenizer") &&
         wf_str_equal(sides[0]->after_splits, sides[1]->after_splits) &&
-        !wf_split_alike(sides, &are_alike, review->error))
+        !wf_split_alike(&sides[0]->splits, &sides[1]->splits, &(uint64_t){WF_SPLITS_BUDGET},
+                        &are_alike, review->error))
         return false;
     if (!are_alike)
         wf_changes_add_copy(review->changes, part->name, part->values,

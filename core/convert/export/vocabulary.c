@@ -1,118 +1,101 @@
 #include "core/convert/export/vocabulary.h"
 
 #include "core/base/limits.h"
+#include "core/base/text.h"
+#include "core/convert/export/tokenizer/stages.h"
 #include "core/convert/tokenizer/read/readers.h"
 
-#define KEY(name) "tokenizer.ggml." name
+#define KEY WF_TOKENIZER_KEY
+#define TEMPLATE "tokenizer.chat_template"
+#define BERT_TOKEN_TYPES 2
 
-struct exporter {
-    struct wf_model *gguf;
-    const struct wf_tokenizer *tokenizer;
-    uint32_t rows;
-    struct wf_error *error;
-};
-
-static bool add(const struct exporter *exporter, const char *name, struct wf_value value)
+/* The reader keeps an entry that contradicts the vocabulary as a part of its own. */
+static bool check_files(const struct wf_tokenizer *tokenizer, struct wf_error *error)
 {
-    return wf_model_add_key(exporter->gguf, wf_str_of(name), value, exporter->error);
-}
-
-static bool add_text(const struct exporter *exporter, const char *name, struct wf_str text)
-{
-    text.data = wf_model_copy(exporter->gguf, text.data, text.bytes, exporter->error);
-    return text.data && add(exporter, name, wf_text_value(text));
-}
-
-static bool add_list(const struct exporter *exporter, const char *name, enum wf_type type,
-                     uint64_t count, const struct wf_buffer *encoded)
-{
-    const void *kept =
-        encoded->failed
-            ? wf_check_memory(NULL, exporter->error)
-            : wf_model_copy(exporter->gguf, encoded->data, encoded->bytes, exporter->error);
-    return kept && add(exporter, name, wf_value_array(type, count, kept, encoded->bytes));
-}
-
-static bool add_tokens(const struct exporter *exporter)
-{
-    struct wf_buffer texts = {0}, types = {0}, padding = {0};
-    for (uint32_t id = 0; id < exporter->rows; id++) {
-        struct wf_value text = wf_text_value(wf_token_text(exporter->tokenizer, id));
-        unsigned flags = wf_token_flags(exporter->tokenizer, id);
-        enum wf_token_type type = flags & WF_IS_SPECIAL ? WF_TOKEN_CONTROL
-                                  : flags               ? WF_TOKEN_USER_DEFINED
-                                                        : WF_TOKEN_NORMAL;
-        if (!text.string.data) {
-            padding.bytes = 0;
-            wf_buffer_printf(&padding, "[PAD%u]", id);
-            text.string = (struct wf_str){padding.data, padding.bytes};
-            type = WF_TOKEN_UNUSED;
-        }
-        wf_value_encode(&texts, &text);
-        wf_buffer_add_uint(&types, type, sizeof(int32_t));
+    if (tokenizer->gap.code != 0) {
+        *error = tokenizer->gap;
+        return false;
     }
-    texts.failed |= padding.failed;
-    bool ok = add_list(exporter, KEY("tokens"), WF_STRING, exporter->rows, &texts) &&
-              add_list(exporter, KEY("token_type"), WF_I32, exporter->rows, &types);
-    wf_buffer_free(&texts);
-    wf_buffer_free(&types);
-    wf_buffer_free(&padding);
-    return ok;
+    const struct wf_setting *parts = (const void *)tokenizer->parts.items.data;
+    for (size_t i = 0; i < tokenizer->parts.items.bytes / sizeof *parts; i++) {
+        struct wf_str id = parts[i].name;
+        if (wf_str_strip_prefix(&id, "added_tokens_decoder."))
+            return wf_fail(error, WF_HF_TOKENIZER_CONFIG " and the vocabulary differ on token %s",
+                           WF_ESCAPED(id));
+    }
+    return tokenizer->vocabulary.count > 0 ||
+           wf_fail(error, "there is no " WF_HF_TOKENIZER " or tokenizer.model");
 }
 
-static bool add_specials(const struct exporter *exporter)
+/* The key of the template chat_template.NAME, with only letters, digits and _ in NAME. */
+static char *template_key(struct wf_tokenizer_draft *draft, struct wf_str name)
 {
-    static const char *const keys[] = {
-        [WF_BOS] = KEY("bos_token_id"), [WF_EOS] = KEY("eos_token_id")};
-    const struct wf_tokenizer *tokenizer = exporter->tokenizer;
-    for (size_t i = 0; i < WF_COUNT(keys); i++)
-        if (tokenizer->special[i] != WF_NO_TOKEN &&
-            !add(exporter, keys[i], (struct wf_value){WF_U32, .natural = tokenizer->special[i]}))
-            return false;
-    const struct wf_value *chat =
-        wf_settings_find(&tokenizer->templates, wf_str_of("chat_template"));
-    return add(exporter, KEY("add_bos_token"), *wf_tokenizer_part(tokenizer, "add_bos_token")) &&
-           (!chat || add_text(exporter, "tokenizer.chat_template", chat->string));
+    char *key = wf_arena_printf(&draft->gguf->arena, "tokenizer.%s", name.data);
+    for (size_t at = sizeof TEMPLATE; key && at < strlen("tokenizer.") + strlen(name.data); at++)
+        key[at] = wf_is_letter_or_digit(key[at]) ? key[at] : '_';
+    return key;
 }
 
-static bool has_splits(const struct wf_tokenizer *tokenizer, const char *name)
+/* Of two templates with one name the last counts, as in transformers. */
+static void add_templates(struct wf_tokenizer_draft *draft)
 {
-    const struct wf_pre_tokenizer *pre = wf_pre_tokenizer_find(wf_str_of(name));
-    size_t i = 0;
-    while (i < WF_MOST_SPLITS && i < tokenizer->split_count && pre->splits[i] &&
-           wf_str_is(tokenizer->splits[i].pattern, pre->splits[i]))
-        i++;
-    return i == tokenizer->split_count && (i == WF_MOST_SPLITS || !pre->splits[i]);
+    const struct wf_buffer *list = &draft->tokenizer->saved_templates.items;
+    const struct wf_setting *templates = (const void *)list->data;
+    struct wf_map keys = {0};
+    struct wf_buffer names = {0};
+    uint64_t count = 0;
+    for (size_t i = list->bytes / sizeof *templates; !draft->lacks_memory && i-- > 0;) {
+        char *key = template_key(draft, templates[i].name);
+        if (key && wf_map_get(&keys, wf_str_of(key)))
+            continue;
+        draft->lacks_memory = !key || !wf_map_put(&keys, wf_str_of(key), key);
+        if (draft->lacks_memory)
+            break;
+        wf_draft_add_text(draft, key, templates[i].value.string);
+        struct wf_value name = wf_text_value(wf_str_of(key));
+        if (wf_str_strip_prefix(&name.string, TEMPLATE ".")) {
+            wf_value_encode(&names, &name);
+            count++;
+        }
+    }
+    if (count > 0)
+        wf_draft_add_list(draft, TEMPLATE "s", WF_STRING, count, &names);
+    wf_map_free(&keys);
+    wf_buffer_free(&names);
 }
 
-static bool add_all(const struct exporter *exporter)
+static void add_others(struct wf_tokenizer_draft *draft)
 {
-    static const char *const names[] = {"gpt-2", "smollm", "llama-bpe", "qwen2", "qwen35", "gpt-4o"};
-    const struct wf_tokenizer *tokenizer = exporter->tokenizer;
-    if (tokenizer->gap.code != 0)
-        return wf_fail(exporter->error, "%s", tokenizer->gap.text);
-    if (!wf_has_merges(tokenizer) || !wf_str_is(tokenizer->after_splits, "ByteLevel"))
-        return wf_fail(exporter->error, "it has no byte-level tokenizer.json");
-    if (tokenizer->vocabulary.count > exporter->rows)
-        return wf_fail(exporter->error, "it has more tokens than embeddings");
-    for (size_t i = 0; i < WF_COUNT(names); i++)
-        if (has_splits(tokenizer, names[i]))
-            return add_text(exporter, KEY("model"), wf_str_of("gpt2")) &&
-                   add_text(exporter, KEY("pre"), wf_str_of(names[i])) && add_tokens(exporter) &&
-                   add_list(exporter, KEY("merges"), WF_STRING, tokenizer->merges.array.count,
-                            &tokenizer->merge_bytes) &&
-                   add_specials(exporter);
-    return wf_fail(exporter->error, "llama.cpp has no such pre-tokenizer");
+    const struct wf_json *config = draft->tokenizer->model->config;
+    uint64_t types = BERT_TOKEN_TYPES;
+    bool cleans;
+    if (wf_draft_stated(draft, "clean_up_tokenization_spaces", &cleans))
+        wf_draft_add_flag(draft, KEY("clean_spaces"), cleans);
+    wf_json_natural(wf_json_get(config, "type_vocab_size"), &types);
+    if (wf_str_is(draft->architecture, "bert") &&
+        !wf_model_value(draft->gguf, KEY("token_type_count")))
+        wf_draft_add_number(draft, KEY("token_type_count"), (uint32_t)wf_min(types, UINT32_MAX));
+}
+
+static bool add_keys(struct wf_tokenizer_draft *draft)
+{
+    if (!check_files(draft->tokenizer, draft->error) || !wf_draft_add_algorithm(draft) ||
+        !wf_draft_add_tokens(draft) || !wf_draft_add_specials(draft))
+        return false;
+    add_templates(draft);
+    add_others(draft);
+    return (!draft->lacks_memory && !draft->tokenizer->failed && !draft->tokenizer->flags.failed) ||
+           wf_fail_memory(draft->error);
 }
 
 bool wf_export_vocabulary(struct wf_model *gguf, const struct wf_model *checkpoint,
                           struct wf_str architecture, uint64_t rows, struct wf_error *error)
 {
-    (void)architecture;
     if (rows > WF_MAX_KEYS)
         return wf_fail(error, "more tokens than the limit of %u", WF_MAX_KEYS);
-    struct wf_tokenizer *tokenizer = wf_tokenizer_load(checkpoint, NULL, error);
-    bool ok = tokenizer && add_all(&(struct exporter){gguf, tokenizer, (uint32_t)rows, error});
-    wf_tokenizer_free(tokenizer);
-    return ok;
+    struct wf_tokenizer_draft draft = {gguf, architecture, (uint32_t)rows,
+                                       wf_tokenizer_load(checkpoint, NULL, error), .error = error};
+    bool ok = draft.tokenizer && add_keys(&draft);
+    wf_tokenizer_free(draft.tokenizer);
+    return ok || (!wf_is_fatal(error) && wf_fail_in(error, "its tokenizer cannot be converted"));
 }

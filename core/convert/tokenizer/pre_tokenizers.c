@@ -50,11 +50,11 @@ static const struct wf_pre_tokenizer rows[] = {
     {"smollm starcoder refact codeshell minerva-7b mellum2 exaone ", .splits = {DIGIT, GPT2}},
     {"command-r ", {DIGIT, GPT2}, .nfc = WF_NFC_SOMETIMES},
     {"falcon ", .splits = {"[\\p{P}$+<=>^~|`]+", GPT2, "[0-9][0-9][0-9]"}},
-    {"llama3 llama-v3 llama-bpe falcon3 falcon-h1 midm-2.0 lfm2 jina-v5-nano ",
+    {"llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 lfm2 jina-v5-nano ",
      {GPT4(THREE_DIGITS)},
      .ignores_merges = true,
      .adds_bos = true},
-    {"glm4 glm5 ", {GPT4(THREE_DIGITS)}, .ignores_merges = true},
+    {"glm4 glm5 ", {GPT4(THREE_DIGITS)}, .ignores_merges = true, .may_merge_anyway = true},
     {"dbrx smaug-bpe chatglm-bpe ", .splits = {GPT4(THREE_DIGITS)}},
     {"qwen2 deepseek-r1-qwen ", {GPT4(DIGIT)}, .nfc = WF_NFC_ALWAYS},
     {"stablelm2 hunyuan solar-open grok-2 megrez kormo f2llmv2 domyn-edge ",
@@ -77,7 +77,8 @@ static const struct wf_pre_tokenizer rows[] = {
      {BY_CASE("", THOUSANDS "|\\p{N}{1,2}")},
      .ignores_merges = true,
      .adds_bos = true},
-    {"gpt-4o llama4 inkling2 granite-embed-multi-97m ", {GPT4O}, .ignores_merges = true},
+    {"gpt-4o llama4 ", {GPT4O}, .ignores_merges = true, .may_merge_anyway = true},
+    {"inkling2 granite-embed-multi-97m ", {GPT4O}, .ignores_merges = true},
     {"minimax-m2 kanana2 talkie ", {GPT4O}, .nfc = WF_NFC_SOMETIMES},
     {"tiny_aya cohere2moe ", .splits = {"\\d{1,3}(?=(?:\\d{3})*\\b)", GPT4O}},
     {"bloom poro-chat gpt3-finnish ", .splits = {BLOOM}},
@@ -142,4 +143,9 @@ const struct wf_pre_tokenizer *wf_pre_tokenizer_find(struct wf_str name)
             if (wf_str_equal(name, (struct wf_str){word, strcspn(word, " ")}))
                 return &rows[i];
     return NULL;
+}
+
+const struct wf_pre_tokenizer *wf_pre_tokenizer_at(size_t index)
+{
+    return index < WF_COUNT(rows) ? &rows[index] : NULL;
 }

@@ -24,8 +24,7 @@ uint32_t wf_tokenizer_find(const struct wf_tokenizer_rules *rules, struct wf_str
     return token ? (uint32_t)(token - rules->vocabulary.tokens) : WF_NO_TOKEN;
 }
 
-/* Returns whether the model has the key, and else leaves `*flag` as it is. */
-static bool read_flag(const struct wf_model *model, const char *key, bool *flag)
+bool wf_tokenizer_flag(const struct wf_model *model, const char *key, bool *flag)
 {
     const struct wf_value *value = wf_model_value(model, key);
     bool is_there = value && value->type == WF_BOOL;
@@ -81,15 +80,12 @@ static bool read_types(struct wf_tokenizer_rules *rules, struct wf_error *error)
 static bool respell_wordpiece(struct wf_tokenizer_rules *rules, uint32_t id)
 {
     struct wf_str *token = &rules->vocabulary.tokens[id];
-    const size_t mark_bytes = strlen(WF_SPACE_MARK);
     /* Early converters gave no token types, and took tokens in brackets to be special. */
     if (rules->types[id] == WF_TOKEN_CONTROL ||
         (wf_str_starts_with(*token, "[") && wf_str_ends_with(*token, "]")))
         return true;
-    if (wf_str_starts_with(*token, WF_SPACE_MARK)) {
-        *token = (struct wf_str){token->data + mark_bytes, token->bytes - mark_bytes};
+    if (wf_str_strip_prefix(token, WF_SPACE_MARK) || rules->types[id] == WF_TOKEN_USER_DEFINED)
         return true;
-    }
     char *text = wf_arena_alloc(&rules->vocabulary.arena, token->bytes + 2, 1);
     if (!text)
         return false;
@@ -190,7 +186,7 @@ static bool read_byte_level(struct wf_tokenizer_rules *rules, struct wf_buffer *
         rules->algorithm = WF_SENTENCEPIECE;
     rules->adds_bos = pre->adds_bos;
     rules->nfc = pre->nfc == WF_NFC_ALWAYS;
-    if (!read_flag(model, KEY("normalizer.nfc"), &rules->nfc) && pre->nfc != WF_NFC_NEVER)
+    if (!wf_tokenizer_flag(model, KEY("normalizer.nfc"), &rules->nfc) && pre->nfc != WF_NFC_NEVER)
         wf_buffer_printf(assumed, "text is %snormalized to NFC\n", rules->nfc ? "" : "not ");
     return true;
 }
@@ -203,7 +199,7 @@ static bool read_sentencepiece(struct wf_tokenizer_rules *rules, struct wf_buffe
     /* llama.cpp runs all but "llama" as BPE, which puts no space in front. */
     rules->adds_space = wf_str_is(wf_tokenizer_text(model, KEY("model")), "llama");
     rules->adds_bos |= !rules->pre_tokenizer;
-    read_flag(model, KEY("add_space_prefix"), &rules->adds_space);
+    wf_tokenizer_flag(model, KEY("add_space_prefix"), &rules->adds_space);
     if (wf_str_is(scheme, "first") || wf_str_is(scheme, "always"))
         rules->space_scheme = scheme;
     else if (scheme.bytes > 0 && !wf_str_is(scheme, "never"))
@@ -237,14 +233,14 @@ static bool read_wordpiece(struct wf_tokenizer_rules *rules, struct wf_buffer *a
     if (rules->special[WF_SEP] != WF_NO_TOKEN)
         rules->special[WF_EOS] = rules->special[WF_SEP];
     rules->adds_bos = rules->adds_eos = true;
-    if (!read_flag(rules->model, KEY("normalizer.lowercase"), &rules->lowercases)) {
+    if (!wf_tokenizer_flag(rules->model, KEY("normalizer.lowercase"), &rules->lowercases)) {
         rules->lowercases = !has_capitals(rules);
         wf_buffer_printf(assumed, "text %s its capitals and accents, since the vocabulary has %s\n",
                          rules->lowercases ? "loses" : "keeps",
                          rules->lowercases ? "no capitals" : "capitals");
     }
     rules->strips_accents = rules->lowercases;
-    read_flag(rules->model, KEY("normalizer.strip_accents"), &rules->strips_accents);
+    wf_tokenizer_flag(rules->model, KEY("normalizer.strip_accents"), &rules->strips_accents);
     return rules->special[WF_UNK] != WF_NO_TOKEN ||
            wf_fail(error, "the vocabulary has no token for unknown words");
 }
@@ -253,9 +249,10 @@ static void read_ends(struct wf_tokenizer_rules *rules, struct wf_buffer *assume
 {
     /* llama.cpp adds both to WordPiece, whatever the keys say */
     if (rules->algorithm != WF_WORDPIECE) {
-        if (!read_flag(rules->model, KEY("add_bos_token"), &rules->adds_bos) && rules->adds_bos)
+        if (!wf_tokenizer_flag(rules->model, KEY("add_bos_token"), &rules->adds_bos) &&
+            rules->adds_bos)
             wf_buffer_add_text(assumed, "a text starts with the BOS token\n");
-        read_flag(rules->model, KEY("add_eos_token"), &rules->adds_eos);
+        wf_tokenizer_flag(rules->model, KEY("add_eos_token"), &rules->adds_eos);
     }
     rules->adds_bos &= rules->special[WF_BOS] != WF_NO_TOKEN;
     rules->adds_eos &= rules->special[WF_EOS] != WF_NO_TOKEN;

@@ -70,4 +70,7 @@ const struct wf_array *wf_tokenizer_list(const struct wf_model *model, const cha
 /* A key's string; empty for any other value. */
 struct wf_str wf_tokenizer_text(const struct wf_model *model, const char *key);
 
+/* Returns whether the key is a bool, and else leaves `*flag` as it is. */
+bool wf_tokenizer_flag(const struct wf_model *model, const char *key, bool *flag);
+
 #endif

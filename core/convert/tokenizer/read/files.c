@@ -1,7 +1,6 @@
 /* The files that hold a checkpoint's vocabulary and merges. */
 #include "core/base/text.h"
 #include "core/convert/tokenizer/read/readers.h"
-#include "core/io/protobuf.h"
 #include "core/json/scanner.h"
 
 /* GGUF has a space between the two parts of a merge, and so writes one within a part like this. */
@@ -234,51 +233,4 @@ bool wf_read_merges_txt(struct wf_tokenizer *tokenizer, struct wf_buffer *text,
     }
     end_merges(tokenizer, count);
     return !tokenizer->merge_bytes.failed || wf_fail_memory(error);
-}
-
-/* Takes one field of a protobuf message: its tag, and the bytes of its value. */
-static bool take_field(struct wf_str *message, uint64_t *tag, struct wf_str *value)
-{
-    uint64_t numbers[2] = {0};
-    const char *start = NULL;
-    for (int i = 0; i < ((numbers[0] & 7) == 0 || (numbers[0] & 7) == 2 ? 2 : 1); i++) {
-        start = message->data;
-        for (unsigned shift = 0, byte = 0x80; byte & 0x80; shift += 7) {
-            if (message->bytes == 0 || shift > 63)
-                return false;
-            byte = (uint8_t)message->data[0];
-            numbers[i] |= (uint64_t)(byte & 0x7f) << shift;
-            *message = wf_str_from(*message, 1);
-        }
-    }
-    *tag = numbers[0];
-    uint64_t bytes = (*tag & 7) == 2 ? numbers[1] : (*tag & 7) == 5 ? 4 : (*tag & 7) == 1 ? 8 : 0;
-    if (bytes > message->bytes)
-        return false;
-    *value = (*tag & 7) == 0 ? (struct wf_str){start, 1} : (struct wf_str){message->data, bytes};
-    *message = wf_str_from(*message, bytes);
-    return true;
-}
-
-/* Field 1 of the model is a piece, with its text, score and type. The types are GGUF's. */
-bool wf_read_sentencepiece(struct wf_tokenizer *tokenizer, struct wf_buffer *text,
-                           struct wf_error *error)
-{
-    struct wf_str model = {text->data, text->bytes}, piece, value;
-    uint64_t tag;
-    for (uint64_t id = 0; take_field(&model, &tag, &piece) && tag == WF_BYTES(1); id++) {
-        struct wf_str token = wf_str_of("");
-        float score = 0;
-        int type = WF_TOKEN_NORMAL;
-        while (take_field(&piece, &tag, &value)) {
-            token = tag == WF_BYTES(1) ? value : token;
-            score = tag == WF_FIXED32(2) ? wf_load_f32(value.data) : score;
-            type = tag == WF_VARINT(3) ? value.data[0] : type;
-        }
-        if (!wf_vocabulary_put(&tokenizer->vocabulary, id, token, error))
-            return false;
-        wf_buffer_add(&tokenizer->scores, &score, sizeof score);
-        wf_token_set_flags(tokenizer, id, wf_flags_of_type((uint64_t)type));
-    }
-    return tokenizer->vocabulary.count > 0 || wf_fail(error, "it is not a model of SentencePiece");
 }

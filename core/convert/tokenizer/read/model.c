@@ -79,15 +79,6 @@ static struct wf_str text_of_token(const struct wf_json *token)
     return wf_json_string(wf_json_is_object(token) ? wf_json_get(token, "content") : token);
 }
 
-/* The last token with that text, as added tokens come last. */
-static uint32_t find_token(const struct wf_tokenizer *tokenizer, struct wf_str text)
-{
-    uint32_t id = text.bytes > 0 ? tokenizer->vocabulary.count : 0;
-    while (id > 0 && !wf_str_equal(tokenizer->vocabulary.tokens[id - 1], text))
-        id--;
-    return id > 0 ? id - 1 : WF_NO_TOKEN;
-}
-
 /* An entry that contradicts tokenizer.json becomes a part, so that neither hides the other. */
 static bool add_configured(struct loader *loader, const struct wf_json *entry)
 {
@@ -141,7 +132,7 @@ static bool read_specials(struct loader *loader, const struct wf_json *config)
         struct wf_str text = text_of_token(wf_json_get(files[!is_new], wf_special_names[i]));
         if (text.bytes == 0)
             text = text_of_token(wf_json_get(files[is_new], wf_special_names[i]));
-        uint32_t id = tokenizer->special[i] = find_token(tokenizer, text);
+        uint32_t id = tokenizer->special[i] = wf_token_find(tokenizer, text);
         if (id != WF_NO_TOKEN) {
             wf_token_set_flags(tokenizer, id,
                                wf_token_flags(tokenizer, id) | WF_IS_ADDED | WF_IS_SPECIAL);
@@ -171,7 +162,8 @@ static void read_overrides(struct wf_tokenizer *tokenizer, const struct wf_json 
 /* Jinja reads every kind of line end as one, and drops the last. */
 static void add_template(struct wf_tokenizer *tokenizer, struct wf_str name, struct wf_str text)
 {
-    struct wf_buffer whole = {0}, copy = {0};
+    struct wf_buffer whole = {0}, saved = {0}, copy = {0};
+    wf_buffer_add(&saved, text.data, text.bytes);
     wf_buffer_add_text(&whole, "chat_template");
     if (name.bytes > 0 && !wf_str_is(name, "default"))
         wf_buffer_printf(&whole, ".%.*s", (int)name.bytes, name.data);
@@ -180,8 +172,10 @@ static void add_template(struct wf_tokenizer *tokenizer, struct wf_str name, str
             wf_buffer_add_char(&copy, text.data[i]);
     struct wf_str kept = wf_tokenizer_keep(tokenizer, &copy);
     wf_str_strip_suffix(&kept, "\n");
-    wf_settings_add(&tokenizer->templates, wf_tokenizer_keep(tokenizer, &whole),
-                    wf_text_value(kept));
+    name = wf_tokenizer_keep(tokenizer, &whole);
+    wf_settings_add(&tokenizer->templates, name, wf_text_value(kept));
+    wf_settings_add(&tokenizer->saved_templates, name,
+                    wf_text_value(wf_tokenizer_keep(tokenizer, &saved)));
     tokenizer->exists = true;
 }
 
@@ -297,7 +291,8 @@ struct wf_tokenizer *wf_tokenizer_load(const struct wf_model *model, const struc
     wf_settings_sort(&tokenizer->templates);
     bool lacks_memory = tokenizer->failed || tokenizer->flags.failed || tokenizer->scores.failed ||
                         tokenizer->merge_bytes.failed || tokenizer->parts.items.failed ||
-                        tokenizer->templates.items.failed;
+                        tokenizer->templates.items.failed ||
+                        tokenizer->saved_templates.items.failed;
     if ((!lacks_memory || wf_fail_memory(error)) && !wf_is_fatal(&tokenizer->gap))
         return tokenizer;
     wf_tokenizer_free(tokenizer);

@@ -133,8 +133,8 @@ static void add_split(struct steps *steps, struct wf_str pattern, bool drops_res
     struct wf_tokenizer *tokenizer = steps->tokenizer;
     struct wf_buffer copy = {0};
     wf_buffer_add(&copy, pattern.data, pattern.bytes);
-    if (steps->text.bytes == 0 && tokenizer->split_count < WF_MAX_SPLITS) {
-        tokenizer->splits[tokenizer->split_count++] =
+    if (steps->text.bytes == 0 && tokenizer->splits.count < WF_MAX_SPLITS) {
+        tokenizer->splits.steps[tokenizer->splits.count++] =
             (struct wf_split){wf_tokenizer_keep(tokenizer, &copy), drops_rest};
         return;
     }
@@ -186,10 +186,10 @@ static void end_pre_tokenizer(struct steps *steps)
     if (steps->marks_spaces)
         wf_buffer_add_text(begin_step(steps), "Metaspace");
     tokenizer->after_splits = wf_tokenizer_keep(tokenizer, &steps->text);
-    for (size_t i = 0; i < tokenizer->split_count; i++)
+    for (size_t i = 0; i < tokenizer->splits.count; i++)
         wf_buffer_printf(begin_step(steps), "%s(%s)",
-                         tokenizer->splits[i].drops_rest ? "Keep" : "Split",
-                         tokenizer->splits[i].pattern.data);
+                         tokenizer->splits.steps[i].drops_rest ? "Keep" : "Split",
+                         tokenizer->splits.steps[i].pattern.data);
     wf_buffer_add_text(begin_step(steps), tokenizer->after_splits.data);
     end_part(steps, "pre_tokenizer");
     add_part(steps, "prepend_scheme", wf_text_value(wf_str_of(steps->prepending)));
@@ -224,7 +224,9 @@ static void describe_processor(struct steps *steps, const struct wf_json *step, 
             wf_buffer_printf(&steps->text, " $B:1 %s:1", last);
         else if (is_pair)
             wf_buffer_printf(&steps->text, " %s $B %s", last, last);
-    } else if (!is_a(step, "ByteLevel")) {
+    } else if (is_a(step, "ByteLevel")) {
+        steps->tokenizer->has_plain_processor = true;
+    } else {
         describe(begin_step(steps), step);
     }
 }

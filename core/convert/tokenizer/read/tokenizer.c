@@ -7,6 +7,14 @@ const char *const wf_special_names[WF_SPECIALS] = {
     [WF_PAD] = "pad_token", [WF_SEP] = "sep_token", [WF_MASK] = "mask_token",
 };
 
+uint32_t wf_token_find(const struct wf_tokenizer *tokenizer, struct wf_str text)
+{
+    uint32_t id = text.bytes > 0 ? tokenizer->vocabulary.count : 0;
+    while (id > 0 && !wf_str_equal(tokenizer->vocabulary.tokens[id - 1], text))
+        id--;
+    return id > 0 ? id - 1 : WF_NO_TOKEN;
+}
+
 void wf_token_set_flags(struct wf_tokenizer *tokenizer, uint64_t id, unsigned flags)
 {
     struct wf_buffer *all = &tokenizer->flags;
@@ -38,6 +46,8 @@ void wf_tokenizer_free(struct wf_tokenizer *tokenizer)
     wf_buffer_free(&tokenizer->scores);
     wf_buffer_free(&tokenizer->parts.items);
     wf_buffer_free(&tokenizer->templates.items);
+    wf_buffer_free(&tokenizer->saved_templates.items);
+    wf_buffer_free(&tokenizer->sentencepiece.types);
     wf_buffer_free(&tokenizer->merge_bytes);
     wf_arena_free(&tokenizer->arena);
     free(tokenizer);

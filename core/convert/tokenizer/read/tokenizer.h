@@ -4,6 +4,7 @@
 
 #include "core/convert/settings.h"
 #include "core/convert/tokenizer/rules.h"
+#include "core/convert/tokenizer/splits.h"
 
 /* An added token is found in a text before that is normalized or split. */
 enum wf_token_flag {
@@ -23,13 +24,19 @@ static inline unsigned wf_flags_of_type(uint64_t type)
     return type == WF_TOKEN_USER_DEFINED ? WF_IS_ADDED : 0;
 }
 
-/* One step of a pre-tokenizer, which cuts out the matches of a regex. */
-struct wf_split {
-    struct wf_str pattern;
-    bool drops_rest;
+/* What a file of SentencePiece says besides the texts and scores. */
+struct wf_sentencepiece {
+    struct wf_buffer types; /* an enum wf_token_type for each id, as a byte */
+    enum {
+        WF_PIECES_UNTOLD,
+        WF_PIECES_UNIGRAM,
+        WF_PIECES_BPE,
+        WF_PIECES_OTHER, /* whole words, or single characters */
+    } algorithm;
+    bool adds_space, merges_spaces;
+    bool marks_word_starts; /* and not their ends, or nothing */
+    struct wf_str charsmap; /* the normalizer's table; empty if it changes nothing */
 };
-
-#define WF_MAX_SPLITS 16
 
 /* The names of the special tokens in tokenizer_config.json, such as "eos_token". */
 extern const char *const wf_special_names[WF_SPECIALS];
@@ -50,13 +57,15 @@ struct wf_tokenizer {
      * files. A part is absent if the files cannot tell it.
      */
     struct wf_setting_list parts;
-    struct wf_split splits[WF_MAX_SPLITS]; /* those with which the pre_tokenizer begins */
-    size_t split_count;
+    struct wf_splits splits; /* those with which the pre_tokenizer begins */
     bool is_overridden; /* tokenizer_config.json contradicts what tokenizer.json says of a part */
     struct wf_str after_splits; /* the text of its other steps */
+    bool has_plain_processor;   /* the post_processor has a ByteLevel step, which adds no token */
+    struct wf_sentencepiece sentencepiece; /* zeroed unless the vocabulary is from such a file */
 
     uint32_t special[WF_SPECIALS];    /* as the tokenizer's own files or keys say; or WF_NO_TOKEN */
     struct wf_setting_list templates; /* chat_template, and chat_template.NAME */
+    struct wf_setting_list saved_templates; /* the same, with their line ends as they were saved */
     struct wf_buffer merge_bytes;
     struct wf_arena arena;
     bool failed; /* memory ran out */
@@ -97,6 +106,9 @@ static inline const struct wf_value *wf_tokenizer_part(const struct wf_tokenizer
 {
     return wf_settings_find(&tokenizer->parts, wf_str_of(name));
 }
+
+/* The last token with that text, as added tokens come last; or WF_NO_TOKEN. It walks them all. */
+uint32_t wf_token_find(const struct wf_tokenizer *tokenizer, struct wf_str text);
 
 /* The id is that of a token. */
 void wf_token_set_flags(struct wf_tokenizer *tokenizer, uint64_t id, unsigned flags);

@@ -1,6 +1,6 @@
-#include "core/compare/settings/splits.h"
+#include "core/convert/tokenizer/splits.h"
 
-#include "core/base/regex.h"
+#include "core/base/buffer.h"
 #include "core/base/utf8.h"
 
 #define PROBES 3000
@@ -104,18 +104,18 @@ enum mark {
 };
 
 struct splitter {
-    const struct wf_tokenizer *tokenizer;
+    const struct wf_splits *splits;
     struct wf_regex *regexes[WF_MAX_SPLITS];
-    uint64_t budget;
+    uint64_t *budget;
     struct wf_error *error;
 };
 
 static bool compile(struct splitter *splitter)
 {
     bool ok = true;
-    for (size_t i = 0; ok && i < splitter->tokenizer->split_count; i++) {
+    for (size_t i = 0; ok && i < splitter->splits->count; i++) {
         struct wf_buffer pattern = {0};
-        struct wf_str own = splitter->tokenizer->splits[i].pattern;
+        struct wf_str own = splitter->splits->steps[i].pattern;
         wf_buffer_add_text(&pattern, "(*UTF)(*UCP)");
         wf_buffer_add(&pattern, own.data, own.bytes);
         ok = (!pattern.failed || wf_fail_memory(splitter->error)) &&
@@ -132,17 +132,17 @@ static bool split(struct splitter *splitter, size_t step, struct wf_str piece, c
     if (piece.bytes == 0)
         return true;
     *marks = STARTS_PIECE;
-    while (step < splitter->tokenizer->split_count && piece.bytes > 0) {
+    while (step < splitter->splits->count && piece.bytes > 0) {
         bool is_found;
         size_t start = piece.bytes, end = piece.bytes;
-        if (!wf_regex_search(splitter->regexes[step], piece, &splitter->budget, &is_found,
+        if (!wf_regex_search(splitter->regexes[step], piece, splitter->budget, &is_found,
                              splitter->error))
             return false;
         if (is_found)
             wf_regex_last_match(splitter->regexes[step], &start, &end);
         if (end == 0 || start > end)
             return wf_fail(splitter->error, "the pattern matches an empty text");
-        if (splitter->tokenizer->splits[step].drops_rest)
+        if (splitter->splits->steps[step].drops_rest)
             memset(marks, DROPPED, start);
         else if (!split(splitter, step + 1, (struct wf_str){piece.data, start}, marks))
             return false;
@@ -181,10 +181,10 @@ static bool try_words(struct splitter splitters[2])
 }
 
 /* A pattern holds the characters and words that it treats specially. */
-static bool try_patterns(struct splitter splitters[2], const struct wf_tokenizer *tokenizer)
+static bool try_patterns(struct splitter splitters[2], const struct wf_splits *splits)
 {
-    for (size_t i = 0; i < tokenizer->split_count; i++)
-        for (struct wf_str rest = tokenizer->splits[i].pattern; rest.bytes > 0;) {
+    for (size_t i = 0; i < splits->count; i++)
+        for (struct wf_str rest = splits->steps[i].pattern; rest.bytes > 0;) {
             struct wf_str after = rest;
             while (after.bytes > 0 && rest.bytes - after.bytes < PROBE_BYTES / 4)
                 wf_utf8_take(&after);
@@ -195,15 +195,13 @@ static bool try_patterns(struct splitter splitters[2], const struct wf_tokenizer
     return true;
 }
 
-bool wf_split_alike(const struct wf_tokenizer *const tokenizers[2], bool *are_alike,
-                    struct wf_error *error)
+bool wf_split_alike(const struct wf_splits *a, const struct wf_splits *b, uint64_t *budget,
+                    bool *are_alike, struct wf_error *error)
 {
-    struct splitter splitters[2];
-    for (unsigned s = 0; s < 2; s++)
-        splitters[s] =
-            (struct splitter){tokenizers[s], .budget = 4 * WF_REGEX_BUDGET, .error = error};
+    struct splitter splitters[] = {{a, .budget = budget, .error = error},
+                                   {b, .budget = budget, .error = error}};
     *are_alike = compile(&splitters[0]) && compile(&splitters[1]) && try_words(splitters) &&
-                 try_patterns(splitters, tokenizers[0]) && try_patterns(splitters, tokenizers[1]);
+                 try_patterns(splitters, a) && try_patterns(splitters, b);
     for (unsigned s = 0; s < 2; s++)
         for (size_t i = 0; i < WF_MAX_SPLITS; i++)
             wf_regex_free(splitters[s].regexes[i]);
