@@ -96,15 +96,65 @@ void wf_plain_config_write(struct wf_buffer *out, const struct wf_json *config, 
     wf_buffer_add_char(out, '\n');
 }
 
+static void begin_member(struct wf_buffer *out, struct wf_str name, int depth)
+{
+    bool is_first = wf_str_ends_with((struct wf_str){out->data, out->bytes}, "{");
+    wf_buffer_printf(out, "%s\n%*s", is_first ? "" : ",", 2 * depth + 2, "");
+    wf_escape_json(out, name);
+    wf_buffer_add_text(out, ": ");
+}
+
+/* `item` is NULL where the path leads into the new. Of two members with a name the last counts. */
+static void write_edited(struct wf_buffer *out, const struct wf_json *item,
+                         const struct wf_member_edit *edit, int depth)
+{
+    if (depth == edit->depth) {
+        wf_buffer_add(out, edit->value.data, edit->value.bytes);
+        return;
+    }
+    bool is_removed = depth + 1 == edit->depth && edit->value.bytes == 0;
+    const struct wf_json *changed = NULL;
+    WF_JSON_EACH(child, item)
+        changed = wf_str_equal(wf_json_name(child), edit->path[depth]) ? child : changed;
+    wf_buffer_add_char(out, '{');
+    WF_JSON_EACH(child, item) {
+        if (wf_str_equal(wf_json_name(child), edit->path[depth]) &&
+            (is_removed || child != changed))
+            continue;
+        begin_member(out, wf_json_name(child), depth);
+        if (child == changed)
+            write_edited(out, child, edit, depth + 1);
+        else
+            write_item(&(struct writer){.out = out}, child, depth + 1, false);
+    }
+    if (!changed && !is_removed) {
+        begin_member(out, edit->path[depth], depth);
+        write_edited(out, NULL, edit, depth + 1);
+    }
+    wf_buffer_printf(out, "\n%*s}", 2 * depth, "");
+}
+
+void wf_edited_json_write(struct wf_buffer *out, const struct wf_json *object,
+                          const struct wf_member_edit *edit)
+{
+    write_edited(out, object, edit, 0);
+    wf_buffer_add_char(out, '\n');
+}
+
+static bool parse_config(struct wf_model *model, struct wf_str text, struct wf_error *error)
+{
+    model->config = wf_json_parse(text, &model->arena, error);
+    wf_model_remove_keys(model, "config.");
+    return model->config && wf_json_add_keys(model, wf_str_of("config"), model->config, error);
+}
+
 /* Frees the buffer. */
 static bool take_config(struct wf_model *model, struct wf_buffer *text, struct wf_error *error)
 {
-    model->config = text->failed ? wf_check_memory(NULL, error)
-                                 : wf_json_parse((struct wf_str){text->data, text->bytes},
-                                                 &model->arena, error);
+    bool ok = (!text->failed || wf_fail_memory(error)) &&
+              parse_config(model, (struct wf_str){text->data, text->bytes}, error);
     wf_buffer_free(text);
-    wf_model_remove_keys(model, "config.");
-    return model->config && wf_json_add_keys(model, wf_str_of("config"), model->config, error);
+    return ok;
 }
 
 static bool set_in_config(struct wf_model *model, struct writer writer, struct wf_error *error)
@@ -181,33 +231,43 @@ static bool edit_file(struct wf_source *source, const struct writer *writer, str
     return object && (!writer->out->failed || wf_fail_memory(error));
 }
 
-static bool replace_file(struct wf_model *model, const char *name, const struct wf_source *old,
-                         const struct wf_buffer *text, struct wf_error *error)
+static bool add_keys(struct wf_model *model, const struct wf_side_file_kind *kind,
+                     struct wf_str text, struct wf_error *error)
 {
-    static const struct wf_source_ops ops = {.read = read_edited};
-    const struct wf_side_file_kind *kind = wf_side_file_kind_named(name);
-    struct edited_file edited = {{.ops = &ops,
-                                  .store = old->store,
-                                  .path = old->path,
-                                  .bytes = text->bytes,
-                                  .access = old->access},
-                                 wf_model_copy(model, text->data, text->bytes, error)};
-    struct wf_side_file *file = wf_model_alloc(model, 1, sizeof *file, error);
-    const struct wf_json *object =
-        edited.text ? wf_json_parse((struct wf_str){edited.text, text->bytes}, &model->arena, error)
-                    : NULL;
-    if (!file || !object || !wf_model_take_side_file(model, NULL, name, error))
-        return false;
-    *file = (struct wf_side_file){kind->name, wf_model_copy(model, &edited, sizeof edited, error),
-                                  .next = model->side_files};
-    model->side_files = file;
+    if (kind->reading == WF_SIDE_TEXT)
+        return wf_model_add_key(model, wf_str_of(kind->key),
+                                (struct wf_value){WF_STRING, .string = text}, error);
+    const struct wf_json *object = wf_json_parse(text, &model->arena, error);
     WF_JSON_EACH(member, object) {
         const char *key =
             wf_model_printf(model, error, "%s%s", kind->key, wf_json_name(member).data);
         if (!key || !wf_json_add_key(model, wf_str_of(key), member, error))
             return false;
     }
-    return file->source != NULL;
+    return object != NULL;
+}
+
+bool wf_side_file_replace(struct wf_model *model, const struct wf_side_file_kind *kind,
+                          struct wf_str text, struct wf_error *error)
+{
+    static const struct wf_source_ops ops = {.read = read_edited};
+    if (kind->reading == WF_SIDE_CONFIG)
+        return parse_config(model, text, error);
+    const struct wf_source *old = wf_side_file_find(model->side_files, kind->name);
+    const struct wf_source *like = old ? old : model->sources[0];
+    struct edited_file edited = {{.ops = &ops,
+                                  .store = like->store,
+                                  .path = old ? old->path : kind->name,
+                                  .bytes = text.bytes,
+                                  .access = like->access},
+                                 wf_model_copy(model, text.data, text.bytes, error)};
+    struct wf_side_file *file = wf_model_alloc(model, 1, sizeof *file, error);
+    if (!file || !edited.text || !wf_model_take_side_file(model, NULL, kind->name, error))
+        return false;
+    *file = (struct wf_side_file){kind->name, wf_model_copy(model, &edited, sizeof edited, error),
+                                  .next = model->side_files};
+    model->side_files = file;
+    return file->source && add_keys(model, kind, (struct wf_str){edited.text, text.bytes}, error);
 }
 
 bool wf_side_file_set(struct wf_model *model, const char *file, const char *name, const char *value,
@@ -218,7 +278,8 @@ bool wf_side_file_set(struct wf_model *model, const char *file, const char *name
     bool ok =
         !source || ((edit_file(source, &(struct writer){&text, NULL, name, value, true}, error) ||
                      wf_fail_in(error, "%s", source->path)) &&
-                    replace_file(model, file, source, &text, error));
+                    wf_side_file_replace(model, wf_side_file_kind_named(file),
+                                         (struct wf_str){text.data, text.bytes}, error));
     wf_buffer_free(&text);
     return ok;
 }

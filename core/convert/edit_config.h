@@ -2,11 +2,27 @@
 #ifndef WF_EDIT_CONFIG_H
 #define WF_EDIT_CONFIG_H
 
+#include "core/base/limits.h"
 #include "core/json/json.h"
 #include "core/model/model.h"
 
 /* Appends the config without its quantization, and with a `dtype` such as "bfloat16". */
 void wf_plain_config_write(struct wf_buffer *out, const struct wf_json *config, const char *dtype);
+
+/* A change to one member at any depth. Objects on the way to it are made where there are none. */
+struct wf_member_edit {
+    struct wf_str path[WF_MAX_NESTING];
+    int depth;
+    struct wf_str value; /* as JSON; empty to remove the member */
+};
+
+/* Appends an object with that change, and its other members in their order. */
+void wf_edited_json_write(struct wf_buffer *out, const struct wf_json *object,
+                          const struct wf_member_edit *edit);
+
+/* Gives a model that is derived and not finished a file whose kind has keys, and those keys. */
+bool wf_side_file_replace(struct wf_model *model, const struct wf_side_file_kind *kind,
+                          struct wf_str text, struct wf_error *error);
 
 /*
  * These change a model that is derived and not finished, and its keys follow. A value is JSON text,

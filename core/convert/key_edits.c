@@ -137,32 +137,54 @@ static bool follow(struct wf_model *model, struct wf_str name, const struct wf_v
            wf_fail(error, "expected a u32 that is a power of two, up to %u", MAX_ALIGNMENT);
 }
 
-static bool apply(struct wf_model *model, const struct wf_key_edit *edit, struct wf_error *error)
+static uint32_t index_of(const struct wf_model *model, const struct wf_key_edit *edit)
 {
     uint32_t index = 0;
     while (index < model->key_count && !wf_str_equal(model->keys[index]->name.stored, edit->name))
         index++;
-    struct wf_key *key = index < model->key_count ? model->keys[index] : NULL;
+    return index;
+}
+
+struct wf_key *wf_key_edit_find(const struct wf_model *model, const struct wf_key_edit *edit)
+{
+    uint32_t index = index_of(model, edit);
+    return index < model->key_count ? model->keys[index] : NULL;
+}
+
+bool wf_key_edit_value(struct wf_model *model, const struct wf_key_edit *edit,
+                       const struct wf_value *old, struct wf_value *value, struct wf_error *error)
+{
+    struct type type = {WF_STRING, false};
+    if (edit->type.bytes > 0)
+        parse_type(edit->type, &type);
+    else if (old && old->type == WF_ARRAY)
+        type = (struct type){old->array.type, true};
+    else if (old && old->type != WF_JSON)
+        type.element = old->type;
+    return parse_value(model, edit->text, type, value, error);
+}
+
+bool wf_fail_no_key(struct wf_error *error)
+{
+    wf_error_set(error, "the model has no such key");
+    error->code = ENOENT;
+    return false;
+}
+
+static bool apply(struct wf_model *model, const struct wf_key_edit *edit, struct wf_error *error)
+{
+    struct wf_key *key = wf_key_edit_find(model, edit);
     if (!edit->text.data) {
-        if (!key) {
-            wf_error_set(error, "the model has no such key");
-            error->code = ENOENT;
-            return false;
-        }
+        if (!key)
+            return wf_fail_no_key(error);
+        uint32_t index = index_of(model, edit);
         memmove(model->keys + index, model->keys + index + 1,
                 (--model->key_count - index) * sizeof *model->keys);
         return follow(model, edit->name, NULL, error);
     }
 
-    struct type type = {WF_STRING, false};
-    if (edit->type.bytes > 0)
-        parse_type(edit->type, &type);
-    else if (key && key->value.type == WF_ARRAY)
-        type = (struct type){key->value.array.type, true};
-    else if (key && key->value.type != WF_JSON)
-        type.element = key->value.type;
     struct wf_value value;
-    if (!parse_value(model, edit->text, type, &value, error) ||
+    if (!wf_key_edit_value(model, edit, key ? &key->value : NULL, &value, error) ||
         !follow(model, edit->name, &value, error))
         return false;
     if (key)

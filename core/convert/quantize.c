@@ -176,6 +176,17 @@ static bool describe(const struct quantization *quantization)
            (!imatrix || describe_imatrix(model, imatrix, error));
 }
 
+/* A key to remove may have been only the checkpoint's. */
+static bool edit_keys(const struct quantization *quantization)
+{
+    for (size_t i = 0; i < quantization->recipe.edit_count; i++)
+        if (!wf_key_edit_apply(quantization->model, &quantization->recipe.edits[i],
+                               quantization->error) &&
+            quantization->error->code != ENOENT)
+            return false;
+    return true;
+}
+
 struct wf_model *wf_quantize(const struct wf_model *gguf, const struct wf_mix *mix,
                              const struct wf_gguf_recipe *recipe, struct wf_error *error)
 {
@@ -190,7 +201,7 @@ struct wf_model *wf_quantize(const struct wf_model *gguf, const struct wf_mix *m
     bool ok = quantization.model && ((sorted && quantization.plans) || wf_fail_memory(error)) &&
               wf_quantize_check(gguf, error) && match_overrides(&quantization) &&
               list_tensors(&quantization, sorted) && describe(&quantization) &&
-              wf_model_finish(quantization.model, error);
+              edit_keys(&quantization) && wf_model_finish(quantization.model, error);
     free(sorted);
     free(quantization.plans);
     if (ok)

@@ -1,8 +1,11 @@
 #include "core/open/gguf_steps.h"
 
+#include "core/convert/file_edits.h"
 #include "core/convert/imatrix.h"
+#include "core/convert/names.h"
 #include "core/convert/quantize.h"
 #include "core/model/derived.h"
+#include "core/model/print.h"
 #include "core/open/stores.h"
 
 #define MAX_VALUE_FILE_BYTES 100000000
@@ -128,35 +131,132 @@ static bool read_value(struct wf_context *context, struct wf_model *model, struc
     return ok;
 }
 
-static bool edit_keys(const struct wf_pipeline *pipeline, struct wf_model *model)
+static bool is_edit(const struct wf_step *step)
+{
+    return step->kind >= WF_STEP_SET && step->kind <= WF_STEP_UNSET;
+}
+
+/* The next edit after `step`, which may be NULL, among those of side files or among the others. */
+static const struct wf_step *next_edit(const struct wf_pipeline *pipeline,
+                                       const struct wf_model *model, bool of_files,
+                                       const struct wf_step *step)
+{
+    const struct wf_step *steps = (const void *)pipeline->options->steps.data;
+    for (size_t i = step ? (size_t)(step - steps) + 1 : 0; i < count_steps(pipeline->options);
+         i++) {
+        struct wf_key_edit edit;
+        if (!is_edit(&steps[i]))
+            continue;
+        bool is_of_file = wf_key_edit_parse(&edit, steps[i].value, steps[i].kind != WF_STEP_UNSET,
+                                            pipeline->error) &&
+                          wf_file_of_key(model, edit.name);
+        if (is_of_file == of_files)
+            return &steps[i];
+    }
+    return NULL;
+}
+
+#define EACH_EDIT(step, pipeline, model, of_files)                                                 \
+    for (const struct wf_step *(step) = NULL;                                                      \
+         ((step) = next_edit(pipeline, model, of_files, step));)
+
+/* The edit's bytes lie in the model's arena. */
+static bool read_edit(const struct wf_pipeline *pipeline, struct wf_model *model,
+                      const struct wf_step *step, struct wf_key_edit *edit)
 {
     struct wf_error *error = pipeline->error;
-    const struct wf_step *steps = (const void *)pipeline->options->steps.data;
-    size_t count = count_steps(pipeline->options);
-    if (model->naming != WF_NAMING_GGUF)
-        return wf_fail(error, "%s: only a GGUF's keys can be changed", model->sources[0]->path);
-    for (const struct wf_step *step = steps; step < steps + count; step++) {
+    const char *text = wf_model_printf(model, error, "%s", step->value);
+    return text && wf_key_edit_parse(edit, text, step->kind != WF_STEP_UNSET, error) &&
+           (step->kind != WF_STEP_SET_FILE || read_value(pipeline->context, model, edit, error));
+}
+
+struct wf_model *wf_apply_file_edits(const struct wf_pipeline *pipeline,
+                                     const struct wf_model *model)
+{
+    if (!next_edit(pipeline, model, true, NULL))
+        return wf_model_retain(model);
+    struct wf_model *derived = wf_model_derive(model, pipeline->error);
+    bool ok = derived != NULL;
+    EACH_EDIT(step, pipeline, model, true)
+    {
         struct wf_key_edit edit;
-        if (step->kind < WF_STEP_SET || step->kind > WF_STEP_UNSET)
-            continue;
-        const char *text = wf_model_printf(model, error, "%s", step->value);
-        if (!text || !wf_key_edit_parse(&edit, text, step->kind != WF_STEP_UNSET, error) ||
-            (step->kind == WF_STEP_SET_FILE &&
-             !read_value(pipeline->context, model, &edit, error)) ||
-            !wf_key_edit_apply(model, &edit, error))
+        ok = ok && read_edit(pipeline, derived, step, &edit) &&
+             wf_file_edit_apply(derived, wf_file_of_key(model, edit.name), &edit, pipeline->error);
+    }
+    return finish(derived, ok, pipeline->error);
+}
+
+static bool edit_gguf(const struct wf_pipeline *pipeline, struct wf_model *model)
+{
+    EACH_EDIT(step, pipeline, model->base, false)
+    {
+        struct wf_key_edit edit;
+        if (!read_edit(pipeline, model, step, &edit) ||
+            !wf_key_edit_apply(model, &edit, pipeline->error))
             return false;
     }
     return true;
 }
 
+/* Gives an edit the type of the model's own key, or else that of the key in `gguf`, if any. */
+static bool edit_own_key(struct wf_model *model, const struct wf_model *gguf,
+                         struct wf_key_edit *edit, struct wf_error *error)
+{
+    const struct wf_key *own = wf_key_edit_find(model, edit);
+    const struct wf_key *key = own || !gguf ? own : wf_key_edit_find(gguf, edit);
+    if (key && edit->text.data && edit->type.bytes == 0) {
+        struct wf_buffer type = {0};
+        wf_print_type(&type, &key->value);
+        edit->type =
+            (struct wf_str){type.failed ? wf_check_memory(NULL, error)
+                                        : wf_model_copy(model, type.data, type.bytes, error),
+                            type.bytes};
+        wf_buffer_free(&type);
+        if (!edit->type.data)
+            return false;
+    }
+    return (key && !own && !edit->text.data) || wf_key_edit_apply(model, edit, error);
+}
+
+/* The edits go into the recipe. One GGUF is planned now, so that a wrong one is refused at once. */
+static bool edit_checkpoint(const struct wf_pipeline *pipeline, struct wf_model *model)
+{
+    struct wf_error *error = pipeline->error;
+    struct wf_gguf_recipe *recipe = own_recipe(model, error);
+    struct wf_key_edit *edits =
+        wf_model_alloc(model, count_steps(pipeline->options), sizeof *edits, error);
+    if (!recipe || !edits)
+        return false;
+    struct wf_model *converted = wf_as_gguf(model->base, error);
+    struct wf_model *gguf = converted ? wf_quantize(converted, wf_mix_at(0), recipe, error) : NULL;
+    bool ok = gguf || error->code != ENOMEM;
+    recipe->edits = edits;
+    EACH_EDIT(step, pipeline, model->base, false)
+    {
+        struct wf_key_edit *edit = &edits[recipe->edit_count++];
+        ok = ok && read_edit(pipeline, model, step, edit) && edit_own_key(model, gguf, edit, error);
+    }
+    wf_model_close(gguf);
+    wf_model_close(converted);
+    return ok;
+}
+
 struct wf_model *wf_apply_key_edits(const struct wf_pipeline *pipeline,
                                     const struct wf_model *model)
 {
-    const struct wf_open_options *options = pipeline->options;
-    if (!wf_step_next(options, WF_STEP_SET, NULL) &&
-        !wf_step_next(options, WF_STEP_SET_FILE, NULL) &&
-        !wf_step_next(options, WF_STEP_UNSET, NULL))
+    struct wf_error *error = pipeline->error;
+    if (!next_edit(pipeline, model, false, NULL))
         return wf_model_retain(model);
-    struct wf_model *derived = wf_model_derive(model, pipeline->error);
-    return finish(derived, derived && edit_keys(pipeline, derived), pipeline->error);
+
+    /* A GGUF that was only renamed is renamed again, since its keys decide how that is done. */
+    if (model->naming == WF_NAMING_HF && model->base && model->base->naming == WF_NAMING_GGUF) {
+        struct wf_model *edited = wf_apply_key_edits(pipeline, model->base);
+        struct wf_model *renamed = edited ? wf_names_hf(edited, error) : NULL;
+        wf_model_close(edited);
+        return renamed;
+    }
+    struct wf_model *derived = wf_model_derive(model, error);
+    bool is_gguf = model->naming == WF_NAMING_GGUF;
+    return finish(derived, derived && (is_gguf ? edit_gguf : edit_checkpoint)(pipeline, derived),
+                  error);
 }

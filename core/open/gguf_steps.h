@@ -9,7 +9,11 @@ wf_stage wf_apply_recipe;
 
 wf_stage wf_apply_quantize;
 
-/* --set, --set-file and --unset, in the order that they were given. */
+/*
+ * --set, --set-file and --unset, in the order that they were given. The first stage is for the keys
+ * of side files, and comes before a GGUF is made from those. The second is for the other keys.
+ */
+wf_stage wf_apply_file_edits;
 wf_stage wf_apply_key_edits;
 
 /* Opens the file of --imatrix, and checks that it is one. */

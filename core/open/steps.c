@@ -110,10 +110,10 @@ static struct wf_model *apply_minus(const struct wf_pipeline *pipeline,
 struct wf_model *wf_steps_apply(struct wf_context *context, struct wf_model *model,
                                 const struct wf_open_options *options, struct wf_error *error)
 {
-    static wf_stage *const stages[] = {apply_onnx_names,   wf_apply_under,    wf_apply_config,
-                                       apply_names,        apply_loras,       apply_merges,
-                                       apply_minus,        wf_apply_recipe,   wf_apply_quantize,
-                                       wf_apply_selection, wf_apply_key_edits};
+    static wf_stage *const stages[] = {apply_onnx_names,  wf_apply_under,      wf_apply_config,
+                                       apply_names,       apply_loras,         apply_merges,
+                                       apply_minus,       wf_apply_file_edits, wf_apply_recipe,
+                                       wf_apply_quantize, wf_apply_selection,  wf_apply_key_edits};
     struct wf_pipeline pipeline = {context, options, error};
     for (size_t i = 0; model && i < WF_COUNT(stages); i++) {
         struct wf_model *changed = stages[i](&pipeline, model);
