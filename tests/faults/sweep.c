@@ -1,10 +1,10 @@
 /*
- * sweep MODEL [hf | ADAPTER]: opens the model and reads its whole tree, with the first call
- * failing, then the second, and so on. One fault may fail one operation, which must name the cause
- * and work when it is tried again. Either way, the tree must be the one that a run with no fault
- * gives.
+ * sweep MODEL [OPTION...]: opens the model and reads its whole tree, with the first call failing,
+ * then the second, and so on. One fault may fail one operation, which must name the cause and work
+ * when it is tried again. Either way, the tree must be the one that a run with no fault gives.
  */
-#include "core/open/open.h"
+#include "core/open/steps.h"
+#include "fs/options/options.h"
 #include "fs/tree/tree.h"
 #include "tests/faults/inject.h"
 
@@ -17,7 +17,7 @@
 #define CACHE_BYTES (4 * WF_MIB)
 #define READ_BYTES 3001 /* small enough for the cache to be used, and aligned with nothing */
 
-static struct wf_open_options options;
+static struct wf_options options;
 
 struct run {
     int64_t fault; /* which call fails; 0 for none */
@@ -123,6 +123,13 @@ static int first_free_descriptor(void)
     return fd;
 }
 
+/* A tokenizer that cannot be read is only a warning, which makes the tree another one. */
+static bool warns_of_fault(const struct wf_model *model)
+{
+    const struct wf_buffer *lines = &model->warnings.lines;
+    return wf_str_contains((struct wf_str){lines->data, lines->bytes}, strerror(EIO));
+}
+
 /* A model that failed to open leaves nothing behind, so there is no need to open it again. */
 static bool read_model(struct run *run, const char *path)
 {
@@ -134,8 +141,9 @@ static bool read_model(struct run *run, const char *path)
     do
         run->context = wf_context_new(&limits, &run->error);
     while (must_retry(run, run->context));
-    struct wf_model *model = wf_model_open(run->context, path, &options, &run->error);
-    bool opened = !must_retry(run, model);
+    struct wf_model *model = wf_model_open(run->context, path, &options.open, &run->error);
+    model = wf_steps_apply(run->context, model, &options.open, &run->error);
+    bool opened = !must_retry(run, model) && !warns_of_fault(model);
     if (opened)
         read_tree(run, model);
     wf_model_close(model);
@@ -147,14 +155,9 @@ static bool read_model(struct run *run, const char *path)
 
 int main(int argc, char **argv)
 {
-    if (argc == 3 && strcmp(argv[2], "hf") == 0)
-        options.names = WF_NAMES_HF;
-    else if (argc == 3)
-        wf_buffer_add(&options.steps, &(struct wf_step){WF_STEP_LORA, argv[2], 1},
-                      sizeof(struct wf_step));
-    else if (argc != 2)
-        return EXIT_FAILURE;
     struct run clean = {0};
+    if (argc < 2 || !wf_options_apply_each(&options, (const char *const *)argv + 2, &clean.error))
+        give_up(&clean, "the arguments are wrong");
     read_model(&clean, argv[1]);
 
     unsigned refusals = 0;

@@ -128,7 +128,7 @@ def test_each_call_may_fail_in_a_container(tmp_path, name):
 
 
 def test_each_call_may_fail_under_original_names(tmp_path):
-    sweep(onnx(tmp_path), "hf")
+    sweep(onnx(tmp_path), "names=hf")
 
 
 def test_each_call_may_fail_under_hugging_face_names(tmp_path):
@@ -136,13 +136,26 @@ def test_each_call_may_fail_under_hugging_face_names(tmp_path):
     keys |= {"gpt-oss.attention.key_length": 1, "comfy.gguf.orig_shape.unknown": [1, 2]}
     tensors = [ramp("blk.0.attn_qkv.bias", 3), ramp("blk.0.ffn_gate_up_exps.weight", 1, 4, 2)]
     tensors += [ramp("unknown", 2), ramp("blk.0.attn_q.input_scale", 1)]
-    sweep(write_gguf(tmp_path / "m.gguf", keys, tensors), "hf")
+    sweep(write_gguf(tmp_path / "m.gguf", keys, tensors), "names=hf")
 
 
 @pytest.mark.parametrize("write", adapter_cases.CASES)
 def test_each_call_may_fail_with_an_adapter(tmp_path, write):
     write(tmp_path)
-    sweep(tmp_path / "base", tmp_path / "adapter")
+    sweep(tmp_path / "base", f"lora={tmp_path}/adapter")
+
+
+@pytest.mark.parametrize("method", ["merge_method=slerp", "merge_method=ties merge_density=0.5"])
+def test_each_call_may_fail_in_a_merge(tmp_path, method):
+    """The model is merged without its wrapper's names, and its one weight is fused."""
+    weights = {
+        "m": {"_orig_mod.qkv_proj.weight": floats(3, 2)},
+        "b": {f"{name}_proj.weight": floats(1, 2) for name in "qkv"},
+    }
+    for name, own in weights.items():
+        write_weights(tmp_path / name / "model.safetensors", own)
+        write_json(tmp_path / name / "vocab.json", {"a": 0})
+    sweep(tmp_path / "m", f"merge={tmp_path}/b", *method.split())
 
 
 def test_fault_in_the_daemon_fails_one_request(fuse, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Seeds for the target `diff`: the files of two models, `a` and `b`, and perhaps an imatrix."""
+"""Seeds for `diff` and `merge`: the files of two models, `a` and `b`, and perhaps an imatrix."""
 
 import numpy as np
 from safetensors.numpy import save
@@ -54,6 +54,10 @@ def diff_seeds():
     pieces = b"\x0a\x0a\x0a\x01a\x15\x00\x00\x80\xbf\x18\x01"
     yield "pieces", a | checkpoint("b", {"tokenizer.model": pieces})
     yield "older", a | checkpoint("b", {"vocab.json": {"a": 0}, "merges.txt": b"a b\n"})
+
+    grown = gguf(model="gpt2", pre="gpt-2", merges=["a 😀"])
+    weights = {QUERY: ONES, "model.embed_tokens.weight": np.ones((4, 1), np.float32)}
+    yield "grown", {"a": grown} | checkpoint("b", {"model.safetensors": save(weights)})
 
     norm = {f"1.{name}": ONES[0] for name in ("weight", "bias", "running_mean", "running_var")}
     parts = {f"module.h.{name}.weight": ONES for name in "qkv"}

@@ -51,9 +51,10 @@ static const struct target {
     {"imatrix", "imatrix", 8},
     {"folder", NULL, 8},
     {"remote", NULL, 4},
-    /* Most of the code behind these two runs only when tensors are read. */
+    /* Most of the code behind these three runs only when tensors are read. */
     {"quantized", NULL, 1},
     {"lora", NULL, 1},
+    {"merge", NULL, 1},
     {"diff", NULL, 0},
     {"tokenizer", NULL, 0},
 };
@@ -111,6 +112,22 @@ static void merge_and_walk(const char *path)
     wf_model_close(merged);
     wf_model_close(base);
     wf_model_close(adapter);
+}
+
+/* `path` is the first model. The other lies beside it under the name `b`. */
+static void merge_models(const char *path, enum wf_merge_method method)
+{
+    char b[PATH_MAX];
+    (void)snprintf(b, sizeof b, "%s/b", folder);
+    struct wf_step step = {WF_STEP_MERGE, b, 0.5};
+    struct wf_open_options options = {.merge_method = method,
+                                      .merge_density = 0.5,
+                                      .steps = {.data = (char *)&step, .bytes = sizeof step}};
+    struct wf_error error;
+    struct wf_model *model = wf_model_open(shared_context(), path, &options, &error);
+    model = wf_steps_apply(shared_context(), model, &options, &error);
+    check(model, &error);
+    wf_model_close(model);
 }
 
 /* `path` is A. B lies beside it under the name `b`, and so may an `imatrix`. */
@@ -194,6 +211,7 @@ static bool make_path(struct wf_str name, char path[PATH_MAX])
 static void run_bundle(struct wf_str input)
 {
     char model[PATH_MAX];
+    enum wf_merge_method method = input.bytes % (WF_MERGE_TIES + 1);
     if (!make_path(take_until(&input, SEPARATOR), model))
         return;
     for (int i = 0; i < MAX_FILES && input.bytes > 0; i++) {
@@ -204,6 +222,8 @@ static void run_bundle(struct wf_str input)
     }
     if (strcmp(target->name, "lora") == 0)
         merge_and_walk(model);
+    else if (strcmp(target->name, "merge") == 0)
+        merge_models(model, method);
     else if (strcmp(target->name, "diff") == 0)
         compare(model);
     else if (strcmp(target->name, "tokenizer") == 0)

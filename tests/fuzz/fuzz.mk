@@ -4,7 +4,7 @@
 # `make test-fuzz` runs each target FUZZ_RUNS times, from the seeds alone and a fixed random seed.
 
 FUZZ_TARGETS ?= gguf gguf-tree legacy safetensors zip pickle objects pt2 numpy llamafile onnx \
-	imatrix folder quantized lora diff tokenizer remote
+	imatrix folder quantized lora merge diff tokenizer remote
 FUZZ_SECONDS ?= 600
 FUZZ_RUNS ?= 4000
 FUZZ_CC ?= clang
@@ -23,7 +23,7 @@ test-fuzz: $(addprefix test-fuzz/,$(FUZZ_TARGETS))
 
 # These counts give each target a few seconds.
 test-fuzz/gguf: FUZZ_RUNS = 60000
-test-fuzz/gguf-tree test-fuzz/quantized: FUZZ_RUNS = 800
+test-fuzz/gguf-tree test-fuzz/quantized test-fuzz/merge: FUZZ_RUNS = 800
 
 test-fuzz/%: fuzz-program
 	@$(RM) -r $(FUZZ_BUILD)/test-corpus/$*

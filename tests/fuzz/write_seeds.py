@@ -204,6 +204,7 @@ def main():
         "folder": folder_seeds(),
         "quantized": quantized_seeds(),
         "lora": lora_seeds(),
+        "merge": ((name, bundle("a", files)) for name, files in diff_seeds()),
         "diff": ((name, bundle("a", files)) for name, files in diff_seeds()),
         "tokenizer": ((name, bundle(".", files)) for name, files in tokenizer_seeds()),
         "remote": remote_seeds(),

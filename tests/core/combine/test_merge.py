@@ -1,7 +1,5 @@
 """The values of --merge, against numpy. tests/real/test_merges.py has mergekit judge them."""
 
-from pathlib import Path
-
 import gguf
 import ml_dtypes
 import numpy as np
@@ -11,6 +9,7 @@ from support import package
 from support.adapters import values_of
 from support.gguf_files import Tensor, write_gguf
 from support.merges import flags, linear, slerp, ties
+from support.proc import bytes_read
 from support.program import cat, run
 from support.remote import noise
 from support.safetensors_files import write_weights
@@ -177,7 +176,7 @@ def test_figures_are_found_once_and_only_for_what_is_read(serve, tmp_path, metho
     daemon = serve(tmp_path / "a", f"merge={tmp_path}/b,merge_method={method},cache=0{density}")
 
     def passes():
-        return int(Path(f"/proc/{daemon.process.pid}/io").read_text().split()[1]) // (8 << 20)
+        return bytes_read(daemon) // (8 << 20)
 
     assert passes() == 0
     with (daemon.root / "tensors/w/f32").open("rb", 0) as file:
