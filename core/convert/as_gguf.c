@@ -1,5 +1,7 @@
 /* The way from any model to one with GGUF's names and keys. */
 #include "core/base/text.h"
+#include "core/convert/export/export.h"
+#include "core/convert/family.h"
 #include "core/convert/quantize.h"
 #include "core/model/derived.h"
 
@@ -7,9 +9,8 @@
 static bool has_gained_unreadable_head(const struct wf_model *model)
 {
     uint32_t index;
-    return wf_is_among(model->architecture,
-                       "gemma gemma2 command-r cohere2 openelm bitnet lfm2moe") &&
-           model->base && wf_model_find_tensor(model, "output.weight", &index) &&
+    return wf_is_among(model->architecture, WF_ALWAYS_TIED) && model->base &&
+           wf_model_find_tensor(model, "output.weight", &index) &&
            !wf_model_find_tensor(model->base, "output.weight", &index);
 }
 
@@ -19,8 +20,10 @@ struct wf_model *wf_as_gguf(const struct wf_model *model, struct wf_error *error
         model = model->base; /* it was only renamed */
     if (model->warnings.why_no_conversion)
         wf_error_set(error, "%s", model->warnings.why_no_conversion);
+    else if (model->config && !wf_model_is_gguf(model))
+        return wf_export(model, error);
     else if (model->naming != WF_NAMING_GGUF)
-        wf_error_set(error, "it needs a GGUF");
+        wf_error_set(error, "it needs a GGUF, or the folder of a checkpoint with a config.json");
     else if (has_gained_unreadable_head(model))
         wf_error_set(error,
                      "its head is no longer its embeddings, and llama.cpp always ties them in %s",

@@ -34,7 +34,7 @@ static bool evaluate_list(struct wf_config *config, const char *formula, struct 
 
 static bool add_field(struct wf_config *config, const struct wf_config_field *field)
 {
-    if (field->name[0] == '$' || field->name[0] == '!')
+    if (!wf_is_field(field))
         return true;
     struct wf_member member = {.name = wf_str_of(field->name)};
     bool is_list = wf_str_strip_suffix(&member.name, "[]");
@@ -67,10 +67,9 @@ static bool add_members(struct wf_config *config, const char *dtype)
     add_text(config, "model_type", WF_RESULT_STRING, family->model_type);
     add_text(config, "dtype", WF_RESULT_STRING, dtype);
     add_text(config, "torch_dtype", WF_RESULT_STRING, dtype);
-    for (size_t i = 0; i < WF_MAX_LISTS && family->fields[i]; i++)
-        for (const struct wf_config_field *field = family->fields[i]; field->name; field++)
-            if (!add_field(config, field))
-                return false;
+    WF_EACH_ROW(field, family)
+        if (!add_field(config, field))
+            return false;
     return true;
 }
 

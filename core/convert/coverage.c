@@ -9,27 +9,18 @@ struct coverage {
     struct wf_rules rules;
     const struct wf_model *model;
     const char *class_name;
-    uint32_t layers, extra_layers, decoder_layers, experts;
+    uint32_t layers, extra_layers, experts;
     bool *is_expected; /* by the index of a tensor */
     bool may_lack;     /* the tensors that are being looked for */
     bool lacks_bias;
     struct wf_error *error;
 };
 
-static const char *allowed_value_of(const struct wf_family *family, struct wf_str key)
-{
-    for (size_t i = 0; i < WF_MAX_LISTS && family->fields[i]; i++)
-        for (const struct wf_config_field *field = family->fields[i]; field->name; field++)
-            if (field->name[0] == '$' && wf_str_is(key, field->name + 1))
-                return field->formula;
-    return NULL;
-}
-
 static bool is_harmless(const struct wf_config *config, struct wf_str key)
 {
     struct wf_scope scope = config->scope;
     scope.key_uses = NULL;
-    const char *formula = allowed_value_of(scope.family, key);
+    const char *formula = wf_family_formula(scope.family, "$", key);
     struct wf_result allowed;
     if (!formula || !wf_formula_evaluate(&scope, formula, &allowed, config->error))
         return false;
@@ -62,10 +53,9 @@ static bool check_keys(const struct coverage *coverage)
 static bool check_conditions(const struct coverage *coverage)
 {
     const struct wf_scope *scope = &coverage->config.scope;
-    for (size_t i = 0; i < WF_MAX_LISTS && scope->family->fields[i]; i++)
-        for (const struct wf_config_field *field = scope->family->fields[i]; field->name; field++)
-            if (field->name[0] == '!' && !wf_formula_holds(scope, field->formula))
-                return wf_fail(coverage->error, "%s %s", coverage->class_name, field->name + 1);
+    WF_EACH_ROW(field, scope->family)
+        if (field->name[0] == '!' && !wf_formula_holds(scope, field->formula))
+            return wf_fail(coverage->error, "%s %s", coverage->class_name, field->name + 1);
     return true;
 }
 
@@ -110,42 +100,12 @@ static bool expect(struct coverage *coverage, const struct wf_rule_input *input)
     return true;
 }
 
-static bool expect_in_layers(struct coverage *coverage, const struct wf_tensor_group *group,
-                             struct wf_str stem, const char *ending)
+static bool expect_in_group(void *context, const struct wf_tensor_group *group,
+                            const struct wf_rule_input *input)
 {
-    struct wf_scope scope = coverage->config.scope;
-    scope.members = coverage->config.members;
-    scope.member_count = coverage->config.count;
-
-    struct wf_rule_input input = {.stack = "", .expert = WF_NO_NUMBER, .ending = ending};
-    bool is_outside = wf_str_strip_prefix(&stem, "/");
-    if (!is_outside)
-        input.stack = wf_gguf_name_take_stack(&stem);
-    input.stem = stem;
-    uint32_t layers =
-        strcmp(input.stack, "dec.") == 0 ? coverage->decoder_layers : coverage->layers;
-    if (layers > coverage->model->tensor_count)
-        return wf_fail(coverage->error, "the model has fewer tensors than layers");
-    for (uint32_t i = 0; i < (is_outside ? 1 : layers); i++) {
-        input.layer = scope.layer = is_outside ? WF_NO_NUMBER : i;
-        if (wf_formula_holds(&scope, group->when) && !expect(coverage, &input))
-            return false;
-    }
-    return true;
-}
-
-static bool expect_group(struct coverage *coverage, const struct wf_tensor_group *group)
-{
+    struct coverage *coverage = context;
     coverage->may_lack = group->endings == WF_BIAS_OR_ZERO;
-    for (struct wf_str stems = wf_str_of(group->stems); stems.bytes > 0;) {
-        struct wf_str stem = wf_str_take_until(&stems, ' ');
-        if ((group->endings & WF_WEIGHT && !expect_in_layers(coverage, group, stem, ".weight")) ||
-            (group->endings & (WF_BIAS | WF_BIAS_OR_ZERO) &&
-             !expect_in_layers(coverage, group, stem, ".bias")) ||
-            (group->endings & WF_BARE && !expect_in_layers(coverage, group, stem, "")))
-            return false;
-    }
-    return true;
+    return expect(coverage, input);
 }
 
 /* Scales serve quantized kernels alone, and further layers only predict tokens ahead. */
@@ -163,16 +123,20 @@ static bool check_tensors(struct coverage *coverage)
     const struct wf_model *model = coverage->model;
     coverage->layers = count_of(coverage, "$block_count - ($nextn_predict_layers | 0)");
     coverage->extra_layers = count_of(coverage, "$nextn_predict_layers");
-    coverage->decoder_layers = count_of(coverage, "$decoder_block_count | $block_count");
     coverage->experts = count_of(coverage, "$expert_count");
     coverage->is_expected =
         wf_arena_alloc(&coverage->config.arena, model->tensor_count + 1, sizeof(bool));
     if (!coverage->is_expected)
         return wf_fail_memory(coverage->error);
-    for (const struct wf_tensor_group *group = coverage->rules.scope.family->tensors; group->stems;
-         group++)
-        if (!expect_group(coverage, group))
-            return false;
+    struct wf_tensor_walk walk = {coverage->config.scope, coverage->layers,
+                                  count_of(coverage, "$decoder_block_count | $block_count"),
+                                  expect_in_group, coverage};
+    walk.scope.members = coverage->config.members;
+    walk.scope.member_count = coverage->config.count;
+    if (wf_max(walk.layers, walk.decoder_layers) > model->tensor_count)
+        return wf_fail(coverage->error, "the model has fewer tensors than layers");
+    if (!wf_walk_tensors(&walk))
+        return false;
     for (uint32_t i = 0; i < model->tensor_count; i++)
         if (!coverage->is_expected[i] && !is_optional(coverage, model->tensors[i]))
             return wf_fail(coverage->error, "%s has no place for the tensor %s",

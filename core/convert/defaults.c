@@ -51,7 +51,7 @@ static const char of_most[] =
  * What is not here is null, false or 0. Members that every config states, such as the number of
  * heads, are left out. Names and words are those that members.c uses.
  */
-static const struct {
+static const struct row {
     const char *names;
     const char *defaults;
 } types[] = {
@@ -224,13 +224,138 @@ static const struct {
                 "tie_word_embeddings=true"},
 };
 
-static bool is_among(struct wf_str word, const char *list)
-{
-    for (struct wf_str rest = wf_str_of(list); rest.bytes > 0;)
-        if (wf_str_equal(wf_str_take_until(&rest, ' '), word))
-            return true;
-    return false;
-}
+/* The sizes, for the types that can become a GGUF. A config within another often leaves them out.
+ */
+static const char sizes_of_most[] =
+    "hidden_size=4096 intermediate_size=11008 num_attention_heads=32 "
+    "num_hidden_layers=32 max_position_embeddings=2048";
+
+static const struct row sizes[] = {
+    {"bert",
+     "hidden_size=768 intermediate_size=3072 max_position_embeddings=512 num_attention_heads=12 "
+     "num_hidden_layers=12 type_vocab_size=2"},
+    {"bloom", "hidden_size=64 n_head=8 n_layer=2"},
+    {"cohere cohere2", "hidden_size=8192 intermediate_size=22528 max_position_embeddings=8192 "
+                       "num_attention_heads=64 num_hidden_layers=40"},
+    {"deepseek_v2",
+     "kv_lora_rank=512 moe_intermediate_size=1407 n_routed_experts=64 q_lora_rank=1536 "
+     "qk_nope_head_dim=128 qk_rope_head_dim=64 v_head_dim=128"},
+    {"deepseek_v3",
+     "hidden_size=7168 intermediate_size=18432 kv_lora_rank=512 max_position_embeddings=4096 "
+     "moe_intermediate_size=2048 n_routed_experts=256 num_attention_heads=128 "
+     "num_hidden_layers=61 num_key_value_heads=128 q_lora_rank=1536 qk_nope_head_dim=128 "
+     "qk_rope_head_dim=64 v_head_dim=128"},
+    {"ernie4_5",
+     "head_dim=128 hidden_size=1024 intermediate_size=3072 max_position_embeddings=131072 "
+     "num_attention_heads=16 num_hidden_layers=18 num_key_value_heads=2"},
+    {"ernie4_5_moe", "hidden_size=2560 intermediate_size=12288 max_position_embeddings=131072 "
+                     "moe_intermediate_size=1536 num_attention_heads=20 num_hidden_layers=28 "
+                     "num_key_value_heads=4"},
+    {"exaone4", "intermediate_size=16384 num_key_value_heads=32"},
+    {"falcon", "hidden_size=4544 num_attention_heads=71"},
+    {"falcon_mamba mamba", "expand=2 hidden_size=768"},
+    {"gemma", "head_dim=256 hidden_size=3072 intermediate_size=24576 max_position_embeddings=8192 "
+              "num_attention_heads=16 num_hidden_layers=28 num_key_value_heads=16"},
+    {"gemma2", "head_dim=256 hidden_size=2304 intermediate_size=9216 max_position_embeddings=8192 "
+               "num_attention_heads=8 num_hidden_layers=26 num_key_value_heads=4"},
+    {"gemma3_text",
+     "head_dim=256 hidden_size=2304 intermediate_size=9216 max_position_embeddings=131072 "
+     "num_attention_heads=8 num_hidden_layers=26 num_key_value_heads=4"},
+    {"gemma4_text",
+     "head_dim=256 hidden_size=2304 intermediate_size=9216 max_position_embeddings=131072 "
+     "num_attention_heads=8 num_hidden_layers=30 num_key_value_heads=4"},
+    {"glm4",
+     "head_dim=128 intermediate_size=13696 max_position_embeddings=131072 num_hidden_layers=40 "
+     "num_key_value_heads=2"},
+    {"glm4_moe",
+     "intermediate_size=10944 max_position_embeddings=131072 moe_intermediate_size=1408 "
+     "n_routed_experts=128 num_attention_heads=96 num_hidden_layers=46 num_key_value_heads=8"},
+    {"gpt2 gpt_bigcode", "n_embd=768 n_head=12 n_layer=12 n_positions=1024"},
+    {"gpt_neox",
+     "hidden_size=6144 intermediate_size=24576 num_attention_heads=64 num_hidden_layers=44"},
+    {"gpt_oss",
+     "head_dim=64 hidden_size=2880 intermediate_size=2880 max_position_embeddings=131072 "
+     "num_attention_heads=64 num_experts=128 num_hidden_layers=36 num_key_value_heads=8 "
+     "rope_scaling.original_max_position_embeddings=4096"},
+    {"granitemoe granitemoeshared", "num_experts=8"},
+    {"granitemoehybrid", "num_experts=8 shared_intermediate_size=1024"},
+    {"hunyuan_v1_moe", "num_experts=1"},
+    {"jamba",
+     "intermediate_size=14336 max_position_embeddings=262144 num_experts=16 num_key_value_heads=8"},
+    {"lfm2", "hidden_size=2560 intermediate_size=12288 max_position_embeddings=128000 "
+             "num_key_value_heads=8"},
+    {"lfm2_moe", "hidden_size=2048 intermediate_size=7168 max_position_embeddings=128000 "
+                 "moe_intermediate_size=1792 num_experts=32 num_key_value_heads=8"},
+    {"llama4_text",
+     "head_dim=128 hidden_size=5120 intermediate_size=8192 intermediate_size_mlp=16384 "
+     "max_position_embeddings=131072 num_attention_heads=40 num_experts=16 num_hidden_layers=48 "
+     "num_key_value_heads=8"},
+    {"mamba2", "expand=2 head_dim=64 num_heads=128 num_hidden_layers=64"},
+    {"minimax_m2",
+     "head_dim=128 hidden_size=3072 intermediate_size=1536 max_position_embeddings=196608 "
+     "num_attention_heads=48 num_experts=256 num_hidden_layers=62 num_key_value_heads=8"},
+    {"ministral3",
+     "head_dim=128 intermediate_size=14336 max_position_embeddings=262144 num_hidden_layers=34 "
+     "num_key_value_heads=8 rope_scaling.original_max_position_embeddings=16384"},
+    {"mistral", "intermediate_size=14336 max_position_embeddings=131072 num_key_value_heads=8"},
+    {"mixtral",
+     "intermediate_size=14336 max_position_embeddings=131072 num_experts=8 num_key_value_heads=8"},
+    {"mpt", "d_model=2048 max_seq_len=2048 n_heads=16 n_layers=24"},
+    {"nemotron", "hidden_size=6144 intermediate_size=24576 max_position_embeddings=4096 "
+                 "num_attention_heads=48"},
+    {"nemotron_h",
+     "head_dim=128 intermediate_size=21504 mamba_head_dim=64 max_position_embeddings=4096 "
+     "moe_intermediate_size=7688 moe_shared_expert_intermediate_size=7688 n_routed_experts=8 "
+     "num_key_value_heads=8"},
+    {"olmoe",
+     "hidden_size=2048 intermediate_size=2048 max_position_embeddings=4096 num_attention_heads=16"
+     " num_experts=64 num_hidden_layers=16"},
+    {"phi", "hidden_size=2048 intermediate_size=8192 num_hidden_layers=24"},
+    {"phi3", "hidden_size=3072 intermediate_size=8192 max_position_embeddings=4096"},
+    {"phimoe",
+     "intermediate_size=6400 max_position_embeddings=131072 num_experts=16 num_key_value_heads=8"},
+    {"qwen2", "intermediate_size=22016 max_position_embeddings=32768 num_key_value_heads=32 "
+              "sliding_window=4096"},
+    {"qwen2_moe",
+     "hidden_size=2048 intermediate_size=5632 max_position_embeddings=32768 "
+     "moe_intermediate_size=1408 num_attention_heads=16 num_experts=60 num_hidden_layers=24 "
+     "num_key_value_heads=16 shared_expert_intermediate_size=5632 sliding_window=4096"},
+    {"qwen3",
+     "head_dim=128 intermediate_size=22016 max_position_embeddings=32768 num_key_value_heads=32 "
+     "sliding_window=4096"},
+    {"qwen3_5_moe_text",
+     "head_dim=256 hidden_size=2048 intermediate_size=null linear_conv_kernel_dim=4 "
+     "linear_key_head_dim=128 linear_num_key_heads=16 linear_num_value_heads=32 "
+     "linear_value_head_dim=128 max_position_embeddings=32768 moe_intermediate_size=512 "
+     "num_attention_heads=16 num_experts=256 num_hidden_layers=40 num_key_value_heads=2 "
+     "shared_expert_intermediate_size=512"},
+    {"qwen3_5_text",
+     "head_dim=256 intermediate_size=12288 linear_conv_kernel_dim=4 linear_key_head_dim=128 "
+     "linear_num_key_heads=16 linear_num_value_heads=32 linear_value_head_dim=128 "
+     "max_position_embeddings=32768 num_attention_heads=16 num_key_value_heads=4"},
+    {"qwen3_moe",
+     "hidden_size=2048 intermediate_size=6144 max_position_embeddings=32768 "
+     "moe_intermediate_size=768 num_experts=128 num_hidden_layers=24 num_key_value_heads=4 "
+     "sliding_window=4096"},
+    {"qwen3_next",
+     "head_dim=256 hidden_size=2048 intermediate_size=5632 linear_conv_kernel_dim=4 "
+     "linear_key_head_dim=128 linear_num_key_heads=16 linear_num_value_heads=32 "
+     "linear_value_head_dim=128 max_position_embeddings=32768 moe_intermediate_size=512 "
+     "num_attention_heads=16 num_experts=512 num_hidden_layers=48 num_key_value_heads=2 "
+     "shared_expert_intermediate_size=512"},
+    {"seed_oss",
+     "head_dim=128 intermediate_size=27648 max_position_embeddings=524288 num_attention_heads=80 "
+     "num_hidden_layers=64 num_key_value_heads=8"},
+    {"smollm3",
+     "hidden_size=2048 max_position_embeddings=32768 num_attention_heads=16 num_hidden_layers=36 "
+     "num_key_value_heads=4"},
+    {"stablelm",
+     "hidden_size=2560 intermediate_size=6912 max_position_embeddings=4096 num_key_value_heads=32"},
+    {"starcoder2", "hidden_size=3072 intermediate_size=12288 max_position_embeddings=4096 "
+                   "num_attention_heads=24 num_hidden_layers=30 num_key_value_heads=2"},
+    {"t5", "d_ff=2048 d_kv=64 d_model=512 num_heads=8 num_layers=6"},
+    {"umt5", "d_ff=1024 d_kv=64 d_model=512 num_heads=6 num_layers=8"},
+};
 
 static bool matches_any(struct wf_str word, const char *list)
 {
@@ -258,17 +383,17 @@ bool wf_is_shown_by_tensors(struct wf_str name)
     return matches_any(name, shown_by_tensors);
 }
 
-static const char *defaults_of(struct wf_str model_type)
+static const char *find_row(const struct row *rows, size_t count, struct wf_str model_type)
 {
-    for (size_t i = 0; i < WF_COUNT(types); i++)
-        if (is_among(model_type, types[i].names))
-            return types[i].defaults;
+    for (size_t i = 0; i < count; i++)
+        if (wf_is_among(model_type, rows[i].names))
+            return rows[i].defaults;
     return NULL;
 }
 
 bool wf_has_defaults(struct wf_str model_type)
 {
-    return defaults_of(model_type) != NULL;
+    return find_row(types, WF_COUNT(types), model_type) != NULL;
 }
 
 /* The text after NAME= in a list, which is empty if the name is not there. */
@@ -282,14 +407,8 @@ static struct wf_str find(const char *list, struct wf_str name)
     return wf_str_of("");
 }
 
-bool wf_default_of(struct wf_str model_type, struct wf_str name, struct wf_value *value)
+static bool parse(struct wf_str text, struct wf_value *value)
 {
-    const char *own = defaults_of(model_type);
-    struct wf_str text = find(own, name);
-    if (text.bytes == 0 && own)
-        text = find(of_most, name);
-    if (text.bytes == 0)
-        text = find(of_all, name);
     if (text.bytes == 0 || wf_str_is(text, "null"))
         return false;
     if (wf_str_is(text, "true") || wf_str_is(text, "false"))
@@ -299,4 +418,19 @@ bool wf_default_of(struct wf_str model_type, struct wf_str name, struct wf_value
     else
         *value = (struct wf_value){WF_F64, .f64 = wf_strtod(text.data, NULL)};
     return true;
+}
+
+bool wf_default_of(struct wf_str model_type, struct wf_str name, struct wf_value *value)
+{
+    const char *own = find_row(types, WF_COUNT(types), model_type);
+    struct wf_str text = find(own, name);
+    if (text.bytes == 0 && own)
+        text = find(of_most, name);
+    return parse(text.bytes > 0 ? text : find(of_all, name), value);
+}
+
+bool wf_default_size_of(struct wf_str model_type, struct wf_str name, struct wf_value *value)
+{
+    struct wf_str text = find(find_row(sizes, WF_COUNT(sizes), model_type), name);
+    return parse(text.bytes > 0 ? text : find(sizes_of_most, name), value);
 }

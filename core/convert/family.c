@@ -17,3 +17,13 @@ const struct wf_family *wf_family_at(size_t index)
                 return family;
     return NULL;
 }
+
+const char *wf_family_formula(const struct wf_family *family, const char *kind, struct wf_str name)
+{
+    WF_EACH_ROW(row, family) {
+        struct wf_str own = wf_str_of(row->name);
+        if (wf_str_strip_prefix(&own, kind) && wf_str_equal(own, name))
+            return row->formula;
+    }
+    return NULL;
+}

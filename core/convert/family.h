@@ -68,11 +68,26 @@ struct wf_rule {
  *
  *   $key    the one value that the key may have if no formula reads it; `omit` allows any
  *   !text   must be true, and else the text is the reason
+ *
+ * The same rows lead from a checkpoint to a GGUF. A field that is just a key, perhaps with an
+ * alternative, is written to that key. Then every field must give the config's own value back. The
+ * formulas of these further rows are about the checkpoint:
+ *
+ *   >key    the value of a key that is not just a field, or `omit`. With [] it is a list with a
+ *           value for each layer, and with [4] for `layer` from 0 to 3
+ *   =a      what the member stands for, if not simply its value or its default
+ *   <a      the one value that the member may have, in place of the field's; `omit` allows any
  */
 struct wf_config_field {
     const char *name;
     const char *formula;
 };
+
+/* Whether the row is a field, and not one of the further kinds. */
+static inline bool wf_is_field(const struct wf_config_field *row)
+{
+    return !strchr("$!>=<", row->name[0]);
+}
 
 /* Which tensors of a stem there are. */
 enum wf_endings {
@@ -105,10 +120,21 @@ struct wf_family {
     const char *when;         /* a formula that chooses among the families of one architecture */
     const char *layers;       /* what precedes a layer's number, if not "model.layers." */
     const char *extra_layers; /* the same for multi-token prediction layers, numbered from 0 */
+    const char *writes_when;  /* chooses among the families of one model type, for a checkpoint */
 };
+
+/* The architectures in which llama.cpp has no tensor for a head, and takes the embeddings. */
+#define WF_ALWAYS_TIED "gemma gemma2 command-r cohere2 openelm bitnet lfm2moe"
 
 /* Every family in turn, then NULL. */
 const struct wf_family *wf_family_at(size_t index);
+
+/* The formula of the first row whose name is `kind` and then `name`, or NULL. `kind` may be "". */
+const char *wf_family_formula(const struct wf_family *family, const char *kind, struct wf_str name);
+
+#define WF_EACH_ROW(row, family)                                                                   \
+    for (size_t list_ = 0; list_ < WF_MAX_LISTS && (family)->fields[list_]; list_++)               \
+        for (const struct wf_config_field *(row) = (family)->fields[list_]; (row)->name; (row)++)
 
 /*
  * How mlx-lm stores the checkpoints of some model types. Its rules lead from MLX's names, within a

@@ -18,21 +18,12 @@ struct parser {
 
 static struct wf_result take_formula(struct parser *parser);
 
-static const char *formula_of(const struct wf_family *family, struct wf_str name)
-{
-    for (size_t i = 0; i < WF_MAX_LISTS && family->fields[i]; i++)
-        for (const struct wf_config_field *field = family->fields[i]; field->name; field++)
-            if (wf_str_is(name, field->name))
-                return field->formula;
-    return NULL;
-}
-
 static struct wf_result find_field(const struct parser *parser, struct wf_str name)
 {
     struct wf_result result = wf_scope_field(parser->scope, name);
     if (wf_result_is_lacking(result)) {
         struct parser inner = *parser;
-        inner.next = formula_of(parser->scope->family, name);
+        inner.next = wf_family_formula(parser->scope->family, "", name);
         assert(inner.next);
         result = take_formula(&inner);
     }
@@ -94,6 +85,9 @@ static struct wf_result take_call(struct parser *parser, struct wf_str function)
     struct wf_result result = take_formula(parser);
     if (wf_str_is(function, "assume")) {
         result.is_assumed = true;
+    } else if (wf_str_is(function, "floor")) {
+        if (result.type == WF_RESULT_REAL)
+            result = wf_result_number(WF_RESULT_INTEGER, floor(result.number));
     } else if (wf_str_is(function, "max")) {
         result = largest_of(result);
     } else if (wf_str_is(function, "at")) {
@@ -112,12 +106,17 @@ static struct wf_result take_call(struct parser *parser, struct wf_str function)
 
 static struct wf_result take_operand(struct parser *parser)
 {
+    const struct wf_scope *scope = parser->scope;
+    if (scope->resolve && take(parser, "") && strspn(parser->next, "$@#") > 0) {
+        char sign = *parser->next++;
+        return scope->resolve(scope, (struct wf_term){sign, .name = take_word(parser)});
+    }
     if (take(parser, "$$"))
-        return wf_scope_string(parser->scope, take_word(parser));
+        return wf_scope_string(scope, take_word(parser));
     if (take(parser, "$."))
-        return wf_scope_number(parser->scope, wf_str_of(""), take_word(parser));
+        return wf_scope_number(scope, wf_str_of(""), take_word(parser));
     if (take(parser, "$"))
-        return wf_scope_number(parser->scope, parser->scope->architecture, take_word(parser));
+        return wf_scope_number(scope, scope->architecture, take_word(parser));
     if (take(parser, "'")) {
         struct wf_str text = {parser->next, strcspn(parser->next, "'")};
         parser->next += text.bytes + 1;
@@ -137,7 +136,8 @@ static struct wf_result take_operand(struct parser *parser)
     if (take(parser, "[")) {
         struct wf_str name = take_word(parser);
         expect(parser, "]");
-        return wf_scope_tensor(parser->scope, word, name, parser->error);
+        return scope->resolve ? scope->resolve(scope, (struct wf_term){'[', name, word})
+                              : wf_scope_tensor(scope, word, name, parser->error);
     }
     if (wf_str_is(word, "true") || wf_str_is(word, "false"))
         return wf_result_number(WF_RESULT_BOOL, wf_str_is(word, "true"));
@@ -146,8 +146,9 @@ static struct wf_result take_operand(struct parser *parser)
     if (wf_str_is(word, "omit"))
         return (struct wf_result){.type = WF_RESULT_OMITTED};
     if (wf_str_is(word, "layer"))
-        return wf_result_number(WF_RESULT_INTEGER, parser->scope->layer);
-    return find_field(parser, word);
+        return wf_result_number(WF_RESULT_INTEGER, scope->layer);
+    return scope->resolve ? scope->resolve(scope, (struct wf_term){.name = word})
+                          : find_field(parser, word);
 }
 
 static double calculate(double a, char symbol, double b)
@@ -161,6 +162,8 @@ static double calculate(double a, char symbol, double b)
         return a * b;
     case '/':
         return a / b;
+    case '^':
+        return pow(a, b);
     default:
         return fmod(a, b);
     }
@@ -195,7 +198,7 @@ static struct wf_result combine(struct wf_result a, char symbol, struct wf_resul
 
 static struct wf_result take_operations(struct parser *parser, size_t level)
 {
-    static const char *const levels[] = {"|", "=>", "+-", "*/%"}; /* the loosest first */
+    static const char *const levels[] = {"|", "=>", "+-", "*/%", "^"}; /* the loosest first */
     if (level == WF_COUNT(levels))
         return take_operand(parser);
     struct wf_result result = take_operations(parser, level + 1);

@@ -11,6 +11,7 @@
  *   omit                  leaves the field out
  *   a | b                 b, if a needs a key or tensor that is missing
  *   ? :  ==  >  + -  * / %  ( )     as in C, but a division is exact
+ *   a ^ b  floor(a)       a power; the whole part
  *   assume(a)             a, which neither the GGUF nor llama.cpp settles, so the user hears of it
  *   max(a)  at(a, i)      the largest, and one, of an array of numbers; a plain number gives itself
  *   head(a, n)            its first n, as a list
@@ -19,6 +20,12 @@
  *   offset[T]  period[T]  the first layer that has one; how far it is to the next
  *   values[T]             those of a small tensor, as a list
  *   share_of_ones[T]  llama3_factor[T]  llama3_context[T]  llama3_high[T]     see rope.h
+ *
+ * For a checkpoint, a field is the member of its config, and a key or tensor is what the GGUF will
+ * have. A member that is null is missing, and within a layer a list is its element.
+ *
+ *   @head_dim             the member as the config states it
+ *   #head_dim             its default, unless the config has it as null
  */
 #ifndef WF_FORMULA_H
 #define WF_FORMULA_H

@@ -17,7 +17,6 @@ static const char *const spellings[][2] = {
     {"rope_scaling.rope_theta", "rope_theta"},
     {"rope_scaling.partial_rotary_factor", "partial_rotary_factor"},
     {"rope_scaling.type", "rope_scaling.rope_type"},
-    {"rope_scaling.attn_factor", "rope_scaling.attention_factor"},
     {"original_max_position_embeddings", "rope_scaling.original_max_position_embeddings"},
     {"rotary_pct", "partial_rotary_factor"},
     {"rotary_emb_base", "rope_theta"},
@@ -119,11 +118,18 @@ static void add(struct wf_members *members, struct wf_str section, const char *s
         members->list.items.failed = true;
 }
 
+struct wf_str wf_member_word(struct wf_str word)
+{
+    for (size_t i = 0; i < WF_COUNT(synonyms); i++)
+        if (wf_str_is(word, synonyms[i][0]))
+            return wf_str_of(synonyms[i][1]);
+    return word;
+}
+
 static struct wf_value respell_value(struct wf_members *members, struct wf_value value)
 {
-    for (size_t i = 0; value.type == WF_STRING && i < WF_COUNT(synonyms); i++)
-        if (wf_str_is(value.string, synonyms[i][0]))
-            return wf_text_value(wf_str_of(synonyms[i][1]));
+    if (value.type == WF_STRING)
+        return wf_text_value(wf_member_word(value.string));
     if (value.type != WF_ARRAY || value.array.type != WF_STRING)
         return value;
     struct wf_buffer bytes = {0};
@@ -155,21 +161,27 @@ static bool means_none(struct wf_str name, struct wf_value value)
     return wf_as_real(&low) == 0 && wf_as_real(&high) == INFINITY;
 }
 
-static void add_member(struct wf_members *members, struct wf_str name, struct wf_value value)
+struct wf_str wf_member_name(struct wf_str name, struct wf_member_spelling *room)
 {
-    struct wf_str section = wf_take_section(&name);
-    char text[2][WF_NAME_MAX_BYTES];
     unsigned turn = 0;
-    for (size_t i = 0; i < WF_COUNT(spellings) && name.bytes < sizeof text[0] / 2; i++) {
+    for (size_t i = 0; i < WF_COUNT(spellings) && name.bytes < sizeof room->text[0] / 2; i++) {
         struct wf_str rest = name;
         if (!wf_str_strip_prefix(&rest, spellings[i][0]) ||
             (rest.bytes > 0 && !wf_str_ends_with(wf_str_of(spellings[i][0]), ".")))
             continue;
-        (void)wf_snprintf(text[turn], sizeof text[0], "%s%.*s", spellings[i][1], (int)rest.bytes,
-                          rest.data);
-        name = wf_str_of(text[turn]);
+        (void)wf_snprintf(room->text[turn], sizeof room->text[0], "%s%.*s", spellings[i][1],
+                          (int)rest.bytes, rest.data);
+        name = wf_str_of(room->text[turn]);
         turn = !turn;
     }
+    return name;
+}
+
+static void add_member(struct wf_members *members, struct wf_str name, struct wf_value value)
+{
+    struct wf_str section = wf_take_section(&name);
+    struct wf_member_spelling room;
+    name = wf_member_name(name, &room);
     if (means_none(name, value))
         value = (struct wf_value){WF_JSON, .string = wf_str_of("null")};
     bool is_type = wf_str_is(name, "model_type");

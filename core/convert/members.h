@@ -25,6 +25,14 @@ void wf_members_free(struct wf_members *members);
 /* Takes a name such as "vision_config." off the member's name, and returns it. It may be empty. */
 struct wf_str wf_take_section(struct wf_str *name);
 
+struct wf_member_spelling {
+    char text[2][WF_NAME_MAX_BYTES];
+};
+
+/* The spelling that the list has for a name, which may lie in `room`, and for a value. */
+struct wf_str wf_member_name(struct wf_str name, struct wf_member_spelling *room);
+struct wf_str wf_member_word(struct wf_str word);
+
 /* A member of that section, or NULL. */
 const struct wf_value *wf_members_find(const struct wf_members *members, struct wf_str section,
                                        const char *name);

@@ -148,3 +148,35 @@ bool wf_rules_name_output(const struct wf_rules *rules, const struct wf_rule_inp
         output->name = spell(rules, &output->next, word, match->ending, arena);
     return output->next.is_intermediate || output->name || wf_fail_memory(error);
 }
+
+static bool walk_layers(const struct wf_tensor_walk *walk, const struct wf_tensor_group *group,
+                        struct wf_str stem, const char *ending)
+{
+    struct wf_scope scope = walk->scope;
+    struct wf_rule_input input = {.stack = "", .expert = WF_NO_NUMBER, .ending = ending};
+    bool is_outside = wf_str_strip_prefix(&stem, "/");
+    if (!is_outside)
+        input.stack = wf_gguf_name_take_stack(&stem);
+    input.stem = stem;
+    uint32_t layers = strcmp(input.stack, "dec.") == 0 ? walk->decoder_layers : walk->layers;
+    for (uint32_t i = 0; i < (is_outside ? 1 : layers); i++) {
+        input.layer = scope.layer = is_outside ? WF_NO_NUMBER : i;
+        if (wf_formula_holds(&scope, group->when) && !walk->visit(walk->context, group, &input))
+            return false;
+    }
+    return true;
+}
+
+bool wf_walk_tensors(const struct wf_tensor_walk *walk)
+{
+    for (const struct wf_tensor_group *group = walk->scope.family->tensors; group->stems; group++)
+        for (struct wf_str stems = wf_str_of(group->stems); stems.bytes > 0;) {
+            struct wf_str stem = wf_str_take_until(&stems, ' ');
+            if ((group->endings & WF_WEIGHT && !walk_layers(walk, group, stem, ".weight")) ||
+                (group->endings & (WF_BIAS | WF_BIAS_OR_ZERO) &&
+                 !walk_layers(walk, group, stem, ".bias")) ||
+                (group->endings & WF_BARE && !walk_layers(walk, group, stem, "")))
+                return false;
+        }
+    return true;
+}

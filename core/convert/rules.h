@@ -60,4 +60,17 @@ bool wf_rules_name_output(const struct wf_rules *rules, const struct wf_rule_inp
                           const struct wf_match *match, uint32_t index, struct wf_arena *arena,
                           struct wf_rule_output *output, struct wf_error *error);
 
+/* A walk over the tensors that the class of the scope's family has, by their names in GGUF. */
+struct wf_tensor_walk {
+    struct wf_scope scope; /* for the conditions of the groups */
+    uint32_t layers;
+    uint32_t decoder_layers;
+    bool (*visit)(void *context, const struct wf_tensor_group *group,
+                  const struct wf_rule_input *input);
+    void *context;
+};
+
+/* Stops, and fails, where the visitor does. */
+bool wf_walk_tensors(const struct wf_tensor_walk *walk);
+
 #endif

@@ -20,6 +20,13 @@ enum wf_key_use {
     WF_KEY_UNUSABLE, /* a formula asked for it, but it has the wrong type or length */
 };
 
+/* A name in a formula, with its sign. For '[' it is that of a tensor, and for 0 a field. */
+struct wf_term {
+    char sign;
+    struct wf_str name;
+    struct wf_str function; /* what precedes the '[' */
+};
+
 struct wf_scope {
     const struct wf_family *family;
     /* Finished, and under any names. A checkpoint has its config's fields as keys. */
@@ -31,6 +38,10 @@ struct wf_scope {
     struct wf_arena *arena;           /* for the text of lists; NULL where none is asked for */
     const struct wf_member *members;  /* the fields that have been worked out for the whole model */
     size_t member_count;
+
+    /* NULL, or what gives every term its value instead, for a checkpoint that becomes a GGUF. */
+    struct wf_result (*resolve)(const struct wf_scope *scope, struct wf_term term);
+    void *context;
 };
 
 /* A field whose value is known already. Any other is missing. */

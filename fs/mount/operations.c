@@ -29,16 +29,12 @@ static bool resolve(fuse_req_t request, fuse_ino_t inode, struct wf_node *node)
     return false;
 }
 
-/* Resolves a directory and prepares it for a lookup or a listing, or fails the request. */
-static bool enter(fuse_req_t request, fuse_ino_t inode, struct wf_node *directory)
+/* One link is the convention for a directory whose subdirectories have not been counted. */
+static nlink_t links_of(const struct wf_tree *tree, struct wf_node node)
 {
-    struct wf_error error;
-    if (!resolve(request, inode, directory))
-        return false;
-    if (wf_tree_enter(daemon_of(request)->tree, *directory, &error))
-        return true;
-    wf_reply_error(request, &error);
-    return false;
+    return wf_node_is_directory(node) && !wf_tree_awaited(tree, node)
+               ? (nlink_t)(2 + wf_tree_count_subdirectories(tree, node))
+               : 1;
 }
 
 /* The size is left out, because it is the only attribute that can be costly. */
@@ -51,8 +47,7 @@ static struct stat attributes_of(const struct wf_daemon *daemon, struct wf_node 
         /* cp gives a copy the same mode, so without the write bit no one could remove that. */
         .st_mode = access->read_bits | S_IWUSR |
                    (is_directory ? S_IFDIR | access->read_bits >> 2 : S_IFREG),
-        .st_nlink =
-            is_directory ? (nlink_t)(2 + wf_tree_count_subdirectories(daemon->tree, node)) : 1,
+        .st_nlink = links_of(daemon->tree, node),
         .st_uid = access->owner,
         .st_gid = access->group,
         .st_blksize = wf_node_cost(node) == WF_COST_BULK ? WF_MIB : PAGE_BYTES,
@@ -106,12 +101,19 @@ static void on_init(void *context, struct fuse_conn_info *connection)
     connection->want &= ~(unsigned)(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_AUTO_INVAL_DATA);
 }
 
-static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
+/* Prepares the directory of a lookup or a listing. If this succeeds, a reply has been begun. */
+static bool enter(struct wf_request *request)
+{
+    struct wf_error error;
+    if (wf_tree_enter_for(request->daemon->tree, request->node, request->name, &error))
+        return wf_job_begin_reply(&request->job);
+    wf_request_fail(request, &error);
+    return false;
+}
+
+static void look_up(fuse_req_t request, struct wf_node node, const char *name)
 {
     struct wf_daemon *daemon = daemon_of(request);
-    struct wf_node node;
-    if (!enter(request, parent, &node))
-        return;
 
     /* An entry with inode 0 means ENOENT, and lets the kernel cache that the name is absent. */
     struct fuse_entry_param entry = {.entry_timeout = FOREVER};
@@ -126,6 +128,29 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
         return;
     }
     fuse_reply_entry(request, &entry);
+}
+
+static void run_lookup(struct wf_job *job)
+{
+    struct wf_request *request = (struct wf_request *)job;
+    if (!enter(request))
+        return;
+    look_up(request->handle, request->node, request->name);
+    wf_job_end_reply(job);
+}
+
+static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+    struct wf_node node;
+    if (!resolve(request, parent, &node))
+        return;
+    /* A job outlives libfuse's copy of the name. */
+    const char *awaited = wf_tree_awaited(daemon_of(request)->tree, node);
+    bool waits = awaited && strcmp(name, awaited) == 0;
+    wf_request_serve(
+        &(struct wf_request){
+            {.run = run_lookup}, request, .node = node, .name = waits ? awaited : name},
+        waits);
 }
 
 static void run_getattr(struct wf_job *job)
@@ -193,12 +218,9 @@ static size_t add_entry(fuse_req_t request, const struct wf_entry *entry, uint64
     return fuse_add_direntry_plus(request, out, room, entry->name, &described, (off_t)next_offset);
 }
 
-static void list(fuse_req_t request, fuse_ino_t inode, size_t room, uint64_t offset,
-                 bool with_attributes)
+static void list_entries(fuse_req_t request, struct wf_node directory, size_t room, uint64_t offset,
+                         bool with_attributes)
 {
-    struct wf_node directory;
-    if (!enter(request, inode, &directory))
-        return;
     char *reply = malloc(room);
     if (!reply) {
         fuse_reply_err(request, ENOMEM);
@@ -215,6 +237,29 @@ static void list(fuse_req_t request, fuse_ino_t inode, size_t room, uint64_t off
     }
     fuse_reply_buf(request, reply, used);
     free(reply);
+}
+
+static void run_listing(struct wf_job *job)
+{
+    struct wf_request *request = (struct wf_request *)job;
+    if (!enter(request))
+        return;
+    list_entries(request->handle, request->node, request->read.bytes, request->read.offset,
+                 request->with_attributes);
+    wf_job_end_reply(job);
+}
+
+static void list(fuse_req_t request, fuse_ino_t inode, size_t room, uint64_t offset,
+                 bool with_attributes)
+{
+    struct wf_node node;
+    if (resolve(request, inode, &node))
+        wf_request_serve(&(struct wf_request){{.run = run_listing},
+                                              request,
+                                              .node = node,
+                                              .read = {.offset = offset, .bytes = room},
+                                              .with_attributes = with_attributes},
+                         wf_tree_awaited(daemon_of(request)->tree, node) != NULL);
 }
 
 static void on_readdir(fuse_req_t request, fuse_ino_t inode, size_t bytes, off_t offset,

@@ -11,6 +11,8 @@ struct wf_request {
     struct fuse_file_info file; /* for an open: its reply */
     struct wf_file_read read;
     struct wf_open_file *open_file; /* for a read; it may be freed once the reply is sent */
+    const char *name;               /* for a lookup */
+    bool with_attributes;           /* for a listing, whose offset and room are those of `read` */
 
     /* wf_request_serve sets the other fields. */
     struct wf_daemon *daemon;

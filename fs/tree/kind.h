@@ -38,6 +38,8 @@ struct wf_kind {
     bool (*exists)(const struct wf_file *file); /* NULL if it always exists */
     /* Makes what `exists` needs, when the directory is entered and not before. May be NULL. */
     bool (*prepare)(const struct wf_file *file, struct wf_error *error);
+    /* Whether `prepare` still has to read a side file. NULL if it never does. */
+    bool (*prepare_waits)(const struct wf_file *file);
     /* Appends lines for `weightfs info` on what is absent or assumed. May be NULL. */
     void (*explain)(const struct wf_file *file, struct wf_buffer *out);
 

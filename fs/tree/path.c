@@ -29,7 +29,9 @@ bool wf_tree_resolve(const struct wf_tree *tree, const char *path, struct wf_ent
         size_t bytes = strcspn(step, "/");
         if (!wf_node_is_directory(entry->node))
             return refuse(path, ENOTDIR, "not a directory", error);
-        if (!wf_tree_enter(tree, entry->node, error))
+        char name[NAME_MAX + 1] = "";
+        memcpy(name, step, wf_min(bytes, NAME_MAX));
+        if (!wf_tree_enter_for(tree, entry->node, name, error))
             return false;
         if (!take_step(tree, (struct wf_str){step, bytes}, entry))
             return refuse(path, ENOENT, "no such file or directory in the model's tree", error);

@@ -240,16 +240,35 @@ struct wf_node wf_tree_parent(const struct wf_tree *tree, struct wf_node node)
     return (struct wf_node){tree->kinds[parent].kind, node.kind->each == WF_ONE ? node.item : 0};
 }
 
-bool wf_tree_enter(const struct wf_tree *tree, struct wf_node directory, struct wf_error *error)
+const char *wf_tree_awaited(const struct wf_tree *tree, struct wf_node directory)
 {
     for (const struct wf_kind *const *child = directory.kind->children; child && *child; child++) {
-        if (!(*child)->prepare)
+        if (!(*child)->prepare_waits)
+            continue;
+        struct wf_file file = file_of(tree, (struct wf_node){*child, 0});
+        if ((*child)->prepare_waits(&file))
+            return (*child)->name;
+    }
+    return NULL;
+}
+
+bool wf_tree_enter_for(const struct wf_tree *tree, struct wf_node directory, const char *name,
+                       struct wf_error *error)
+{
+    for (const struct wf_kind *const *child = directory.kind->children; child && *child; child++) {
+        bool is_needed = !(*child)->prepare_waits || !name || strcmp(name, (*child)->name) == 0;
+        if (!(*child)->prepare || !is_needed)
             continue;
         struct wf_file file = file_of(tree, (struct wf_node){*child, 0});
         if (!(*child)->prepare(&file, error))
             return false;
     }
     return true;
+}
+
+bool wf_tree_enter(const struct wf_tree *tree, struct wf_node directory, struct wf_error *error)
+{
+    return wf_tree_enter_for(tree, directory, NULL, error);
 }
 
 static bool find_item(const struct wf_tree *tree, const struct wf_kind *kind, const char *name,

@@ -54,8 +54,15 @@ bool wf_tree_is_slow(const struct wf_tree *tree, struct wf_node file);
 /* The root is its own parent. */
 struct wf_node wf_tree_parent(const struct wf_tree *tree, struct wf_node node);
 
-/* Prepares a directory for wf_tree_lookup and wf_tree_list. It never waits for a disk. */
+/* The name of an entry that takes a side file to know whether it exists, or else NULL. */
+const char *wf_tree_awaited(const struct wf_tree *tree, struct wf_node directory);
+
+/* Prepares a directory for wf_tree_list and any lookup. It waits only for such an entry. */
 bool wf_tree_enter(const struct wf_tree *tree, struct wf_node directory, struct wf_error *error);
+
+/* The same for looking up one name, so that it waits only if that is the awaited one. */
+bool wf_tree_enter_for(const struct wf_tree *tree, struct wf_node directory, const char *name,
+                       struct wf_error *error);
 
 bool wf_tree_lookup(const struct wf_tree *tree, struct wf_node directory, const char *name,
                     struct wf_node *child);
@@ -64,6 +71,7 @@ bool wf_tree_lookup(const struct wf_tree *tree, struct wf_node directory, const 
 bool wf_tree_list(const struct wf_tree *tree, struct wf_node directory, uint64_t *position,
                   struct wf_entry *entry);
 
+/* The directory has no awaited entry. */
 uint64_t wf_tree_count_subdirectories(const struct wf_tree *tree, struct wf_node directory);
 
 /* Finds the exact size without reading tensor data. A directory's size is 0. */

@@ -43,6 +43,19 @@ const struct wf_rule wf_permuted_rules[] = {
     {0},
 };
 
+#define IS_FUSED "has[fused_experts]"
+
+const struct wf_rule wf_fused_expert_rules[] = {
+    {"fused_experts", "mlp.experts.gate_up_proj"},
+    {"ffn_gate_inp", "mlp.gate", .when = IS_FUSED},
+    {"ffn_gate_exps.weight ffn_up_exps.weight",
+     "mlp.experts.gate_up_proj",
+     {{WF_JOIN, "1"}},
+     IS_FUSED},
+    {"ffn_down_exps.weight", "mlp.experts.down_proj", .when = IS_FUSED},
+    {0},
+};
+
 #define HEAD_SIZE "$attention.key_length | $embedding_length / $attention.head_count"
 
 const struct wf_config_field wf_basic_fields[] = {
@@ -76,11 +89,17 @@ const struct wf_config_field wf_basic_fields[] = {
     {"$expert_group_count", "2 > $expert_group_count ? omit : 0"},
     {"$expert_group_used_count", "2 > $expert_group_used_count ? omit : 0"},
     {"$expert_weights_scale", "$expert_weights_scale ? 1 : 0"},
+    {">block_count", "num_hidden_layers + ($nextn_predict_layers | 0)"},
+    {"<num_hidden_layers", "omit"},
+    {"<max_position_embeddings", "omit"},
+    {"<tie_word_embeddings", "omit"},
+    {"<is_causal", "true"},
     {0},
 };
 
 #define IF_LLAMA3 "has[rope_freqs.weight] ? "
 #define IF_LONGROPE "has[rope_factors_long.weight] ? "
+#define YARN_ONLY(member) "rope_scaling.rope_type == 'yarn' ? " member " | omit : omit"
 #define IF_YARN "_rope_type == 'yarn' ? "
 
 /* transformers 4 ignores rope_parameters, and 5 takes these older fields too. */
@@ -129,6 +148,36 @@ const struct wf_config_field wf_rotary_fields[] = {
      "has[rope_freqs.weight] + has[rope_factors_long.weight] ? _factor == 1 : true"},
     {"!applies rope.scaling.attn_factor only with LongRoPE",
      IF_LONGROPE "true : ($rope.scaling.attn_factor | 1) == 1"},
+    {"=num_key_value_heads", WF_MEMBER("num_key_value_heads") " | num_attention_heads"},
+    {"=head_dim", WF_MEMBER("head_dim") " | hidden_size / num_attention_heads"},
+    {"=rope_scaling.original_max_position_embeddings",
+     WF_MEMBER("rope_scaling.original_max_position_embeddings") " | max_position_embeddings"},
+    /* Dynamic scaling starts only past the context. */
+    {"=_type", WF_MEMBER("rope_scaling.rope_type") " | 'default'"},
+    {"=_is_by_factor", "(_type == 'linear') + (_type == 'yarn')"},
+    {"=_has_factor", "_is_by_factor > (rope_scaling.factor == 1 | false)"},
+    {"=rope_scaling.rope_type",
+     "(_type == 'dynamic') + (_is_by_factor > _has_factor) ? 'default' : _type"},
+    {">attention.key_length", WF_MEMBER("head_dim") " | omit"},
+    {">attention.value_length", "$attention.key_length | omit"},
+    {">attention.causal", "(is_causal | true) ? omit : false"},
+    {">rope.scaling.type", "_has_factor ? rope_scaling.rope_type : omit"},
+    {">rope.scaling.factor", "_has_factor ? rope_scaling.factor : omit"},
+    {">rope.scaling.original_context_length",
+     YARN_ONLY("rope_scaling.original_max_position_embeddings")},
+    {">rope.scaling.yarn_beta_fast", YARN_ONLY("@rope_scaling.beta_fast")},
+    {">rope.scaling.yarn_beta_slow", YARN_ONLY("@rope_scaling.beta_slow")},
+    {">rope.scaling.yarn_truncate", YARN_ONLY("@rope_scaling.truncate")},
+    {">rope.scaling.yarn_ext_factor", YARN_ONLY("@rope_scaling.extrapolation_factor")},
+    {">rope.scaling.yarn_attn_factor",
+     YARN_ONLY("@rope_scaling.attention_factor | @rope_scaling.attn_factor")},
+    {"<rope_scaling.attention_factor", "(_type == 'yarn') * (@rope_scaling.attention_factor | 0) ? "
+                                       "#rope_scaling.attention_factor : omit"},
+    {"<rope_scaling.mscale_all_dim", YARN_ONLY("(rope_scaling.mscale ? null : omit)")},
+    {"<rope_scaling.low_freq_factor", "omit"},
+    {"<rope_scaling.beta_fast", "omit"},
+    {"<rope_scaling.beta_slow", "omit"},
+    {"<partial_rotary_factor", "1"},
     {0},
 };
 
@@ -153,11 +202,14 @@ const struct wf_config_field wf_expert_fields[] = {
     {"$expert_shared_feed_forward_length", "omit"},
     {"$expert_weights_norm", "norm_topk_prob"},
     {"$expert_gating_func", "1"},
+    {">expert_shared_feed_forward_length", "shared_expert_intermediate_size | omit"},
     {0},
 };
 
 const struct wf_config_field wf_partly_rotary_fields[] = {
     {"partial_rotary_factor", "1.0 * ($rope.dimension_count | head_dim) / head_dim"},
+    {">rope.dimension_count", WF_ROTATED_SIZE("head_dim")},
+    {"<partial_rotary_factor", "omit"},
     {0},
 };
 
@@ -165,6 +217,23 @@ const struct wf_config_field wf_window_fields[] = {
     {"sliding_window", WF_UNLESS_0("attention.sliding_window", "null")},
     {"!cannot attend both ways within a window",
      "($attention.sliding_window | 0) ? $attention.causal | true : true"},
+    /* llama.cpp has no window here, so the context ends where the outputs would begin to differ. */
+    {">attention.sliding_window", "omit"},
+    {">context_length", WF_UP_TO_WINDOW},
+    {"<sliding_window", "omit"},
+    {0},
+};
+
+const struct wf_config_field wf_optional_window_fields[] = {
+    {">context_length",
+     "(use_sliding_window | false) ? " WF_UP_TO_WINDOW " : max_position_embeddings"},
+    {0},
+};
+
+const struct wf_config_field wf_llama_key_fields[] = {
+    {"=_factors", "'llama3'"},
+    {">rope.dimension_count", "head_dim"},
+    WF_WRITE_VOCAB_SIZE,
     {0},
 };
 
@@ -172,6 +241,16 @@ const struct wf_config_field wf_phi3_fields[] = {
     {"original_max_position_embeddings", "_original_context"},
     {"!scales its rotary embeddings only by LongRoPE",
      "_is_scaled ? _rope_type == 'longrope' : true"},
+    {"=_factors", "'longrope'"},
+    {">context_length", "max_position_embeddings"},
+    {">attention.sliding_window", "sliding_window | 0"},
+    {">rope.dimension_count", WF_ROTATED_SIZE("head_dim")},
+    {">rope.scaling.original_context_length", "rope_scaling.original_max_position_embeddings"},
+    {">rope.scaling.attn_factor",
+     "_type == 'longrope' ? @rope_scaling.long_mscale | rope_scaling.attention_factor : omit"},
+    WF_WRITE_ODD_HEAD_SIZE,
+    {"<original_max_position_embeddings", "omit"},
+    {"<rope_scaling.attention_factor", "omit"},
     {0},
 };
 
@@ -191,6 +270,7 @@ const struct wf_config_field wf_granite_fields[] = {
     {"$ssm.inner_size", "omit"},
     {"$ssm.state_size", "omit"},
     {"$ssm.time_step_rank", "omit"},
+    WF_WRITE_ODD_HEAD_SIZE,
     {0},
 };
 

@@ -3,12 +3,15 @@
 
 static const struct wf_config_field llama_fields[] = {
     {"mlp_bias", "has[ffn_gate.bias] + has[ffn_up.bias] + has[ffn_down.bias] > 0"},
+    {">attention.key_length", "head_dim"},
     {0},
 };
 
 static const struct wf_config_field smollm3_fields[] = {
     {"mlp_bias", "has[ffn_down.bias]"},
     {"no_rope_layers[]", "($attention.rope_pattern | 3 > layer % 4) + 0"},
+    {"=no_rope_layers", "@no_rope_layers | (layer + 1) % no_rope_layer_interval > 0"},
+    {">attention.rope_pattern[]", "no_rope_layers"},
     {0},
 };
 
@@ -43,6 +46,7 @@ static const struct wf_config_field ministral3_fields[] = {
     {"rope_scaling.original_max_position_embeddings", "_original_context"},
     {"rope_scaling.llama_4_scaling_beta", "$attention.temperature_scale"},
     {"!takes its rotary scaling only from keys", "has[rope_freqs.weight] == false"},
+    {">rope.scaling.original_context_length", "rope_scaling.original_max_position_embeddings"},
     {0},
 };
 
@@ -51,6 +55,8 @@ static const struct wf_config_field mistral_fields[] = {
     {"rope_scaling.mscale_all_dim", "_log_multiplier ? _log_multiplier : omit"},
     {"rope_scaling.mscale", "_log_multiplier ? 1.0 : omit"},
     {"$attention.temperature_scale", "0"},
+    {">rope.scaling.yarn_log_multiplier",
+     "(rope_scaling.mscale | 0) ? rope_scaling.mscale_all_dim | omit : omit"},
     {0},
 };
 
@@ -69,18 +75,24 @@ static const struct wf_config_field windowed_fields[] = {
     {"sliding_window", WF_UNLESS_0("attention.sliding_window", "null")},
     {"layer_types[]", WF_LAYER_TYPES("(sliding_window > 0 | false)", "3 > layer % 4")},
     {"is_causal", "omit"},
+    {"=layer_types", "(sliding_window | 0) ? @layer_types : 'full_attention'"},
+    {">attention.sliding_window_pattern[]",
+     "(sliding_window | 0) ? layer_types == 'sliding_attention' : omit"},
     {0},
 };
 
 /* The model of 32B has a window whether or not the file says so, and is known by its depth. */
 static const struct wf_config_field exaone4_fields[] = {
     {"sliding_window", WF_UNLESS_0("attention.sliding_window", "$block_count == 64 ? 4096 : null")},
+    {"=_factors", "'llama3'"},
+    WF_WRITE_VOCAB_SIZE,
     {0},
 };
 
 static const struct wf_config_field olmo_fields[] = {
     {"clip_qkv", WF_UNLESS_0("attention.clamp_kqv", "null")},
     {"$attention.layer_norm_epsilon", "1e-5"},
+    {">attention.layer_norm_epsilon", "1e-5"},
     {0},
 };
 
@@ -93,18 +105,24 @@ static const struct wf_config_field olmo3_fields[] = {
      IF_OWN_THETA "_is_scaled ? _rope_type : 'default'"},
     {"rope_parameters.sliding_attention.rope_type", IF_OWN_THETA "'default'"},
     {"rope_parameters.sliding_attention.rope_theta", IF_OWN_THETA "_sliding_theta"},
+    {">rope.freq_base_swa", "rope_local_base_freq"},
     {0},
 };
 
 static const struct wf_config_field cohere_fields[] = {
     {"logit_scale", WF_UNLESS_0("logit_scale", "1.0")},
     {"use_qk_norm", "has[attn_q_norm.weight]"},
+    WF_WRITE_NO_SCALING,
     {0},
 };
 
 static const struct wf_config_field cohere2_fields[] = {
     {"use_qk_norm", "omit"},
     {"!needs attention.sliding_window", "sliding_window > 0"},
+    {">attention.key_length", "head_dim"},
+    {">attention.sliding_window_pattern", "omit"},
+    {">rope.dimension_count", "head_dim"},
+    WF_WRITE_VOCAB_SIZE,
     {0},
 };
 
@@ -123,6 +141,7 @@ static const struct wf_rule hunyuan_rules[] = {
 static const struct wf_config_field hunyuan_fields[] = {
     {"$expert_count", "$expert_count ? 1 : 0"},
     {"$expert_used_count", "omit"},
+    WF_HUNYUAN_BASE,
     {0},
 };
 
@@ -145,6 +164,10 @@ static const struct wf_config_field nemotron_fields[] = {
     {"$attention.layer_norm_rms_epsilon", "omit"},
     {"hidden_act", "'relu2'"},
     {"mlp_bias", "has[ffn_down.bias]"},
+    {">attention.layer_norm_rms_epsilon", "norm_eps"},
+    {">attention.key_length", "head_dim"},
+    WF_WRITE_NO_SCALING,
+    WF_WRITE_VOCAB_SIZE,
     {0},
 };
 
@@ -159,6 +182,9 @@ static const struct wf_rule phi2_rules[] = {
 static const struct wf_config_field phi2_fields[] = {
     {"hidden_act", "'gelu_new'"},
     {"intermediate_size", "rows[ffn_up.weight] | $feed_forward_length"},
+    {">feed_forward_length", "intermediate_size"},
+    WF_WRITE_ODD_BASE,
+    WF_WRITE_ODD_HEAD_SIZE,
     {0},
 };
 
@@ -166,6 +192,10 @@ static const struct wf_config_field stablelm_fields[] = {
     {"use_qkv_bias", "attention_bias"},
     {"use_parallel_residual", "has[ffn_norm.weight] == false"},
     {"$use_parallel_residual", "omit"}, /* the converter writes true by default */
+    {">use_parallel_residual", "use_parallel_residual"},
+    {"=use_parallel_residual", "@use_parallel_residual | false"},
+    WF_WRITE_ODD_BASE,
+    WF_WRITE_ODD_HEAD_SIZE,
     {0},
 };
 
@@ -256,7 +286,7 @@ static const struct wf_tensor_group ernie_tensors[] = {
 
 static const struct wf_tensor_group seed_oss_tensors[] = {
     WF_EMBEDDINGS,
-    {WF_WEIGHT, WF_NORMS WF_ATTENTION WF_MLP},
+    {WF_WEIGHT, WF_RENAMED_NORMS WF_ATTENTION WF_MLP},
     {WF_BIAS_OR_ZERO, WF_QKV, "attention_bias"},
     {WF_BIAS, "attn_output", "attention_out_bias"},
     {WF_BIAS, WF_MLP, "mlp_bias"},
@@ -293,22 +323,39 @@ const struct wf_family wf_dense_families[] = {
      "llama",
      "LlamaForCausalLM",
      {wf_permuted_rules, wf_usual_rules},
-     {llama_fields, WF_USUAL_FIELDS},
+     {llama_fields, wf_llama_key_fields, WF_USUAL_FIELDS},
      llama_tensors},
+    /* This row only writes, since nothing in the GGUF tells it from Llama. */
+    {"llama",
+     "mistral",
+     "MistralForCausalLM",
+     {wf_permuted_rules, wf_usual_rules},
+     {llama_fields, wf_window_fields, wf_llama_key_fields, WF_USUAL_FIELDS},
+     mistral_tensors},
     {"granite",
      "granite",
      "GraniteForCausalLM",
      {wf_permuted_rules, wf_usual_rules},
-     {wf_granite_fields, WF_USUAL_FIELDS},
+     {wf_granite_fields, wf_llama_key_fields, WF_USUAL_FIELDS},
      llama_tensors},
     {"smollm3",
      "smollm3",
      "SmolLM3ForCausalLM",
      {wf_permuted_rules, wf_usual_rules},
-     {smollm3_fields, WF_USUAL_FIELDS},
+     {smollm3_fields, wf_llama_key_fields, wf_optional_window_fields, WF_USUAL_FIELDS},
      llama_tensors},
-    {"qwen2", "qwen2", "Qwen2ForCausalLM", {wf_usual_rules}, {WF_USUAL_FIELDS}, qwen2_tensors},
-    {"qwen3", "qwen3", "Qwen3ForCausalLM", {wf_usual_rules}, {WF_USUAL_FIELDS}, qwen3_tensors},
+    {"qwen2",
+     "qwen2",
+     "Qwen2ForCausalLM",
+     {wf_usual_rules},
+     {wf_optional_window_fields, WF_USUAL_FIELDS},
+     qwen2_tensors},
+    {"qwen3",
+     "qwen3",
+     "Qwen3ForCausalLM",
+     {wf_usual_rules},
+     {wf_optional_window_fields, WF_USUAL_FIELDS},
+     qwen3_tensors},
     {"olmo2",
      "olmo3",
      "Olmo3ForCausalLM",
@@ -344,14 +391,14 @@ const struct wf_family wf_dense_families[] = {
      "ministral3",
      "Ministral3ForCausalLM",
      {wf_permuted_rules, wf_usual_rules},
-     {ministral3_fields, mistral_fields, wf_window_fields, WF_USUAL_FIELDS},
+     {ministral3_fields, mistral_fields, wf_window_fields, wf_llama_key_fields, WF_USUAL_FIELDS},
      mistral_tensors,
      .when = "$attention.temperature_scale > 0"},
     {"mistral3",
      "mistral",
      "MistralForCausalLM",
      {wf_permuted_rules, wf_usual_rules},
-     {mistral_fields, wf_window_fields, WF_USUAL_FIELDS},
+     {mistral_fields, wf_window_fields, wf_llama_key_fields, WF_USUAL_FIELDS},
      mistral_tensors},
     {"qwen2vl",
      "qwen2",

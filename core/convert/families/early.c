@@ -36,6 +36,10 @@ static const struct wf_config_field gpt2_fields[] = {
     {"hidden_size", "omit"},
     {"intermediate_size", "omit"},
     {"num_attention_heads", "omit"},
+    WF_ALIAS("n_head", "num_attention_heads"),
+    {">feed_forward_length", "n_inner | 4 * n_embd"},
+    {"<scale_attn_weights", "true"},
+    {"<scale_attn_by_inverse_layer_idx", "false"},
     {0},
 };
 
@@ -58,6 +62,10 @@ static const struct wf_config_field gptneox_fields[] = {
     {"rotary_pct", "1.0 * $rope.dimension_count * num_attention_heads / hidden_size | 1.0"},
     {"rotary_emb_base", "$rope.freq_base | 1e4"},
     {"use_parallel_residual", "$use_parallel_residual"},
+    {">rope.dimension_count", WF_ROTATED_SIZE("hidden_size / num_attention_heads")},
+    WF_WRITE_ODD_BASE,
+    {"<rotary_pct", "omit"},
+    {"<rope_scaling.rope_type", "'default'"},
     {0},
 };
 
@@ -83,6 +91,8 @@ static const struct wf_config_field bert_fields[] = {
     {"type_vocab_size", "$.tokenizer.ggml.token_type_count | rows[token_types.weight]"},
     {"is_decoder", "($attention.causal | true) ? true : omit"},
     {"_pooler", "assume('the pooler is not needed, for GGUF leaves it out')"},
+    {">attention.causal", "is_decoder | false"},
+    {"<position_embedding_type", "'absolute'"},
     {0},
 };
 
@@ -91,6 +101,7 @@ static const struct wf_config_field starcoder_fields[] = {
     {"multi_query", "true"},
     {"!orders Q, K and V as GGUF does only with one head of K and V",
      "$attention.head_count_kv == 1"},
+    {">attention.head_count_kv", "1"},
     {0},
 };
 
@@ -114,6 +125,12 @@ static const struct wf_config_field bloom_fields[] = {
     {"intermediate_size", "omit"},
     {"$context_length", "omit"},
     {"$feed_forward_length", "4 * hidden_size"},
+    WF_ALIAS("n_head", "num_attention_heads"),
+    WF_ALIAS("n_layer", "num_hidden_layers"),
+    {">context_length", "seq_length | hidden_size"},
+    {">feed_forward_length", "4 * hidden_size"},
+    {">attention.head_count_kv", "n_head"},
+    {"<apply_residual_connection_post_layernorm", "false"},
     {0},
 };
 
@@ -140,6 +157,18 @@ static const struct wf_config_field falcon_fields[] = {
     {"activation", "'gelu'"},
     {"alibi", "false"},
     {"rope_theta", "$rope.freq_base | 1e4"},
+    {"=new_decoder_architecture", "@new_decoder_architecture | false"},
+    {"=num_kv_heads", "new_decoder_architecture ? @num_kv_heads | num_attention_heads : "
+                      "multi_query ? 1 : num_attention_heads"},
+    {"=num_ln_in_parallel_attn", "new_decoder_architecture ? @num_ln_in_parallel_attn | 2 : 1"},
+    {">context_length", "2048"},
+    {">feed_forward_length", "ffn_hidden_size | 4 * hidden_size"},
+    {">tensor_data_layout", "'jploski'"},
+    WF_WRITE_ODD_BASE,
+    {"<new_decoder_architecture", "omit"},
+    {"<num_ln_in_parallel_attn", "omit"},
+    {"<parallel_attn", "true"},
+    {"<rope_scaling.rope_type", "'default'"},
     {0},
 };
 
@@ -172,6 +201,13 @@ static const struct wf_config_field mpt_fields[] = {
     {"hidden_size", "omit"},
     {"intermediate_size", "omit"},
     {"num_attention_heads", "omit"},
+    WF_ALIAS("n_heads", "num_attention_heads"),
+    {">feed_forward_length", "4 * d_model"},
+    {">attention.max_alibi_bias", "attn_config.alibi_bias_max"},
+    {"<attn_config.alibi_bias_max", "8"},
+    {"<attn_config.prefix_lm", "false"},
+    {"<attn_config.softmax_scale", "null"},
+    {"<logit_scale", "null"},
     {0},
 };
 
@@ -233,11 +269,20 @@ static const struct wf_config_field t5_fields[] = {
     {"hidden_size", "omit"},
     {"intermediate_size", "omit"},
     {"num_attention_heads", "omit"},
+    {"=_is_umt5", "model_type == 'umt5'"},
+    {"=num_decoder_layers", "@num_decoder_layers | num_layers"},
+    {"=decoder_start_token_id", "@decoder_start_token_id | 0"},
+    {"=n_positions", "@n_positions | 512"},
+    {">attention.value_length", "d_kv"},
+    {">attention.layer_norm_epsilon", "layer_norm_epsilon"},
+    {"<tie_word_embeddings", "omit"},
     {0},
 };
 
 static const struct wf_config_field t5_encoder_fields[] = {
     {"_has_decoder", "false"},
+    {">decoder_block_count", "omit"},
+    {">decoder_start_token_id", "omit"},
     {0},
 };
 
@@ -359,7 +404,8 @@ const struct wf_family wf_early_families[] = {
      {t5_rules},
      {t5_fields, wf_basic_fields},
      t5_tensors,
-     .when = "_is_umt5 == false"},
+     .when = "_is_umt5 == false",
+     .writes_when = "has[dec.output_norm.weight]"},
     {"t5encoder",
      "t5",
      "T5EncoderModel",
@@ -373,7 +419,8 @@ const struct wf_family wf_early_families[] = {
      "UMT5ForConditionalGeneration",
      {t5_rules},
      {t5_fields, wf_basic_fields},
-     t5_tensors},
+     t5_tensors,
+     .writes_when = "has[dec.output_norm.weight]"},
     {"t5encoder",
      "umt5",
      "UMT5EncoderModel",

@@ -55,6 +55,11 @@ static const struct wf_config_field deepseek_routing_fields[] = {
     {"n_group", WF_UNLESS_0("expert_group_count", "1")},
     {"topk_group", "n_group > 1 ? $expert_group_used_count : 1"},
     {"$expert_gating_func", "2"}, /* the sigmoid */
+    {"=first_k_dense_replace", WF_MEMBER("first_k_dense_replace") " | 0"},
+    {"=n_group", WF_MEMBER("n_group") " | 1"},
+    {">expert_group_used_count", "topk_group | omit"},
+    {">expert_gating_func", "2"},
+    {"<topk_group", "omit"},
     {0},
 };
 
@@ -74,6 +79,15 @@ static const struct wf_config_field deepseek_fields[] = {
     {"_mscale", "_rope_type == 'yarn' ? 10 * ($rope.scaling.yarn_log_multiplier | 0) : 0"},
     {"rope_scaling.mscale_all_dim", "_mscale ? _mscale : omit"},
     {"rope_scaling.mscale", "_mscale ? _mscale : omit"},
+    {"=head_dim", "qk_rope_head_dim"},
+    {">attention.head_count_kv", "1"},
+    {">attention.key_length", "kv_lora_rank + qk_rope_head_dim"},
+    {">attention.value_length", "kv_lora_rank"},
+    {">attention.key_length_mla", "qk_nope_head_dim + qk_rope_head_dim"},
+    {">attention.q_lora_rank", "q_lora_rank | omit"},
+    {">expert_weights_norm", "(norm_topk_prob | false) ? true : omit"},
+    {">rope.scaling.yarn_log_multiplier", "0.1 * rope_scaling.mscale_all_dim | omit"},
+    WF_WRITE_VOCAB_SIZE,
     {0},
 };
 
@@ -82,6 +96,9 @@ static const struct wf_config_field deepseek_v3_fields[] = {
     {"_gating", "($expert_gating_func | 0) ? omit : assume('experts are chosen by the sigmoid, as "
                 "in every model with exp_probs_b')"},
     {"!chooses experts only by the sigmoid", "(" WF_UNLESS_0("expert_gating_func", "2") ") == 2"},
+    {"<rope_interleave", "true"},
+    {"<scoring_func", "'sigmoid'"},
+    {"<topk_method", "'noaux_tc'"},
     {0},
 };
 
@@ -91,6 +108,10 @@ static const struct wf_config_field deepseek_v2_fields[] = {
     {"norm_topk_prob", "false"},
     {"$expert_weights_norm", "false"},
     {"$expert_gating_func", "1"},
+    {"=n_group", "topk_method == 'greedy' ? 1 : @n_group | 1"},
+    {">expert_gating_func", "@scoring_func == 'softmax' | false ? 1 : omit"},
+    {"<scoring_func", "'softmax'"},
+    {"<topk_method", "topk_method == 'group_limited_greedy' ? omit : 'greedy'"},
     {0},
 };
 
@@ -115,6 +136,10 @@ static const struct wf_config_field gpt_oss_fields[] = {
     {"rope_scaling.rope_type", "_is_scaled ? _rope_type : 'default'"}, /* or the class takes YaRN */
     {"rope_scaling.truncate",
      "_rope_type == 'yarn' ? $rope.scaling.yarn_truncate | assume(false) : omit"},
+    {">feed_forward_length", "intermediate_size"},
+    {">rope.scaling.yarn_truncate",
+     "rope_scaling.rope_type == 'yarn' ? rope_scaling.truncate : omit"},
+    {"<swiglu_alpha", "1.702"},
     {0},
 };
 
@@ -122,6 +147,7 @@ static const struct wf_config_field olmoe_fields[] = {
     {"num_experts", "$expert_count"},
     {"num_experts_per_tok", "$expert_used_count"},
     {"norm_topk_prob", "false"},
+    {"<clip_qkv", "null"},
     {0},
 };
 
@@ -141,12 +167,17 @@ static const struct wf_config_field minimax_fields[] = {
     {"rotary_dim", "$rope.dimension_count | head_dim"},
     {"intermediate_size", "$expert_feed_forward_length | $feed_forward_length"},
     {"$expert_gating_func", "2"}, /* the sigmoid */
+    {"=partial_rotary_factor", "@partial_rotary_factor | @rotary_dim / head_dim | 1"},
+    {">rope.dimension_count", WF_ROTATED_SIZE("head_dim")},
+    {">feed_forward_length", "intermediate_size"},
+    {">expert_gating_func", "2"},
     {0},
 };
 
 static const struct wf_config_field glm4moe_fields[] = {
     {"use_qk_norm", "has[attn_q_norm.weight]"},
     {"$rope.dimension_sections", "omit"}, /* for images */
+    {">nextn_predict_layers", "has[nextn.eh_proj.weight] ? 1 : omit"},
     {0},
 };
 
@@ -165,6 +196,9 @@ static const struct wf_config_field ernie_fields[] = {
     {"moe_layer_interval", "$interleave_moe_layer_step"},
     {"$expert_shared_count", "omit"},
     {"$expert_shared_feed_forward_length", "omit"},
+    {">expert_shared_count", "moe_num_shared_experts"},
+    {">expert_shared_feed_forward_length",
+     "moe_num_shared_experts ? moe_num_shared_experts * moe_intermediate_size : omit"},
     {0},
 };
 
@@ -203,6 +237,13 @@ static const struct wf_config_field llama4_fields[] = {
     {"$expert_gating_func", "2"},
     {"!has the chunks of llama.cpp only with an attention.sliding_window of 8192",
      "_is_chunked ? ($attention.sliding_window | 8192) == 8192 : true"},
+    {"=no_rope_layers", "@no_rope_layers | (layer + 1) % no_rope_layer_interval > 0"},
+    {"=layer_types", "@layer_types | (no_rope_layers ? 'chunked_attention' : 'full_attention')"},
+    {">attention.rope_pattern[]", "no_rope_layers"},
+    {">attention.sliding_window", "(@layer_types == 'full_attention' | false) ? 0 : omit"},
+    {"<attention_chunk_size", "($attention.sliding_window | 1) ? 8192 : omit"},
+    {"<attn_scale", "0.1"},
+    {"<floor_scale", "8192"},
     {0},
 };
 
@@ -224,6 +265,10 @@ static const struct wf_config_field hunyuan_moe_fields[] = {
     {"moe_topk[]", "$expert_used_count"},
     {"moe_intermediate_size[]", "$expert_feed_forward_length"},
     {"num_shared_expert[]", "$expert_shared_count"},
+    WF_HUNYUAN_BASE,
+    {"=moe_intermediate_size", "@moe_intermediate_size | intermediate_size"},
+    {"=num_shared_expert", "@num_shared_expert | 1"},
+    {">feed_forward_length", "intermediate_size"},
     {0},
 };
 
@@ -265,18 +310,21 @@ static const struct wf_tensor_group deepseek_tensors[] = {
 
 static const struct wf_tensor_group glm4moe_tensors[] = {
     WF_EMBEDDINGS,
-    {WF_WEIGHT, WF_NORMS WF_ATTENTION},
+    {WF_WEIGHT, WF_RENAMED_NORMS WF_ATTENTION},
     {WF_WEIGHT, WF_QK_NORMS, "use_qk_norm"},
     {WF_BIAS_OR_ZERO, WF_QKV, "attention_bias"},
     {WF_WEIGHT, WF_MLP, IS_DENSE},
     {WF_WEIGHT, WF_EXPERTS WF_SHARED_EXPERT, IS_SPARSE},
     {WF_BIAS, "exp_probs_b", IS_SPARSE},
+    WF_NEXT_TOKEN_LAYER("nextn.eh_proj nextn.enorm nextn.hnorm nextn.shared_head_norm"),
+    {WF_WEIGHT, "nextn.embed_tokens", "has[nextn.embed_tokens.weight]"},
+    {WF_WEIGHT, "nextn.shared_head_head", "has[nextn.shared_head_head.weight]"},
     {0},
 };
 
 static const struct wf_tensor_group gpt_oss_tensors[] = {
     WF_EMBEDDINGS,
-    {WF_WEIGHT, WF_NORMS WF_ATTENTION "attn_sinks"},
+    {WF_WEIGHT, WF_RENAMED_NORMS WF_ATTENTION "attn_sinks"},
     {WF_BOTH, WF_EXPERTS},
     WF_ATTENTION_BIASES,
     {0},
@@ -348,20 +396,20 @@ const struct wf_family wf_expert_families[] = {
      "mixtral",
      "MixtralForCausalLM",
      {mixtral_rules, wf_permuted_rules, wf_usual_rules},
-     {wf_window_fields, wf_local_expert_fields, WF_USUAL_FIELDS},
+     {wf_window_fields, wf_local_expert_fields, wf_llama_key_fields, WF_USUAL_FIELDS},
      mixtral_tensors,
      .when = "num_local_experts > 0"},
     {"qwen2moe",
      "qwen2_moe",
      "Qwen2MoeForCausalLM",
      {wf_usual_rules},
-     {qwen2moe_fields, wf_expert_fields, WF_USUAL_FIELDS},
+     {qwen2moe_fields, wf_expert_fields, wf_optional_window_fields, WF_USUAL_FIELDS},
      qwen2moe_tensors},
     {"qwen3moe",
      "qwen3_moe",
      "Qwen3MoeForCausalLM",
      {wf_usual_rules},
-     {wf_expert_fields, WF_USUAL_FIELDS},
+     {wf_expert_fields, wf_optional_window_fields, WF_USUAL_FIELDS},
      qwen3moe_tensors},
     {"deepseek2",
      "deepseek_v3",
@@ -404,14 +452,15 @@ const struct wf_family wf_expert_families[] = {
      "granitemoe",
      "GraniteMoeForCausalLM",
      {wf_granite_expert_rules, wf_permuted_rules, wf_usual_rules},
-     {wf_granite_fields, wf_local_expert_fields, WF_USUAL_FIELDS},
+     {wf_granite_fields, wf_local_expert_fields, wf_llama_key_fields, WF_USUAL_FIELDS},
      granitemoe_tensors,
      .when = "has[ffn_up_shexp.weight] == false"},
     {"granitemoe",
      "granitemoeshared",
      "GraniteMoeSharedForCausalLM",
      {wf_granite_expert_rules, wf_permuted_rules, wf_usual_rules},
-     {granite_shared_fields, wf_granite_fields, wf_local_expert_fields, WF_USUAL_FIELDS},
+     {granite_shared_fields, wf_granite_fields, wf_local_expert_fields, wf_llama_key_fields,
+      WF_USUAL_FIELDS},
      granite_shared_tensors},
     {"minimax-m2",
      "minimax_m2",
@@ -435,7 +484,7 @@ const struct wf_family wf_expert_families[] = {
      "llama4_text",
      "Llama4ForCausalLM",
      {llama4_rules, wf_usual_rules},
-     {llama4_fields, wf_local_expert_fields, WF_USUAL_FIELDS},
+     {llama4_fields, wf_local_expert_fields, wf_llama_key_fields, WF_USUAL_FIELDS},
      llama4_tensors},
     {0},
 };

@@ -12,8 +12,14 @@ static const struct wf_rule gemma_rules[] = {
     {0},
 };
 
+#define IS_CAUSAL "(use_bidirectional_attention | false) ? false : " WF_MEMBER("is_causal")
+
 static const struct wf_config_field gemma_fields[] = {
     {"hidden_act", "'gelu_pytorch_tanh'"},
+    /* The first configs say "gelu", and transformers knows that they mean this. */
+    {"<hidden_act", "hidden_act == 'gelu' ? omit : 'gelu_pytorch_tanh'"},
+    {"=is_causal", IS_CAUSAL},
+    WF_WRITE_ODD_BASE,
     {0},
 };
 
@@ -33,6 +39,8 @@ static const struct wf_config_field gemma2_fields[] = {
     {"layer_types[]", WF_LAYER_TYPES("true", "layer % 2 == 0")},
     {"query_pre_attn_scalar",
      "num_hidden_layers == 46 ? hidden_size / num_attention_heads : head_dim"},
+    {"=is_causal", IS_CAUSAL},
+    WF_WRITE_ODD_BASE,
     {0},
 };
 
@@ -53,6 +61,9 @@ static const struct wf_config_field gemma3_fields[] = {
     {"rope_local_base_freq", "$rope.freq_base_swa | $rope.local.freq_base | 1e4"},
     {"_stated_factor", "$rope.scaling.factor | $rope.scale_linear | $rope.freq_base * 0 | "
                        "(max_position_embeddings > 131071 ? 8.0 : 0)"},
+    {">attention.sliding_window",
+     "(@layer_types == 'full_attention' | false) ? omit : sliding_window"},
+    {"<sliding_window", "omit"},
     {0},
 };
 
@@ -107,6 +118,27 @@ static const struct wf_config_field gemma4_fields[] = {
     {"rope_parameters.sliding_attention.rope_theta", "$rope.freq_base_swa | 1e4"},
     {"$attention.value_length_swa", "head_dim"},
     {"$rope.dimension_count_swa", "head_dim"},
+    {"=_factors", "'proportional'"},
+    {"=global_head_dim", "@global_head_dim | 512"},
+    {"=num_kv_shared_layers", "@num_kv_shared_layers | 0"},
+    {"=attention_k_eq_v", "@attention_k_eq_v | false"},
+    {"=layer_types", "@layer_types | ((layer % 6 == 5) + (layer + 1 == num_hidden_layers) ? "
+                     "'full_attention' : 'sliding_attention')"},
+    {"=_is_wide", "(use_double_wide_mlp | false) * (layer + 1 > _layers_with_kv)"},
+    {"=_is_global", "attention_k_eq_v * (layer_types == 'full_attention')"},
+    {">feed_forward_length[]", "(1 + _is_wide) * intermediate_size"},
+    {">attention.head_count_kv[]",
+     "(_is_global ? num_global_key_value_heads : num_key_value_heads) | num_key_value_heads"},
+    {">attention.sliding_window_pattern[]", "layer_types == 'sliding_attention'"},
+    {">attention.value_length", "global_head_dim"},
+    {">attention.value_length_swa", "head_dim"},
+    {">rope.dimension_count", "global_head_dim"},
+    {">rope.dimension_count_swa", "head_dim"},
+    {">final_logit_softcapping", "final_logit_softcapping | 0"},
+    {"<use_double_wide_mlp", "omit"},
+    {"<attention_k_eq_v", "omit"},
+    {"<rope_scaling.factor", "rope_scaling.factor ? 1 : null"},
+    {"<use_bidirectional_attention", "use_bidirectional_attention == 'vision' ? omit : null"},
     {0},
 };
 
@@ -144,7 +176,9 @@ static const struct wf_tensor_group gemma4_tensors[] = {
     {WF_WEIGHT,
      "/per_layer_token_embd /per_layer_model_proj /per_layer_proj_norm inp_gate proj post_norm",
      "hidden_size_per_layer_input"},
-    {WF_WEIGHT, WF_EXPERTS "pre_ffw_norm_2 post_ffw_norm_1 post_ffw_norm_2", "enable_moe_block"},
+    {WF_WEIGHT,
+     "ffn_gate_inp ffn_gate_up_exps ffn_down_exps pre_ffw_norm_2 post_ffw_norm_1 post_ffw_norm_2",
+     "enable_moe_block"},
     {WF_BARE, "ffn_gate_inp.scale ffn_down_exps.scale", "enable_moe_block"},
     {0},
 };

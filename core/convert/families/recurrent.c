@@ -19,6 +19,9 @@ static const struct wf_rule mamba_rules[] = {
     {0},
 };
 
+#define AUTO_RANK " + 0 | floor((hidden_size + 15) / 16)" /* also for the word "auto" */
+#define KV_HEADS_BY_LAYER "has[attn_output.weight] ? num_key_value_heads : 0"
+
 static const struct wf_config_field mamba_fields[] = {
     {"conv_kernel", "$ssm.conv_kernel"},
     {"state_size", "$ssm.state_size"},
@@ -34,6 +37,12 @@ static const struct wf_config_field mamba_fields[] = {
     {"$context_length", "omit"},
     {"$feed_forward_length", "0"},
     {"$attention.head_count", "0"},
+    {"=intermediate_size", "expand * hidden_size"},
+    {"=time_step_rank", "@time_step_rank" AUTO_RANK},
+    {">context_length", "1048576"},
+    {">feed_forward_length", "0"},
+    {">attention.head_count", "0"},
+    {">ssm.dt_b_c_rms", "model_type == 'falcon_mamba'"},
     {0},
 };
 
@@ -55,6 +64,8 @@ static const struct wf_config_field mamba2_fields[] = {
     {"head_dim", "intermediate_size / num_heads"},
     {"n_groups", "$ssm.group_count"},
     {"time_step_rank", "omit"},
+    {">ssm.dt_b_c_rms", "omit"},
+    {"<time_step_limit", "null"},
     {0},
 };
 
@@ -102,6 +113,13 @@ static const struct wf_config_field qwen3next_fields[] = {
     {"full_attention_interval", "$full_attention_interval | omit"},
     {"layer_types[]",
      "$attention.recurrent_layers | has[ssm_a] ? 'linear_attention' : 'full_attention'"},
+    {">attention.head_count_kv", "num_key_value_heads"},
+    {">attention.recurrent_layers[]",
+     "num_hidden_layers > layer ? layer_types == 'linear_attention' : false"},
+    {"=layer_types", "@layer_types | ((layer + 1) % full_attention_interval ? 'linear_attention' : "
+                     "'full_attention')"},
+    {">ssm.inner_size", "linear_value_head_dim * linear_num_value_heads"},
+    {">nextn_predict_layers", "has[nextn.eh_proj.weight] ? 1 : omit"},
     {0},
 };
 
@@ -135,6 +153,9 @@ static const struct wf_config_field qwen35_fields[] = {
     {"rope_scaling.rope_type", "_is_scaled ? _rope_type : 'default'"},
     {"rope_scaling.mrope_section", "head($rope.dimension_sections, 3)"},
     {"rope_scaling.mrope_interleaved", "true"},
+    {">rope.dimension_sections[4]",
+     "layer == 3 ? 0 : rope_scaling.mrope_section | 11 - (layer == 2)"},
+    {"<rope_scaling.mrope_interleaved", "omit"}, /* for images */
     {0},
 };
 
@@ -165,6 +186,10 @@ static const struct wf_config_field hybrid_mamba_fields[] = {
     {"mamba_expand", "$ssm.inner_size / hidden_size"},
     {"mamba_conv_bias", "has[ssm_conv1d.bias]"},
     {"mamba_proj_bias", "has[ssm_in.bias]"},
+    {"=num_key_value_heads", WF_MEMBER("num_key_value_heads") " | num_attention_heads"},
+    {">attention.head_count_kv[]", KV_HEADS_BY_LAYER},
+    {">ssm.inner_size", "mamba_expand * hidden_size"},
+    {"<time_step_limit", "null"},
     {0},
 };
 
@@ -177,6 +202,18 @@ static const struct wf_config_field granite_hybrid_fields[] = {
     {"num_experts_per_tok", "$expert_used_count | 0"},
     {"shared_intermediate_size", "rows[ffn_up.weight] | $expert_shared_feed_forward_length"},
     {"position_embedding_type", "'nope'"},
+    {"=layer_types", "@layer_types | @layers_block_type | 'linear_attention'"},
+    {">feed_forward_length", "num_local_experts ? intermediate_size : shared_intermediate_size"},
+    {">expert_shared_feed_forward_length", "shared_intermediate_size"},
+    {">rope.scaling.finetuned", "false"},
+    {"<mamba_d_head", "omit"},
+    {0},
+};
+
+/* Granite 4 with attention in every layer is written as the Granite before it. */
+static const struct wf_config_field granite_attention_fields[] = {
+    {">rope.scaling.finetuned", "true"},
+    {"<position_embedding_type", "'rope'"},
     {0},
 };
 
@@ -215,6 +252,11 @@ static const struct wf_config_field jamba_fields[] = {
     {"num_experts", "$expert_count"},
     {"num_experts_per_tok", "$expert_used_count"},
     {"hidden_act", "'silu'"},
+    {"=mamba_dt_rank", "@mamba_dt_rank" AUTO_RANK},
+    {"<attn_layer_period", "omit"},
+    {"<attn_layer_offset", "omit"},
+    {"<expert_layer_period", "omit"},
+    {"<expert_layer_offset", "omit"},
     {0},
 };
 
@@ -253,6 +295,11 @@ static const struct wf_config_field lfm2_fields[] = {
     {"is_causal", "omit"},
     {"block_auto_adjust_ff_dim", "false"},
     {"hidden_act", "omit"},
+    {">feed_forward_length", "rows[ffn_up.weight] | intermediate_size"},
+    {">attention.head_count_kv[]", KV_HEADS_BY_LAYER},
+    WF_WRITE_VOCAB_SIZE,
+    {"<layer_types", "omit"},
+    {"<block_auto_adjust_ff_dim", "omit"},
     {0},
 };
 
@@ -261,6 +308,7 @@ static const struct wf_config_field lfm2moe_fields[] = {
     {"use_expert_bias", "has[exp_probs_b.bias]"},
     {"routed_scaling_factor", "1.0"},
     {"$expert_gating_func", "2"}, /* the sigmoid */
+    {">expert_gating_func", "2"},
     {0},
 };
 
@@ -299,6 +347,17 @@ static const struct wf_config_field nemotron_h_fields[] = {
     {"mlp_hidden_act", "'relu2'"},
     {"$rope.dimension_count", "omit"},
     {"$rope.freq_base", "omit"},
+    {"=num_hidden_layers", "@num_hidden_layers | count[attn_norm.weight]"},
+    {">feed_forward_length[]",
+     "has[ffn_up.weight] ? intermediate_size : has[ffn_gate_inp.weight] * moe_intermediate_size"},
+    {">attention.head_count_kv[]", KV_HEADS_BY_LAYER},
+    {">attention.value_length", "head_dim"},
+    {">rope.dimension_count", "floor(hidden_size / num_attention_heads)"},
+    {">rope.scaling.finetuned", "false"},
+    {">ssm.inner_size", "mamba_num_heads * mamba_head_dim"},
+    WF_WRITE_VOCAB_SIZE,
+    {"<mamba_hidden_act", "'silu'"},
+    {"<time_step_limit", "null"},
     {0},
 };
 
@@ -315,6 +374,8 @@ static const struct wf_config_field nemotron_h_moe_fields[] = {
     {"topk_group", "n_group > 1 ? $expert_group_used_count : 1"},
     {"$feed_forward_length", "omit"},
     {"$expert_gating_func", "2"},
+    {">expert_group_used_count", "topk_group"},
+    {"<topk_group", "omit"},
     {0},
 };
 
@@ -353,6 +414,7 @@ static const struct wf_tensor_group mamba2_tensors[] = {
     {WF_WEIGHT, WF_ATTENTION WF_QK_NORMS, IS_LINEAR " == false"}, \
     {WF_BIAS_OR_ZERO, WF_ATTENTION, "attention_bias > " IS_LINEAR}, \
     {WF_WEIGHT, "attn_qkv attn_gate ssm_conv1d ssm_norm ssm_out " gates, IS_LINEAR}, \
+    WF_NEXT_TOKEN_LAYER("nextn.eh_proj nextn.enorm nextn.hnorm nextn.shared_head_norm"), \
     {WF_BIAS, "ssm_dt", IS_LINEAR}, \
     {WF_BARE, "ssm_a", IS_LINEAR}
 /* clang-format on */
@@ -377,8 +439,9 @@ static const struct wf_tensor_group qwen35moe_tensors[] = {
 
 static const struct wf_tensor_group granite_hybrid_tensors[] = {
     WF_EMBEDDINGS,
-    {WF_WEIGHT, WF_NORMS WF_SHARED_EXPERT},
-    {WF_WEIGHT, WF_EXPERTS, "num_local_experts"},
+    {WF_WEIGHT, WF_NORMS},
+    {WF_WEIGHT, WF_MLP, "num_local_experts == 0"},
+    {WF_WEIGHT, WF_EXPERTS WF_SHARED_EXPERT, "num_local_experts"},
     {WF_WEIGHT, WF_ATTENTION, ATTENDS},
     {WF_BIAS_OR_ZERO, WF_ATTENTION, "attention_bias * " ATTENDS},
     {WF_WEIGHT, "ssm_norm", RECURS},
@@ -480,9 +543,27 @@ const struct wf_family wf_recurrent_families[] = {
      "granitemoehybrid",
      "GraniteMoeHybridForCausalLM",
      {granite_hybrid_rules, wf_granite_expert_rules, wf_permuted_rules, wf_usual_rules},
-     {granite_hybrid_fields, hybrid_mamba_fields, wf_granite_fields, WF_USUAL_FIELDS},
+     {granite_hybrid_fields, hybrid_mamba_fields, wf_granite_fields, wf_llama_key_fields,
+      WF_USUAL_FIELDS},
      granite_hybrid_tensors,
-     .when = "($rope.scaling.finetuned | true) == false"},
+     .when = "($rope.scaling.finetuned | true) == false",
+     .writes_when = "has[ssm_in.weight]"},
+    /* These two only write. */
+    {"granitemoe",
+     "granitemoehybrid",
+     "GraniteMoeHybridForCausalLM",
+     {granite_hybrid_rules, wf_granite_expert_rules, wf_permuted_rules, wf_usual_rules},
+     {granite_attention_fields, granite_hybrid_fields, hybrid_mamba_fields, wf_granite_fields,
+      wf_llama_key_fields, WF_USUAL_FIELDS},
+     granite_hybrid_tensors,
+     .writes_when = "num_local_experts"},
+    {"granite",
+     "granitemoehybrid",
+     "GraniteMoeHybridForCausalLM",
+     {granite_hybrid_rules, wf_granite_expert_rules, wf_permuted_rules, wf_usual_rules},
+     {granite_attention_fields, granite_hybrid_fields, hybrid_mamba_fields, wf_granite_fields,
+      wf_llama_key_fields, WF_USUAL_FIELDS},
+     granite_hybrid_tensors},
     {"jamba",
      "jamba",
      "JambaForCausalLM",
@@ -507,7 +588,8 @@ const struct wf_family wf_recurrent_families[] = {
      {nemotron_h_rules, mamba2_rules, mamba_rules},
      {nemotron_h_fields, wf_basic_fields},
      nemotron_h_tensors,
-     .layers = "backbone.layers."},
+     .layers = "backbone.layers.",
+     .writes_when = "has[ffn_gate_inp.weight] == false"},
     {"nemotron_h_moe",
      "nemotron_h",
      "NemotronHForCausalLM",

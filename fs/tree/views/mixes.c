@@ -1,10 +1,13 @@
 /*
  * views/gguf/: the model as a GGUF of each mix. See docs/reference/gguf.md.
  *
- * Whether the folder exists is found at the first look into views/, and a mix is planned when its
+ * Whether the folder exists is found when views/ is first listed or its name is first looked up,
+ * since for a checkpoint that takes the tokenizer. A mix is planned when its
  * size is first needed. Threads that race for either each make it, and one result is kept.
  */
+#include "core/base/text.h"
 #include "core/convert/quantize.h"
+#include "core/convert/settings.h"
 #include "fs/tree/gguf.h"
 #include "fs/tree/kind.h"
 
@@ -33,7 +36,7 @@ static void free_plan(struct plan *plan)
 
 typedef bool planner(struct plan *plan, const struct wf_file *file);
 
-/* Returns NULL only if memory runs out. Any other failure is kept in the plan. */
+/* Returns NULL if memory runs out or a read fails. Any other failure is kept in the plan. */
 static struct plan *plan_once(struct plan *_Atomic *slot, planner *fill, const struct wf_file *file,
                               struct wf_error *error)
 {
@@ -42,8 +45,12 @@ static struct plan *plan_once(struct plan *_Atomic *slot, planner *fill, const s
         wf_model_close(made->model);
         made->model = NULL;
     }
-    if (made && ((!made->model && made->why_not.code == ENOMEM) ||
-                 !atomic_compare_exchange_strong(slot, &(struct plan *){NULL}, made)))
+    if (made && !made->model && wf_is_fatal(&made->why_not)) {
+        *error = made->why_not;
+        free_plan(made);
+        return NULL;
+    }
+    if (made && !atomic_compare_exchange_strong(slot, &(struct plan *){NULL}, made))
         free_plan(made);
     return wf_check_memory(*slot, error);
 }
@@ -51,6 +58,11 @@ static struct plan *plan_once(struct plan *_Atomic *slot, planner *fill, const s
 static bool plan_source(struct plan *plan, const struct wf_file *file)
 {
     plan->model = wf_as_gguf(file->model, &plan->why_not);
+    /* A side file that has changed stays so, and must not keep views/ from being listed. */
+    for (const struct wf_side_file *side = file->model->side_files;
+         side && !plan->model && plan->why_not.code == ESTALE; side = side->next)
+        if (side->source && !wf_side_file_check(side->source, &plan->why_not))
+            plan->why_not.code = EIO;
     return plan->model && wf_quantize_check(plan->model, &plan->why_not);
 }
 
@@ -82,6 +94,16 @@ static bool prepare(const struct wf_file *file, struct wf_error *error)
     return source_of(file, error) != NULL;
 }
 
+static bool prepare_waits(const struct wf_file *file)
+{
+    if (((struct state *)file->state)->source || wf_model_is_gguf(file->model))
+        return false;
+    for (const struct wf_side_file *side = file->model->side_files; side; side = side->next)
+        if (wf_is_among(wf_str_of(side->name), WF_VOCABULARY_FILES " " WF_HF_MODULES))
+            return true;
+    return false;
+}
+
 static bool exists(const struct wf_file *file)
 {
     struct wf_error ignored; /* Entering views/ will report it. */
@@ -93,9 +115,10 @@ static void explain(const struct wf_file *file, struct wf_buffer *out)
 {
     struct wf_error error;
     const struct plan *source = source_of(file, &error);
-    out->failed |= !source;
-    if (source && !source->model)
-        wf_buffer_printf(out, "views/gguf is absent: %s\n", source->why_not.text);
+    out->failed |= !source && error.code == ENOMEM;
+    if (!source || !source->model)
+        wf_buffer_printf(out, "views/gguf is absent: %s\n",
+                         (source ? &source->why_not : &error)->text);
 }
 
 static const char *name_at(uint32_t index)
@@ -149,6 +172,7 @@ const struct wf_kind wf_kind_mixes = {
     .state = &shared_state,
     .exists = exists,
     .prepare = prepare,
+    .prepare_waits = prepare_waits,
     .explain = explain,
     .children = (const struct wf_kind *const[]){&files, NULL},
 };

@@ -135,9 +135,9 @@ def test_the_manual_lists_each_family_and_whether_a_pair_confirms_it(tmp_path):
         return {(name, kind) for name, kinds in entries for kind in (kinds or name).split(", ")}
 
     section = (ROOT / "docs/reference/names.md").read_text().split("## Families\n\n")[1]
-    _, tried, untried, *_ = section.split("\n\n")
+    _, tried, untried, only_written, *_ = section.split("\n\n")
     assert listed_in(tried) == confirmed
-    assert listed_in(untried) == families - confirmed
+    assert listed_in(untried) | listed_in(only_written) == families - confirmed
 
 
 def quantize(tensor, kind):
