@@ -10,14 +10,19 @@ static bool is_placeholder(const struct wf_tensor *tensor)
            tensor->dtype->number == WF_NUMBER_FLOAT;
 }
 
+/* Ordinary models have empty buffers too, but no empty weight. */
+bool wf_placeholders_are_in(const struct wf_model *model)
+{
+    for (uint32_t i = 0; i < model->tensor_count; i++)
+        if (is_placeholder(model->tensors[i]) &&
+            wf_str_ends_with(model->tensors[i]->name.stored, ".weight"))
+            return true;
+    return false;
+}
+
 void wf_placeholders_mark(struct wf_model *model, bool stored)
 {
-    /* Ordinary models have empty buffers too, but no empty weight. */
-    bool lacks_weight = false;
-    for (uint32_t i = 0; i < model->tensor_count && !lacks_weight; i++)
-        lacks_weight = is_placeholder(model->tensors[i]) &&
-                       wf_str_ends_with(model->tensors[i]->name.stored, ".weight");
-    if (!lacks_weight)
+    if (!wf_placeholders_are_in(model))
         return;
 
     struct wf_name_list names = {0};

@@ -5,9 +5,12 @@
 
 #include "core/model/model.h"
 
+/* Whether the model has such tensors in the place of weights. */
+bool wf_placeholders_are_in(const struct wf_model *model);
+
 /*
- * If the unfinished model has such tensors in the place of weights, warns, marks it incomplete and
- * rules out conversions. Unless `stored`, those tensors have no f32.
+ * If so, warns, marks the unfinished model incomplete and rules out conversions. Unless `stored`,
+ * those tensors have no f32.
  */
 void wf_placeholders_mark(struct wf_model *model, bool stored);
 

@@ -42,7 +42,9 @@ static void add_difference(struct survey *survey, struct wf_key_change change)
         survey->changes->list.failed |= !*name;
         change.source = *name;
     }
-    change.counts = !change.source || survey->can_have[s][FORMAT];
+    /* An export of a checkpoint is the same model, though it has no trainer's state. */
+    bool is_of_run = source < FORMAT && wf_side_file_kind_at(source)->is_of_run;
+    change.counts = !change.source || (survey->can_have[s][FORMAT] && !is_of_run);
     wf_changes_add(survey->changes, change);
 }
 

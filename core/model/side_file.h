@@ -10,6 +10,7 @@
 #define WF_HF_MODULES "modules.json"
 #define WF_HF_TOKENIZER "tokenizer.json"
 #define WF_HF_TOKENIZER_CONFIG "tokenizer_config.json"
+#define WF_TRAINER_STATE "trainer_state.json"
 #define WF_VOCABULARY_FILES                                                                        \
     WF_HF_TOKENIZER " tokenizer.model vocab.json vocab.txt spiece.model sentencepiece.bpe.model "  \
                     "spm.model source.spm tekken.json"
@@ -26,6 +27,7 @@ struct wf_side_file_kind {
     } reading;
     const char *key;   /* that key's name, or what the names of those keys begin with */
     bool in_hf_folder; /* it is kept even where its folder has no config, or cannot be listed */
+    bool is_of_run;    /* it tells how the model was trained, and nothing of what it computes */
 };
 
 #define WF_MAX_SIDE_FILE_KINDS 32

@@ -24,9 +24,8 @@ bool wf_file_set_of_one(struct wf_search *search, const char *path, struct wf_fi
     return true;
 }
 
-/* Fails if a shard is missing. The error names `referrer`, the file that led to the shards. */
-static bool check_present(struct wf_search *search, const struct wf_file_set *set,
-                          const char *referrer)
+bool wf_file_set_check_present(struct wf_search *search, const struct wf_file_set *set,
+                               const char *referrer)
 {
     if (wf_search_is_remote(search) && set->count > WF_MAX_REMOTE_FILES)
         return wf_fail(search->error, "%s: more remote files than the limit of %u", referrer,
@@ -99,7 +98,7 @@ bool wf_file_set_follow_index(struct wf_search *search, struct wf_file_set *set)
     if (!ok)
         return false;
     wf_sort_names(set->paths, set->count);
-    return check_present(search, set, set->index_path);
+    return wf_file_set_check_present(search, set, set->index_path);
 }
 
 /* Returns `path` with `number` in place of `digits`, which lies within it. */
@@ -137,7 +136,7 @@ bool wf_file_set_by_number(struct wf_search *search, const char *path, struct wf
         has_zero |= number == 0;
         set->paths[set->count++] = sibling;
     }
-    return check_present(search, set, path);
+    return wf_file_set_check_present(search, set, path);
 }
 
 bool wf_file_set_of_split(struct wf_search *search, const char *path, struct wf_str digits,
@@ -148,7 +147,7 @@ bool wf_file_set_of_split(struct wf_search *search, const char *path, struct wf_
     for (uint32_t number = 1; number <= count; number++)
         if (!(set->paths[set->count++] = renumber(search, path, digits, (int)digits.bytes, number)))
             return false;
-    return check_present(search, set, path);
+    return wf_file_set_check_present(search, set, path);
 }
 
 static bool names_file(const struct wf_json *weight_map, const char *name)

@@ -21,9 +21,14 @@ struct wf_file_set {
 
     /* If the files hold slices: loads them into a new model as whole tensors. See training.h. */
     bool (*join)(struct wf_search *search, const struct wf_file_set *set, struct wf_model *model);
+    const char *wrapper; /* NULL, or a prefix that the trainer has put before each tensor's name */
 };
 
 bool wf_file_set_of_one(struct wf_search *search, const char *path, struct wf_file_set *set);
+
+/* Fails if a shard is missing. The error names `referrer`, the file that led to the shards. */
+bool wf_file_set_check_present(struct wf_search *search, const struct wf_file_set *set,
+                               const char *referrer);
 
 /*
  * Reads an index and returns its tree. `weight_map` stays NULL if the JSON is something else.

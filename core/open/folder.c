@@ -11,12 +11,14 @@
 #include "core/open/adapter.h"
 #include "core/open/fallback.h"
 #include "core/open/filename.h"
+#include "core/open/llama_parts.h"
 
 /* On a server, at most this many shards of an index are probed to find one with weights. */
 #define MAX_REMOTE_PROBES 4
 
 enum role {
     ROLE_TRAINING_STATE,
+    ROLE_COPY,      /* the weights once more, for a trainer to resume from */
     ROLE_COMPANION, /* weights that go with a model, such as a projector */
     ROLE_MODEL,
 };
@@ -25,6 +27,7 @@ struct candidate {
     struct candidate *next;
     const char *path; /* of the index, or of its first file */
     struct wf_filename name;
+    const struct wf_format *format; /* by its content, if it has weights */
     enum role role;
     bool has_weights; /* false for an LFS pointer, say, or an index without any of its shards */
     bool is_mlx;
@@ -49,6 +52,7 @@ static const struct {
     {"rng_state*", ROLE_TRAINING_STATE},    {"random_states*", ROLE_TRAINING_STATE},
     {"*mmproj*", ROLE_COMPANION},           {"imatrix*", ROLE_COMPANION},
     {"*[-.]imatrix", ROLE_COMPANION},       {"*_fp8_map", ROLE_COMPANION},
+    {"pytorch_model_fsdp", ROLE_COPY},
 };
 
 /* The names that libraries give to a folder's model, best first. They all mean the same model. */
@@ -99,6 +103,7 @@ static bool probe(struct wf_search *search, const char *path, struct candidate *
     if (!wf_format_probe(search->store, path, &found, search->error))
         return wf_error_is_permanent(search->error);
     if (found.format && !found.format->is_fallback) {
+        candidate->format = found.format;
         candidate->has_weights = true;
         candidate->is_checkpoint = found.format->is_checkpoint;
         candidate->is_mlx = memmem(found.head.data, found.head.bytes, "\"mlx\"", 5) != NULL;
@@ -195,23 +200,21 @@ static bool survey_file(struct survey *survey, const char *name)
     if (!is_candidate(search, candidate))
         return true;
 
-    if (candidate->name.shard_count > 0) {
-        /* A series is keyed by its name without the number. The slash keeps it apart from files. */
-        struct wf_str digits = candidate->name.shard_number;
-        const char *run = wf_search_printf(search, "/%.*s%s", (int)(digits.data - name), name,
-                                           digits.data + digits.bytes);
-        if (!run)
-            return false;
-        struct candidate *earlier = wf_map_get(&survey->claimed, wf_str_of(run));
-        if (earlier) {
-            earlier->has_weights |= candidate->has_weights;
-            return true;
-        }
-        if (!claim(survey, wf_str_of(run), candidate))
-            return false;
+    /* A series is keyed by its first part, or by a slash and its name without the number. */
+    struct wf_str digits = candidate->name.shard_number;
+    const char *series = candidate->name.shard_count > 0
+                             ? wf_search_printf(search, "/%.*s%s", (int)(digits.data - name), name,
+                                                digits.data + digits.bytes)
+                             : wf_llama_first_part(search, name, candidate->format);
+    if (!series)
+        return false;
+    struct candidate *earlier = wf_map_get(&survey->claimed, wf_str_of(series));
+    if (earlier) {
+        earlier->has_weights |= candidate->has_weights;
+        return true;
     }
     add_candidate(survey, candidate);
-    return true;
+    return claim(survey, wf_str_of(series), candidate);
 }
 
 static bool survey_folder(struct survey *survey)
@@ -302,7 +305,7 @@ enum verdict {
 
 static enum verdict judge(const struct candidate *best, const struct candidate *other)
 {
-    if (other->role == ROLE_TRAINING_STATE && best->role != ROLE_TRAINING_STATE)
+    if (other->role <= ROLE_COPY && other->role < best->role)
         return VERDICT_SILENT;
     if (wf_adapter_includes(wf_path_name(best->path), wf_path_name(other->path)))
         return VERDICT_SILENT;

@@ -7,6 +7,7 @@
 #include "core/formats/pytorch/blocked.h"
 #include "core/open/folder_files.h"
 #include "core/open/fp8_map.h"
+#include "core/open/llama_parts.h"
 #include "core/open/onnx.h"
 #include "core/open/shards.h"
 #include "core/open/side_files.h"
@@ -14,7 +15,7 @@
 
 struct load {
     struct wf_search *search;
-    const struct wf_file_set *set;
+    struct wf_file_set *set;
     const char *prefix;
     struct wf_model *model; /* of this set alone */
     bool is_checkpoint;
@@ -103,13 +104,26 @@ static bool load_onnx_settings(struct load *load)
     return wf_side_file_load(&files, WF_HF_CONFIG, &load->config, search->error);
 }
 
+static bool load_files(struct load *load)
+{
+    struct wf_search *search = load->search;
+    struct wf_file_set *set = load->set;
+    if (!set->join)
+        return wf_shards_load(search, set, load->model, visit_shard, load) &&
+               (set->count > 1 || wf_llama_parts_join(search, set, &load->model));
+    load->is_checkpoint = true;
+    if (!set->join(search, set, load->model))
+        return false;
+    for (uint32_t i = 0; set->wrapper && i < load->model->tensor_count; i++)
+        wf_str_strip_prefix(&load->model->tensors[i]->name.stored, set->wrapper);
+    return true;
+}
+
 static bool load_and_assemble(struct load *load)
 {
     struct wf_search *search = load->search;
     const struct wf_file_set *set = load->set;
-    load->is_checkpoint = set->join != NULL;
-    if (!(set->join ? set->join(search, set, load->model)
-                    : wf_shards_load(search, set, load->model, visit_shard, load)))
+    if (!load_files(load))
         return false;
     bool is_gguf = wf_model_is_gguf(load->model);
     if (search->options->stored)
@@ -150,13 +164,15 @@ static bool note_component(const struct load *load)
 
 bool wf_file_set_load(struct wf_search *search, const struct wf_file_set *set, const char *prefix)
 {
+    struct wf_file_set found = *set; /* A part leads to the other parts. */
     struct load load = {
-        .search = search, .set = set, .prefix = prefix, .model = wf_model_new(search->error)};
+        .search = search, .set = &found, .prefix = prefix, .model = wf_model_new(search->error)};
     if (!load.model || !load_and_assemble(&load) || (*prefix && !note_component(&load))) {
         wf_model_close(load.model);
         return false;
     }
     return wf_parts_add(search->model, load.model, &search->largest_part, search->error) &&
            wf_config_apply(search, load.config, prefix) &&
-           (!load.side_folder || wf_side_files_add_keys(search, set, prefix)) && keep_folder(&load);
+           (!load.side_folder || wf_side_files_add_keys(search, &found, prefix)) &&
+           keep_folder(&load);
 }

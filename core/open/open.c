@@ -8,6 +8,7 @@
 #include "core/open/layouts.h"
 #include "core/open/mounted.h"
 #include "core/open/stores.h"
+#include "core/open/trainer.h"
 #include "core/open/training.h"
 #include "core/open/unwritten.h"
 
@@ -53,7 +54,8 @@ static bool load_folder(struct wf_search *search, const char *path)
         return wf_diffusers_load(search, folder, WF_DIFFUSERS_INDEX);
 
     struct wf_file_set set;
-    if (!wf_training_find_in(search, folder, &set) ||
+    if (!wf_trainer_find(search, folder, &set) ||
+        (set.count == 0 && !wf_training_find_in(search, folder, &set)) ||
         (set.count == 0 && !wf_folder_choose(search, folder, true, &set)))
         return false;
     if (set.count > 0)
@@ -103,6 +105,11 @@ static bool load_file(struct wf_search *search, const char *path)
     struct wf_probe probe;
     if (!wf_format_probe(search->store, path, &probe, search->error))
         return false;
+    if (!probe.format && !search->options->single &&
+        wf_trainer_marks_folder(wf_path_name(path), probe.head)) {
+        const char *folder = wf_search_parent(search, path);
+        return folder && load_folder(search, folder);
+    }
     if (!probe.format)
         return is_meant_as_json(path, probe.head)
                    ? load_json(search, path, probe.head)

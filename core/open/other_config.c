@@ -42,7 +42,7 @@ static bool take_keys(struct wf_model *model, const struct wf_model *other, stru
     for (size_t i = 0; (kind = wf_side_file_kind_at(i)); i++) {
         bool is_taken = kind->reading == WF_SIDE_CONFIG || has_keys_of(other, kind) ||
                         (kind->key && is_of_tokenizer(kind->name) && has_vocabulary(other));
-        if (is_taken && strcmp(kind->name, "adapter_config.json") != 0 &&
+        if (is_taken && !kind->is_of_run && strcmp(kind->name, "adapter_config.json") != 0 &&
             !wf_model_take_side_file(model, other, kind->name, error))
             return false;
     }

@@ -2,7 +2,10 @@
 
 #include "core/base/text.h"
 
+extern wf_training_finder wf_zero_find;
+
 static wf_training_finder *const finders[] = {
+    wf_zero_find,
     NULL,
 };
 

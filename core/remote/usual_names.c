@@ -26,6 +26,10 @@ static const char *const names[] = {
     "model.onnx",
     "model.npz",
     "weights.npz",
+    "trainer_state.json", /* This and the next three show a training checkpoint. */
+    "latest",
+    "mp_rank_00_model_states.pt",
+    "zero_pp_rank_0_mp_rank_00_model_states.pt",
     /* These are not weights, but show that a folder of a pipeline exists. */
     "config.json",
     "tokenizer_config.json",
@@ -49,6 +53,9 @@ size_t wf_usual_paths(struct wf_arena *arena, const char *folder, const char *na
                       const char *paths[WF_MAX_USUAL_NAMES])
 {
     size_t count = 0;
+    if (named_file &&
+        wf_is_among(wf_str_of(named_file), "latest trainer_state.json zero_to_fp32.py"))
+        named_file = NULL; /* It stands for its folder. */
     if (named_file && !(paths[count++] = own_index(arena, folder, named_file)))
         return 0;
     for (size_t i = 0; i < WF_COUNT(names); i++) {

@@ -4,7 +4,7 @@
 
 #include "core/base/arena.h"
 
-#define WF_MAX_USUAL_NAMES 32
+#define WF_MAX_USUAL_NAMES 40
 
 /*
  * Fills `paths` with the usual paths in `folder`. Returns their count, or 0 if memory runs out. If

@@ -22,6 +22,7 @@ from bench import (
     reading,
     remote,
     text,
+    zero,
 )
 from support.program import run
 
@@ -69,6 +70,7 @@ BENCHMARKS = {
         library.python_rows,
         library.python_start,
         library.copying,
+        zero.zero,
         remote.remote_opening,
         remote.remote_reading,
         remote.remote_patterns,

@@ -50,6 +50,7 @@ static const struct target {
     {"onnx", "ONNX", 8},
     {"imatrix", "imatrix", 8},
     {"folder", NULL, 8},
+    {"zero", NULL, 4},
     {"remote", NULL, 4},
     /* Most of the code behind these three runs only when tensors are read. */
     {"quantized", NULL, 1},

@@ -20,6 +20,7 @@ from names_seeds import names_seeds
 from onnx_seeds import files_with_external_data, onnx_seeds
 from remote_seeds import remote_seeds
 from tokenizer_seeds import tokenizer_seeds
+from zero_seeds import zero_seeds
 
 from support import adapter_cases, quantized
 from support import legacy_files as legacy
@@ -207,6 +208,7 @@ def main():
         "merge": ((name, bundle("a", files)) for name, files in diff_seeds()),
         "diff": ((name, bundle("a", files)) for name, files in diff_seeds()),
         "tokenizer": ((name, bundle(".", files)) for name, files in tokenizer_seeds()),
+        "zero": ((name, bundle(".", files)) for name, files in zero_seeds()),
         "remote": remote_seeds(),
     }
     for target, seeds in targets.items():

@@ -127,27 +127,6 @@ static bool find_family(struct wf_legacy_walk *walk, struct wf_error *error)
     return walk->family || fail_for_fit(walk, best_cause, error);
 }
 
-/* The large LLaMA models came as NAME, NAME.1 and so on, each with a slice of every matrix. */
-static void warn_of_slices(const struct wf_legacy_walk *walk)
-{
-    struct wf_model *model = walk->model;
-    uint32_t width = wf_legacy_number(walk, "hparams.n_embd");
-    for (uint32_t i = 0; i < model->tensor_count; i++) {
-        const struct wf_tensor *tensor = model->tensors[i];
-        if (tensor->rank != 2 || !wf_str_is(tensor->name.stored, "tok_embeddings.weight"))
-            continue;
-        for (uint32_t parts = 2; parts <= 8 && width > 0; parts *= 2) {
-            if (tensor->shape[1] * parts != width)
-                continue;
-            wf_model_mark_partial(model, WF_PARTIAL_SLICES);
-            wf_model_warn(model, walk->source->path,
-                          "this is one of %u parts of a multi-part model: each matrix is a "
-                          "slice of the whole one, and the other parts are not read",
-                          parts);
-        }
-    }
-}
-
 static bool is_oldest_q4(const struct wf_tensor *tensor)
 {
     return strcmp(tensor->dtype_name, "Q4_0_V0") == 0 || strcmp(tensor->dtype_name, "Q4_1_V0") == 0;
@@ -213,7 +192,6 @@ static bool load(struct wf_model *model, struct wf_source *source, struct wf_err
         return false;
     if (walk.fit.end != expected_end)
         return wf_fail(error, "the file changed while it was being read");
-    warn_of_slices(&walk);
     return wf_model_mark_cut(model, error) &&
            (walk.container->version > 0 || withhold_planar_rows(model, error));
 }

@@ -8,7 +8,8 @@
 #define FTYPE_SUMMARIES 32U /* ggml and llama.cpp defined about 20 values of ftype. */
 #define GPT4ALL_TOKENS 32000U
 
-uint32_t wf_legacy_number(const struct wf_legacy_walk *walk, const char *key)
+/* Returns the value of the field with that key, or 0. */
+static uint32_t number_of(const struct wf_legacy_walk *walk, const char *key)
 {
     const struct wf_legacy_field *fields = walk->family->fields;
     for (size_t i = 0; fields[i].kind != WF_FIELD_END; i++)
@@ -40,7 +41,7 @@ static bool expect_room(struct wf_legacy_walk *walk, uint64_t bytes)
 static uint32_t reference(const struct wf_legacy_walk *walk, const struct wf_legacy_field *field,
                           size_t which)
 {
-    return field->references[which] ? wf_legacy_number(walk, field->references[which]) : 1;
+    return field->references[which] ? number_of(walk, field->references[which]) : 1;
 }
 
 static bool is_plausible(struct wf_legacy_walk *walk, const struct wf_legacy_field *field,

@@ -49,7 +49,4 @@ struct wf_legacy_walk {
 bool wf_legacy_walk_fields(struct wf_legacy_walk *walk, struct wf_error *error);
 bool wf_legacy_walk_records(struct wf_legacy_walk *walk, struct wf_error *error);
 
-/* Returns the value of the field with that key, or 0. */
-uint32_t wf_legacy_number(const struct wf_legacy_walk *walk, const char *key);
-
 #endif

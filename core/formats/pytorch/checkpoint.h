@@ -20,10 +20,14 @@ struct wf_torch_storage {
     struct wf_torch_storage *next;
 };
 
-/* The caller sets the first two fields, and zeroes the others. */
+struct wf_walk;
+
+/* The caller sets the first three fields, and zeroes the others. */
 struct wf_torch_file {
     struct wf_model *model;
     struct wf_source *source; /* the source that holds the pickle */
+    /* NULL, or a reader of one kind of file, which visits the saved object: see walk.h. */
+    bool (*visit_root)(struct wf_walk *walk, struct wf_py root);
     uint32_t version;
     bool big_endian;
     uint64_t expected_bytes; /* where the last storage ends, which may be past the file's end */

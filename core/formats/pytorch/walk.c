@@ -257,6 +257,8 @@ bool wf_walk_search(struct wf_walk *walk, struct wf_py object, wf_visitor *visit
 static bool visit_root(struct wf_walk *walk, const struct wf_str *root)
 {
     struct wf_py saved = walk->file->pickle.root;
+    if (walk->file->visit_root)
+        return walk->file->visit_root(walk, saved);
     return root ? visit_labelled(walk, *root, saved) : walk->visit(walk, saved);
 }
 

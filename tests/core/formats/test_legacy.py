@@ -166,13 +166,6 @@ def test_gpt4all_announces_one_token_too_many(write, mount):
     assert "GPT4All" in (root / "warnings.txt").read_text()
 
 
-def test_one_part_of_a_multi_part_llama(write, mount):
-    tensor = ramp("tok_embeddings.weight", 5, 64)
-    root = mount(write(llama_bytes("ggmf1", [tensor], n_embd=256)))
-    assert "one of 4 parts" in (root / "warnings.txt").read_text()
-    assert_same_bits(read_f32(root / "tensors" / tensor.name), tensor.data)
-
-
 def test_odd_names_and_shapes(write, mount):
     tensors = [ramp("", 2), ramp("a/b", 1, 1, 1, 1, 2), ramp("x" * 200), ramp("none", 0, 3)]
     root = mount(write(llama_bytes("ggjt3", tensors)))
