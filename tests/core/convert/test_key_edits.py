@@ -6,7 +6,9 @@ import gguf
 import pytest
 
 from support.gguf_files import Value, ramp, write_gguf
-from support.program import cat, keys_of, refusal
+from support.hf_files import tiny_llama
+from support.program import cat, keys_of, refusal, tensor_names
+from support.tokenizer_files import byte_level, write_checkpoint
 
 KEYS = {
     "general.architecture": "llama",
@@ -111,3 +113,106 @@ def test_the_config_that_is_made_from_a_gguf_follows(samples):
     flags = ("--set", "llama.context_length=77")
     config = cat(samples / "pairs/llama/model.gguf", "views/hf.f32/config.json", *flags)
     assert json.loads(config)["max_position_embeddings"] == 77
+
+
+CONFIG = {"rope_scaling": None, "a.b": {"c": 1}, "ids": [1], "none": [], "name": "x"}
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    files = {"tokenizer.json": byte_level(), "tokenizer_config.json": {"chat_template": "old"}}
+    return write_checkpoint(tmp_path / "hf", files, **CONFIG)
+
+
+def converted(checkpoint, *flags):
+    """The keys of one of its GGUFs, which are also those of the tree under --quantize."""
+    fields = rewritten(checkpoint, *flags, view="gguf/Q8_0.gguf").fields
+    keys = {name: field.contents() for name, field in fields.items() if name[:5] != "GGUF."}
+    assert keys_of(checkpoint, "--quantize", "Q8_0", *flags).keys() == keys.keys()
+    return keys
+
+
+@pytest.mark.parametrize(
+    ("edit", "changes"),
+    [
+        ("rope_theta=500000", {"rope_theta": 500000.0}),
+        ("max_position_embeddings=1e3", {"max_position_embeddings": 1000}),
+        ("name=12", {"name": "12"}),
+        ("ids=[2, 3]", {"ids": [2, 3]}),
+        ("ids:array[f64]=[2, 0.5]", {"ids": [2.0, 0.5]}),
+        ("none=[[1]]", {"none": [[1]]}),
+        ("a.b.c=2", {"a.b": {"c": 2}}),
+        ('a.b={"d": null}', {"a.b": {"d": None}}),
+        ("rope_scaling.type=linear", {"rope_scaling": {"type": "linear"}}),
+        ('rope_scaling={"factor": 2}', {"rope_scaling": {"factor": 2}}),
+        ('new."deep":bool=true', {"new": {'"deep"': True}}),
+    ],
+)
+def test_a_key_of_the_config_changes_that_file(checkpoint, edit, changes):
+    before = json.loads(cat(checkpoint, "views/hf.f32/config.json"))
+    after = json.loads(cat(checkpoint, "views/hf.f32/config.json", "--set", f"config.{edit}"))
+    assert json.dumps(after, sort_keys=True) == json.dumps(before | changes, sort_keys=True)
+
+
+@pytest.mark.parametrize(
+    ("flag", "edit", "why"),
+    [
+        ("--set", "config.vocab_size=0.5", "does not fit the type i64"),
+        ("--set", "config.a.b=x", "write it as JSON"),
+        ("--set", "config.name.x=1", "name has no members"),
+        ("--set", "config." + "a." * 99 + "a=1", "limit"),
+        ("--set", "config.name=\udcff", "only hold UTF-8"),
+        ("--set", "chat_template:u32=1", "holds a string"),
+        ("--set", "llama.context_length=-1", "does not fit the type u32"),
+        ("--unset", "config.absent", "no such key"),
+        ("--unset", "chat_template", "no such key"),
+        ("--unset", "llama.absent", "no such key"),
+    ],
+)
+def test_a_wrong_edit_of_a_checkpoint_is_refused(checkpoint, flag, edit, why):
+    assert why in refusal(checkpoint, flag, edit)
+
+
+def test_the_keys_and_ggufs_follow_the_side_files(checkpoint):
+    before = {path: path.read_bytes() for path in checkpoint.iterdir()}
+    flags = ("--set=config.rope_theta=5e5", "--set=tokenizer_config.chat_template=new")
+    flags += ("--unset=config.a.b",)
+    keys = keys_of(checkpoint, *flags)
+    assert (keys["config.rope_theta"], keys["tokenizer_config.chat_template"]) == (5e5, "new")
+    assert "config.a.b.c" not in keys
+    for keys in converted(checkpoint, *flags), keys_of(checkpoint, "--quantize=F16", *flags):
+        assert (keys["llama.rope.freq_base"], keys["tokenizer.chat_template"]) == (5e5, "new")
+    assert {path: path.read_bytes() for path in checkpoint.iterdir()} == before
+
+
+def test_a_side_file_is_made_or_removed(checkpoint, mount, tmp_path):
+    (tmp_path / "chat").write_bytes(b"{{ x }}\n")
+    options = f"set_file=chat_template={tmp_path}/chat,set=generation_config.top_k:i64=5"
+    folder = mount(checkpoint, options) / "views/hf.bf16"
+    assert (folder / "chat_template.jinja").read_bytes() == b"{{ x }}\n"
+    assert json.loads((folder / "generation_config.json").read_text()) == {"top_k": 5}
+
+    (checkpoint / "chat_template.jinja").write_text("in a file")
+    assert not (
+        mount(checkpoint, "unset=chat_template") / "views/hf.f32/chat_template.jinja"
+    ).exists()
+    assert converted(checkpoint, "--unset", "chat_template")["tokenizer.chat_template"] == "old"
+
+
+def test_any_other_key_of_a_checkpoint_goes_into_its_ggufs(checkpoint):
+    flags = ("--set=llama.context_length=77", "--set=general.url=u", "--unset=format")
+    flags += ("--unset=tokenizer.chat_template",)
+    keys = converted(checkpoint, *flags)
+    assert (keys["llama.context_length"], keys["general.url"]) == (77, "u")
+    assert "tokenizer.chat_template" not in keys
+    own = keys_of(checkpoint, *flags)
+    assert (own["llama.context_length"], own["config.max_position_embeddings"]) == (77, 64)
+    assert "format" not in own
+
+
+def test_a_gguf_under_other_names_has_its_own_keys(tmp_path):
+    model, flags = tiny_llama(tmp_path / "m.gguf"), ("--names=hf", "--set=llama.context_length=77")
+    config = json.loads(cat(model, "views/hf.f32/config.json", *flags))
+    assert config["max_position_embeddings"] == keys_of(model, *flags)["llama.context_length"] == 77
+    assert "model.norm.weight" in tensor_names(model, *flags)
+    assert converted(model, *flags)["llama.context_length"] == 77
