@@ -6,9 +6,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sentencepiece
 from huggingface_hub import snapshot_download
+from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 from transformers import AutoTokenizer
 
@@ -17,6 +19,7 @@ from real.converted import CONVERTER
 from real.test_transformers import VOCABULARIES, texts
 from support.gguf_files import Value
 from support.hf_files import tiny_llama
+from support.pairs import write_pair
 from support.program import ROOT, cat, keys_of
 from support.tokenizer_files import BYTES, GPT4_SPLIT, MARK, splitting, write_checkpoint
 
@@ -24,14 +27,12 @@ MANUAL = (ROOT / "docs/architecture.md").read_text()
 JSON, CONFIG = "tokenizer.json", "tokenizer_config.json"
 
 
-def documents(tokenizer):
-    """Prose, code and mixed scripts. The manual's section "Tokenizers" says what is left out."""
-    nfc = normalizers.NFC().normalize_str
-    mixed = nfc("|".join(texts()))
-    longest = getattr(tokenizer.model, "max_input_chars_per_word", None)
-    if longest:
-        mixed = " ".join(word for word in mixed.split(" ") if len(word) < longest)
-    return [MANUAL.strip(), Path(__file__).read_text().strip(), f"a{mixed}a"]
+def varied_text(tokenizer, more):
+    """Prose, code and mixed scripts, without what the manual lists as llama.cpp's differences."""
+    text = "a".join([MANUAL, Path(__file__).read_text(), "|".join(texts()), *more, ""])
+    if isinstance(tokenizer.model, models.WordPiece):
+        text = " ".join(word for word in text.replace("한국어", "").split(" ") if len(word) < 100)
+    return normalizers.NFC().normalize_str(text)
 
 
 def convert(folder, files, tokenizer):
@@ -50,11 +51,14 @@ def tokenized(llama_bin, path, text):
 def assert_same_ids(llama_bin, path, tokenizer, more=()):
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    for text in [*documents(tokenizer), *more]:
-        ours, theirs = tokenized(llama_bin, path, text), tokenizer.encode(text).ids
-        at = next((i for i, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), 0)
-        near = [list(map(tokenizer.id_to_token, ids[at : at + 8])) for ids in (ours, theirs)]
-        assert (near[0], len(ours)) == (near[1], len(theirs))
+    text = varied_text(tokenizer, more)
+    ours, theirs = tokenized(llama_bin, path, text), tokenizer.encode(text)
+    # llama-tokenize asks for the tokens around a text only if there is one before it.
+    if theirs.special_tokens_mask[-1] and not theirs.special_tokens_mask[0]:
+        keys = keys_of(path)
+        assert keys["tokenizer.ggml.add_eos_token"]
+        ours.append(keys["tokenizer.ggml.eos_token_id"])
+    assert ours == theirs.ids
 
 
 def published(repository):
@@ -114,7 +118,7 @@ def test_a_vocabulary_of_llama_cpp_goes_there_and_back(tmp_path, llama_bin, name
     tokenizer = Tokenizer.from_str(files[JSON].decode())
     path = convert(tmp_path / "hf", files, tokenizer)
     inputs = (CONVERTER / f"models/ggml-vocab-{name}.gguf.inp").read_bytes().decode()
-    assert_same_ids(llama_bin, path, tokenizer, [normalizers.NFC().normalize_str(f"a{inputs}a")])
+    assert_same_ids(llama_bin, path, tokenizer, [inputs])
     back, count = keys_of(path), tokenizer.get_vocab_size()
     assert back["tokenizer.ggml.tokens"][:count] == keys["tokenizer.ggml.tokens"][:count]
     if keys["tokenizer.ggml.model"] == "gpt2":
@@ -130,7 +134,18 @@ def test_falcon_needs_no_cuts_after_its_bytes(tmp_path, llama_bin):
         pre_tokenizers.Punctuation("contiguous"), pre_tokenizers.ByteLevel(add_prefix_space=False),
         pre_tokenizers.Digits(), original[2],
     ])  # fmt: skip
-    path = CONVERTER / "models/ggml-vocab-falcon.gguf"
+    folder = write_pair("falcon", tmp_path)[1]
+    weights = load_file(folder / "model.safetensors")
+    config = json.loads((folder / "config.json").read_text())
+    rows, config["vocab_size"] = config["vocab_size"], tokenizer.get_vocab_size()
+    for name in "transformer.word_embeddings.weight", "lm_head.weight":
+        if name in weights:
+            weights[name] = weights[name][np.arange(config["vocab_size"]) % rows]
+    save_file(weights, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(config))
+    tokenizer.save(str(folder / JSON))
+    path = tmp_path / "m.gguf"
+    path.write_bytes(cat(folder, "views/gguf/F32.gguf"))
     assert_same_ids(llama_bin, path, tokenizer)
 
 

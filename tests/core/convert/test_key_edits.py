@@ -200,14 +200,16 @@ def test_a_side_file_is_made_or_removed(checkpoint, mount, tmp_path):
 
 
 def test_any_other_key_of_a_checkpoint_goes_into_its_ggufs(checkpoint):
-    flags = ("--set=llama.context_length=77", "--set=general.url=u", "--unset=format")
+    flags = ("--set=llama.context_length=77", "--set=general.url=u")
     flags += ("--unset=tokenizer.chat_template",)
     keys = converted(checkpoint, *flags)
     assert (keys["llama.context_length"], keys["general.url"]) == (77, "u")
     assert "tokenizer.chat_template" not in keys
     own = keys_of(checkpoint, *flags)
     assert (own["llama.context_length"], own["config.max_position_embeddings"]) == (77, 64)
-    assert "format" not in own
+    assert own["format"] == "pt"
+    assert "format" not in keys_of(checkpoint, "--unset=format")
+    assert cat(checkpoint, "views/gguf/F16.gguf", "--unset=format")
 
 
 def test_a_gguf_under_other_names_has_its_own_keys(tmp_path):

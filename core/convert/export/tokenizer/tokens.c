@@ -131,7 +131,7 @@ static bool check_token(const struct lister *lister, uint32_t id, struct token t
     const struct wf_tokenizer_draft *draft = lister->draft;
     unsigned flags = wf_token_flags(draft->tokenizer, id);
     const char *why = NULL;
-    if (token.text.data && !wf_utf8_is_valid(token.text))
+    if (!wf_utf8_is_valid(token.text))
         why = "is not UTF-8";
     else if (token.text.bytes > 0 && token.text.data[0] &&
              strlen(token.text.data) < token.text.bytes)
@@ -157,7 +157,7 @@ static bool fill_lists(struct lister *lister)
         wf_value_encode(&lister->texts, &text);
         wf_buffer_add_uint(&lister->types, token.type, sizeof(int32_t));
         wf_buffer_add(&lister->scores, &token.score, sizeof token.score);
-        ok = check_token(lister, id, token);
+        ok = !token.text.data || check_token(lister, id, token);
     }
     ok = ok && ((!spelled.failed && !lister->texts.failed) || wf_fail_memory(lister->draft->error));
     wf_buffer_free(&spelled);
