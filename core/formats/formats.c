@@ -38,8 +38,7 @@ static bool load_zip(struct wf_model *model, struct wf_zip *zip, struct wf_error
 static bool load_any_zip(struct wf_model *model, struct wf_source *source, struct wf_error *error)
 {
     struct wf_zip zip = {.source = source};
-    bool ok = wf_impostor_check_distcp(source->path, error) && wf_zip_read(&zip, error) &&
-              load_zip(model, &zip, error);
+    bool ok = wf_zip_read(&zip, error) && load_zip(model, &zip, error);
     wf_zip_free(&zip);
     return ok;
 }

@@ -9,10 +9,6 @@
 #define FAILED "not a model: the download failed; fetch it again"
 #define UNREAD "which weightfs does not read; convert it to safetensors or GGUF"
 #define SAVE_AGAIN "which weightfs does not read; save its state_dict() with torch.save"
-#define DISTRIBUTED                                                                                \
-    "part of a torch.distributed checkpoint, which weightfs does not read; convert its folder "    \
-    "with "                                                                                        \
-    "`python -m torch.distributed.checkpoint.format_utils dcp_to_torch FOLDER model.pt`"
 #define FLAX "a Flax (msgpack) checkpoint, " UNREAD
 #define MAGIC(literal)                                                                             \
     {                                                                                              \
@@ -154,15 +150,12 @@ void wf_impostor_describe_zip(const struct wf_zip *zip, struct wf_error *error)
         wf_error_set(error, "an empty zip archive, not a model");
 }
 
-bool wf_impostor_check_distcp(const char *path, struct wf_error *error)
-{
-    return !wf_str_ends_with(wf_str_of(path), ".distcp") || wf_fail(error, DISTRIBUTED);
-}
-
 bool wf_impostor_check_pickle(struct wf_str head, struct wf_error *error)
 {
     static const char module[] = "torch.distributed.checkpoint.";
-    return !memmem(head.data, head.bytes, module, strlen(module)) || wf_fail(error, DISTRIBUTED);
+    return !memmem(head.data, head.bytes, module, strlen(module)) ||
+           wf_fail(error, "the index of a torch.distributed checkpoint, which opens only as the "
+                          "file .metadata of its folder");
 }
 
 bool wf_impostor_check_name(const char *path, struct wf_error *error)
@@ -170,5 +163,5 @@ bool wf_impostor_check_name(const char *path, struct wf_error *error)
     for (size_t i = 0; i < WF_COUNT(names); i++)
         if (wf_str_ends_with(wf_str_of(path), names[i].extension))
             return wf_fail(error, "%s", names[i].message);
-    return wf_impostor_check_distcp(path, error);
+    return true;
 }

@@ -10,9 +10,6 @@ bool wf_impostor_is_known(struct wf_str head);
 void wf_impostor_describe(struct wf_str head, const char *formats, struct wf_error *error);
 void wf_impostor_describe_zip(const struct wf_zip *zip, struct wf_error *error);
 
-/* Refuses a .distcp file. It is many zips in a row, and would pass for one whole or damaged zip. */
-bool wf_impostor_check_distcp(const char *path, struct wf_error *error);
-
 /* Refuses a pickle that starts like the .metadata file of a torch.distributed checkpoint. */
 bool wf_impostor_check_pickle(struct wf_str head, struct wf_error *error);
 

@@ -5,8 +5,9 @@
 static bool read_slice(const struct wf_source *source, uint64_t offset, size_t bytes, void *out,
                        const struct wf_cancel *cancel, struct wf_error *error)
 {
-    struct wf_range range = ((const struct wf_slice *)source)->range;
-    return wf_source_read(range.source, range.offset + offset, bytes, out, cancel, error);
+    const struct wf_slice *slice = (const struct wf_slice *)source;
+    return wf_source_read(slice->range.source, slice->range.offset + offset, bytes, out,
+                          cancel ? cancel : slice->cancel, error);
 }
 
 static void expect_slice(const struct wf_source *source, uint64_t offset, uint64_t bytes)
@@ -20,7 +21,7 @@ static const struct wf_source_ops slice_ops = {.read = read_slice, .expect = exp
 struct wf_slice wf_slice_of(struct wf_range range)
 {
     return (struct wf_slice){{.ops = &slice_ops, .path = range.source->path, .bytes = range.bytes},
-                             range};
+                             .range = range};
 }
 
 struct wf_range wf_range_in(struct wf_source *source, uint64_t offset, uint64_t bytes)

@@ -14,6 +14,7 @@ struct wf_range {
 struct wf_slice {
     struct wf_source source;
     struct wf_range range;
+    const struct wf_cancel *cancel; /* for a parser that passes none; NULL at first */
 };
 
 struct wf_slice wf_slice_of(struct wf_range range);

@@ -25,8 +25,15 @@ struct wf_source *wf_store_open_file(struct wf_store *store, const char *path,
 struct wf_source *wf_store_open_spare_file(struct wf_store *store, const char *path,
                                            struct wf_error *error)
 {
-    return adopt(store, (store->ops->open_unasked ? store->ops->open_unasked
-                                                  : store->ops->open)(store, path, error));
+    return wf_store_open_presumed_file(store, path, 0, error);
+}
+
+struct wf_source *wf_store_open_presumed_file(struct wf_store *store, const char *path,
+                                              uint64_t bytes, struct wf_error *error)
+{
+    return store->ops->open_unasked
+               ? adopt(store, store->ops->open_unasked(store, path, bytes, error))
+               : wf_store_open_file(store, path, error);
 }
 
 bool wf_store_read_link(const struct wf_store *store, const char *path, char *target)

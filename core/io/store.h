@@ -27,8 +27,8 @@ struct wf_store_ops {
                  struct wf_error *error);
     /* Leaves the source's `store` NULL, unless the file comes from another store. */
     struct wf_source *(*open)(struct wf_store *store, const char *path, struct wf_error *error);
-    /* Like `open`, with no request if a listing has told the size. May be NULL. */
-    struct wf_source *(*open_unasked)(struct wf_store *store, const char *path,
+    /* Like `open`, with no request if a listing or else `bytes` tells the size. May be NULL. */
+    struct wf_source *(*open_unasked)(struct wf_store *store, const char *path, uint64_t bytes,
                                       struct wf_error *error);
 
     /*
@@ -86,6 +86,10 @@ struct wf_source *wf_store_open_file(struct wf_store *store, const char *path,
 /* The same for a file that will probably not be read, which is then not worth a request. */
 struct wf_source *wf_store_open_spare_file(struct wf_store *store, const char *path,
                                            struct wf_error *error);
+
+/* The same, where an index gives its size. If that is wrong or it is missing, its reads fail. */
+struct wf_source *wf_store_open_presumed_file(struct wf_store *store, const char *path,
+                                              uint64_t bytes, struct wf_error *error);
 
 /* `target` has room for PATH_MAX bytes. Returns false if the path is not a link. */
 bool wf_store_read_link(const struct wf_store *store, const char *path, char *target);

@@ -221,6 +221,14 @@ const struct wf_zip_member *wf_zip_find_suffix(const struct wf_zip *zip, const c
     return member;
 }
 
+bool wf_zip_is_stored(const struct wf_zip *zip)
+{
+    const struct wf_zip_member *member = zip->first;
+    while (member && member->method == METHOD_STORED)
+        member = member->next;
+    return !member;
+}
+
 static bool locate(const struct wf_zip *zip, const struct wf_zip_member *member,
                    struct wf_range *packed, struct wf_error *error)
 {

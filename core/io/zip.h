@@ -39,6 +39,9 @@ void wf_zip_free(struct wf_zip *zip);
 /* Returns the first member whose name has that suffix, or NULL. */
 const struct wf_zip_member *wf_zip_find_suffix(const struct wf_zip *zip, const char *suffix);
 
+/* Whether no member is compressed. Only then may threads read zips within one file at once. */
+bool wf_zip_is_stored(const struct wf_zip *zip);
+
 /* Sets `content` to the member's bytes. The range stays valid for as long as the file is open. */
 bool wf_zip_open(struct wf_zip *zip, const struct wf_zip_member *member, struct wf_range *content,
                  struct wf_error *error);

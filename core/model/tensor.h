@@ -34,14 +34,17 @@ struct wf_tensor {
     uint64_t offset;
 
     /*
-     * A tensor without inputs is one run of bytes in its source. Any other is the result of `op`
-     * on its inputs. If `op` is NULL, it is its one input under another name or shape.
+     * A tensor without inputs is one run of bytes in its source; if it has an `op`, that finds the
+     * run just after `offset`. Any other is the result of `op` on its inputs. If `op` is NULL, it
+     * is its one input under another name or shape.
      */
     const struct wf_tensor *const *inputs;
     size_t input_count;
     const struct wf_op *op;
     const void *op_data;
     uint64_t cache_owner; /* the key of its chunks in a cache, and of those of its op */
+
+    const struct wf_sharding *sharding; /* NULL unless it is one rank's slice of a DTensor */
 
     /* If this is a stored piece of a quantized weight, such as its scales: that weight. */
     const struct wf_tensor *part_of;

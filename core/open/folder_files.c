@@ -40,6 +40,7 @@ static const char *const patterns[] = {
     "zero_to_*.py",
     "*_states.pt",
     "*.distcp",
+    "*_world_size_*_rank_*.pt",
     "*.ckpt",
     "pytorch_model_fsdp*",
 };

@@ -1,5 +1,6 @@
 #include "core/open/load.h"
 
+#include "core/assemble/dtensors.h"
 #include "core/assemble/parametrized.h"
 #include "core/assemble/parts.h"
 #include "core/assemble/placeholders.h"
@@ -125,6 +126,7 @@ static bool load_and_assemble(struct load *load)
     const struct wf_file_set *set = load->set;
     if (!load_files(load))
         return false;
+    wf_dtensors_warn(load->model);
     bool is_gguf = wf_model_is_gguf(load->model);
     if (search->options->stored)
         wf_blocked_undo(load->model);

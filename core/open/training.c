@@ -2,11 +2,11 @@
 
 #include "core/base/text.h"
 
-extern wf_training_finder wf_zero_find;
+extern wf_training_finder wf_dcp_find, wf_rank_files_find, wf_distributed_safetensors_find,
+    wf_zero_find;
 
 static wf_training_finder *const finders[] = {
-    wf_zero_find,
-    NULL,
+    wf_dcp_find, wf_rank_files_find, wf_distributed_safetensors_find, wf_zero_find, NULL,
 };
 
 /* A trainer that has saved these beside its ranks' files means them to be the model. */

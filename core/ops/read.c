@@ -57,9 +57,12 @@ bool wf_tensor_check_f32(const struct wf_decoder *decoder, const struct wf_tenso
 bool wf_input_read_raw(const struct wf_decoder *decoder, const struct wf_tensor *input,
                        uint64_t offset, size_t bytes, void *out, struct wf_error *error)
 {
-    for (; input->input_count > 0; input = input->inputs[0])
+    for (;; input = input->inputs[0]) {
         if (input->op && input->op->read_raw)
             return input->op->read_raw(decoder, input, offset, bytes, out, error);
+        if (input->input_count == 0)
+            break;
+    }
     return wf_source_read(input->source, input->offset + offset, bytes, out, decoder->cancel,
                           error) ||
            wf_fail_in(error, "%s: tensor %s", input->source->path, WF_ESCAPED(input->name.stored));

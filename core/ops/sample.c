@@ -1,5 +1,7 @@
 #include "core/ops/sample.h"
 
+#include <math.h>
+
 #define SAMPLED_VALUES 256
 
 bool wf_tensors_look_equal(const struct wf_tensor *a, const struct wf_tensor *b, bool *are_equal,
@@ -17,6 +19,6 @@ bool wf_tensors_look_equal(const struct wf_tensor *a, const struct wf_tensor *b,
               wf_tensor_read_f32(&decoder, b, first, count, values[1], error);
     wf_cache_free(decoder.cache);
     for (size_t i = 0; i < count; i++)
-        *are_equal &= values[0][i] == values[1][i];
+        *are_equal &= values[0][i] == values[1][i] || (isnan(values[0][i]) && isnan(values[1][i]));
     return ok;
 }

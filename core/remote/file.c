@@ -42,6 +42,15 @@ static bool fail_changed(struct wf_remote_file *file, struct wf_error *error)
     return wf_fail(error, "the file has changed on the server");
 }
 
+static bool fail_resized(struct wf_remote_file *file, struct wf_error *error)
+{
+    return file->is_presumed ? wf_fail(error,
+                                       "the file has not the %" PRIu64 " bytes that its index "
+                                       "expects; it is truncated, or from another run",
+                                       file->bytes)
+                             : fail_changed(file, error);
+}
+
 /*
  * The caller holds the lock. A weak ETag may outlast a change of the bytes, so the date must agree
  * too. A strong one decides alone, since the servers of one site may differ in their dates.
@@ -62,7 +71,7 @@ static bool pin_or_check(struct wf_remote_file *file, const struct wf_http_reply
                          uint64_t file_bytes, struct wf_error *error)
 {
     if (file->bytes != WF_UNKNOWN_BYTES && file_bytes != file->bytes)
-        return file->is_pinned ? fail_changed(file, error)
+        return file->is_pinned ? fail_resized(file, error)
                                : wf_fail(error,
                                          "the server sends a file of %" PRIu64
                                          " bytes, but lists one of %" PRIu64,
@@ -247,7 +256,7 @@ static bool run(struct fetch *fetch, struct wf_error *error)
             return pin_or_check(file, reply, 0, error);
         }
         if (reply->status == 416)
-            return fail_changed(file, error);
+            return fail_resized(file, error);
 
         if (exchange->offset != before)
             refusals = (struct refusals){0};

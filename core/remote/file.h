@@ -23,6 +23,7 @@ struct wf_remote_file {
     bool is_hub_link; /* The URL only redirects, and is requested with HEAD. */
 
     bool is_pinned;
+    bool is_presumed;   /* An index gave its size, and no request was made to pin it. */
     bool lacks_version; /* The reply that pinned it had neither an ETag nor a date. */
     time_t modified;    /* 0 if the server does not say */
     atomic_bool has_changed;

@@ -154,6 +154,28 @@ static bool probe_file(struct wf_site *site, const char *path, struct wf_site_en
            wf_fail_in(error, "%s", path);
 }
 
+static void add_if_file(const struct wf_site_entry *entry, struct wf_buffer *names)
+{
+    if (entry && entry->kind == WF_PATH_FILE)
+        wf_buffer_add(names, wf_site_entry_last_step(entry).data,
+                      wf_site_entry_last_step(entry).bytes + 1);
+}
+
+/* A file that the server denies counts as absent here, since many deny all hidden names. */
+static bool add_training_names(struct wf_site *site, const char *folder, struct wf_buffer *names,
+                               struct wf_error *error)
+{
+    const char *paths[WF_MAX_USUAL_NAMES];
+    size_t count = wf_training_paths(&site->arena, folder, paths);
+    expect_files(&site->store, paths, count);
+    for (size_t i = 0; i < count; i++) {
+        struct wf_site_entry *entry;
+        if (probe_file(site, paths[i], &entry, &(struct wf_error){0}))
+            add_if_file(entry, names);
+    }
+    return count > 0 || wf_fail_memory(error);
+}
+
 /* Without a listing, a folder is taken to hold those of the usual names that the server has. */
 static bool list_by_probing(struct wf_site *site, const char *folder, struct wf_buffer *names,
                             struct wf_error *error)
@@ -169,15 +191,17 @@ static bool list_by_probing(struct wf_site *site, const char *folder, struct wf_
     if (count == 0)
         return wf_fail_memory(error);
     expect_files(&site->store, paths, count);
+    bool has_model = false;
     for (size_t i = 0; i < count; i++) {
         struct wf_site_entry *entry;
         if (!probe_file(site, paths[i], &entry, error))
             return false;
-        if (entry && entry->kind == WF_PATH_FILE)
-            wf_buffer_add(names, wf_site_entry_last_step(entry).data,
-                          wf_site_entry_last_step(entry).bytes + 1);
+        add_if_file(entry, names);
+        has_model |=
+            entry && entry->kind == WF_PATH_FILE && !wf_str_ends_with(entry->name, "config.json");
     }
-    return true;
+    return has_model || strcmp(folder, site->store.start) != 0 ||
+           add_training_names(site, folder, names, error);
 }
 
 static bool list_folder(struct wf_store *store, const char *folder, struct wf_buffer *names,
@@ -265,17 +289,22 @@ static struct wf_source *open_file(struct wf_store *store, const char *path, str
     return source;
 }
 
-/* The listing is of one commit, so it pins the file. The first reply then tells its version. */
-static struct wf_source *open_unasked(struct wf_store *store, const char *path,
+/* A listing of one commit pins the file, or `bytes` does. The first reply then tells its version.
+ */
+static struct wf_source *open_unasked(struct wf_store *store, const char *path, uint64_t bytes,
                                       struct wf_error *error)
 {
     struct wf_site *site = site_of(store);
     struct wf_site_entry *entry = NULL;
-    if (site->is_immutable &&
+    if ((site->is_immutable || (bytes > 0 && !site->is_listed)) &&
         (!find_entry(site, path, &entry, error) || (entry && !prepare(site, entry, path, error))))
         return NULL;
-    if (entry && needs_pin(entry) && !entry->failure)
+    if (entry && needs_pin(entry) && !entry->failure) {
+        entry->kind = WF_PATH_FILE;
         entry->file->is_pinned = true;
+        entry->file->is_presumed = !site->is_listed;
+        entry->file->bytes = site->is_listed ? entry->file->bytes : bytes;
+    }
     return open_file(store, path, error);
 }
 

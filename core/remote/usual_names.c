@@ -38,6 +38,12 @@ static const char *const names[] = {
 };
 _Static_assert(WF_COUNT(names) < WF_MAX_USUAL_NAMES, "there is room for a shard's own index");
 
+static const char *const training_names[] = {
+    ".metadata",
+    "fsdp_config.json",
+    "shard-00001-model-00001-of-00001.safetensors",
+};
+
 /* The index of "NAME-00001-of-00002.safetensors" is "NAME.safetensors.index.json". */
 static const char *own_index(struct wf_arena *arena, const char *folder, const char *file)
 {
@@ -67,4 +73,13 @@ size_t wf_usual_paths(struct wf_arena *arena, const char *folder, const char *na
         count += !named_file || strcmp(paths[count], paths[0]) != 0;
     }
     return count;
+}
+
+size_t wf_training_paths(struct wf_arena *arena, const char *folder,
+                         const char *paths[WF_MAX_USUAL_NAMES])
+{
+    for (size_t i = 0; i < WF_COUNT(training_names); i++)
+        if (!(paths[i] = wf_arena_printf(arena, "%s/%s", folder, training_names[i])))
+            return 0;
+    return WF_COUNT(training_names);
 }

@@ -13,4 +13,8 @@
 size_t wf_usual_paths(struct wf_arena *arena, const char *folder, const char *named_file,
                       const char *paths[WF_MAX_USUAL_NAMES]);
 
+/* The same for the files that show a training checkpoint. They are tried if no other model is. */
+size_t wf_training_paths(struct wf_arena *arena, const char *folder,
+                         const char *paths[WF_MAX_USUAL_NAMES]);
+
 #endif

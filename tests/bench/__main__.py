@@ -22,6 +22,7 @@ from bench import (
     reading,
     remote,
     text,
+    training,
     zero,
 )
 from support.program import run
@@ -71,6 +72,9 @@ BENCHMARKS = {
         library.python_start,
         library.copying,
         zero.zero,
+        training.dcp_export,
+        training.dcp_reading,
+        training.dcp_opening,
         remote.remote_opening,
         remote.remote_reading,
         remote.remote_patterns,

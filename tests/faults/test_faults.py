@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType, quants
 
-from support import adapter_cases, containers
+from support import adapter_cases, containers, dcp_files
 from support.gguf_files import Tensor, ramp, write_gguf, write_split
 from support.legacy_files import llama_bytes
 from support.onnx_files import small_model, write_onnx
@@ -92,8 +92,23 @@ def onnx(folder):
     return write_onnx(folder / "m.onnx", small_model(), location="data")
 
 
+def distcp(folder):
+    checkpoint = dcp_files.Checkpoint().add("w", [3, 2], dcp_files.slices_of(floats(3, 2), [1, 2]))
+    return checkpoint.add_value("step", 1).write(folder)
+
+
+def distributed_safetensors(folder):
+    return dcp_files.write_safetensors(folder, {"w": dcp_files.slices_of(floats(3, 2), [], [1])})
+
+
+def rank_files(folder):
+    return dcp_files.write_ranks(
+        folder, 2, lambda rank: {"w": dcp_files.dtensor(floats(4, 2), [2], [(0, 2)], rank)}
+    )
+
+
 FILES = [gguf, split_gguf, legacy, safetensors, pytorch, older_pytorch, onnx]
-FOLDERS = [sharded, quantized, diffusers, ollama]
+FOLDERS = [sharded, quantized, diffusers, ollama, distcp, distributed_safetensors, rank_files]
 
 
 def sweep(*arguments):

@@ -51,6 +51,7 @@ static const struct target {
     {"imatrix", "imatrix", 8},
     {"folder", NULL, 8},
     {"zero", NULL, 4},
+    {"distributed", NULL, 4},
     {"remote", NULL, 4},
     /* Most of the code behind these three runs only when tensors are read. */
     {"quantized", NULL, 1},

@@ -4,7 +4,7 @@
 # `make test-fuzz` runs each target FUZZ_RUNS times, from the seeds alone and a fixed random seed.
 
 FUZZ_TARGETS ?= gguf gguf-tree legacy safetensors zip pickle objects pt2 numpy llamafile onnx \
-	imatrix folder zero quantized lora merge diff tokenizer remote
+	imatrix folder distributed zero quantized lora merge diff tokenizer remote
 FUZZ_SECONDS ?= 600
 FUZZ_RUNS ?= 4000
 FUZZ_CC ?= clang

@@ -16,6 +16,7 @@ import gguf
 import numpy as np
 from container_seeds import llamafile_seeds, numpy_seeds, objects_seeds, pt2_seeds
 from diff_seeds import diff_seeds
+from distributed_seeds import distributed_seeds
 from names_seeds import names_seeds
 from onnx_seeds import files_with_external_data, onnx_seeds
 from remote_seeds import remote_seeds
@@ -203,6 +204,7 @@ def main():
         "onnx": onnx_seeds(),
         "imatrix": imatrix_seeds(),
         "folder": folder_seeds(),
+        "distributed": ((name, bundle(".", files)) for name, files in distributed_seeds()),
         "quantized": quantized_seeds(),
         "lora": lora_seeds(),
         "merge": ((name, bundle("a", files)) for name, files in diff_seeds()),

@@ -96,18 +96,34 @@ static bool load_pickle(const struct wf_torch_archive *archive, const struct wf_
     return ok;
 }
 
+/* Returns data.pkl, or NULL. */
+static const struct wf_zip_member *begin(struct wf_torch_archive *archive, struct wf_error *error)
+{
+    const struct wf_zip_member *data =
+        wf_torch_find_folder(archive->zip, "data.pkl", &archive->folder);
+    if (!data)
+        wf_error_set(error, "damaged: the archive has no data.pkl");
+    return data && wf_torch_read_version_and_order(archive, error) ? data : NULL;
+}
+
+bool wf_torch_read_archive(struct wf_torch_file *file, struct wf_zip *zip, struct wf_error *error)
+{
+    struct wf_torch_archive archive = {.file = file, .zip = zip};
+    const struct wf_zip_member *data = begin(&archive, error);
+    return data && read_pickle(&archive, data, error) && locate_storages(&archive, "data/", error);
+}
+
 bool wf_torch_load_archive(struct wf_torch_file *file, struct wf_zip *zip,
                            const struct wf_str *root, struct wf_error *error)
 {
     struct wf_torch_archive archive = {.file = file, .zip = zip};
-    const struct wf_zip_member *data = wf_torch_find_folder(zip, "data.pkl", &archive.folder);
+    const struct wf_zip_member *data = begin(&archive, error);
     if (!data)
-        return wf_fail(error, "damaged: the archive has no data.pkl");
+        return false;
     const struct wf_zip_member *constants =
         wf_torch_find_member(&archive, "", wf_str_of("constants.pkl"));
     struct wf_str name = wf_str_of("constants");
-    return wf_torch_read_version_and_order(&archive, error) &&
-           load_pickle(&archive, data, "data/", root, error) &&
+    return load_pickle(&archive, data, "data/", root, error) &&
            (!constants || load_pickle(&archive, constants, "constants/", &name, error)) &&
            wf_pickle_scan_archive((struct wf_pickle_scan){&file->imports, file->model, error}, zip,
                                   (const struct wf_zip_member *[]){data, constants});

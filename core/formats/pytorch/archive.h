@@ -22,6 +22,9 @@ const struct wf_zip_member *wf_torch_find_member(const struct wf_torch_archive *
 bool wf_torch_read_version_and_order(const struct wf_torch_archive *archive,
                                      struct wf_error *error);
 
+/* Reads data.pkl and locates its storages, but adds nothing to a model. Free the pickle. */
+bool wf_torch_read_archive(struct wf_torch_file *file, struct wf_zip *zip, struct wf_error *error);
+
 /* Adds the tensors and keys of data.pkl with wf_torch_flatten, and then TorchScript's constants. */
 bool wf_torch_load_archive(struct wf_torch_file *file, struct wf_zip *zip,
                            const struct wf_str *root, struct wf_error *error);

@@ -28,33 +28,17 @@ static bool visit_state(struct wf_walk *walk, struct wf_py call)
     return wf_walk_mapping(walk, attributes) && wf_walk_mapping(walk, slots);
 }
 
-/* Returns the attribute or slot of that name, or None. */
-static struct wf_py get_attribute(struct wf_py call, const char *name)
-{
-    struct wf_py slots;
-    struct wf_py value = WF_PY_GET(wf_py_attributes(wf_torch_unwrap(call).state, &slots), name);
-    return value.kind != WF_PY_NONE ? value : WF_PY_GET(slots, name);
-}
-
 /* OmegaConf keeps a container's items in _content, and a leaf's value in _val. */
 static bool visit_omegaconf(struct wf_walk *walk, struct wf_py call)
 {
-    return walk->visit(walk, get_attribute(call, "_content")) &&
-           walk->visit(walk, get_attribute(call, "_val"));
+    return walk->visit(walk, wf_torch_attribute(call, "_content")) &&
+           walk->visit(walk, wf_torch_attribute(call, "_val"));
 }
 
 /* A ScriptObject's state is a pair: the state of a C++ object, and the name of its class. */
 static bool visit_script_object(struct wf_walk *walk, struct wf_py call)
 {
     return walk->visit(walk, wf_py_at(wf_py_state(call), 0));
-}
-
-static bool visit_dtensor(struct wf_walk *walk, struct wf_py call)
-{
-    struct wf_py local = get_attribute(call, "_local_tensor");
-    if (local.kind == WF_PY_NONE)
-        return wf_walk_flaw(walk, WF_TORCH_MALFORMED);
-    return wf_walk_remark(walk, WF_REMARK_SLICE, wf_str_of("DTensor")) && walk->visit(walk, local);
 }
 
 /* A meta tensor has no values, and those of a sparse one mean little without their indices. */
@@ -115,7 +99,7 @@ static const struct {
     {"torchao.", ".NVFP4Tensor", wf_torch_visit_packed_torchao},
     {"torch._utils._rebuild_sparse", "", visit_lost},
     {"torch._utils._rebuild_meta_tensor", "", visit_lost},
-    {"torch.distributed.", ".DTensor", visit_dtensor},
+    {"torch.distributed.", ".DTensor", wf_torch_visit_dtensor},
 
     {"__torch__.", "", visit_state}, /* any class of TorchScript */
     {"torch.jit._pickle.", "", visit_first_argument},

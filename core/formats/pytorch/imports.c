@@ -77,13 +77,22 @@ void wf_import_mark_may_get_payload(struct wf_py value)
         import->may_get_payload = true;
 }
 
+void wf_imports_allow(struct wf_imports *imports, const char *words)
+{
+    for (struct wf_str rest = wf_str_of(words); rest.bytes > 0;) {
+        struct wf_import *import = wf_map_get(&imports->by_name, wf_str_take_until(&rest, ' '));
+        if (import)
+            import->is_allowed = true;
+    }
+}
+
 /*
  * Any call can be given the state of a module, so being read is not enough. The class must also be
  * made as pickle makes a plain object, with no arguments, and come from where such classes do.
  */
 static bool is_expected(const struct wf_import *import)
 {
-    return wf_global_is_known(name_of(import)) ||
+    return import->is_allowed || wf_global_is_known(name_of(import)) ||
            (import->is_read && !import->may_get_payload && !wf_global_is_pythons(name_of(import)));
 }
 
@@ -126,7 +135,12 @@ bool wf_imports_end(struct wf_imports *imports, struct wf_model *model, bool ok,
         report(imports, model);
     else if (error->code != ENOMEM)
         add_to_error(imports, error);
+    wf_imports_free(imports);
+    return ok;
+}
+
+void wf_imports_free(struct wf_imports *imports)
+{
     wf_map_free(&imports->by_name);
     wf_arena_free(&imports->arena);
-    return ok;
 }

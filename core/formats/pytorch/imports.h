@@ -16,6 +16,7 @@ struct wf_import {
     struct wf_import *next;
     uint32_t bytes;
     bool is_read;         /* An instance of it is shown as a module, a dict or a tensor. */
+    bool is_allowed;      /* It belongs to the format of this one file. */
     bool may_get_payload; /* It is called with arguments, or handed to what might do that. */
     char name[];          /* The text of each WF_PY_GLOBAL points here. */
 };
@@ -41,11 +42,17 @@ bool wf_imports_add(struct wf_imports *imports, struct wf_str module, struct wf_
 void wf_import_mark_read(struct wf_py value);
 void wf_import_mark_may_get_payload(struct wf_py value);
 
+/* Sets `is_allowed` for those of the globals recorded so far that are among the words. */
+void wf_imports_allow(struct wf_imports *imports, const char *words);
+
 /*
  * If the file has loaded (`ok`), this gives the model the names and a warning for each that could
  * run. If not, it adds the first such name to the error. It frees `imports`, and returns `ok`.
  */
 bool wf_imports_end(struct wf_imports *imports, struct wf_model *model, bool ok,
                     struct wf_error *error);
+
+/* For a caller that reports nothing. */
+void wf_imports_free(struct wf_imports *imports);
 
 #endif

@@ -24,10 +24,11 @@ bool wf_machine_fail(const struct wf_machine *machine, const char *problem)
 
 bool wf_machine_charge(struct wf_machine *machine, size_t bytes)
 {
-    if (bytes > WF_MAX_PICKLE_MEMORY_BYTES - machine->used_bytes)
+    size_t limit = (size_t)wf_max(machine->pickle->memory_limit, WF_MAX_PICKLE_MEMORY_BYTES);
+    if (bytes > limit - machine->used_bytes)
         return wf_fail(machine->error,
                        "the pickle's objects take more memory than the limit of %zu MiB",
-                       WF_MAX_PICKLE_MEMORY_BYTES / WF_MIB);
+                       limit / WF_MIB);
     machine->used_bytes += bytes;
     return true;
 }

@@ -38,7 +38,7 @@ void wf_machine_free(struct wf_machine *machine);
 /* Returns false, with "damaged pickle at byte N: PROBLEM". */
 bool wf_machine_fail(const struct wf_machine *machine, const char *problem);
 
-/* Counts bytes towards WF_MAX_PICKLE_MEMORY_BYTES. */
+/* Counts bytes towards the pickle's limit on memory. */
 bool wf_machine_charge(struct wf_machine *machine, size_t bytes);
 
 /* Returns zeroed memory in the pickle's arena, and counts it towards that limit. */

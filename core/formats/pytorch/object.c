@@ -1,5 +1,8 @@
 #include "core/formats/pytorch/object.h"
 
+/* Without this bound, many objects could share one huge state, and each lookup would walk it. */
+#define MAX_FIELDS 32
+
 struct wf_py wf_py_items(struct wf_py value)
 {
     if (wf_py_identity(value))
@@ -60,6 +63,14 @@ struct wf_py wf_py_attributes(struct wf_py state, struct wf_py *slots)
     return is_dict ? state : (struct wf_py){0};
 }
 
+struct wf_py wf_py_field(struct wf_py call, const char *name)
+{
+    struct wf_py slots;
+    struct wf_py attributes = wf_py_attributes(wf_py_state(call), &slots);
+    return wf_py_items(attributes).count <= 2 * MAX_FIELDS ? WF_PY_GET(attributes, name)
+                                                           : (struct wf_py){0};
+}
+
 /* Items come from the call's argument (a dict, or in Python 2 a list of pairs), then SETITEMS. */
 bool wf_py_next_pair(struct wf_py_pairs *pairs)
 {
@@ -83,10 +94,19 @@ bool wf_py_next_pair(struct wf_py_pairs *pairs)
     return first + 1 < both.count && !pairs->is_malformed;
 }
 
+static struct wf_py unwrap_size(struct wf_py values)
+{
+    return wf_str_is(wf_py_callee(values), "torch.Size") ? wf_py_argument(values, 0) : values;
+}
+
+uint32_t wf_py_length(struct wf_py values)
+{
+    return wf_py_items(unwrap_size(values)).count;
+}
+
 bool wf_py_as_naturals(struct wf_py values, uint32_t count, uint64_t *naturals)
 {
-    if (wf_str_is(wf_py_callee(values), "torch.Size"))
-        values = wf_py_argument(values, 0);
+    values = unwrap_size(values);
     if (values.kind != WF_PY_TUPLE && values.kind != WF_PY_LIST)
         return false;
     values = wf_py_items(values);

@@ -51,6 +51,7 @@ struct wf_py_object {
 };
 
 struct wf_pickle {
+    size_t memory_limit; /* Set it to allow more than WF_MAX_PICKLE_MEMORY_BYTES. */
     struct wf_py root;
     uint64_t bytes;              /* its length in the file */
     struct wf_buffer persistent; /* each WF_PY_PERSISTENT, as a struct wf_py */
@@ -110,6 +111,9 @@ struct wf_py wf_py_get(struct wf_py dict, struct wf_str key);
 /* Returns the dict of attributes in a state. A class with `__slots__` has a second, `slots`. */
 struct wf_py wf_py_attributes(struct wf_py state, struct wf_py *slots);
 
+/* Returns an attribute of an object that has few, as a dataclass does; else None. */
+struct wf_py wf_py_field(struct wf_py call, const char *name);
+
 /* An iterator over a dict, or over a call such as OrderedDict(). Set `mapping`; zero the rest. */
 struct wf_py_pairs {
     struct wf_py mapping;
@@ -125,6 +129,9 @@ bool wf_py_next_pair(struct wf_py_pairs *pairs);
 
 /* Fills `naturals` from a tuple or list. Fails unless it holds exactly `count` natural numbers. */
 bool wf_py_as_naturals(struct wf_py values, uint32_t count, uint64_t *naturals);
+
+/* The number of items in a tuple, a list or a torch.Size. */
+uint32_t wf_py_length(struct wf_py values);
 
 /* Returns the value's type for a message, such as "argparse.Namespace" or "bytes". */
 struct wf_str wf_py_describe(struct wf_py value);

@@ -75,6 +75,13 @@ struct wf_torch_call wf_torch_unwrap(struct wf_py value)
     return call;
 }
 
+struct wf_py wf_torch_attribute(struct wf_py call, const char *name)
+{
+    struct wf_py slots;
+    struct wf_py value = WF_PY_GET(wf_py_attributes(wf_torch_unwrap(call).state, &slots), name);
+    return value.kind != WF_PY_NONE ? value : WF_PY_GET(slots, name);
+}
+
 /* An unknown flag is refused, since it might change the values as "neg" and "conj" do. */
 static const char *parse_flags(struct wf_py flags, struct wf_torch_view *view)
 {

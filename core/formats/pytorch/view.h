@@ -18,6 +18,9 @@ struct wf_torch_call {
 
 struct wf_torch_call wf_torch_unwrap(struct wf_py value);
 
+/* Returns the attribute or slot of that name, or None. It walks them all. */
+struct wf_py wf_torch_attribute(struct wf_py call, const char *name);
+
 struct wf_torch_view {
     struct wf_dense array;
     const struct wf_torch_element *element;

@@ -8,6 +8,9 @@
 bool wf_torch_is_module(struct wf_py call);
 wf_visitor wf_torch_visit_module;
 
+/* dtensor.c shows one rank's slice, and notes where it belongs. */
+wf_visitor wf_torch_visit_dtensor;
+
 /* numpy.c shows arrays as tensors, and scalars as keys. */
 wf_visitor wf_torch_visit_array, wf_torch_visit_buffer_array, wf_torch_visit_scalar;
 

@@ -28,7 +28,6 @@ static const char *const wordings[WF_REMARK_COUNT][2] = {
     [WF_REMARK_UNREAD] = {"skipped ", "weightfs does not read "},
     [WF_REMARK_LOST] = {"skipped ", "weightfs does not read "},
     [WF_REMARK_SEARCHED] = {"skipped all but the stored attributes of ", "weightfs does not read "},
-    [WF_REMARK_SLICE] = {"only one rank's slice is in this file, and is shown for ", "it is a "},
     [WF_REMARK_CYCLE] = {"skipped ", ""},
     [WF_REMARK_FLAW] = {"skipped ", ""},
 };
@@ -72,14 +71,12 @@ static bool add_obstacles(struct wf_walk *walk, enum wf_remark remark)
 {
     struct wf_warnings *warnings = &walk->file->model->warnings;
     struct wf_str name;
-    if (!loses_data(remark) && remark != WF_REMARK_SLICE)
+    if (!loses_data(remark))
         return true;
     if (!keep_name(walk, "", &name))
         return false;
-    if (loses_data(remark))
-        wf_warnings_add_obstacle(warnings, WF_INCOMPLETE, name, NULL);
-    wf_warnings_add_obstacle(warnings, WF_PARTIAL, name,
-                             loses_data(remark) ? WF_PARTIAL_SKIPPED : WF_PARTIAL_SLICES);
+    wf_warnings_add_obstacle(warnings, WF_INCOMPLETE, name, NULL);
+    wf_warnings_add_obstacle(warnings, WF_PARTIAL, name, WF_PARTIAL_SKIPPED);
     return true;
 }
 
@@ -87,7 +84,7 @@ bool wf_walk_remark(struct wf_walk *walk, enum wf_remark remark, struct wf_str s
 {
     walk->file->model->warnings.lacks_keys |= remark == WF_REMARK_UNREAD;
     /* An object that is searched gets one warning, which covers all its parts but the tensors. */
-    bool is_covered = walk->search && !loses_data(remark) && remark != WF_REMARK_SLICE;
+    bool is_covered = walk->search && !loses_data(remark);
     if (walk->is_dry || is_covered)
         return true;
     if (!add_obstacles(walk, remark))

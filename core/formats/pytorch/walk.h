@@ -10,7 +10,6 @@ enum wf_remark {
     WF_REMARK_UNREAD,   /* The subject is a kind of value that we do not read. */
     WF_REMARK_LOST,     /* Likewise, and tensor data is lost with it. */
     WF_REMARK_SEARCHED, /* The subject is an unknown class, whose attributes are shown. */
-    WF_REMARK_SLICE,    /* The subject is a class that holds one rank's slice. */
     WF_REMARK_CYCLE,    /* The subject is a sentence. */
     WF_REMARK_FLAW,     /* The subject is a sentence, and tensor data is lost. */
     WF_REMARK_COUNT,

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from support.containers import Holder, Module, export_entry, export_members, saved_bytes
-from support.program import ROOT, cat, keys_of, refusal, run, tensor_names, warnings_of
+from support.program import ROOT, cat, keys_of, run, tensor_names, warnings_of
 from support.refusals import refusal_in_little_memory
 from support.torch_files import (
     Call,
@@ -327,12 +327,3 @@ def test_shards_that_were_zipped_again(mount, tmp_path):
     assert (root / "warnings.txt").read_text() == ""
     assert_same_bits(read_f32(root / "tensors/b"), floats(3))
     assert {row["offset"] for row in read_table(root / "views/locations.tsv")} == {"-"}
-
-
-def test_distributed_checkpoint_is_named(tmp_path):
-    (tmp_path / "__0_0.distcp").write_bytes(saved_bytes(tensor_of(floats(2))) * 2)
-    module = b"torch.distributed.checkpoint.metadata"
-    (tmp_path / ".metadata").write_bytes(b"\x80\x04\x95" + bytes(8) + b"\x8c%" + module)
-    for model in (tmp_path, *tmp_path.iterdir()):
-        assert "torch.distributed checkpoint" in refusal(model)
-        assert "dcp_to_torch" in refusal(model)
