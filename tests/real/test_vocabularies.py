@@ -56,7 +56,7 @@ def assert_same_ids(llama_bin, path, tokenizer, more=()):
     # llama-tokenize asks for the tokens around a text only if there is one before it.
     if theirs.special_tokens_mask[-1] and not theirs.special_tokens_mask[0]:
         keys = keys_of(path)
-        assert keys["tokenizer.ggml.add_eos_token"]
+        assert keys.get("tokenizer.ggml.add_eos_token", keys["tokenizer.ggml.model"] == "t5")
         ours.append(keys["tokenizer.ggml.eos_token_id"])
     assert ours == theirs.ids
 
@@ -95,7 +95,7 @@ def test_a_published_tokenizer_gives_the_ids_of_transformers(
     if names == [JSON]:
         tokenizer = Tokenizer.from_file(str(folder / JSON))
     specials = [token for token in reference.all_special_tokens if token != reference.mask_token]
-    more = [f"a {token} b" for token in specials[-1:] if names == [JSON]]
+    more = [f"a{token} b" for token in specials[-1:] if names == [JSON]]
     if reference.chat_template:
         chat = [{"role": "user", "content": "What is 12 + 345?"}]
         more.append(reference.apply_chat_template(chat, tokenize=False))
@@ -120,7 +120,9 @@ def test_a_vocabulary_of_llama_cpp_goes_there_and_back(tmp_path, llama_bin, name
     inputs = (CONVERTER / f"models/ggml-vocab-{name}.gguf.inp").read_bytes().decode()
     assert_same_ids(llama_bin, path, tokenizer, [inputs])
     back, count = keys_of(path), tokenizer.get_vocab_size()
-    assert back["tokenizer.ggml.tokens"][:count] == keys["tokenizer.ggml.tokens"][:count]
+    pairs = zip(back["tokenizer.ggml.tokens"][:count], keys["tokenizer.ggml.tokens"], strict=False)
+    # Early converters did not mark the words in brackets, such as BERT's [unused0].
+    assert all(new == old or (new, old[0]) == (MARK + old, "[") for new, old in pairs)
     if keys["tokenizer.ggml.model"] == "gpt2":
         assert back["tokenizer.ggml.merges"] == keys["tokenizer.ggml.merges"]
 

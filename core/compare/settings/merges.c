@@ -2,6 +2,7 @@
 
 #include "core/base/limits.h"
 #include "core/base/text.h"
+#include "core/convert/tokenizer/replay.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -92,11 +93,30 @@ struct implied {
     unsigned s; /* the side that lists its merges */
     struct token_ids ids;
     uint16_t *listed; /* for each id, how many merges make it */
+    bool lacks_memory;
 };
 
-static void add_unimplied(const struct implied *implied, struct wf_str text, const char *remark)
+/* Scores that were derived from the merges act alike, though they imply more of them. */
+static bool are_derived(struct implied *implied)
+{
+    const struct wf_tokenizer *const *sides = implied->sides;
+    struct wf_error error;
+    struct wf_replay *replays = wf_replay_merges(sides[implied->s], &error);
+    bool are_alike = replays != NULL;
+    implied->lacks_memory = !replays && error.code == ENOMEM;
+    for (uint32_t id = 0; are_alike && id < sides[implied->s]->vocabulary.count; id++)
+        are_alike = !wf_is_ordinary_in_both(sides, id) ||
+                    (!wf_replay_lacks_merge(replays[id]) &&
+                     wf_replay_score(replays[id]) == wf_token_score(sides[!implied->s], id));
+    free(replays);
+    return are_alike;
+}
+
+static void add_unimplied(struct implied *implied, struct wf_str text, const char *remark)
 {
     struct wf_value value = wf_text_value(text);
+    if (implied->sides[!implied->s]->scores.bytes > 0 && are_derived(implied))
+        return;
     add_merge_change(implied->review, implied->s == 0 ? &value : NULL,
                      implied->s == 1 ? &value : NULL, remark);
 }
@@ -146,7 +166,7 @@ static unsigned count_cuts(const struct implied *implied, struct wf_str token)
     return cuts;
 }
 
-static void check_cuts(const struct implied *implied, uint32_t count)
+static void check_cuts(struct implied *implied, uint32_t count)
 {
     for (uint32_t id = 0; id < count; id++) {
         struct wf_str token = wf_token_text(implied->sides[implied->s], id);
@@ -168,7 +188,7 @@ static bool compare_with_scores(struct implied implied, uint32_t count)
         check_cuts(&implied, count);
     free(implied.ids.slots);
     free(implied.listed);
-    return ok || wf_fail_memory(implied.review->error);
+    return (ok && !implied.lacks_memory) || wf_fail_memory(implied.review->error);
 }
 
 bool wf_compare_merges(const struct wf_review *review, const struct wf_tokenizer *const sides[2],

@@ -4,7 +4,7 @@ import gguf
 import pytest
 
 from support import tokenizer_files as made
-from support.program import cat, keys_of, refusal
+from support.program import cat, keys_of, refusal, run
 from support.tokenizer_files import GPT4_SPLIT, MARK, PIECES, added, splitting, template
 
 NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE = range(1, 7)
@@ -77,6 +77,23 @@ def test_scores_come_from_the_merges_without_a_model_of_sentencepiece(converted)
     keys = converted(made.over_characters())
     assert [keys["scores"][PIECES.index(text)] for text in ("ab", "bc", "abc")] == [0, -1, -2]
     assert keys["token_type"][:4] == [CONTROL, CONTROL, CONTROL, BYTE]
+
+
+@pytest.mark.parametrize(("merges", "status"), [("ab bc abc", 0), ("bc ab abc", 1)])
+def test_diff_knows_scores_that_came_from_the_merges(tmp_path, merges, status):
+    """No merge joins a and bc, as the scores alone would allow."""
+    listed = [f"{text[:-1]} {text[-1]}" for text in merges.split()]
+    a, b = (
+        made.write_checkpoint(
+            tmp_path / name, {"tokenizer.json": tokenizer}, bos_token_id=1, eos_token_id=2
+        )
+        for name, tokenizer in {
+            "a": made.over_characters(merges=listed),
+            "b": made.over_characters(),
+        }.items()
+    )
+    (tmp_path / "b.gguf").write_bytes(cat(b, "views/gguf/F32.gguf"))
+    assert (b"merges" in run("diff", a, tmp_path / "b.gguf", status=status).stdout) == bool(status)
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
  * ids, and so knows only published vocabularies. Here the splits themselves decide.
  */
 #include "core/base/text.h"
-#include "core/convert/export/tokenizer/replay.h"
 #include "core/convert/export/tokenizer/stages.h"
+#include "core/convert/tokenizer/replay.h"
 
 #include <stdlib.h>
 

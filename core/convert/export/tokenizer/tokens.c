@@ -1,9 +1,9 @@
 /* GGUF's lists of tokens, types, scores and merges. */
 #include "core/base/text.h"
 #include "core/base/utf8.h"
-#include "core/convert/export/tokenizer/replay.h"
 #include "core/convert/export/tokenizer/stages.h"
 #include "core/convert/tokenizer/read/readers.h"
+#include "core/convert/tokenizer/replay.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -91,7 +91,7 @@ static struct token describe(const struct lister *lister, uint32_t id)
     if (lister->pieces)
         follow_sentencepiece(lister, id, &token);
     else if (lister->replays)
-        token.score = lister->replays[id].rank == WF_NO_RANK ? 0 : -(float)lister->replays[id].rank;
+        token.score = wf_replay_score(lister->replays[id]);
     else if (draft->algorithm == WF_AS_T5)
         token.score = wf_token_score(draft->tokenizer, id);
     return token;
@@ -140,7 +140,7 @@ static bool check_token(const struct lister *lister, uint32_t id, struct token t
         why = "has no score";
     else if (token.type == WF_TOKEN_USER_DEFINED && flags & WF_IS_SINGLE_WORD)
         why = "is only a whole word, but llama.cpp would also find it within one";
-    else if (lister->replays && !flags && lister->replays[id].pieces == 2)
+    else if (lister->replays && !flags && wf_replay_lacks_merge(lister->replays[id]))
         why = "has no merge, but llama.cpp joins any two tokens that make a third";
     return !why || wf_fail(draft->error, "token %u, \"%s\", %s", id, WF_ESCAPED(token.text), why);
 }

@@ -1,4 +1,4 @@
-#include "core/convert/export/tokenizer/replay.h"
+#include "core/convert/tokenizer/replay.h"
 
 #include "core/base/limits.h"
 
