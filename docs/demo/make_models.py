@@ -84,6 +84,7 @@ def write_original(tensors: Tensors) -> None:
         "intermediate_size": HIDDEN,
         "num_hidden_layers": BLOCKS,
         "num_attention_heads": HEADS,
+        "rms_norm_eps": 1e-5,
         "tie_word_embeddings": True,
     }
     folder = Path(__file__).with_name("original")

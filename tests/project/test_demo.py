@@ -34,8 +34,11 @@ def test_shows_true_values_and_what_was_tuned(fuse, tmp_path):
     tuned = output.split("$ awk")[1].split("$ sort")[0]
     assert set(re.findall(r"blk\.\d\.\w+", tuned)) == {"blk.1.attn_q", "blk.1.attn_v"}
     report = output.split("$ weightfs diff")[1]
+    assert "Settings: 0 changed" in report
     assert "paired by their Hugging Face names" in report
     assert float(re.search(r"Largest change: .* rel_l2 ([\d.]+)\.", report)[1]) < 0.1
+    assert "Q4_K_M.gguf" in output.split("$ weightfs ls -l")[1]
+    assert "soup.gguf" in output.split("$ weightfs diff")[2].split("\n", 1)[1]
 
 
 def test_compares_two_models_of_a_user(fuse, tmp_path):
