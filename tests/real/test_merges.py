@@ -6,12 +6,12 @@ import pytest
 import torch
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 from real.conftest import MODELS
 from support.mergekit_merge import merge
 from support.merges import flags, slerp
-from support.program import PROGRAM, mounted, output_of
+from support.program import PROGRAM, mounted, output_of, run
 
 SIZES = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "vocab_size": 300}
 HEADS = {"num_attention_heads": 4, "num_key_value_heads": 2}
@@ -118,6 +118,20 @@ def test_ties_of_trained_models(trained_base, trained_model, merged):
         kept = base.float() + (tuned[name].float() - base.float())
         expected = torch.where(at_threshold(base, tuned[name], 0.3), kept, theirs[name])
         assert torch.equal(ours[name], expected), name
+
+
+def test_a_speech_model_with_weight_norm_loads_the_mean_of_the_weights(tmp_path):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "intermediate_size": 32}
+    config = AutoConfig.for_model("wav2vec2", **sizes, num_attention_heads=2, conv_dim=[8] * 7)
+    torch.manual_seed(0)
+    first, second = (AutoModel.from_config(config) for _ in range(2))
+    first.save_pretrained(tmp_path / "a")
+    second.save_pretrained(tmp_path / "b")
+    run("cp", "--merge", tmp_path / "b", tmp_path / "a", "views/hf.f32", tmp_path / "out")
+    ours, report = AutoModel.from_pretrained(tmp_path / "out", output_loading_info=True)
+    assert not any(report.values()), report
+    a, b, mean = (model.encoder.pos_conv_embed.conv.weight for model in (first, second, ours))
+    torch.testing.assert_close(mean, (a + b) / 2)
 
 
 def test_llama_cpp_runs_a_merge_of_a_quantized_gguf_and_a_checkpoint(

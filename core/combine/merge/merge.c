@@ -4,9 +4,11 @@
  */
 #include "core/combine/merge/merge.h"
 
+#include "core/assemble/patterns.h"
 #include "core/combine/merge/partners.h"
 #include "core/combine/merge/token_ids.h"
 #include "core/convert/names.h"
+#include "core/ops/lengths.h"
 
 #include <stdlib.h>
 
@@ -103,7 +105,42 @@ static bool merge_tensors(struct merge *merge, const struct wf_tensor **merged)
     return true;
 }
 
-/* The pieces of a quantized weight that has been merged are no longer its pieces. */
+static bool has_weight_norm(const struct wf_tensor *weight)
+{
+    return wf_tensor_is_parametrized(weight) &&
+           strcmp(weight->dtype_name, WF_DTYPE_WEIGHT_NORM) == 0;
+}
+
+/*
+ * A merged weight has no use for its former pieces. But a module with weight norm loads only those,
+ * so they become the merged weight and its lengths.
+ */
+static bool list_piece(struct wf_model *model, const struct wf_tensor *piece,
+                       const struct wf_tensor *merged, struct wf_error *error)
+{
+    if (!has_weight_norm(piece->part_of))
+        return true;
+    const struct wf_tensor *values = wf_matches(piece->name.unique, "*_v *.original1")
+                                         ? merged
+                                         : wf_lengths_of(model, merged, piece, error);
+    return values && wf_model_list_as(model, values, piece->name.unique, piece, error);
+}
+
+static bool list_tensor(struct wf_model *model, const struct wf_tensor *origin,
+                        const struct wf_tensor *const *stored, struct wf_error *error)
+{
+    if (origin->part_of && stored[origin->part_of->sequence])
+        return list_piece(model, origin, stored[origin->part_of->sequence], error);
+    const struct wf_tensor *merged = stored[origin->sequence];
+    struct wf_tensor *tensor =
+        wf_model_list_as(model, merged ? merged : origin, origin->name.unique, origin, error);
+    if (tensor && has_weight_norm(origin)) {
+        tensor->dtype = NULL;
+        tensor->dtype_name = origin->dtype_name;
+    }
+    return tensor != NULL;
+}
+
 static bool list_tensors(struct wf_model *model, const struct wf_tensor *const *stored,
                          struct wf_error *error)
 {
@@ -112,12 +149,8 @@ static bool list_tensors(struct wf_model *model, const struct wf_tensor *const *
     bool ok = in_order != NULL;
     for (uint32_t i = 0; ok && i < base->tensor_count; i++)
         in_order[base->tensors[i]->sequence] = base->tensors[i];
-    for (uint32_t i = 0; ok && i < base->tensor_count; i++) {
-        const struct wf_tensor *origin = in_order[i];
-        ok = (origin->part_of && stored[origin->part_of->sequence]) ||
-             wf_model_list_as(model, stored[i] ? stored[i] : origin, origin->name.unique, origin,
-                              error);
-    }
+    for (uint32_t i = 0; ok && i < base->tensor_count; i++)
+        ok = list_tensor(model, in_order[i], stored, error);
     free(in_order);
     return ok;
 }

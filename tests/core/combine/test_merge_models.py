@@ -96,6 +96,26 @@ def test_quantized_weights_lose_their_pieces(tmp_path):
     assert "no partner" in refusal(model, "-o", "stored", "--merge", other)
 
 
+@pytest.mark.parametrize("shape", [(3, 1, 1), (1, 4, 1), (1, 1, 5), ()])
+def test_the_pieces_of_weight_norm_give_the_merged_weight(write, shape):
+    axes = tuple(axis for axis in range(3) if not shape or shape[axis] == 1)
+
+    def weight(pieces):
+        v = pieces["c.weight_v"]
+        return pieces["c.weight_g"] * v / np.sqrt((v * v).sum(axes, keepdims=True))
+
+    first = {"c.weight_g": np.asarray(noise(*shape)), "c.weight_v": noise(3, 4, 5)}
+    model = write("m", first, config={"model_type": "x"})
+    second = noise(3, 4, 5, seed=1)
+    other = write("b", {"c.weight": second})
+    merged = load(cat(model, "views/hf.f32/model.safetensors", "--merge", other))
+    assert merged.keys() == first.keys()
+    np.testing.assert_allclose(weight(merged), (weight(first) + second) / 2, atol=1e-6)
+
+    zeros = flags([write("zeros", {"c.weight": 0 * second})], weights=[1])
+    assert b"length of 0" in run("cat", *zeros, model, "tensors/c.weight_g/f32", status=1).stderr
+
+
 def test_fused_weights_either_way(write):
     rows = {"q": 4, "k": 2, "v": 2}
     parts = {f"h.{n}_proj.weight": noise(rows[n], 3, seed=ord(n)) for n in rows}
