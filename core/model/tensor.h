@@ -32,11 +32,12 @@ struct wf_tensor {
     /* Where its first stored byte lies. `source` is NULL if it is computed or reordered. */
     struct wf_source *source;
     uint64_t offset;
+    uint64_t wrapping_bytes; /* of a container that begins at `offset`, beyond `raw_bytes` */
 
     /*
-     * A tensor without inputs is one run of bytes in its source; if it has an `op`, that finds the
-     * run just after `offset`. Any other is the result of `op` on its inputs. If `op` is NULL, it
-     * is its one input under another name or shape.
+     * A tensor without inputs is one run of bytes in its source, or if it has an `op`, is wrapped in
+     * a container that the op reads. Any other is the result of `op` on its inputs. If `op` is NULL,
+     * it is its one input under another name or shape.
      */
     const struct wf_tensor *const *inputs;
     size_t input_count;

@@ -88,7 +88,7 @@ void wf_input_expect(const struct wf_tensor *input, uint64_t offset, uint64_t by
 void wf_tensor_expect(const struct wf_tensor *tensor, bool raw)
 {
     if (tensor->input_count == 0)
-        wf_input_expect(tensor, 0, tensor->raw_bytes);
+        wf_input_expect(tensor, 0, tensor->raw_bytes + tensor->wrapping_bytes);
     bool is_first_alone = raw && !(tensor->op && tensor->op->read_raw);
     for (size_t i = 0; i < tensor->input_count && (i == 0 || !is_first_alone); i++) {
         const struct wf_tensor *input =

@@ -17,7 +17,6 @@ struct wf_dcp_chunks {
 
 struct chunk {
     struct wf_dcp_chunks *chunks;
-    uint64_t zip_bytes;
     const struct wf_tensor *_Atomic found;
 };
 
@@ -87,9 +86,9 @@ static bool keep_view(const struct wf_tensor *tensor, const struct wf_torch_file
 static bool parse(const struct wf_tensor *tensor, const struct wf_cancel *cancel,
                   struct wf_error *error)
 {
-    const struct chunk *chunk = tensor->op_data;
+    uint64_t zip_bytes = tensor->raw_bytes + tensor->wrapping_bytes;
     struct wf_slice slice =
-        wf_slice_of((struct wf_range){tensor->source, tensor->offset, chunk->zip_bytes});
+        wf_slice_of((struct wf_range){tensor->source, tensor->offset, zip_bytes});
     slice.cancel = cancel;
     struct wf_zip zip = {.source = &slice.source};
     struct wf_torch_file file = {0};
@@ -136,7 +135,7 @@ bool wf_dcp_chunk_defer(struct wf_model *model, struct wf_dcp_chunks *chunks,
     if (!chunk)
         return false;
     chunk->chunks = chunks;
-    chunk->zip_bytes = zip_bytes;
+    tensor->wrapping_bytes = zip_bytes - tensor->raw_bytes;
     tensor->op = &op;
     tensor->op_data = chunk;
     return true;

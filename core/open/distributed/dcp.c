@@ -15,17 +15,17 @@
 
 wf_training_finder wf_dcp_find;
 
-static const char *path_of(struct wf_search *search, const struct wf_file_set *set,
+static const char *path_of(struct wf_search *search, const char *folder, const char *index_path,
                            const struct wf_dcp_file *file)
 {
     if (!wf_path_stays_inside(file->name) || wf_path_is_hidden(file->name.data)) {
         wf_error_set(search->error,
                      "%s: it names the file \"%.400s\", which is outside the folder or hidden",
-                     set->index_path, file->name.data);
+                     index_path, file->name.data);
         return NULL;
     }
-    const char *path = wf_search_join(search, set->folder, file->name.data);
-    return path && wf_store_check_bounds(search->store, set->folder, set->index_path, path,
+    const char *path = wf_search_join(search, folder, file->name.data);
+    return path && wf_store_check_bounds(search->store, folder, index_path, path,
                                          search->error)
                ? path
                : NULL;
@@ -49,17 +49,21 @@ static bool open_file(struct wf_search *search, struct wf_model *model, struct w
 static bool open_all(struct wf_search *search, const struct wf_file_set *set,
                      struct wf_dcp_index *index, struct wf_model *model)
 {
+    /* The set's folder is that of the config, which a Trainer keeps one level up. */
+    const char *folder = wf_search_parent(search, set->index_path);
+    if (!folder)
+        return false;
     if (index->file_count > WF_MAX_SHARDS)
         return wf_fail(search->error, "%s: it names more files than the limit of %u",
                        set->index_path, WF_MAX_SHARDS);
     if (search->options->single && index->file_count > 1)
         return wf_fail(search->error,
                        "%s: this model has %zu files; with -o single, name one of them",
-                       set->folder, index->file_count);
+                       folder, index->file_count);
     struct wf_file_set files = {
         .paths = wf_search_alloc(search, index->file_count, sizeof *files.paths)};
     for (const struct wf_dcp_file *file = index->files; files.paths && file; file = file->next)
-        if (!(files.paths[files.count++] = path_of(search, set, file)))
+        if (!(files.paths[files.count++] = path_of(search, folder, set->index_path, file)))
             return false;
     bool asks = files.count <= MAX_ASKED_FILES || !wf_search_is_remote(search);
     if (!files.paths || (asks && !wf_file_set_check_present(search, &files, set->index_path)))

@@ -54,12 +54,13 @@ static bool check_last_rank(struct wf_search *search, const struct wf_file_set *
                             const struct wf_saved_offsets *slices)
 {
     struct name last = parse_name(wf_path_name(set->paths[set->count - 1]));
+    const char *folder = wf_search_parent(search, set->paths[0]);
     for (const struct wf_sliced *each = slices->first; each && last.rank > 2; each = each->next) {
         if (each->count != last.rank - 1)
             continue;
         last.number = parse_name(wf_path_name(each->path)).number;
         const char *name = spell_name(search, last);
-        const char *path = name ? wf_search_join(search, set->folder, name) : NULL;
+        const char *path = name && folder ? wf_search_join(search, folder, name) : NULL;
         if (!path || wf_search_is_missing(search, path))
             return path &&
                    wf_fail(search->error, "%s: a rank's file is missing: %s", set->folder, name);

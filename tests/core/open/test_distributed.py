@@ -347,6 +347,14 @@ def test_other_models_in_the_folder_open_as_before(tmp_path):
     assert (tensor_names(tmp_path), tensor_names(tmp_path / ".metadata")) == (["whole"], ["w"])
 
 
+def test_a_trainer_keeps_the_config_one_level_up(tmp_path):
+    checkpoint = Checkpoint().add("model.w", W.shape, slices_of(W, [3]))
+    checkpoint.write(tmp_path / "pytorch_model_fsdp_0")
+    write_json(tmp_path / "config.json", {"model_type": "test"})
+    assert_values(tmp_path, {"w": W})
+    assert keys_of(tmp_path)["config.model_type"] == "test"
+
+
 def test_globals_of_the_index_and_of_values_are_reported(tmp_path):
     checkpoint = by_rows().add_value("hook", Call("os.system", ("true",)))
     checkpoint.places[0][1]["extra"] = Global("os.popen")
