@@ -26,7 +26,7 @@ struct joiner {
     /* These are for the current tensor. */
     uint32_t index;
     uint64_t mesh[WF_MAX_MESH_AXES];
-    bool *is_taken; /* for each share: whether a rank has given it, so that others are replicas */
+    const struct wf_tensor **shares; /* the slice that was taken for each, or NULL */
     struct wf_buffer tiles;
     struct wf_arena offsets;
 };
@@ -204,23 +204,49 @@ static size_t share_of(const struct joiner *joiner, const struct wf_sharding *sh
     return share;
 }
 
+/* A plain tensor is a copy on each rank, and so is a DTensor on each of several small meshes. */
+static bool compare_copies(const struct joiner *joiner, const struct wf_tensor *a,
+                           const struct wf_tensor *b, bool *are_equal)
+{
+    *are_equal = true;
+    return a == b || !a->has_f32 || a->unreadable || b->unreadable ||
+           wf_tensors_look_equal(a, b, are_equal, joiner->error);
+}
+
+/* Replicas within the mesh are declared. Of ranks beyond it, nothing says that they are copies. */
+static bool check_replica(const struct joiner *joiner, uint32_t rank, const struct wf_tensor *taken)
+{
+    uint64_t places = 1;
+    for (uint32_t i = 0; i < taken->sharding->mesh_axes; i++)
+        places *= joiner->mesh[i];
+    if (places == joiner->ranks || rank != joiner->ranks - 1)
+        return true;
+    bool are_equal;
+    return compare_copies(joiner, taken, slice_of(joiner, rank), &are_equal) &&
+           (are_equal || refuse(joiner, rank,
+                                "its slices overlap: an earlier rank holds the same part with "
+                                "other values, as a pipeline stage or another run would"));
+}
+
 static bool collect_tiles(struct joiner *joiner)
 {
     joiner->tiles.bytes = 0;
-    memset(joiner->is_taken, 0, joiner->ranks);
+    memset(joiner->shares, 0, joiner->ranks * sizeof *joiner->shares);
     for (uint32_t rank = 0; rank < joiner->ranks; rank++) {
         const struct wf_tensor *slice = slice_of(joiner, rank);
-        if (!slice->sharding->is_in_mesh)
+        const struct wf_sharding *sharding = slice->sharding;
+        if (!sharding->is_in_mesh)
             continue;
         if (!has_its_shape(joiner, slice))
             return refuse(joiner, rank,
                           "its slice has not the shape that this rank gets; " OTHER_RUN);
-        bool *is_taken = &joiner->is_taken[share_of(joiner, slice->sharding)];
-        bool is_wanted =
-            !*is_taken && (slice->elements > 0 || slice->rank == slice->sharding->rank);
-        *is_taken = true;
-        if (is_wanted && !add_tiles(joiner, slice->sharding, slice, 0, (uint64_t[WF_MAX_RANK]){0}))
+        if (slice->rank != sharding->rank) /* It is empty. */
+            continue;
+        const struct wf_tensor **share = &joiner->shares[share_of(joiner, sharding)];
+        if (!(*share ? check_replica(joiner, rank, *share)
+                     : add_tiles(joiner, sharding, slice, 0, (uint64_t[WF_MAX_RANK]){0})))
             return false;
+        *share = *share ? *share : slice;
     }
     return joiner->tiles.bytes > 0 || refuse(joiner, 0, "no rank holds a slice of it");
 }
@@ -239,7 +265,7 @@ static struct wf_tensor *join_slices(struct joiner *joiner)
     return whole;
 }
 
-/* A plain tensor is a copy on each rank. A sample of the last rank's shows if it is not. */
+/* A sample of the last rank's values shows if they are no copy. */
 static struct wf_tensor *take_copy(struct joiner *joiner)
 {
     struct wf_tensor *first = slice_of(joiner, 0);
@@ -254,9 +280,8 @@ static struct wf_tensor *take_copy(struct joiner *joiner)
             return NULL;
         }
     }
-    bool are_equal = true;
-    if (other != first && first->has_f32 && !first->unreadable && !other->unreadable &&
-        !wf_tensors_look_equal(first, other, &are_equal, joiner->error))
+    bool are_equal;
+    if (!compare_copies(joiner, first, other, &are_equal))
         return NULL;
     if (!are_equal)
         wf_name_list_add(&joiner->unequal, WF_ESCAPED(first->name.stored));
@@ -282,8 +307,8 @@ bool wf_dtensors_join(struct wf_model *model, struct wf_error *error)
 {
     struct joiner joiner = {model, error, model->source_count,
                             model->tensor_count / model->source_count,
-                            .is_taken = wf_alloc(model->source_count, error)};
-    bool ok = joiner.is_taken != NULL;
+                            .shares = wf_alloc(model->source_count * sizeof *joiner.shares, error)};
+    bool ok = joiner.shares != NULL;
     bool has_dtensors = false;
     for (; ok && joiner.index < joiner.names; joiner.index++) {
         bool is_dtensor = slice_of(&joiner, 0)->sharding != NULL;
@@ -292,7 +317,7 @@ bool wf_dtensors_join(struct wf_model *model, struct wf_error *error)
         ok = model->tensors[joiner.index] != NULL;
     }
     model->tensor_count = ok ? joiner.names : 0;
-    free(joiner.is_taken);
+    free(joiner.shares);
     wf_buffer_free(&joiner.tiles);
     wf_arena_free(&joiner.offsets);
     return ok && judge_copies(&joiner, has_dtensors);

@@ -35,9 +35,9 @@ struct wf_tensor {
     uint64_t wrapping_bytes; /* of a container that begins at `offset`, beyond `raw_bytes` */
 
     /*
-     * A tensor without inputs is one run of bytes in its source, or if it has an `op`, is wrapped in
-     * a container that the op reads. Any other is the result of `op` on its inputs. If `op` is NULL,
-     * it is its one input under another name or shape.
+     * A tensor without inputs is one run of bytes in its source, or if it has an `op`, is wrapped
+     * in a container that the op reads. Any other is the result of `op` on its inputs. If `op` is
+     * NULL, it is its one input under another name or shape.
      */
     const struct wf_tensor *const *inputs;
     size_t input_count;

@@ -80,7 +80,8 @@ static void add_extents(const struct wf_tensor *tensor, uint32_t index,
         tensor->source->store != store)
         return;
     struct wf_extent extent = {file_of(tensor->source), tensor->offset,
-                               tensor->offset + tensor->raw_bytes + tensor->wrapping_bytes, .tensor = index};
+                               tensor->offset + tensor->raw_bytes + tensor->wrapping_bytes,
+                               .tensor = index};
     wf_buffer_add(extents, &extent, sizeof extent);
 }
 

@@ -7,6 +7,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* torch writes no comment, so the end record of each zip comes last. */
+#define END_RECORD_BYTES 22
+#define SIGNATURE_BYTES 4
+
 #define FOREIGN "the file is damaged, or from another run than its .metadata"
 
 /* The chunks' own model is finished by the time they are read, so another owns what is found. */
@@ -42,18 +46,18 @@ struct wf_dcp_chunks *wf_dcp_chunks_new(struct wf_model *model, struct wf_error 
 
 bool wf_dcp_read_zip(struct wf_zip *zip, struct wf_error *error)
 {
-    char start[4];
-    struct wf_str head = {start, (size_t)wf_min(zip->source->bytes, sizeof start)};
-    if (!wf_source_read(zip->source, 0, head.bytes, start, NULL, error))
+    const struct wf_source *source = zip->source;
+    char start[SIGNATURE_BYTES] = "";
+    char end[SIGNATURE_BYTES] = "";
+    if (source->bytes >= END_RECORD_BYTES &&
+        !(wf_source_read(source, 0, sizeof start, start, NULL, error) &&
+          wf_source_read(source, source->bytes - END_RECORD_BYTES, sizeof end, end, NULL, error)))
         return false;
-    if (!wf_zip_recognizes(head))
-        return wf_fail(error, "torch.save did not write it; " FOREIGN);
-    if (!wf_zip_read(zip, error))
-        return wf_str_starts_with(wf_str_of(error->text), "truncated")
-                   ? wf_fail(error, "it does not end where it should; " FOREIGN)
-                   : false;
-    return wf_zip_is_stored(zip) ||
-           wf_fail(error, "it is compressed, which weightfs does not read");
+    if (memcmp(start, "PK\3\4", sizeof start) != 0 || memcmp(end, "PK\5\6", sizeof end) != 0)
+        return wf_fail(error, "no zip of torch.save starts and ends there; " FOREIGN);
+    return wf_zip_read(zip, error) &&
+           (wf_zip_is_stored(zip) ||
+            wf_fail(error, "it is compressed, which weightfs does not read"));
 }
 
 static bool is_as_described(const struct wf_tensor *found, const struct wf_tensor *tensor)

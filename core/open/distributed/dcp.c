@@ -25,8 +25,7 @@ static const char *path_of(struct wf_search *search, const char *folder, const c
         return NULL;
     }
     const char *path = wf_search_join(search, folder, file->name.data);
-    return path && wf_store_check_bounds(search->store, folder, index_path, path,
-                                         search->error)
+    return path && wf_store_check_bounds(search->store, folder, index_path, path, search->error)
                ? path
                : NULL;
 }
@@ -58,8 +57,8 @@ static bool open_all(struct wf_search *search, const struct wf_file_set *set,
                        set->index_path, WF_MAX_SHARDS);
     if (search->options->single && index->file_count > 1)
         return wf_fail(search->error,
-                       "%s: this model has %zu files; with -o single, name one of them",
-                       folder, index->file_count);
+                       "%s: this model has %zu files; with -o single, name one of them", folder,
+                       index->file_count);
     struct wf_file_set files = {
         .paths = wf_search_alloc(search, index->file_count, sizeof *files.paths)};
     for (const struct wf_dcp_file *file = index->files; files.paths && file; file = file->next)

@@ -136,6 +136,11 @@ def test_from_a_server(web, tmp_path, monkeypatch, name, scheme):
     assert LAST_RANK[name] in refusal(f"{url}/{min(folder.iterdir()).name}")
 
 
+def test_from_the_hub(hub, tmp_path):
+    copy_of("distcp", tmp_path / "org")
+    assert described("hf://org/distcp") == expected_of("distcp")
+
+
 def test_a_server_that_denies_hidden_files_serves_other_models(web, tmp_path):
     write_weights(tmp_path / "m/model.pt", {"w": W})
     web.fault = lambda request: Reply(403) if "/." in request.path else None
@@ -309,7 +314,7 @@ def test_entries_may_be_taken_out_of_the_index(tmp_path):
     ("content", "message"),
     [
         (saved({"w": tensor_of(W)}), "not a plain tensor"),
-        (bytes(999), "torch.save did not write it"),
+        (bytes(999), "no zip of torch.save"),
         (zip_bytes(members_of(tensor_of(W)), deflated=True), "compressed"),
         (zip_bytes(members_of(tensor_of(W)) | {"byteorder": b"big"}), "big-endian"),
     ],
@@ -532,6 +537,12 @@ def test_a_copy_of_another_rank_is_refused(tmp_path):
     folder = copy_of("ranks", tmp_path)
     shutil.copy(folder / "model_world_size_4_rank_1.pt", folder / LAST_RANK["ranks"])
     assert "rank 1 saved this file, so rank 3 is missing" in refusal(folder)
+
+
+def test_ranks_beyond_the_mesh_must_be_copies(tmp_path):
+    assert_values(write_ranks(tmp_path, 4, lambda rank: rows_of(rank % 2)), {"w": W})
+    write_ranks(tmp_path, 4, lambda rank: rows_of(rank % 2, values=W + rank // 2))
+    assert "holds the same part with other values" in refusal(tmp_path)
 
 
 def test_two_runs_in_one_folder(tmp_path):
