@@ -18,18 +18,23 @@ struct copy {
     _Atomic uint64_t next; /* the offset of the next piece to be taken */
 
     pthread_mutex_t lock; /* guards what follows, but is not held while the sink runs */
-    pthread_cond_t advanced;
+    pthread_cond_t turns[MAX_THREADS]; /* Each waiting piece has its own, so only one is woken. */
     uint64_t delivered;
     bool has_failed;
     struct wf_error *error;
 };
+
+static pthread_cond_t *turn_of(struct copy *copy, uint64_t offset)
+{
+    return &copy->turns[offset / PIECE_BYTES % MAX_THREADS];
+}
 
 /* `ok` and `error` tell how the read went. Returns whether the copy goes on. */
 static bool deliver(struct copy *copy, struct wf_read piece, bool ok, struct wf_error *error)
 {
     pthread_mutex_lock(&copy->lock);
     while (copy->delivered != piece.offset && !copy->has_failed)
-        pthread_cond_wait(&copy->advanced, &copy->lock);
+        pthread_cond_wait(turn_of(copy, piece.offset), &copy->lock);
     bool is_next = !copy->has_failed;
     pthread_mutex_unlock(&copy->lock);
     if (!is_next)
@@ -41,7 +46,9 @@ static bool deliver(struct copy *copy, struct wf_read piece, bool ok, struct wf_
     copy->has_failed = !ok;
     if (!ok)
         *copy->error = *error;
-    pthread_cond_broadcast(&copy->advanced);
+    pthread_cond_signal(turn_of(copy, copy->delivered));
+    for (size_t i = 0; !ok && i < MAX_THREADS; i++)
+        pthread_cond_signal(&copy->turns[i]);
     pthread_mutex_unlock(&copy->lock);
     return ok;
 }
@@ -67,22 +74,19 @@ static bool run_thread(void *context, size_t index)
 bool wf_tree_copy(struct wf_tree *tree, struct wf_node file, const struct wf_decoder *decoder,
                   wf_copy_sink *sink, void *context, struct wf_error *error)
 {
-    struct copy copy = {tree,
-                        file,
-                        decoder,
-                        sink,
-                        context,
-                        .lock = PTHREAD_MUTEX_INITIALIZER,
-                        .advanced = PTHREAD_COND_INITIALIZER,
-                        .error = error};
+    struct copy copy = {
+        tree, file, decoder, sink, context, .lock = PTHREAD_MUTEX_INITIALIZER, .error = error};
     if (!wf_tree_check(tree, file, decoder, error) || !wf_tree_size(tree, file, &copy.total, error))
         return false;
     /* The other kinds of file are text, or run their own passes on all cores. */
     unsigned threads =
         wf_node_cost(file) == WF_COST_BULK ? (unsigned)wf_min(decoder->threads, MAX_THREADS) : 1;
     size_t pieces = (size_t)wf_min(wf_divide_up(copy.total, PIECE_BYTES), threads);
+    for (size_t i = 0; i < MAX_THREADS; i++)
+        copy.turns[i] = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     bool ok = wf_parallel_for(pieces, threads, run_thread, &copy);
-    pthread_cond_destroy(&copy.advanced);
+    for (size_t i = 0; i < MAX_THREADS; i++)
+        pthread_cond_destroy(&copy.turns[i]);
     pthread_mutex_destroy(&copy.lock);
     return ok;
 }
