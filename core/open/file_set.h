@@ -21,7 +21,9 @@ struct wf_file_set {
 
     /* If the files hold slices: loads them into a new model as whole tensors. See training.h. */
     bool (*join)(struct wf_search *search, const struct wf_file_set *set, struct wf_model *model);
-    const char *wrapper; /* NULL, or a prefix that the trainer has put before each tensor's name */
+    /* These two may be NULL, and apply once the files are joined. See trainer.h. */
+    const char *outer_folder; /* It takes the place of `folder`. */
+    const char *wrapper;      /* a prefix of every tensor's name, which is dropped */
 };
 
 bool wf_file_set_of_one(struct wf_search *search, const char *path, struct wf_file_set *set);

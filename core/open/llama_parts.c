@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 #include "core/open/shards.h"
 #include "core/ops/boxes.h"
+#include "core/ops/sample.h"
 
 #include <inttypes.h>
 
@@ -237,11 +238,29 @@ static bool join_tensor(const struct parts *parts, struct wf_model *model,
     return *tensor != NULL;
 }
 
+/* A base model and its chat model have the same shapes, but their norms tell them apart. */
+static bool compare_norms(const struct parts *parts, struct wf_model *model)
+{
+    const struct wf_tensor **copies = wf_map_get(&parts->slices, wf_str_of("norm.weight"));
+    for (size_t i = 1; copies && i < parts->set->count; i++) {
+        bool are_equal = true;
+        if (!copies[0]->unreadable && !copies[i]->unreadable &&
+            !wf_tensors_look_equal(copies[0], copies[i], &are_equal, parts->search->error))
+            return false;
+        if (!are_equal)
+            wf_model_warn(model, parts->set->paths[i],
+                          "its norm.weight differs from the first part's, which is shown. Is it a "
+                          "part of another model?");
+    }
+    return true;
+}
+
 static bool load_parts(struct parts *parts, struct wf_model *model)
 {
     bool ok = wf_shards_load(parts->search, parts->set, model, visit_part, parts);
     for (uint32_t i = 0; ok && i < model->tensor_count; i++)
         ok = join_tensor(parts, model, &model->tensors[i]);
+    ok = ok && compare_norms(parts, model);
     wf_map_free(&parts->slices);
     return ok;
 }

@@ -115,6 +115,7 @@ static bool load_files(struct load *load)
     load->is_checkpoint = true;
     if (!set->join(search, set, load->model))
         return false;
+    set->folder = set->outer_folder ? set->outer_folder : set->folder;
     for (uint32_t i = 0; set->wrapper && i < load->model->tensor_count; i++)
         wf_str_strip_prefix(&load->model->tensors[i]->name.stored, set->wrapper);
     return true;

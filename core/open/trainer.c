@@ -100,11 +100,10 @@ static bool find_in_subfolder(struct wf_search *search, const char *folder, cons
     if (!wf_training_find_in(search, subfolder, set))
         return false;
     if (set->count > 0) {
-        set->folder = folder;
+        set->outer_folder = folder;
         return true;
     }
-    /* Without ZeRO, or once the optimizer's files are deleted, the module's file is all there is.
-     */
+    /* Without ZeRO, or with the optimizer's files deleted, the module's file is all there is. */
     return !has_file(search, subfolder, "mp_rank_00_model_states.pt") ||
            wf_folder_choose(search, subfolder, false, set);
 }
@@ -152,8 +151,8 @@ bool wf_trainer_find_config(struct wf_search *search, struct wf_file_set *set)
     const char *name = wf_path_name(set->folder);
     const char *parent = name[strspn(name, ".")] ? wf_search_parent(search, set->folder)
                                                  : wf_search_join(search, set->folder, "..");
-    for (size_t i = 0; parent && i < WF_COUNT(marks) && set->folder != parent; i++)
+    for (size_t i = 0; parent && i < WF_COUNT(marks) && !set->outer_folder; i++)
         if (has_file(search, parent, marks[i]))
-            set->folder = parent;
+            set->outer_folder = parent;
     return parent != NULL;
 }

@@ -164,11 +164,10 @@ static bool join(struct wf_search *search, const struct wf_file_set *set, struct
     if (!ok)
         return false;
 
-    /* From stage 2 on, only a checkpoint that may lack its frozen parameters does not tell them. */
-    uint64_t stage = checkpoint->partitions[0].partition.stage;
-    search->model->needs_config_check |= stage > 1 && !checkpoint->modules[0].module.tells_frozen;
+    /* The module may wrap the config's model, or have been saved without frozen parameters. */
+    search->model->needs_config_check = true;
     model->format = "zero";
-    return add_key(model, "zero_stage", stage, error) &&
+    return add_key(model, "zero_stage", checkpoint->partitions[0].partition.stage, error) &&
            add_key(model, "partition_count", checkpoint->ranks, error) &&
            wf_zero_assemble(model, checkpoint, error);
 }

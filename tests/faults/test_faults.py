@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType, quants
 
-from support import adapter_cases, containers, dcp_files
+from support import adapter_cases, containers, dcp_files, zero_files
 from support.gguf_files import Tensor, ramp, write_gguf, write_split
 from support.legacy_files import llama_bytes
 from support.onnx_files import small_model, write_onnx
@@ -107,8 +107,22 @@ def rank_files(folder):
     )
 
 
+def zero(folder):
+    others = {"frozen": {"f": floats(3)}, "ties": {"t": "w"}}
+    zero_files.write_step(folder, zero_files.saved_objects([{"w": floats(3, 2)}], 3, 2, **others))
+    return folder
+
+
+def llama_parts(folder):
+    for name in ("m.bin", "m.bin.1"):
+        tensors = [ramp("tok_embeddings.weight", 5, 4)]
+        (folder / name).write_bytes(llama_bytes("ggmf1", tensors, n_embd=8))
+    return folder
+
+
 FILES = [gguf, split_gguf, legacy, safetensors, pytorch, older_pytorch, onnx]
 FOLDERS = [sharded, quantized, diffusers, ollama, distcp, distributed_safetensors, rank_files]
+FOLDERS += [zero, llama_parts]
 
 
 def sweep(*arguments):

@@ -1,10 +1,12 @@
 """Checkpoints that DeepSpeed and a Trainer write now, on gloo ranks, against zero_to_fp32.py."""
 
 import os
+import shutil
 import sys
 
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 from safetensors.torch import load, load_file
 from transformers import AutoModelForCausalLM
 
@@ -81,6 +83,15 @@ def test_a_trainers_checkpoint_loads_in_transformers(written, tmp_path):
     assert {path.name for path in (tmp_path / "out").iterdir()} == files
     loaded = AutoModelForCausalLM.from_pretrained(tmp_path / "out").state_dict()
     assert described(loaded) == described(expected)
+
+
+def test_a_trainers_fsdp_folder(written, tmp_path):
+    """accelerate's save_fsdp_model makes this call."""
+    expected = load_file(written / "trainer.safetensors")
+    for name in ("config.json", "trainer_state.json"):
+        shutil.copy(written / "trainer/checkpoint-2" / name, tmp_path)
+    dcp.save({"model": expected}, checkpoint_id=tmp_path / "pytorch_model_fsdp_0", no_dist=True)
+    assert described(load(cat(tmp_path, "views/hf.f32/model.safetensors"))) == described(expected)
 
 
 @pytest.mark.parametrize("seed", range(60))

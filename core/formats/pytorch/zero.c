@@ -81,11 +81,10 @@ static bool read_shapes(struct wf_walk *walk, struct wf_py mapping, const char *
     if (!(list->items = new_entries(walk, count_pairs(mapping), sizeof *list->items)))
         return false;
     for (struct wf_py_pairs pairs = {.mapping = mapping}; wf_py_next_pair(&pairs);) {
-        struct wf_py size = pairs.value;
-        uint32_t rank = wf_py_items(size.kind == WF_PY_CALL ? wf_py_argument(size, 0) : size).count;
+        uint32_t rank = wf_py_length(pairs.value);
         uint64_t shape[WF_MAX_RANK];
         struct wf_str name;
-        if (rank > WF_MAX_RANK || !wf_py_as_naturals(size, rank, shape))
+        if (rank > WF_MAX_RANK || !wf_py_as_naturals(pairs.value, rank, shape))
             return fail_for_field(walk, field);
         if (!copy_text(walk, pairs.key, field, &name) ||
             !(list->items[list->count++] =

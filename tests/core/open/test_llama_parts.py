@@ -147,6 +147,12 @@ def test_a_part_of_another_model(tmp_path, change, cause):
     assert cause in refusal(tmp_path)
 
 
+def test_a_part_of_a_model_with_the_same_shapes(tmp_path):
+    first, second = cut(llama(16, 8, 4), 2)
+    write_metas(tmp_path, [first, second | {"norm.weight": floats(16)}])
+    assert "01.pth: its norm.weight differs" in warnings_of(tmp_path)
+
+
 def test_a_part_too_many(tmp_path):
     parts = cut(llama(16, 8, 4), 2)
     write_metas(tmp_path, [*parts, parts[0]])

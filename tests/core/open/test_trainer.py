@@ -3,6 +3,7 @@
 import pytest
 from safetensors.numpy import load
 
+from support import dcp_files
 from support import zero_files as zero
 from support.program import cat, keys_of, refusal, run, tensor_names, warnings_of
 from support.safetensors_files import write_json, write_weights
@@ -60,6 +61,16 @@ def test_the_state_is_no_part_of_the_model(checkpoint, tmp_path):
 def test_fsdps_whole_copy(checkpoint):
     write_zip(checkpoint / "pytorch_model_fsdp.bin", zero.converted(WEIGHTS))
     assert_is_the_model(checkpoint)
+
+
+def test_fsdps_slices(checkpoint, web):
+    slices = dcp_files.slices_of(WEIGHTS["a.weight"], [3])
+    for folder, name in {"pytorch_model_fsdp_0": "model", "optimizer_0": "optimizer"}.items():
+        dcp_files.Checkpoint().add(f"{name}.a.weight", [5, 3], slices).write(checkpoint / folder)
+    assert_is_the_model(checkpoint)
+    assert_is_the_model(f"{web.url}/{checkpoint.name}")
+    (checkpoint / "pytorch_model_fsdp_0/__1_0.distcp").unlink()
+    assert "missing: __1_0.distcp" in refusal(checkpoint)
 
 
 def test_a_zero_step_has_the_config_of_the_folder(checkpoint, web, monkeypatch):
