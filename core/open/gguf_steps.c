@@ -4,6 +4,7 @@
 #include "core/convert/imatrix.h"
 #include "core/convert/names.h"
 #include "core/convert/quantize.h"
+#include "core/convert/settings.h"
 #include "core/model/derived.h"
 #include "core/model/print.h"
 #include "core/open/stores.h"
@@ -229,7 +230,7 @@ static bool edit_checkpoint(const struct wf_pipeline *pipeline, struct wf_model 
         return false;
     struct wf_model *converted = wf_as_gguf(model->base, error);
     struct wf_model *gguf = converted ? wf_quantize(converted, wf_mix_at(0), recipe, error) : NULL;
-    bool ok = gguf || error->code != ENOMEM;
+    bool ok = gguf || !wf_is_fatal(error);
     recipe->edits = edits;
     EACH_EDIT(step, pipeline, model->base, false)
     {

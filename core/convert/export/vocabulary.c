@@ -84,8 +84,7 @@ static bool add_keys(struct wf_tokenizer_draft *draft)
         return false;
     add_templates(draft);
     add_others(draft);
-    return (!draft->lacks_memory && !draft->tokenizer->failed && !draft->tokenizer->flags.failed) ||
-           wf_fail_memory(draft->error);
+    return true;
 }
 
 bool wf_export_vocabulary(struct wf_model *gguf, const struct wf_model *checkpoint,
@@ -95,7 +94,11 @@ bool wf_export_vocabulary(struct wf_model *gguf, const struct wf_model *checkpoi
         return wf_fail(error, "more tokens than the limit of %u", WF_MAX_KEYS);
     struct wf_tokenizer_draft draft = {gguf, architecture, (uint32_t)rows,
                                        wf_tokenizer_load(checkpoint, NULL, error), .error = error};
-    bool ok = draft.tokenizer && add_keys(&draft);
+    if (!draft.tokenizer)
+        return false;
+    bool ok = add_keys(&draft);
+    if (draft.lacks_memory || draft.tokenizer->failed || draft.tokenizer->flags.failed)
+        ok = wf_fail_memory(error); /* which may have caused any other failure */
     wf_tokenizer_free(draft.tokenizer);
     return ok || (!wf_is_fatal(error) && wf_fail_in(error, "its tokenizer cannot be converted"));
 }
