@@ -33,6 +33,7 @@ struct cursor {
     uint64_t read_sequence; /* the highest sequence that has been read */
     uint32_t tensor;        /* the one that its reader is in */
     unsigned crossings;     /* how often its reader has gone on to another tensor */
+    bool was_crowded_out; /* It has lacked room, so the others count it however little it holds. */
 };
 
 /* The blocks from `next` to `end` are still to be requested. */
@@ -93,12 +94,12 @@ static uint64_t find_room(struct wf_prefetcher *prefetcher, const struct cursor 
     uint64_t rivals = 0;
     for (size_t i = 0; i < WF_COUNT(prefetcher->cursors); i++) {
         struct cursor *other = &prefetcher->cursors[i];
-        if (other == cursor || other->holder.count == 0)
+        if (other == cursor || (other->holder.count == 0 && !other->was_crowded_out))
             continue;
         if (is_abandoned(other, now))
             reset(prefetcher, other);
         held += other->holder.count;
-        rivals += other->holder.count > MAX_AHEAD / 16;
+        rivals += other->holder.count > MAX_AHEAD / 16 || other->was_crowded_out;
     }
     uint64_t share = MAX_AHEAD / (1 + rivals);
     uint64_t max_held = MAX_AHEAD * 5 / 4;
@@ -197,6 +198,7 @@ static void advance(struct wf_prefetcher *prefetcher, struct cursor *cursor)
     if (lead > 0 && lead + batch > window)
         return;
     uint64_t room = find_room(prefetcher, cursor);
+    cursor->was_crowded_out |= room < batch;
     if (room < wf_min(batch, lead))
         return;
 
