@@ -62,6 +62,7 @@ BENCHMARKS = {
         merges.linear_merge,
         merges.ties_merge,
         merges.many_models,
+        merges.remote_merge,
         quantizing.encoders,
         quantizing.quantizing,
         quantizing.listing_mixes,

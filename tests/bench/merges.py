@@ -16,6 +16,7 @@ from support.libggml import TOOLS
 from support.merges import flags
 from support.program import PROGRAM
 from support.safetensors_files import write_json, write_weights
+from support.server import Server
 
 CONFIG = {
     "architectures": ["LlamaForCausalLM"],
@@ -133,3 +134,20 @@ def many_models():
             times = medians(3, many.ours, few.ours)
             report(f"{method}, for each model added", times[0] / 15, times[1] / 3, "s", most=1.1)
             report("  peak RSS", many.peak_mib, few.peak_mib, "MiB", most=1.5)
+
+
+def remote_merge():
+    """32 remote models of 96 MiB against 4, from a server that takes 20 ms to answer"""
+
+    def fetch(count):
+        with Server(Path(folder)) as server:
+            server.delay = 0.02
+            url = f"{server.url}/model.safetensors"
+            command = [PROGRAM, "cat", *flags([url] * (count - 1)), url]
+            return seconds(peak_mib_of, [*command, "views/model.bf16.safetensors"], os.devnull)
+
+    with tempfile.TemporaryDirectory() as folder:
+        weights = {f"t{i}": np.ones(24 << 20 if i == 0 else 2 << 20, "f2") for i in range(13)}
+        write_weights(Path(folder, "model.safetensors"), weights)
+        many, few = medians(3, lambda: fetch(32), lambda: fetch(4))
+    report("linear, for each model", many / 32, few / 4, "s", most=2)

@@ -13,7 +13,7 @@ from support.hf_files import tiny_llama
 from support.merges import flags, linear, ties
 from support.onnx_files import model_of, node, write_onnx
 from support.pairs import PAIRS, take_apart, write_pair
-from support.program import cat, keys_of, refusal, run, tensor_names, warnings_of
+from support.program import ROOT, cat, keys_of, refusal, run, tensor_names, warnings_of
 from support.remote import noise
 from support.safetensors_files import write_json, write_weights
 from support.torch_files import Call, tensor_of, write_zip
@@ -40,6 +40,13 @@ def tuned(weights, seed=1):
 
 def mean(first, second):
     return {name: linear(values, [second[name]], [0.5]) for name, values in first.items()}
+
+
+def ties_of(base, others):
+    weights = [1] * len(others)
+    return {
+        name: ties(w, [each[name] for each in others], weights, 0.5) for name, w in base.items()
+    }
 
 
 def assert_same(actual, expected):
@@ -176,6 +183,29 @@ def test_training_checkpoints(tmp_path):
     assert_same(load(cat(last, "views/hf.f32/model.safetensors", *arguments)), expected)
     merged = load(cat(base, "views/hf.f32/model.safetensors", "--merge", earlier))
     assert_same(merged, mean(weights, second))
+
+
+def test_steps_of_torch_distributed_as_a_gguf(samples, tmp_path):
+    base = samples / "pairs/llama/hf"
+    last, earlier = (ROOT / f"tests/fixtures/dcp/run/step-{number}" for number in (1000, 900))
+    under = "--under", "model.", "--config", base
+    soup = tmp_path / "soup"
+    run("cp", *under, "--merge", earlier, last, "views/hf.f32", soup)
+    assert_same(values_of(soup), mean(values_of(last, *under), values_of(earlier, *under)))
+    run("cp", *under, "--merge", earlier, last, "views/gguf/Q8_0.gguf", tmp_path / "out")
+    run("diff", "--tsv", "--quantize", "Q8_0", tmp_path / "out", soup)
+
+    expected = ties_of(values_of(base), [values_of(step, *under) for step in (last, earlier)])
+    assert_same(values_of(base, *flags([last, earlier], "ties", density=0.5)), expected)
+
+
+def test_checkpoints_of_deepspeed():
+    first, second = (ROOT / f"tests/fixtures/zero/stage{number}" for number in (2, 3))
+    theirs = [load_file(folder.with_suffix(".safetensors")) for folder in (first, second)]
+    merged = values_of(first, "--merge", second)
+    for name, values in theirs[0].items():
+        if values.dtype == np.float32:
+            assert_same_bits(merged[name], linear(values, [theirs[1][name]], [0.5]))
 
 
 @pytest.mark.parametrize(("own", "other"), [(5, 7), (7, 5)])
