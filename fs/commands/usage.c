@@ -10,7 +10,8 @@
 
 static const char about_models[] =
     "MODEL is a GGUF, ggml, safetensors, PyTorch, ONNX or numpy file, a llamafile, any part of\n"
-    "a split model, an index, a folder, an Ollama manifest, or a mount point of weightfs.\n"
+    "a split model, an index, a folder, a checkpoint of torch.distributed, FSDP or DeepSpeed,\n"
+    "an Ollama manifest, or a mount point of weightfs.\n"
     "It may also be a URL: hf://ORG/NAME[@REV][/PATH or :QUANT], https://..., s3://BUCKET/KEY\n"
     "or ollama://NAME[:TAG].\n";
 
