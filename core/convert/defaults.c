@@ -118,6 +118,7 @@ static const struct row {
     {"gpt_neox",
      "attention_bias=true hidden_act=gelu partial_rotary_factor=0.25 use_parallel_residual=true"},
     {"gpt_oss", "attention_bias=true num_experts_per_tok=4 rope_scaling.factor=32 "
+                "rope_scaling.original_max_position_embeddings=4096 "
                 "rope_scaling.rope_type=yarn rope_scaling.truncate=false rope_theta=150000 "
                 "sliding_window=128 sliding_window_pattern=2 swiglu_alpha=1.702 swiglu_limit=7"},
     {"gptj", "activation_function=gelu_pytorch_tanh"},
@@ -154,9 +155,9 @@ static const struct row {
      "conv_kernel=4 state_size=16 tie_word_embeddings=true use_bias=false use_conv_bias=true"},
     {"mamba2", "conv_kernel=4 n_groups=8 state_size=128 use_bias=false use_conv_bias=true"},
     {"minimax_m2", "num_experts_per_tok=8 rms_norm_eps=1e-6 rope_theta=5e6"},
-    {"ministral3",
-     "rope_scaling.factor=16 rope_scaling.llama_4_scaling_beta=0.1 rope_scaling.mscale=1 "
-     "rope_scaling.mscale_all_dim=1 rope_scaling.rope_type=yarn rope_theta=1e6"},
+    {"ministral3", "rope_scaling.factor=16 rope_scaling.original_max_position_embeddings=16384 "
+                   "rope_scaling.llama_4_scaling_beta=0.1 rope_scaling.mscale=1 "
+                   "rope_scaling.mscale_all_dim=1 rope_scaling.rope_type=yarn rope_theta=1e6"},
     {"mistral", "rms_norm_eps=1e-6 sliding_window=4096"},
     {"mixtral", "num_experts_per_tok=2 rope_theta=1e6"},
     {"modernbert",
@@ -275,8 +276,7 @@ static const struct row sizes[] = {
      "hidden_size=6144 intermediate_size=24576 num_attention_heads=64 num_hidden_layers=44"},
     {"gpt_oss",
      "head_dim=64 hidden_size=2880 intermediate_size=2880 max_position_embeddings=131072 "
-     "num_attention_heads=64 num_experts=128 num_hidden_layers=36 num_key_value_heads=8 "
-     "rope_scaling.original_max_position_embeddings=4096"},
+     "num_attention_heads=64 num_experts=128 num_hidden_layers=36 num_key_value_heads=8"},
     {"granitemoe granitemoeshared", "num_experts=8"},
     {"granitemoehybrid", "num_experts=8 shared_intermediate_size=1024"},
     {"hunyuan_v1_moe", "num_experts=1"},
@@ -296,7 +296,7 @@ static const struct row sizes[] = {
      "num_attention_heads=48 num_experts=256 num_hidden_layers=62 num_key_value_heads=8"},
     {"ministral3",
      "head_dim=128 intermediate_size=14336 max_position_embeddings=262144 num_hidden_layers=34 "
-     "num_key_value_heads=8 rope_scaling.original_max_position_embeddings=16384"},
+     "num_key_value_heads=8"},
     {"mistral", "intermediate_size=14336 max_position_embeddings=131072 num_key_value_heads=8"},
     {"mixtral",
      "intermediate_size=14336 max_position_embeddings=131072 num_experts=8 num_key_value_heads=8"},

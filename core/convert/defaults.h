@@ -16,7 +16,7 @@ bool wf_has_defaults(struct wf_str model_type);
 /* Returns false if the member has no default but null. `model_type` may be empty. */
 bool wf_default_of(struct wf_str model_type, struct wf_str name, struct wf_value *value);
 
-/* The same for a size, such as the number of heads. The type is that of a family. */
+/* The same for a size, such as the number of heads. It is right for the type of a family. */
 bool wf_default_size_of(struct wf_str model_type, struct wf_str name, struct wf_value *value);
 
 #endif

@@ -25,6 +25,15 @@ static const char *const spellings[][2] = {
     {"n_embed", "hidden_size"},
 };
 
+/* Names that the configs of some model types also take. */
+static const struct {
+    const char *types, *name, *own_name;
+} aliases[] = {
+    {"bloom gpt2 gpt_bigcode", "num_attention_heads", "n_head"},
+    {"bloom gpt2 gpt_bigcode", "num_hidden_layers", "n_layer"},
+    {"mpt", "num_attention_heads", "n_heads"},
+};
+
 /* Other words for one value. */
 static const char *const synonyms[][2] = {
     {"swish", "silu"},
@@ -75,6 +84,10 @@ static double computed_default(const struct wf_members *members, struct wf_str s
 {
     const char *original = "rope_scaling.original_max_position_embeddings";
     double context = stated_number(members, section, "max_position_embeddings");
+    struct wf_value usual;
+    if (isnan(context) && wf_default_size_of(wf_members_type(members, section),
+                                             wf_str_of("max_position_embeddings"), &usual))
+        context = usual.f64;
     if (wf_str_is(name, original))
         return context;
     if (!wf_str_is(name, "rope_scaling.attention_factor"))
@@ -91,8 +104,10 @@ bool wf_members_default(const struct wf_members *members, struct wf_str name,
                         struct wf_value *value)
 {
     struct wf_str section = wf_take_section(&name);
+    if (wf_default_of(wf_members_type(members, section), name, value))
+        return true;
     *value = (struct wf_value){WF_F64, .f64 = computed_default(members, section, name)};
-    return isfinite(value->f64) || wf_default_of(wf_members_type(members, section), name, value);
+    return isfinite(value->f64);
 }
 
 double wf_members_number(const struct wf_members *members, struct wf_str section, const char *name)
@@ -188,6 +203,18 @@ static void add_member(struct wf_members *members, struct wf_str name, struct wf
     add(members, section, "", name, is_type ? value : respell_value(members, value));
 }
 
+/* The first configs of Gemma say "gelu", and transformers knows what they mean. */
+static void add_member_of(struct wf_members *members, struct wf_str type, struct wf_str name,
+                          struct wf_value value)
+{
+    for (size_t i = 0; i < WF_COUNT(aliases); i++)
+        if (wf_str_is(name, aliases[i].name) && wf_is_among(type, aliases[i].types))
+            name = wf_str_of(aliases[i].own_name);
+    if (wf_str_is(type, "gemma") && value.type == WF_STRING && wf_str_is(value.string, "gelu"))
+        value.string = wf_str_of("gelu_pytorch_tanh");
+    add_member(members, name, value);
+}
+
 static bool is_special_id(struct wf_str name)
 {
     return wf_str_is(name, "bos_token_id") || wf_str_is(name, "eos_token_id") ||
@@ -208,7 +235,7 @@ static void add_keys(struct wf_members *members, const struct wf_model *model, b
             if (is_inner == (as_text_model && wf_str_strip_prefix(&name, "text_config.")) &&
                 !wf_is_without_effect(name) && !is_special_id(name) &&
                 !wf_settings_find(&inner, name))
-                add_member(members, name, model->keys[i]->value);
+                add_member_of(members, model->architecture, name, model->keys[i]->value);
         }
         wf_buffer_add(&members->list.items, inner.items.data, inner.items.bytes);
         wf_buffer_free(&inner.items);

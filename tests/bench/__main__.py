@@ -65,6 +65,7 @@ BENCHMARKS = {
         merges.remote_merge,
         quantizing.encoders,
         quantizing.quantizing,
+        quantizing.converting,
         quantizing.listing_mixes,
         quantizing.first_token,
         derived.adapter_costs,

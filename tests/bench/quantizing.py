@@ -1,6 +1,8 @@
 """Writing GGUFs, against libggml, llama-quantize and llama.cpp's converter."""
 
+import json
 import os
+import shutil
 import statistics
 import subprocess
 import tempfile
@@ -9,8 +11,11 @@ from pathlib import Path
 from bench import models
 from bench.measure import PEERS, medians, report, seconds, serving, warm
 from support import libggml
-from support.program import PROGRAM
+from support.gguf_files import Value
+from support.hf_files import tiny_llama
+from support.program import PROGRAM, cat, run
 
+CONVERTER = libggml.TOOLS / "converter"
 MOST_MIB = 192
 THREADS = len(os.sched_getaffinity(0))
 
@@ -46,14 +51,14 @@ def race(rounds, source, out, ours, *theirs):
     """The seconds of our command and of theirs, each writing `out`; then the peaks of memory."""
     peaks = ([], [])
 
-    def run(side, commands, stdout):
+    def once(side, commands, stdout):
         out.unlink(missing_ok=True)
         warm(source)
         return sum(
             seconds(lambda c=c: peaks[side].append(peak_mib_of(c, stdout))) for c in commands
         )
 
-    times = medians(rounds, lambda: run(0, [ours], out), lambda: run(1, theirs, os.devnull))
+    times = medians(rounds, lambda: once(0, [ours], out), lambda: once(1, theirs, os.devnull))
     return times, list(map(max, peaks))
 
 
@@ -72,14 +77,51 @@ def quantizing():
     report("peak RSS, ten times as large, 16 threads", peak, MOST_MIB, "MiB", most=1)
 
 
+def checkpoint():
+    """The F16 model as a folder in BF16, with Llama 3's tokenizer, which the converter knows."""
+    folder = models.FOLDER / "checkpoint"
+    if folder.exists():
+        return folder
+    partial = folder.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    for name in ("config.json", "model.safetensors"):
+        run("cp", models.f16(), f"views/hf.bf16/{name}", partial / name)
+    keys = json.loads(cat(CONVERTER / "models/ggml-vocab-llama-bpe.gguf", "metadata.json"))
+    keys = {name: value for name, value in keys.items() if name.startswith("tokenizer.")}
+    keys["tokenizer.ggml.token_type"] = Value("i32", keys["tokenizer.ggml.token_type"])
+    with tempfile.NamedTemporaryFile() as file:
+        holder = tiny_llama(Path(file.name), keys)
+        for name in ("tokenizer.json", "tokenizer_config.json"):
+            run("cp", holder, f"views/hf.bf16/{name}", partial / name)
+    return partial.rename(folder)
+
+
+def converting():
+    """A Hugging Face folder of 506M parameters to Q4_K_M, against converter and llama-quantize"""
+    model = checkpoint()
+    with tempfile.TemporaryDirectory() as folder:
+        between, out = Path(folder, "between.gguf"), Path(folder, "out.gguf")
+        python = libggml.TOOLS / "oracles/bin/python"
+        convert = [python, CONVERTER / "convert_hf_to_gguf.py", model, "--outfile", between]
+        quantize = [libggml.LLAMA_BIN / "llama-quantize", between, out, "Q4_K_M", THREADS]
+        weights = model / "model.safetensors"
+        times, peaks = race(3, weights, out, writing(model, "Q4_K_M"), convert, quantize)
+    report(f"Q4_K_M, {THREADS} threads", *times, "s", least=6, lower_is_better=True)
+    report("  peak RSS", *peaks, "MiB")
+    peak = max(peaks[0], peak_mib_of(writing(model, "Q4_K_M", 16), os.devnull))
+    report("  peak RSS, also with 16 threads", peak, MOST_MIB, "MiB", most=1)
+
+
 def listing_mixes():
     """`ls -l views/gguf` on a fresh mount of a model with 128,256 tokens, against 1 s"""
 
-    def once():
-        with serving(models.f16()) as daemon:
+    def once(model):
+        with serving(model) as daemon:
             return seconds(subprocess.check_output, ["ls", "-l", daemon.root / "views/gguf"])
 
-    report("a GGUF", *medians(5, once), 1, "s", most=1)
+    for label, model in {"a GGUF": models.f16(), "a checkpoint": checkpoint()}.items():
+        report(label, *medians(5, lambda model=model: once(model)), 1, "s", most=1)
 
 
 def first_token():

@@ -10,6 +10,7 @@ import pytest
 from gguf import GGMLQuantizationType, quants
 
 from support import adapter_cases, containers, dcp_files, zero_files
+from support.exporting import write_checkpoint
 from support.gguf_files import Tensor, ramp, write_gguf, write_split
 from support.legacy_files import llama_bytes
 from support.onnx_files import small_model, write_onnx
@@ -166,6 +167,10 @@ def test_each_call_may_fail_under_hugging_face_names(tmp_path):
     tensors = [ramp("blk.0.attn_qkv.bias", 3), ramp("blk.0.ffn_gate_up_exps.weight", 1, 4, 2)]
     tensors += [ramp("unknown", 2), ramp("blk.0.attn_q.input_scale", 1)]
     sweep(write_gguf(tmp_path / "m.gguf", keys, tensors), "names=hf")
+
+
+def test_each_call_may_fail_in_a_conversion_to_gguf(tmp_path):
+    sweep(write_checkpoint("phi3", tmp_path), "quantize=F32", "only=rope_factors_long.weight")
 
 
 @pytest.mark.parametrize("write", adapter_cases.CASES)

@@ -10,6 +10,7 @@
 #include "core/compare/json.h"
 #include "core/convert/export/vocabulary.h"
 #include "core/convert/names.h"
+#include "core/convert/quantize.h"
 #include "core/convert/tokenizer/tokenizer.h"
 #include "core/formats/formats.h"
 #include "core/open/open.h"
@@ -84,6 +85,8 @@ static void open_and_walk(const char *path, bool single)
         wf_steps_apply(shared_context(), wf_model_open(shared_context(), path, &options, &error),
                        &options, &error);
     check(model, &error);
+    if (model && model->config) /* Only some inputs are walked, but each can be converted. */
+        wf_model_close(wf_as_gguf(model, &error));
     if (model && walks && wf_names_differ(model)) {
         struct wf_model *renamed = wf_names_hf(model, &error);
         check(renamed, &error);

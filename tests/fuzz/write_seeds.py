@@ -17,7 +17,7 @@ import numpy as np
 from container_seeds import llamafile_seeds, numpy_seeds, objects_seeds, pt2_seeds
 from diff_seeds import diff_seeds
 from distributed_seeds import distributed_seeds
-from names_seeds import names_seeds
+from names_seeds import checkpoint_seeds, names_seeds
 from onnx_seeds import files_with_external_data, onnx_seeds
 from remote_seeds import remote_seeds
 from tokenizer_seeds import tokenizer_seeds
@@ -163,6 +163,7 @@ def folder_seeds():
     }
     yield "split", bundle("m-00002-of-00002.gguf", parts)
     yield "onnx", bundle(".", files_with_external_data())
+    yield from ((name, bundle(".", files)) for name, files in checkpoint_seeds())
 
 
 def quantized_seeds():

@@ -2,6 +2,7 @@
 
 import fcntl
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from huggingface_hub import snapshot_download
 
 from real.convert import write_gguf
 from support.libggml import LLAMA_BIN, TOOLS
+from support.program import ROOT
 
 MODELS = TOOLS / "models"
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -62,3 +64,12 @@ def trained_gguf(trained_model, llama_bin):
         return kept(MODELS / f"smollm2-{kind}.gguf", write)
 
     return {"F16": original} | {kind: quantized(kind) for kind in ("Q8_0", "Q4_K_M", "IQ4_XS")}
+
+
+@pytest.fixture(scope="session")
+def variants(tmp_path_factory):
+    """The folder that write_variants.py fills."""
+    folder = tmp_path_factory.mktemp("variants")
+    command = [sys.executable, ROOT / "tests/fixtures/names/write_variants.py", TOOLS / "converter"]
+    subprocess.run([*command, folder], check=True, capture_output=True)
+    return folder

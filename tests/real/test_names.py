@@ -1,18 +1,15 @@
 """The folder of each family in transformers, against its original and against llama.cpp."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 import torch
 import transformers
 
-from real.converted import CONVERTER
 from real.libllama import Llama
 from support.gguf_files import Value, write_gguf
 from support.pairs import PAIRS, take_apart, write_pair
-from support.program import ROOT, cat, run
+from support.program import cat, run
 
 IDS = torch.randint(12, (1, 40), generator=torch.manual_seed(1))
 
@@ -55,14 +52,6 @@ def outputs_of_view(model, **options):
 def test_a_pair_gives_the_outputs_of_its_original(mount, tmp_path, name):
     model, original = write_pair(name, tmp_path)
     assert distance(outputs(mount(model) / "views/hf.f32"), outputs_of_original(original)) <= 2e-6
-
-
-@pytest.fixture(scope="module")
-def variants(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("variants")
-    script = ROOT / "tests/fixtures/names/write_variants.py"
-    subprocess.run([sys.executable, script, CONVERTER, folder], check=True, capture_output=True)
-    return folder
 
 
 # The converter drops or misstates these settings, though it writes other keys for them.

@@ -47,7 +47,7 @@ def test_a_published_model_equals_its_gguf_and_itself_saved_again(tmp_path, name
 
 def test_every_default_is_that_of_transformers(tmp_path):
     """A config with every member equals one that has only those that the table leaves out."""
-    table = (ROOT / "core/convert/defaults.c").read_text().split("types[] = {")[1]
+    table = (ROOT / "core/convert/defaults.c").read_text().split("types[] = {")[1].split("};")[0]
     rows = re.findall(r'\{"([^"]*)",((?:\s*"[^"]*")+)\}', table)
     assert len(rows) > 60
     for side in "ab":

@@ -63,7 +63,9 @@ static double window_of(const struct configs *configs, unsigned s, const struct 
 static void compare_windows(const struct configs *configs, const struct member *member)
 {
     double windows[] = {window_of(configs, 0, member), window_of(configs, 1, member)};
-    if (windows[0] == windows[1] || (isnan(windows[0]) && isnan(windows[1])))
+    unsigned gguf = configs->sides[1].is_gguf;
+    if (windows[0] == windows[1] || (isnan(windows[0]) && isnan(windows[1])) ||
+        (configs->is_mixed && windows[!gguf] == wf_as_real(member->values[gguf])))
         return;
     struct wf_value stated[2];
     const struct wf_value *values[2];
@@ -71,7 +73,6 @@ static void compare_windows(const struct configs *configs, const struct member *
         stated[s] = (struct wf_value){WF_F64, .f64 = windows[s]};
         values[s] = isnan(windows[s]) ? NULL : &stated[s];
     }
-    unsigned gguf = configs->sides[1].is_gguf;
     bool counts = !configs->is_mixed || !wf_mean_the_same(member->values[gguf], NULL);
     wf_changes_add_copy(configs->review->changes, member->whole_name, values, counts, NULL);
 }
@@ -170,12 +171,30 @@ static bool is_scaled(const struct configs *configs, unsigned s, const struct me
            !wf_str_is(type->string, "linear");
 }
 
+/* Dynamic scaling starts only past the context, and with Hunyuan's alpha it stretches the base. */
+static bool is_dynamic_as_in_gguf(const struct configs *configs, const struct member *member)
+{
+    unsigned s = configs->sides[0].is_gguf;
+    const struct wf_value *type =
+        wf_members_find(&configs->sides[s], member->section, "rope_scaling.rope_type");
+    if (!configs->is_mixed || !type || type->type != WF_STRING ||
+        !wf_str_is(type->string, "dynamic"))
+        return false;
+    if (!wf_str_is(member->name, "rope_theta"))
+        return wf_str_starts_with(member->name, "rope_scaling.") && !member->values[!s];
+    double size = number_of(configs, !s, member, "head_dim");
+    double stretch = pow(number_of(configs, s, member, "rope_scaling.alpha"), size / (size - 2));
+    struct wf_value base = {WF_F64, .f64 = number_of(configs, s, member, "rope_theta") * stretch};
+    return wf_mean_the_same(&base, member->values[!s]);
+}
+
 /* These have no effect under the other members' values. */
 static bool is_idle(const struct configs *configs, const struct member *member)
 {
     struct wf_str name = member->name;
     bool is_original = wf_str_is(name, ORIGINAL_CONTEXT);
-    if (is_original && !is_scaled(configs, 0, member) && !is_scaled(configs, 1, member))
+    if ((is_original && !is_scaled(configs, 0, member) && !is_scaled(configs, 1, member)) ||
+        is_dynamic_as_in_gguf(configs, member))
         return true;
     return (is_original || wf_str_is(name, "rope_scaling.factor") ||
             wf_str_ends_with(name, "_freq_factor")) &&
@@ -185,7 +204,8 @@ static bool is_idle(const struct configs *configs, const struct member *member)
 /* A GGUF's config leaves these out only where they have their defaults. */
 static bool can_gguf_hold(struct wf_str name)
 {
-    return (wf_str_starts_with(name, "rope_scaling.") && !wf_str_contains(name, "mrope")) ||
+    return (wf_str_starts_with(name, "rope_scaling.") && !wf_str_contains(name, "mrope") &&
+            !wf_is_among(name, "rope_scaling.attn_factor rope_scaling.extrapolation_factor")) ||
            wf_str_is(name, "is_causal") || wf_str_is(name, "is_decoder");
 }
 

@@ -84,6 +84,8 @@ bool wf_checkpoint_open(struct wf_checkpoint *checkpoint, const struct wf_model 
     bool is_wrapped = wf_is_among(type_of(model->config), WRAPPERS) && type_of(inner).bytes > 0;
     *checkpoint = (struct wf_checkpoint){model, .config = is_wrapped ? inner : model->config};
     checkpoint->type = type_of(checkpoint->config);
+    checkpoint->class_name =
+        wf_json_string(wf_json_first(wf_json_get(model->config, "architectures")));
     for (uint32_t i = 0; i < model->tensor_count; i++)
         if (!model->tensors[i]->part_of && !add_tensor(checkpoint, model->tensors[i]))
             return wf_fail_memory(error);

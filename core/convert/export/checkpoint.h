@@ -9,6 +9,7 @@ struct wf_checkpoint {
     const struct wf_model *model; /* finished, with Hugging Face's names */
     const struct wf_json *config; /* that of the language model */
     struct wf_str type;           /* its model_type */
+    struct wf_str class_name;     /* of the whole model, or empty */
     struct wf_members members;
     struct wf_map tensors; /* by their names without a root such as "model." */
     struct wf_arena arena;

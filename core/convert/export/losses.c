@@ -1,5 +1,6 @@
 #include "core/convert/export/losses.h"
 
+#include "core/base/text.h"
 #include "core/convert/defaults.h"
 #include "core/convert/names.h"
 
@@ -110,13 +111,36 @@ static bool check_row(const struct check *check, const struct wf_config_field *r
     return ok;
 }
 
+/* Takes what tells a class's task off its name, so that "Llama" is left of "LlamaModel". */
+static struct wf_str stem_of(struct wf_str name)
+{
+    const char *task = strstr(name.data, "For");
+    if (task)
+        name.bytes = (size_t)(task - name.data);
+    else if (!wf_str_strip_suffix(&name, "LMHeadModel"))
+        wf_str_strip_suffix(&name, "Model");
+    wf_str_strip_suffix(&name, "_");
+    return name;
+}
+
+/* Many models bring the code of the usual class. One with another name may compute anything. */
+static bool check_class(const struct wf_terms *terms, struct wf_error *error)
+{
+    const struct wf_checkpoint *checkpoint = terms->checkpoint;
+    struct wf_str usual = stem_of(wf_str_of(terms->family.class_name));
+    return !wf_json_get(checkpoint->config, "auto_map") || checkpoint->class_name.bytes == 0 ||
+           wf_str_is_any_case(stem_of(checkpoint->class_name), WF_ESCAPED(usual)) ||
+           wf_fail(error, "its class %s is code of its own, which may differ from %s",
+                   WF_ESCAPED(checkpoint->class_name), terms->family.class_name);
+}
+
 bool wf_export_check_losses(const struct wf_model *gguf, const struct wf_terms *terms,
                             struct wf_error *error)
 {
     struct wf_arena arena = {0};
     struct check check = {
         terms, {&terms->family, gguf, gguf->architecture, WF_NO_NUMBER, .arena = &arena}, error};
-    bool ok = true;
+    bool ok = check_class(terms, error);
     WF_EACH_ROW(row, &terms->family)
         ok = ok && check_row(&check, row);
     wf_arena_free(&arena);

@@ -4,6 +4,7 @@
 #include "core/convert/mixes.h"
 #include "core/convert/to_gguf.h"
 #include "core/model/derived.h"
+#include "core/model/expansion.h"
 #include "core/ops/computed.h"
 #include "core/ops/sample.h"
 
@@ -39,31 +40,39 @@ static const struct {
 struct listing {
     const struct wf_terms *terms;
     struct wf_reversal reversal;
-    bool *is_used; /* by `sequence` in the checkpoint */
+    bool *is_used;                 /* by `sequence` in the checkpoint */
+    const struct wf_tensor *taken; /* the last, which a step that fails was working on */
     const struct wf_tensor *embeddings;
     struct wf_error *error;
 };
+
+static bool check_readable(const struct wf_tensor *tensor, struct wf_error *error)
+{
+    if (wf_tensor_is_too_scattered(tensor))
+        return wf_tensor_check_expansion(tensor, error);
+    const char *why = tensor->unreadable      ? "is cut off"
+                      : !tensor->has_f32      ? "has no f32"
+                      : tensor->elements == 0 ? "is empty"
+                                              : NULL;
+    return !why || wf_fail(error, "tensor %s %s", tensor->name.shown, why);
+}
 
 static const struct wf_tensor *take(struct wf_reversal *reversal, const char *name)
 {
     struct listing *listing = reversal->context;
     const struct wf_tensor *tensor = wf_checkpoint_find(listing->terms->checkpoint, name);
+    listing->taken = NULL;
     if (!tensor) {
         wf_error_set(listing->error, "%s needs the tensor %s, which the model lacks",
                      listing->terms->family.class_name, name);
         listing->error->code = ENOENT;
-    } else if (!tensor->has_f32 || tensor->elements == 0) {
-        wf_error_set(listing->error, "tensor %s %s", tensor->name.shown,
-                     tensor->has_f32 ? "is empty" : "has no f32");
-    } else if (tensor->unreadable) {
-        wf_error_set(listing->error, "tensor %s is cut off", tensor->name.shown);
-    } else {
-        listing->is_used[tensor->sequence] = true;
-        return tensor->big_endian
-                   ? wf_map_values(reversal->model, tensor, WF_IDENTITY, listing->error)
-                   : tensor;
     }
-    return NULL;
+    if (!tensor || !check_readable(tensor, listing->error))
+        return NULL;
+    listing->taken = tensor;
+    listing->is_used[tensor->sequence] = true;
+    return tensor->big_endian ? wf_map_values(reversal->model, tensor, WF_IDENTITY, listing->error)
+                              : tensor;
 }
 
 static bool check_shape(const struct listing *listing, const struct wf_rule_input *input,
@@ -113,9 +122,8 @@ static bool list_as(struct listing *listing, const struct wf_rule_input *input,
 static const struct wf_tensor *make(struct listing *listing, const struct wf_rule_input *input)
 {
     const struct wf_tensor *tensor = wf_reversal_make(&listing->reversal, input);
-    if (!tensor && listing->error->code == EIO &&
-        !wf_str_starts_with(wf_str_of(listing->error->text), "tensor "))
-        wf_error_prefix(listing->error, "GGUF's %s%s", WF_ESCAPED(input->stem), input->ending);
+    if (!tensor && listing->taken)
+        wf_error_prefix(listing->error, "tensor %s", listing->taken->name.shown);
     return tensor;
 }
 
@@ -138,11 +146,9 @@ static bool visit(void *context, const struct wf_tensor_group *group,
 }
 
 /* A class such as LlamaModel has no head, whatever its config says of ties. */
-static bool is_headless(const struct wf_model *checkpoint)
+static bool is_headless(struct wf_str class_name)
 {
-    struct wf_str name =
-        wf_json_string(wf_json_first(wf_json_get(checkpoint->config, "architectures")));
-    return wf_str_ends_with(name, "Model") && !wf_str_contains(name, "LMHead");
+    return wf_str_ends_with(class_name, "Model") && !wf_str_contains(class_name, "LMHead");
 }
 
 /* A pickle holds a tied head under both names, and some libraries save a copy of it. */
@@ -166,8 +172,8 @@ static bool list_head(struct listing *listing)
     struct wf_rule_input input =
         wf_rule_input_of(&listing->terms->rules, wf_str_of("output.weight"));
     bool is_tied = wf_formula_holds(scope, "tie_word_embeddings") ||
-                   is_headless(listing->terms->checkpoint->model) ||
-                   wf_is_among(scope->architecture, "bert t5encoder");
+                   is_headless(listing->terms->checkpoint->class_name) ||
+                   is_headless(wf_str_of(scope->family->class_name));
     if (is_tied && !wf_formula_holds(scope, "has[output.weight]"))
         return !wf_is_among(scope->architecture, NEVER_TIED) ||
                list_as(listing, &input, listing->embeddings);

@@ -218,11 +218,11 @@ static void take_family(struct wf_terms *terms, const struct wf_family *family)
         list_writers(terms, family->fields[i]);
 }
 
+/* gpt-oss has a fused tensor of the same name, in another layout. */
 static void allow_fused_experts(struct wf_terms *terms)
 {
     const struct wf_rule **lists = terms->family.rules;
-    if (wf_formula_holds(&terms->rules.scope,
-                         "has[ffn_gate_exps.weight] > has[nextn.eh_proj.weight]"))
+    if (wf_str_is(terms->checkpoint->type, "gpt_oss"))
         return;
     assert(!lists[WF_MAX_LISTS - 1]);
     memmove(lists + 1, lists, (WF_MAX_LISTS - 1) * sizeof *lists);

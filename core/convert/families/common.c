@@ -217,7 +217,8 @@ const struct wf_config_field wf_window_fields[] = {
     {"sliding_window", WF_UNLESS_0("attention.sliding_window", "null")},
     {"!cannot attend both ways within a window",
      "($attention.sliding_window | 0) ? $attention.causal | true : true"},
-    /* llama.cpp has no window here, so the context ends where the outputs would begin to differ. */
+    /* llama.cpp applies no window here, so the context ends where the outputs would begin to
+       differ. */
     {">attention.sliding_window", "omit"},
     {">context_length", WF_UP_TO_WINDOW},
     {"<sliding_window", "omit"},
@@ -242,7 +243,6 @@ const struct wf_config_field wf_phi3_fields[] = {
     {"!scales its rotary embeddings only by LongRoPE",
      "_is_scaled ? _rope_type == 'longrope' : true"},
     {"=_factors", "'longrope'"},
-    {">context_length", "max_position_embeddings"},
     {">attention.sliding_window", "sliding_window | 0"},
     {">rope.dimension_count", WF_ROTATED_SIZE("head_dim")},
     {">rope.scaling.original_context_length", "rope_scaling.original_max_position_embeddings"},

@@ -64,9 +64,10 @@ extern const struct wf_rule wf_granite_expert_rules[];
 #define WF_UP_TO_WINDOW                                                                            \
     "((sliding_window > 0) * (max_position_embeddings > sliding_window) | false) ? "               \
     "sliding_window : max_position_embeddings"
+/* Missing unless the config has rope_parameters, which replace the type's defaults as a whole. */
+#define WF_IF_OWN_ROPE(value) "(@rope_scaling.rope_type ? " value " : " value ")"
 #define WF_ROTATED_SIZE(head_size) "floor(1.0 * partial_rotary_factor * " head_size ")"
 /* clang-format off */
-#define WF_ALIAS(name, other) {"=" name, "@" other " | " WF_MEMBER(name)}
 /* Hunyuan's "dynamic" scaling with an alpha only stretches the base. */
 #define WF_HUNYUAN_BASE \
     {"=_alpha", "_type == 'dynamic' ? rope_scaling.alpha | 1 : 1"}, \

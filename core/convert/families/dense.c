@@ -47,6 +47,7 @@ static const struct wf_config_field ministral3_fields[] = {
     {"rope_scaling.llama_4_scaling_beta", "$attention.temperature_scale"},
     {"!takes its rotary scaling only from keys", "has[rope_freqs.weight] == false"},
     {">rope.scaling.original_context_length", "rope_scaling.original_max_position_embeddings"},
+    {"=rope_theta", "@rope_theta | " WF_IF_OWN_ROPE("1e4") " | #rope_theta"},
     {0},
 };
 
@@ -168,6 +169,7 @@ static const struct wf_config_field nemotron_fields[] = {
     {">attention.key_length", "head_dim"},
     WF_WRITE_NO_SCALING,
     WF_WRITE_VOCAB_SIZE,
+    {">attention.causal", "omit"}, /* the class ignores is_causal, and llama.cpp would not */
     {0},
 };
 
@@ -196,6 +198,7 @@ static const struct wf_config_field stablelm_fields[] = {
     {"=use_parallel_residual", "@use_parallel_residual | false"},
     WF_WRITE_ODD_BASE,
     WF_WRITE_ODD_HEAD_SIZE,
+    {">attention.causal", "omit"}, /* the class ignores is_causal, and llama.cpp would not */
     {0},
 };
 

@@ -36,7 +36,6 @@ static const struct wf_config_field gpt2_fields[] = {
     {"hidden_size", "omit"},
     {"intermediate_size", "omit"},
     {"num_attention_heads", "omit"},
-    WF_ALIAS("n_head", "num_attention_heads"),
     {">feed_forward_length", "n_inner | 4 * n_embd"},
     {"<scale_attn_weights", "true"},
     {"<scale_attn_by_inverse_layer_idx", "false"},
@@ -93,6 +92,7 @@ static const struct wf_config_field bert_fields[] = {
     {"_pooler", "assume('the pooler is not needed, for GGUF leaves it out')"},
     {">attention.causal", "is_decoder | false"},
     {"<position_embedding_type", "'absolute'"},
+    {"<is_causal", "omit"},
     {0},
 };
 
@@ -125,8 +125,6 @@ static const struct wf_config_field bloom_fields[] = {
     {"intermediate_size", "omit"},
     {"$context_length", "omit"},
     {"$feed_forward_length", "4 * hidden_size"},
-    WF_ALIAS("n_head", "num_attention_heads"),
-    WF_ALIAS("n_layer", "num_hidden_layers"),
     {">context_length", "seq_length | hidden_size"},
     {">feed_forward_length", "4 * hidden_size"},
     {">attention.head_count_kv", "n_head"},
@@ -201,7 +199,6 @@ static const struct wf_config_field mpt_fields[] = {
     {"hidden_size", "omit"},
     {"intermediate_size", "omit"},
     {"num_attention_heads", "omit"},
-    WF_ALIAS("n_heads", "num_attention_heads"),
     {">feed_forward_length", "4 * d_model"},
     {">attention.max_alibi_bias", "attn_config.alibi_bias_max"},
     {"<attn_config.alibi_bias_max", "8"},
@@ -276,6 +273,9 @@ static const struct wf_config_field t5_fields[] = {
     {">attention.value_length", "d_kv"},
     {">attention.layer_norm_epsilon", "layer_norm_epsilon"},
     {"<tie_word_embeddings", "omit"},
+    {"<is_causal", "omit"},
+    {"<dense_act_fn", "_is_gated ? 'gelu_new' : 'relu'"},
+    {"=dense_act_fn", "@dense_act_fn | (_is_gated ? 'gelu_new' : 'relu')"},
     {0},
 };
 

@@ -88,6 +88,9 @@ static const struct wf_config_field deepseek_fields[] = {
     {">expert_weights_norm", "(norm_topk_prob | false) ? true : omit"},
     {">rope.scaling.yarn_log_multiplier", "0.1 * rope_scaling.mscale_all_dim | omit"},
     WF_WRITE_VOCAB_SIZE,
+    /* llama.cpp sharpens the attention for any factor, and transformers only with this member. */
+    {"<rope_scaling.rope_type",
+     "(_type == 'yarn') * (rope_scaling.mscale_all_dim | 0) ? omit : 'default'"},
     {0},
 };
 

@@ -16,8 +16,6 @@ static const struct wf_rule gemma_rules[] = {
 
 static const struct wf_config_field gemma_fields[] = {
     {"hidden_act", "'gelu_pytorch_tanh'"},
-    /* The first configs say "gelu", and transformers knows that they mean this. */
-    {"<hidden_act", "hidden_act == 'gelu' ? omit : 'gelu_pytorch_tanh'"},
     {"=is_causal", IS_CAUSAL},
     WF_WRITE_ODD_BASE,
     {0},
@@ -139,6 +137,8 @@ static const struct wf_config_field gemma4_fields[] = {
     {"<attention_k_eq_v", "omit"},
     {"<rope_scaling.factor", "rope_scaling.factor ? 1 : null"},
     {"<use_bidirectional_attention", "use_bidirectional_attention == 'vision' ? omit : null"},
+    {"=partial_rotary_factor",
+     "@partial_rotary_factor | " WF_IF_OWN_ROPE("1") " | #partial_rotary_factor"},
     {0},
 };
 

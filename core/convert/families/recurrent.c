@@ -43,6 +43,7 @@ static const struct wf_config_field mamba_fields[] = {
     {">feed_forward_length", "0"},
     {">attention.head_count", "0"},
     {">ssm.dt_b_c_rms", "model_type == 'falcon_mamba'"},
+    {"<is_causal", "omit"},
     {0},
 };
 
@@ -358,6 +359,7 @@ static const struct wf_config_field nemotron_h_fields[] = {
     WF_WRITE_VOCAB_SIZE,
     {"<mamba_hidden_act", "'silu'"},
     {"<time_step_limit", "null"},
+    {">attention.layer_norm_rms_epsilon", "layer_norm_epsilon"},
     {0},
 };
 

@@ -13,10 +13,12 @@ from support.pairs import PAIRS
 from support.proc import bytes_read
 from support.program import DEADLINE_SECONDS, cat, keys_of, mounted, preloading, run
 
-# What weightfs writes where the converter's file makes llama.cpp compute something else.
+# What weightfs writes where the converter's file makes llama.cpp fail or go wrong.
 CORRECTED = {
     "deepseek_v3": {"expert_gating_func": 2},
     "minimax_m2": {"expert_gating_func": 2},
+    "nemotron_h": {"attention.layer_norm_rms_epsilon": pytest.approx(2e-3)},
+    "nemotron_h-experts": {"attention.layer_norm_rms_epsilon": pytest.approx(2e-3)},
     "ernie4_5_moe": {"expert_shared_feed_forward_length": 16},
 }
 # The converter joined tensors of these, by an option or in a way that llama.cpp b9222 cannot load.
@@ -188,6 +190,7 @@ OLDER_ROPE = {"rope_parameters": ..., "rope_theta": 300, "rope_scaling": {"type"
         ("llama", {"max_position_embeddings": ..., "head_dim": ...}, {"context_length": 2048}),
         ("llama", OLDER_ROPE, {"rope.freq_base": 300, "rope.scaling.factor": 4}),
         ("llama", rope("dynamic", factor=2.0), {"context_length": 64, "rope.scaling.factor": None}),
+        ("qwen3", rope("yarn", attn_factor=0.5, **YARN), {"rope.scaling.yarn_attn_factor": 0.5}),
         ("mixtral", {"rope_parameters": ...}, {"rope.freq_base": 1e6}),
         ("mistral", {"sliding_window": 16}, {"context_length": 16}),
         (
@@ -195,8 +198,10 @@ OLDER_ROPE = {"rope_parameters": ..., "rope_theta": 300, "rope_scaling": {"type"
             {"sliding_window": ..., "max_position_embeddings": ...},
             {"context_length": 4096},
         ),
+        ("phi3", {"sliding_window": 16}, {"context_length": 16, "attention.sliding_window": 16}),
         ("qwen2", {"sliding_window": 16}, {"context_length": 64}),
         ("qwen2", {"sliding_window": 16, "use_sliding_window": True}, {"context_length": 16}),
+        ("phimoe", {"auto_map": {}}, {"block_count": 2}),
         ("gemma", rope("default"), {"rope.freq_base": 5e4}),
         ("gemma", {"hidden_act": "gelu"}, {"block_count": 2}),
         ("gpt_oss", {"rope_parameters": ...}, {"rope.scaling.original_context_length": 4096}),
@@ -205,9 +210,11 @@ OLDER_ROPE = {"rope_parameters": ..., "rope_theta": 300, "rope_scaling": {"type"
     ],
 )
 def test_a_config_gives_the_keys_that_transformers_would_follow(tmp_path, name, members, keys):
-    found = keys_of(write_checkpoint(name, tmp_path, **members), "--quantize", "F32")
+    folder = write_checkpoint(name, tmp_path, **members)
+    found = keys_of(folder, "--quantize", "F32")
     ours = {key: found.get(f"{found['general.architecture']}.{key}") for key in keys}
     assert ours == pytest.approx(keys)
+    run("diff", "--tolerance", "1e-6", "--quantize", "F32", folder)
 
 
 @pytest.mark.parametrize(
@@ -219,6 +226,8 @@ def test_a_config_gives_the_keys_that_transformers_would_follow(tmp_path, name, 
             {"hidden_act": "relu"},
             'hidden_act: it is "relu", where llama.cpp would take "silu"',
         ),
+        ("llama", {"auto_map": {}, "architectures": ["LlamaEncoderModel"]}, "code of its own"),
+        ("llama", {"num_attention_heads": 3}, "q_proj.weight: its shape does not fit"),
         ("llama", rope("longrope"), "rope_scaling.rope_type"),
         ("llama", rope("yarn", attention_factor=0.5, **YARN), "attention_factor"),
         ("llama", rope("yarn", mscale=1.0, mscale_all_dim=0.5, **YARN), "mscale_all_dim"),
