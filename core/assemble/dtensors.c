@@ -288,8 +288,7 @@ static struct wf_tensor *take_copy(struct joiner *joiner)
     return first;
 }
 
-/* Buffers drift apart beside DTensors. Without any, what differs is cut in a way that is not told.
- */
+/* Beside DTensors, copies that differ are buffers. With none, they are slices cut by hand. */
 static bool judge_copies(const struct joiner *joiner, bool has_dtensors)
 {
     const char *path = joiner->model->sources[0]->path;

@@ -11,8 +11,7 @@
 /* What the chunks of one model share. The model owns it. */
 struct wf_dcp_chunks *wf_dcp_chunks_new(struct wf_model *model, struct wf_error *error);
 
-/* Makes a tensor that would be a run of bytes at the start of a zip take its values from that zip.
- */
+/* Makes a tensor take its values from the zip at its `offset`, which is longer than they are. */
 bool wf_dcp_chunk_defer(struct wf_model *model, struct wf_dcp_chunks *chunks,
                         struct wf_tensor *tensor, uint64_t zip_bytes, struct wf_error *error);
 
