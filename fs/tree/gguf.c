@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define VERSION 3
+#define ARRAY_STEP_BYTES (4 * WF_KIB)
 
 static uint64_t alignment_of(const struct wf_model *model)
 {
@@ -69,14 +70,27 @@ static void add_name(struct wf_buffer *out, const struct wf_name *name)
     wf_value_encode(out, &(struct wf_value){.type = WF_STRING, .string = name->unique});
 }
 
-/* An array goes an element at a time. Returns whether the key is complete. */
+/* Adds the next part of an array, or returns false at its end. Most need no new encoding. */
+static bool add_elements(struct wf_buffer *out, struct wf_array *rest)
+{
+    struct wf_cursor *bytes = &rest->elements;
+    if (rest->length_bytes == sizeof(uint64_t) && !bytes->big_endian && rest->type != WF_ARRAY) {
+        struct wf_str part = wf_cursor_take(bytes, wf_min(bytes->left, ARRAY_STEP_BYTES));
+        wf_buffer_add(out, part.data, part.bytes);
+        return part.bytes > 0;
+    }
+    struct wf_value element;
+    bool has_more = wf_array_take(rest, &element);
+    if (has_more)
+        add_value(out, element);
+    return has_more;
+}
+
+/* An array goes a part at a time. Returns whether the key is complete. */
 static bool add_key(struct wf_buffer *out, const struct wf_key *key, struct wf_place *place)
 {
     if (place->in_array) {
-        struct wf_value element;
-        place->in_array = wf_array_take(&place->rest, &element);
-        if (place->in_array)
-            add_value(out, element);
+        place->in_array = add_elements(out, &place->rest);
         return !place->in_array;
     }
     add_name(out, &key->name);

@@ -73,8 +73,12 @@ DEPARTS = {
     "smollm3": "",
     "deepseek_v3": "rms_norm",
 }
-# transformers ignores the first. The second comes back with the scale of a tied head.
-NOT_COMPARED = {"gemma2": "use_bidirectional_attention", "t5": "tie_word_embeddings"}
+# transformers ignores the first two, which are refused. T5 comes back with a tied head's scale.
+NOT_COMPARED = {
+    "gemma2": "use_bidirectional_attention",
+    "stablelm": "is_causal",
+    "t5": "tie_word_embeddings",
+}
 
 
 @pytest.mark.parametrize("name", PAIRS)

@@ -25,6 +25,7 @@ static const char *const spare_names[] = {
     "*.[qkv]_scale",
     "*.kv_scale",
     "*.input_scale",
+    "*.output_scale",
     /* The heads that BERT was trained with, and T5's further names for its embeddings. */
     "pooler.*",
     "cls.predictions.*",

@@ -46,7 +46,7 @@ const struct wf_rule wf_permuted_rules[] = {
 #define IS_FUSED "has[fused_experts]"
 
 const struct wf_rule wf_fused_expert_rules[] = {
-    {"fused_experts", "mlp.experts.gate_up_proj"},
+    {"fused_experts", "mlp.experts.gate_up_proj"}, /* in no GGUF, and only for IS_FUSED */
     {"ffn_gate_inp", "mlp.gate", .when = IS_FUSED},
     {"ffn_gate_exps.weight ffn_up_exps.weight",
      "mlp.experts.gate_up_proj",
@@ -152,10 +152,10 @@ const struct wf_config_field wf_rotary_fields[] = {
     {"=head_dim", WF_MEMBER("head_dim") " | hidden_size / num_attention_heads"},
     {"=rope_scaling.original_max_position_embeddings",
      WF_MEMBER("rope_scaling.original_max_position_embeddings") " | max_position_embeddings"},
-    /* Dynamic scaling starts only past the context. */
     {"=_type", WF_MEMBER("rope_scaling.rope_type") " | 'default'"},
     {"=_is_by_factor", "(_type == 'linear') + (_type == 'yarn')"},
     {"=_has_factor", "_is_by_factor > (rope_scaling.factor == 1 | false)"},
+    /* Dynamic scaling starts only past the context, and a factor of 1 is no scaling. */
     {"=rope_scaling.rope_type",
      "(_type == 'dynamic') + (_is_by_factor > _has_factor) ? 'default' : _type"},
     {">attention.key_length", WF_MEMBER("head_dim") " | omit"},
@@ -217,8 +217,7 @@ const struct wf_config_field wf_window_fields[] = {
     {"sliding_window", WF_UNLESS_0("attention.sliding_window", "null")},
     {"!cannot attend both ways within a window",
      "($attention.sliding_window | 0) ? $attention.causal | true : true"},
-    /* llama.cpp applies no window here, so the context ends where the outputs would begin to
-       differ. */
+    /* llama.cpp applies no window here, so the context ends before the outputs differ. */
     {">attention.sliding_window", "omit"},
     {">context_length", WF_UP_TO_WINDOW},
     {"<sliding_window", "omit"},

@@ -273,7 +273,6 @@ static const struct wf_config_field t5_fields[] = {
     {">attention.value_length", "d_kv"},
     {">attention.layer_norm_epsilon", "layer_norm_epsilon"},
     {"<tie_word_embeddings", "omit"},
-    {"<is_causal", "omit"},
     {"<dense_act_fn", "_is_gated ? 'gelu_new' : 'relu'"},
     {"=dense_act_fn", "@dense_act_fn | (_is_gated ? 'gelu_new' : 'relu')"},
     {0},
@@ -283,6 +282,7 @@ static const struct wf_config_field t5_encoder_fields[] = {
     {"_has_decoder", "false"},
     {">decoder_block_count", "omit"},
     {">decoder_start_token_id", "omit"},
+    {"<is_causal", "omit"},
     {0},
 };
 

@@ -57,6 +57,8 @@ static struct plan *plan_once(struct plan *_Atomic *slot, planner *fill, const s
 
 static bool plan_source(struct plan *plan, const struct wf_file *file)
 {
+    if (file->model->warnings.why_partial)
+        return wf_fail(&plan->why_not, "%s", file->model->warnings.why_partial);
     plan->model = wf_as_gguf(file->model, &plan->why_not);
     /* A side file that has changed stays so, and must not keep views/ from being listed. */
     for (const struct wf_side_file *side = file->model->side_files;

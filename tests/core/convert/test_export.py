@@ -1,6 +1,7 @@
 """views/gguf/ of a checkpoint, against what llama.cpp's converter made of it."""
 
 import json
+import random
 import shutil
 import subprocess
 
@@ -9,6 +10,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from support.exporting import F32, content_of, differences, export, why_absent, write_checkpoint
+from support.gguf_files import ramp, write_gguf
 from support.pairs import PAIRS
 from support.proc import bytes_read
 from support.program import DEADLINE_SECONDS, cat, keys_of, mounted, preloading, run
@@ -98,6 +100,13 @@ def test_an_adapter_is_merged_first(samples, tmp_path):
     run("diff", "--tolerance", "1e-6", ours, export(pair / "hf", tmp_path / "c.gguf"), status=1)
 
 
+def test_a_merge_is_made_first(tmp_path):
+    a, b, mean = (write_checkpoint("gemma", tmp_path / name) for name in ("a", "b", "mean"))
+    change_tensors(b, lambda tensors: {k: 3 * v for k, v in tensors.items()})
+    change_tensors(mean, lambda tensors: {k: 2 * v for k, v in tensors.items()})
+    assert cat(a, F32, "--merge", b) == cat(mean, F32)
+
+
 def test_a_remote_checkpoint_or_a_trainers_gives_the_same_bytes(web, tmp_path):
     folder = write_checkpoint("mixtral", tmp_path)
     expected = cat(folder, F32)
@@ -173,6 +182,36 @@ def test_the_language_model_is_taken_out_of_one_that_also_sees(tmp_path, root):
         folder, lambda tensors: adding("vision_tower.w")(renaming("model.", root)(tensors))
     )
     assert cat(folder, F32) == expected
+
+
+def test_granite_4_with_attention_in_every_layer_is_the_older_granite(tmp_path):
+    def as_shared_expert(tensors):
+        for old in ("model.layers.0.mlp.", "model.layers.1.mlp."):
+            new = old.replace("mlp", "shared_mlp")
+            gate, up, down = (tensors.pop(f"{old}{k}_proj.weight") for k in ("gate", "up", "down"))
+            tensors[new + "input_linear.weight"] = np.concatenate([gate, up])
+            tensors[new + "output_linear.weight"] = down
+        return tensors
+
+    members = {"model_type": "granitemoehybrid", "layer_types": ["attention"] * 2}
+    members |= {"position_embedding_type": "rope", "shared_intermediate_size": 24}
+    folder = write_checkpoint(
+        "granite", tmp_path, num_local_experts=0, num_experts_per_tok=0, **members
+    )
+    ours = export(change_tensors(folder, as_shared_expert), tmp_path / "a.gguf")
+    found = differences(ours, folder.with_name("model.gguf"))
+    assert found.pop("rope.scaling.finetuned")
+    assert all(name.startswith(("ssm.", "expert_")) for name in found)
+
+
+def test_the_layer_that_predicts_a_further_token_is_kept_for_glm(tmp_path):
+    names = ("eh_proj", "enorm", "hnorm", "embed_tokens", "shared_head.norm")
+    folder = write_checkpoint("glm4_moe", tmp_path)
+    change_tensors(folder, lambda tensors: tensors | renaming(".1.", ".2.")(tensors))
+    change_tensors(folder, adding(*(f"model.layers.2.{name}.weight" for name in names)))
+    keys, tensors = content_of(export(folder, tmp_path / "a.gguf"))
+    assert (keys["block_count"][0], keys["nextn_predict_layers"][0]) == (3, 1)
+    assert sum(name.startswith("blk.2.nextn.") for name in tensors) == len(names)
 
 
 def rope(kind, **rest):
@@ -257,6 +296,40 @@ def test_a_config_that_gguf_cannot_hold_leaves_no_folder(tmp_path, name, members
     assert cause in why_absent(folder)
     assert cause.encode() in run("ls", "--quantize", "Q8_0", folder, status=1).stderr
     assert b"gguf" not in run("ls", folder, "views").stdout
+
+
+ODD_VALUES = [
+    0,
+    -1,
+    1,
+    3,
+    0.5,
+    2**31,
+    2**63,
+    1e300,
+    float("nan"),
+    True,
+    None,
+    "x",
+    [],
+    [0],
+    [[1]],
+    {},
+]
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_odd_members_give_a_whole_file_or_a_reason(tmp_path, name):
+    chance, folder = random.Random(name), write_checkpoint(name, tmp_path)
+    whole = (folder / "config.json").read_text()
+    for _ in range(2):
+        config = json.loads(whole)
+        for _ in range(2):
+            rope = config.get("rope_parameters")
+            place = rope if isinstance(rope, dict) and rope and chance.random() < 0.25 else config
+            place[chance.choice(list(place))] = chance.choice(ODD_VALUES)
+        (folder / "config.json").write_text(json.dumps(config))
+        assert why_absent(folder) or cat(folder, F32).startswith(b"GGUF")
 
 
 EXPERT = "model.layers.1.block_sparse_moe.experts.2.w3.weight"
@@ -350,3 +423,12 @@ def test_a_tokenizer_that_has_changed_leaves_the_other_views(mount, tmp_path):
     views = mount(folder) / "views"
     (folder / "tokenizer.json").write_text("{}")
     assert {"gguf", "hf.f32"} & {path.name for path in views.iterdir()} == {"hf.f32"}
+
+
+def test_a_part_of_a_model_has_no_folder(tmp_path):
+    (tmp_path / "model_index.json").write_text('{"unet": ["a", "B"], "vae": ["a", "C"]}')
+    for name in ("unet", "vae"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "config.json").write_text("{}")
+    write_gguf(tmp_path / "vae/a.gguf", {}, [ramp("a", 2)])
+    assert "component are missing" in why_absent(tmp_path)
