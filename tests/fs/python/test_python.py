@@ -1,6 +1,7 @@
 """The Python package, against gguf-py, numpy and the program."""
 
 import errno
+import gc
 import io
 import json
 import math
@@ -160,6 +161,7 @@ def test_repr_tells_what_it_is(weightfs, tmp_path):
 
 def test_closing_a_model_harms_no_reader(weightfs, tmp_path):
     expected = write_plain(tmp_path / "m.gguf", count=1, rows=1024)["t0"]
+    gc.collect()  # or the files of earlier tests might be closed meanwhile
     descriptors = len(os.listdir("/proc/self/fd"))  # noqa: PTH208
     model = weightfs.open(tmp_path / "m.gguf")
     tensor, file = model.tensors["t0"], model.open("tensors/t0/f32")
