@@ -38,6 +38,7 @@ def assert_git_shows_changes(folder):
     """Commits a model, a changed key, and a pointer of Git LFS, in the guide's repository."""
     script = f"""
         PATH={PROGRAM.parent}:$PATH
+        git config core.compression 0
         commit() {{ git add m.gguf; git -c user.name=a -c user.email=a@example.org commit -qm a; }}
         cp port.gguf m.gguf; commit
         cp wrong.gguf m.gguf; commit
