@@ -45,7 +45,7 @@ static bool assemble(struct load *load)
     struct wf_model *notes = wf_model_new(search->error);
     if (!notes)
         return false;
-    struct wf_checkpoint checkpoint = {
+    struct wf_quant_checkpoint checkpoint = {
         .side_files = {search->store, search->options->single ? NULL : load->set->folder,
                        &search->scratch, notes, load->set->paths[0]},
         .prefix = load->prefix,
@@ -75,7 +75,7 @@ static bool assemble(struct load *load)
 static bool assemble_gguf(struct load *load)
 {
     struct wf_search *search = load->search;
-    struct wf_checkpoint checkpoint = {
+    struct wf_quant_checkpoint checkpoint = {
         .side_files = {search->store, NULL, &search->scratch, load->model, NULL},
         .prefix = load->prefix,
         .stored = search->options->stored,

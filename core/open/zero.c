@@ -35,6 +35,11 @@ static const char *path_of(struct wf_search *search, const char *folder, const c
     return name ? wf_search_join(search, folder, name) : NULL;
 }
 
+static const char *prefix_of(const char *name)
+{
+    return wf_str_starts_with(wf_str_of(name), BF16) ? BF16 : "";
+}
+
 /* A folder that may be entered but not listed counts as empty. */
 static bool list(struct wf_search *search, const char *folder, struct wf_listing *listing)
 {
@@ -149,9 +154,8 @@ static bool load_step(struct step *step, const char *first_path)
 static bool join(struct wf_search *search, const struct wf_file_set *set, struct wf_model *model)
 {
     struct wf_error *error = search->error;
-    bool has_prefix = wf_str_starts_with(wf_str_of(wf_path_name(set->paths[0])), BF16);
     struct step step = {search, wf_search_parent(search, set->paths[0]),
-                        .prefix = has_prefix ? BF16 : ""};
+                        .prefix = prefix_of(wf_path_name(set->paths[0]))};
     const struct wf_zero_checkpoint *checkpoint = &step.checkpoint;
     bool ok = step.folder && load_step(&step, set->paths[0]);
     for (size_t i = 0; i < checkpoint->module_count + checkpoint->ranks; i++) {
@@ -172,8 +176,9 @@ static bool join(struct wf_search *search, const struct wf_file_set *set, struct
            wf_zero_assemble(model, checkpoint, error);
 }
 
-/* Returns what the partitions' names start with, or NULL if there is no sign of ZeRO. */
-static const char *find_prefix(struct wf_search *search, const struct wf_listing *listing)
+/* Finds what the partitions' names start with. That is NULL if there is no sign of ZeRO. */
+static bool find_prefix(struct wf_search *search, const struct wf_listing *listing,
+                        const char **prefix)
 {
     /* A server may list nothing. Rank 1 is asked for as well, since rank 0 may be missing. */
     static const char *const usual[] = {
@@ -181,15 +186,18 @@ static const char *find_prefix(struct wf_search *search, const struct wf_listing
         RANK "1_" PARTITION,      RANK "0_" MODULE,    NULL,
     };
     wf_search_expect(search, listing->folder, usual);
-    for (const char *const *name = usual; *name; name++) {
+    *prefix = NULL;
+    for (const char *const *name = usual; *name && !*prefix; name++) {
         const char *path = wf_search_join(search, listing->folder, *name);
-        if (!path || !wf_search_is_missing(search, path))
-            return wf_str_starts_with(wf_str_of(*name), BF16) ? BF16 : "";
+        if (!path)
+            return false;
+        if (!wf_search_is_missing(search, path))
+            *prefix = prefix_of(*name);
     }
-    for (size_t i = 0; i < listing->count; i++)
+    for (size_t i = 0; i < listing->count && !*prefix; i++)
         if (wf_glob_matches("*" RANK "*_states.pt", listing->names[i], 0))
-            return wf_str_starts_with(wf_str_of(listing->names[i]), BF16) ? BF16 : "";
-    return NULL;
+            *prefix = prefix_of(listing->names[i]);
+    return true;
 }
 
 static bool is_step(const struct wf_training_place *place)
@@ -207,9 +215,9 @@ bool wf_zero_find(struct wf_search *search, const struct wf_training_place *plac
         (place->path && (search->options->single || wf_search_is_missing(search, place->path))))
         return true;
     struct wf_listing listing;
-    if (!list(search, place->folder, &listing))
+    const char *prefix;
+    if (!list(search, place->folder, &listing) || !find_prefix(search, &listing, &prefix))
         return false;
-    const char *prefix = find_prefix(search, &listing);
     if (!prefix)
         return true;
     if (search->options->single)

@@ -1,5 +1,7 @@
 """Pickles against torch: its `weights_only` list, protocol 0, and whole models."""
 
+import json
+
 import pytest
 import torch
 import torch.distributed.tensor  # adds DTensor's classes to the list
@@ -36,5 +38,7 @@ def test_each_protocol_gives_the_same_model_and_no_warning(tmp_path, protocol, z
     whole = net if zipped or protocol > 0 else net.state_dict()
     options = {"pickle_protocol": protocol, "_use_new_zipfile_serialization": zipped}
     torch.save({"net": whole, **values}, tmp_path / "m.pt", **options)
-    run("diff", tmp_path / "plain.pt", tmp_path / "m.pt")
+    run("diff", "--tolerance", "0", tmp_path / "plain.pt", tmp_path / "m.pt")
+    keys = json.loads(cat(tmp_path / "m.pt", "metadata.json"))
+    assert (keys["rate"], keys["name"]) == (values["rate"], values["name"])
     assert warnings_of(tmp_path / "m.pt") == ""

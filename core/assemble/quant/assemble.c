@@ -230,7 +230,7 @@ static bool assemble_all(struct wf_assembly *assembly, struct wf_error *error)
 /* Warns of what the side files say about the whole model. */
 static void note_side_files(const struct wf_assembly *assembly)
 {
-    const struct wf_checkpoint *checkpoint = assembly->checkpoint;
+    const struct wf_quant_checkpoint *checkpoint = assembly->checkpoint;
     const struct wf_quant_settings *settings = &assembly->settings;
     struct wf_model *notes = checkpoint->side_files.notes;
     const char *path = assembly->model->sources[0]->path;
@@ -271,7 +271,7 @@ static bool run(struct wf_assembly *assembly, struct wf_error *error)
            (!(assembly->scratch.failed || assembly->out_of_memory) || wf_fail_memory(error));
 }
 
-bool wf_quant_assemble(struct wf_model *model, const struct wf_checkpoint *checkpoint,
+bool wf_quant_assemble(struct wf_model *model, const struct wf_quant_checkpoint *checkpoint,
                        bool *is_quantized, struct wf_error *error)
 {
     struct wf_assembly assembly = {model, checkpoint,

@@ -9,7 +9,7 @@
 
 struct wf_assembly {
     struct wf_model *model;
-    const struct wf_checkpoint *checkpoint;
+    const struct wf_quant_checkpoint *checkpoint;
     struct wf_decoder decoder; /* for the few pieces that hold settings */
     struct wf_quant_settings settings;
     struct wf_withheld withheld;

@@ -11,7 +11,7 @@
 #define WF_FP8_MAP_SUFFIX ".fp8_scale"
 
 /* What assembling needs to know besides the model's tensors. */
-struct wf_checkpoint {
+struct wf_quant_checkpoint {
     struct wf_side_files side_files; /* its `notes` get the warnings about those files */
     const struct wf_json *config;    /* config.json, or NULL */
     const char *prefix;              /* "" or "unet.", already on the names */
@@ -25,7 +25,7 @@ struct wf_checkpoint {
  * cannot be assembled with certainty has no f32. `is_quantized` tells whether the config and the
  * other side files bear on the tensors. Fails only where memory or a file does.
  */
-bool wf_quant_assemble(struct wf_model *model, const struct wf_checkpoint *checkpoint,
+bool wf_quant_assemble(struct wf_model *model, const struct wf_quant_checkpoint *checkpoint,
                        bool *is_quantized, struct wf_error *error);
 
 /*

@@ -238,7 +238,7 @@ static bool has_rocm_tiles(const struct wf_json *container)
 
 /* ModelOpt's exports of a single file have their config in the header. */
 static bool find_header_config(struct wf_quant_settings *settings,
-                               const struct wf_checkpoint *checkpoint, struct wf_error *error)
+                               const struct wf_quant_checkpoint *checkpoint, struct wf_error *error)
 {
     const struct wf_key *key = settings->config_key;
     const struct wf_json *object =
@@ -251,8 +251,8 @@ static bool find_header_config(struct wf_quant_settings *settings,
     return !key || object || error->code != ENOMEM;
 }
 
-static bool load_configs(struct wf_quant_settings *settings, const struct wf_checkpoint *checkpoint,
-                         struct wf_error *error)
+static bool load_configs(struct wf_quant_settings *settings,
+                         const struct wf_quant_checkpoint *checkpoint, struct wf_error *error)
 {
     settings->main_object = find_main(checkpoint->config);
     settings->mlx_object = find_object(checkpoint->config, "quantization");
@@ -291,8 +291,8 @@ static bool index_header(struct wf_quant_settings *settings, const struct wf_mod
     return true;
 }
 
-static bool load_comfy(struct wf_quant_settings *settings, const struct wf_checkpoint *checkpoint,
-                       struct wf_error *error)
+static bool load_comfy(struct wf_quant_settings *settings,
+                       const struct wf_quant_checkpoint *checkpoint, struct wf_error *error)
 {
     /* ModelOpt writes that key too, but never stores its codes in ComfyUI's order. */
     if (!settings->layers_key || wf_str_is(settings->method, "modelopt"))
@@ -308,7 +308,8 @@ static bool load_comfy(struct wf_quant_settings *settings, const struct wf_check
 }
 
 bool wf_quant_settings_find_rotation(struct wf_quant_settings *settings,
-                                     const struct wf_checkpoint *checkpoint, struct wf_error *error)
+                                     const struct wf_quant_checkpoint *checkpoint,
+                                     struct wf_error *error)
 {
     const struct wf_json *manifest;
     if (!wf_side_file_load(&checkpoint->side_files, "hadamard_packing.json", &manifest, error))
@@ -319,7 +320,7 @@ bool wf_quant_settings_find_rotation(struct wf_quant_settings *settings,
 }
 
 bool wf_quant_settings_load(struct wf_quant_settings *settings, const struct wf_model *model,
-                            const struct wf_checkpoint *checkpoint, struct wf_error *error)
+                            const struct wf_quant_checkpoint *checkpoint, struct wf_error *error)
 {
     return index_header(settings, model, checkpoint->prefix, error) &&
            load_mistral(settings, model, &checkpoint->side_files, error) &&

@@ -47,12 +47,12 @@ static inline bool wf_quant_settings_name_method(const struct wf_quant_settings 
 
 /* Looks for the side files of a rotated model. It needs no other settings to be loaded. */
 bool wf_quant_settings_find_rotation(struct wf_quant_settings *settings,
-                                     const struct wf_checkpoint *checkpoint,
+                                     const struct wf_quant_checkpoint *checkpoint,
                                      struct wf_error *error);
 
 /* `settings` is zeroed. Free it whether or not this works. */
 bool wf_quant_settings_load(struct wf_quant_settings *settings, const struct wf_model *model,
-                            const struct wf_checkpoint *checkpoint, struct wf_error *error);
+                            const struct wf_quant_checkpoint *checkpoint, struct wf_error *error);
 
 void wf_quant_settings_free(struct wf_quant_settings *settings);
 

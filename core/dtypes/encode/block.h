@@ -16,7 +16,7 @@ struct wf_lane_block {
 };
 
 /* Where a member of a block's struct lies among the bytes. */
-#define WF_MEMBER(block, type, member) ((block)->bytes + offsetof(struct wf_##type, member))
+#define WF_BLOCK_PART(block, type, member) ((block)->bytes + offsetof(struct wf_##type, member))
 
 WF_LANE_INLINE struct wf_group wf_group_at(const struct wf_lane_block *block, size_t first,
                                            size_t size)

@@ -97,16 +97,16 @@ WF_LANE_FUNCTION void wf_encode_q2_k(struct wf_lane_block *block)
     wf_k_search_affine(block, &groups, (struct wf_affine_tries){3, -0.5F, 0.1F, 16, true}, 1);
     wf_ints scales[16];
     wf_ints minimums[16];
-    wf_floats d = wf_put_f16(block, WF_MEMBER(block, q2_k, d),
+    wf_floats d = wf_put_f16(block, WF_BLOCK_PART(block, q2_k, d),
                              wf_k_factorize(block, &groups, groups.scales, 15, scales));
-    wf_floats dmin = wf_put_f16(block, WF_MEMBER(block, q2_k, dmin),
+    wf_floats dmin = wf_put_f16(block, WF_BLOCK_PART(block, q2_k, dmin),
                                 wf_k_factorize(block, &groups, groups.minimums, 15, minimums));
     for (size_t i = 0; i < 16; i++) {
-        wf_ints byte = WF_MEMBER(block, q2_k, groups)[i] = scales[i] | minimums[i] << 4;
+        wf_ints byte = WF_BLOCK_PART(block, q2_k, groups)[i] = scales[i] | minimums[i] << 4;
         wf_k_requantize(block, &groups, i, d * wf_to_floats(byte & 15),
                         dmin * wf_to_floats(byte >> 4 & 15), NULL);
     }
-    wf_pack(WF_MEMBER(block, q2_k, codes), block->codes, 256, 0, 2, 32);
+    wf_pack(WF_BLOCK_PART(block, q2_k, codes), block->codes, 256, 0, 2, 32);
 }
 
 /* All of Q4_K or Q5_K but the packing of the codes. blocks/k.h draws the factors. */
@@ -117,14 +117,14 @@ WF_LANE_FUNCTION void wf_encode_k_head(struct wf_lane_block *block, struct wf_af
     tries.by_magnitude = false;
     wf_k_search_affine(block, &groups, tries, 2);
     wf_ints factors[2][8];
-    wf_floats d = wf_put_f16(block, WF_MEMBER(block, k_head, d),
+    wf_floats d = wf_put_f16(block, WF_BLOCK_PART(block, k_head, d),
                              wf_k_factorize(block, &groups, groups.scales, 63, factors[0]));
-    wf_floats dmin = wf_put_f16(block, WF_MEMBER(block, k_head, dmin),
+    wf_floats dmin = wf_put_f16(block, WF_BLOCK_PART(block, k_head, dmin),
                                 wf_k_factorize(block, &groups, groups.minimums, 63, factors[1]));
 
     /* A negative scale wraps around. ggml caps it, except in Q4_K with an imatrix. */
     bool is_capped = !block->has_importance || tries.top > 15;
-    wf_ints *bytes = WF_MEMBER(block, k_head, groups);
+    wf_ints *bytes = WF_BLOCK_PART(block, k_head, groups);
     for (size_t which = 0; which < 2; which++) {
         wf_ints *own = factors[which];
         for (size_t i = 0; is_capped && i < 8; i++)
@@ -145,14 +145,14 @@ WF_LANE_FUNCTION void wf_encode_k_head(struct wf_lane_block *block, struct wf_af
 WF_LANE_FUNCTION void wf_encode_q4_k(struct wf_lane_block *block)
 {
     wf_encode_k_head(block, (struct wf_affine_tries){15, -1, 0.1F, 21, false});
-    wf_pack(WF_MEMBER(block, q4_k, codes), block->codes, 256, 0, 4, 32);
+    wf_pack(WF_BLOCK_PART(block, q4_k, codes), block->codes, 256, 0, 4, 32);
 }
 
 WF_LANE_FUNCTION void wf_encode_q5_k(struct wf_lane_block *block)
 {
     wf_encode_k_head(block, (struct wf_affine_tries){31, -0.5F, 0.1F, 16, false});
-    wf_pack(WF_MEMBER(block, q5_k, low), block->codes, 256, 0, 4, 32);
-    wf_pack(WF_MEMBER(block, q5_k, high), block->codes, 256, 4, 1, 32);
+    wf_pack(WF_BLOCK_PART(block, q5_k, low), block->codes, 256, 0, 4, 32);
+    wf_pack(WF_BLOCK_PART(block, q5_k, high), block->codes, 256, 4, 1, 32);
 }
 
 WF_LANE_INLINE void wf_k_search_symmetric(struct wf_lane_block *block, struct wf_k_groups *groups)
@@ -208,14 +208,14 @@ WF_LANE_FUNCTION void wf_encode_q3_k(struct wf_lane_block *block)
     } else {
         d = wf_q3_k_refine(block, levels, factors);
     }
-    d = wf_put_f16(block, WF_MEMBER(block, q3_k, d), d);
+    d = wf_put_f16(block, WF_BLOCK_PART(block, q3_k, d), d);
     for (size_t i = 0; i < 16; i++)
         wf_k_requantize(block, &groups, i, d * wf_to_floats(factors[i] - 32), wf_all(0),
                         block->has_importance ? NULL : levels + 16 * i);
-    wf_pack(WF_MEMBER(block, q3_k, scales_low), factors, 16, 0, 4, 8);
-    wf_pack(WF_MEMBER(block, q3_k, scales_high), factors, 16, 4, 2, 4);
-    wf_pack(WF_MEMBER(block, q3_k, low), block->codes, 256, 0, 2, 32);
-    wf_pack(WF_MEMBER(block, q3_k, high), block->codes, 256, 2, 1, 32);
+    wf_pack(WF_BLOCK_PART(block, q3_k, scales_low), factors, 16, 0, 4, 8);
+    wf_pack(WF_BLOCK_PART(block, q3_k, scales_high), factors, 16, 4, 2, 4);
+    wf_pack(WF_BLOCK_PART(block, q3_k, low), block->codes, 256, 0, 2, 32);
+    wf_pack(WF_BLOCK_PART(block, q3_k, high), block->codes, 256, 2, 1, 32);
 }
 
 /* Unlike the other types, Q6_K weighs by the importances alone. */
@@ -229,15 +229,15 @@ WF_LANE_FUNCTION void wf_encode_q6_k(struct wf_lane_block *block)
     wf_floats peak = wf_peak(groups.scales, 16);
     wf_ints is_zero = wf_abs(peak) < WF_TINY;
     wf_floats multiplier = wf_or_zero(~is_zero, -128 / peak);
-    wf_floats d = wf_put_f16(block, WF_MEMBER(block, q6_k, d), wf_reciprocal(multiplier));
+    wf_floats d = wf_put_f16(block, WF_BLOCK_PART(block, q6_k, d), wf_reciprocal(multiplier));
     for (size_t i = 0; i < 16; i++) {
         wf_floats factor = wf_lesser(wf_nearest(multiplier * groups.scales[i]), wf_all(127));
-        WF_MEMBER(block, q6_k, scales)[i] = wf_truncate(factor);
+        WF_BLOCK_PART(block, q6_k, scales)[i] = wf_truncate(factor);
         groups.fits[i].is_flat |= is_zero;
         wf_k_requantize(block, &groups, i, d * factor, wf_all(0), NULL);
     }
-    wf_pack(WF_MEMBER(block, q6_k, low), block->codes, 256, 0, 4, 64);
-    wf_pack(WF_MEMBER(block, q6_k, high), block->codes, 256, 4, 2, 32);
+    wf_pack(WF_BLOCK_PART(block, q6_k, low), block->codes, 256, 0, 4, 64);
+    wf_pack(WF_BLOCK_PART(block, q6_k, high), block->codes, 256, 4, 2, 32);
 }
 
 #endif

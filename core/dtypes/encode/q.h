@@ -54,8 +54,8 @@ WF_LANE_FUNCTION void wf_encode_offset(struct wf_lane_block *block, float top)
         fit.scale = (high - fit.offset) / top;
         wf_round_codes(block, fit.offset, fit.scale, 0.5F, top);
     }
-    wf_put_f16(block, WF_MEMBER(block, q4_1, d), fit.scale);
-    wf_put_f16(block, WF_MEMBER(block, q4_1, m), fit.offset);
+    wf_put_f16(block, WF_BLOCK_PART(block, q4_1, d), fit.scale);
+    wf_put_f16(block, WF_BLOCK_PART(block, q4_1, m), fit.offset);
 }
 
 WF_LANE_INLINE void wf_pack_q5(wf_ints *bytes, const wf_ints *codes)
@@ -67,25 +67,25 @@ WF_LANE_INLINE void wf_pack_q5(wf_ints *bytes, const wf_ints *codes)
 WF_LANE_FUNCTION void wf_encode_q4_0(struct wf_lane_block *block)
 {
     wf_encode_centered(block, 8);
-    wf_pack(WF_MEMBER(block, q4_0, codes), block->codes, 32, 0, 4, 16);
+    wf_pack(WF_BLOCK_PART(block, q4_0, codes), block->codes, 32, 0, 4, 16);
 }
 
 WF_LANE_FUNCTION void wf_encode_q5_0(struct wf_lane_block *block)
 {
     wf_encode_centered(block, 16);
-    wf_pack_q5(WF_MEMBER(block, q5_0, codes), block->codes);
+    wf_pack_q5(WF_BLOCK_PART(block, q5_0, codes), block->codes);
 }
 
 WF_LANE_FUNCTION void wf_encode_q4_1(struct wf_lane_block *block)
 {
     wf_encode_offset(block, 15);
-    wf_pack(WF_MEMBER(block, q4_1, codes), block->codes, 32, 0, 4, 16);
+    wf_pack(WF_BLOCK_PART(block, q4_1, codes), block->codes, 32, 0, 4, 16);
 }
 
 WF_LANE_FUNCTION void wf_encode_q5_1(struct wf_lane_block *block)
 {
     wf_encode_offset(block, 31);
-    wf_pack_q5(WF_MEMBER(block, q5_1, codes), block->codes);
+    wf_pack_q5(WF_BLOCK_PART(block, q5_1, codes), block->codes);
 }
 
 /* Halves round away from zero: truncating after adding the float just below 0.5 does that. */
@@ -99,12 +99,12 @@ WF_LANE_FUNCTION void wf_encode_q8_0(struct wf_lane_block *block)
     wf_floats scale = wf_greater(magnitudes[0], magnitudes[1]) / 127;
     wf_floats multiplier = wf_reciprocal(scale);
     multiplier = wf_or_zero(multiplier < INFINITY, multiplier);
-    wf_put_f16(block, WF_MEMBER(block, q8_0, d), scale);
+    wf_put_f16(block, WF_BLOCK_PART(block, q8_0, d), scale);
     for (size_t i = 0; i < 32; i++) {
         wf_floats level = block->x[i] * multiplier;
         wf_floats half =
             (wf_floats)(((wf_ints)level & INT32_MIN) | (wf_ints)wf_all(0x1.fffffep-2F));
-        WF_MEMBER(block, q8_0, codes)[i] = wf_truncate(level + half);
+        WF_BLOCK_PART(block, q8_0, codes)[i] = wf_truncate(level + half);
     }
 }
 
@@ -131,8 +131,8 @@ WF_LANE_FUNCTION void wf_encode_iq4_nl(struct wf_lane_block *block)
 {
     wf_weigh_for_iq4(block, 32);
     wf_floats scale = wf_search_iq4(wf_group_at(block, 0, 32));
-    wf_put_f16(block, WF_MEMBER(block, iq4_nl, d), scale);
-    wf_pack_iq4(WF_MEMBER(block, iq4_nl, codes), block, 0, scale);
+    wf_put_f16(block, WF_BLOCK_PART(block, iq4_nl, d), scale);
+    wf_pack_iq4(WF_BLOCK_PART(block, iq4_nl, codes), block, 0, scale);
 }
 
 WF_LANE_FUNCTION void wf_encode_iq4_xs(struct wf_lane_block *block)
@@ -143,14 +143,14 @@ WF_LANE_FUNCTION void wf_encode_iq4_xs(struct wf_lane_block *block)
     for (size_t group = 0; group < 8; group++)
         scales[group] = wf_search_iq4(wf_group_at(block, 32 * group, 32));
     wf_floats d = -wf_peak(scales, 8) / 32;
-    wf_put_f16(block, WF_MEMBER(block, iq4_xs, d), d);
+    wf_put_f16(block, WF_BLOCK_PART(block, iq4_xs, d), d);
     for (size_t group = 0; group < 8; group++) {
         wf_floats factor = wf_clamp(wf_nearest(wf_reciprocal(d) * scales[group]), -32, 31);
         factors[group] = wf_truncate(factor) + 32;
-        wf_pack_iq4(WF_MEMBER(block, iq4_xs, codes), block, 32 * group, d * factor);
+        wf_pack_iq4(WF_BLOCK_PART(block, iq4_xs, codes), block, 32 * group, d * factor);
     }
-    wf_pack(WF_MEMBER(block, iq4_xs, scales_low), factors, 8, 0, 4, 1);
-    wf_pack(WF_MEMBER(block, iq4_xs, scales_high), factors, 8, 4, 2, 1);
+    wf_pack(WF_BLOCK_PART(block, iq4_xs, scales_low), factors, 8, 0, 4, 1);
+    wf_pack(WF_BLOCK_PART(block, iq4_xs, scales_high), factors, 8, 4, 2, 1);
 }
 
 #endif

@@ -24,10 +24,10 @@ WF_INLINE void q3_k(const struct wf_q3_k *block, float *out)
     uint8_t codes[256], scales[16], high[256];
     wf_unpack(codes, 256, block->low, 2, 32);
     wf_unpack(high, 256, block->high, 1, 32);
-    wf_join(codes, 256, 2, high);
+    wf_add_high_bits(codes, 256, 2, high);
     wf_unpack(scales, 16, block->scales_low, 4, 8);
     wf_unpack(high, 16, block->scales_high, 2, 4);
-    wf_join(scales, 16, 4, high);
+    wf_add_high_bits(scales, 16, 4, high);
 
     float d = wf_load_f16(block->d);
     for (size_t group = 0; group < 16; group++) {
@@ -64,7 +64,7 @@ WF_INLINE void q5_k(const struct wf_q5_k *block, float *out)
     uint8_t codes[256], high[256];
     wf_unpack(codes, 256, block->low, 4, 32);
     wf_unpack(high, 256, block->high, 1, 32);
-    wf_join(codes, 256, 4, high);
+    wf_add_high_bits(codes, 256, 4, high);
     scale_by_head(out, codes, &block->head);
 }
 WF_SCALAR_KERNEL(q5_k)
@@ -75,7 +75,7 @@ WF_INLINE void q6_k(const struct wf_q6_k *block, float *out)
     uint8_t codes[256], high[256];
     wf_unpack(codes, 256, block->low, 4, 64);
     wf_unpack(high, 256, block->high, 2, 32);
-    wf_join(codes, 256, 4, high);
+    wf_add_high_bits(codes, 256, 4, high);
 
     float d = wf_load_f16(block->d);
     for (size_t group = 0; group < 16; group++) {

@@ -24,7 +24,7 @@ WF_INLINE void unpack_q5(uint8_t codes[32], const struct wf_q5_codes *packed, si
     uint8_t high[32];
     wf_unpack(codes, 32, packed->low, 4, span);
     wf_unpack(high, 32, packed->high, 1, 1);
-    wf_join(codes, 32, 4, high);
+    wf_add_high_bits(codes, 32, 4, high);
 }
 
 /* (code - 16) x d */

@@ -22,8 +22,8 @@ WF_INLINE void wf_unpack(uint8_t *restrict fields, size_t count, const uint8_t *
 }
 
 /* Extends each code, which has `low_bits` bits, by the matching element of `high`. */
-WF_INLINE void wf_join(uint8_t *restrict codes, size_t count, unsigned low_bits,
-                       const uint8_t *restrict high)
+WF_INLINE void wf_add_high_bits(uint8_t *restrict codes, size_t count, unsigned low_bits,
+                                const uint8_t *restrict high)
 {
     for (size_t i = 0; i < count; i++)
         codes[i] = (uint8_t)(codes[i] | high[i] << low_bits);

@@ -31,10 +31,8 @@ static void set_algorithm(struct wf_tokenizer_draft *draft, enum wf_gguf_tokeniz
         const char *model, *pre;
         bool implies_bos;
     } rows[] = {
-        [WF_AS_GPT2] = {"gpt2", NULL, false},
-        [WF_AS_LLAMA] = {"llama", "default", true},
-        [WF_AS_GEMMA4] = {"gemma4", NULL, true},
-        [WF_AS_BERT] = {"bert", "bert-bge", true},
+        [WF_AS_GPT2] = {"gpt2", NULL, false},    [WF_AS_LLAMA] = {"llama", "default", true},
+        [WF_AS_GEMMA4] = {"gemma4", NULL, true}, [WF_AS_BERT] = {"bert", "bert-bge", true},
         [WF_AS_T5] = {"t5", "default", false},
     };
     draft->algorithm = algorithm;
