@@ -104,7 +104,7 @@ bool wf_importances_open(struct wf_importances *importances, const struct wf_dif
         if (!list_from_checkpoint(model, like, error))
             return false;
     }
-    if (!wf_model_finish(model, error))
+    if (!wf_model_add_sources(model, like, error) || !wf_model_finish(model, error))
         return false;
     model->naming = WF_NAMING_GGUF;
     return (importances->renamed = wf_names_hf_like(model, like, error)) != NULL;

@@ -39,14 +39,20 @@ bool wf_model_hold(struct wf_model *model, const struct wf_model *input, struct 
     return slot || wf_fail_memory(error);
 }
 
+bool wf_model_add_sources(struct wf_model *model, const struct wf_model *other,
+                          struct wf_error *error)
+{
+    bool ok = wf_model_hold(model, other, error);
+    for (uint32_t i = 0; ok && i < other->source_count; i++)
+        ok = wf_model_add_source(model, other->sources[i], error);
+    return ok;
+}
+
 bool wf_model_add_input(struct wf_model *model, const struct wf_model *input,
                         struct wf_error *error)
 {
-    bool ok = wf_model_hold(model, input, error);
     wf_model_add_provenance(model, input);
-    for (uint32_t i = 0; ok && i < input->source_count; i++)
-        ok = wf_model_add_source(model, input->sources[i], error);
-    return ok;
+    return wf_model_add_sources(model, input, error);
 }
 
 static bool take_keys(struct wf_model *model, const struct wf_model *other, const char *file,

@@ -21,6 +21,13 @@ bool wf_model_add_input(struct wf_model *model, const struct wf_model *input,
                         struct wf_error *error);
 
 /*
+ * Holds `other` and counts its files too. A small file whose tensors take the shapes of another
+ * model's needs this, or they would pass the limit on expansion.
+ */
+bool wf_model_add_sources(struct wf_model *model, const struct wf_model *other,
+                          struct wf_error *error);
+
+/*
  * Replaces the side file of that name, and the keys that were read from it, by those of the
  * finished model `other`, which it then holds. If `other` is NULL or has no such file, the model
  * is left with none. For config.json, the model's `config` follows.

@@ -4,6 +4,7 @@ import json
 
 import pytest
 import torch
+import torch._dynamo  # adds a class to the list
 import torch.distributed.tensor  # adds DTensor's classes to the list
 from torch import _weights_only_unpickler as unpickler
 

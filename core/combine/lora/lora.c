@@ -138,7 +138,8 @@ static bool add_renamed_products(struct merge *merge, const struct wf_adapter *a
                                  double scale, struct wf_error *error)
 {
     struct wf_model *products = keep(merge, wf_model_derive(adapter->model, error), error);
-    if (!products || !list_products(products, adapter, scale, error))
+    if (!products || !wf_model_add_sources(products, merge->draft.base, error) ||
+        !list_products(products, adapter, scale, error))
         return false;
     const struct wf_model *renamed =
         keep(merge, wf_names_hf_like(products, merge->draft.base, error), error);

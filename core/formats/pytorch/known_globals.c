@@ -38,6 +38,7 @@ static const struct {
     {"torch.storage", "TypedStorage UntypedStorage"},
 
     /* It also allows these, once their package is imported. */
+    {"torch._dynamo.decorators", "_DimRange"},
     {"torch.nested._internal.nested_tensor", "NestedTensor _rebuild_njt"},
     {"torch.distributed._mesh_layout", "_FlatLayout _MeshLayout"},
     {"torch.distributed.device_mesh", "DeviceMesh"},
