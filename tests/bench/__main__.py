@@ -83,6 +83,7 @@ BENCHMARKS = {
         remote.remote_memory,
         baseline.baseline,
         everyday.everyday,
+        everyday.constant,
         everyday.busy,
         everyday.idle,
     )

@@ -1,4 +1,4 @@
-"""Everyday tools on a mount, against the same files on disk."""
+"""Everyday tools on a mount, against the constant daemon and the same files on disk."""
 
 import functools
 import tempfile
@@ -10,7 +10,7 @@ import numpy as np
 
 from bench import models
 from bench.baseline import command, from_every_file
-from bench.measure import KIB, medians, read_rate, report, seconds, serving, warm
+from bench.measure import KIB, constant_daemon, medians, read_rate, report, seconds, serving, warm
 from support.load import every_core_busy
 
 VIEW = "tensors/Q4_K/f32"
@@ -20,13 +20,17 @@ def scan(root):
     np.memmap(root / VIEW, np.uint8, "r")[:: 4 * KIB].sum()
 
 
-def tar(root):
+def tar(root, name=VIEW):
     """tar reads no files if its output is /dev/null, so that is avoided."""
-    command("tar", "-cf", "/dev/zero", "-C", root, VIEW)
+    command("tar", "-cf", "/dev/zero", "-C", root, name)
 
 
-def xxhsum(root):
-    command("xxhsum", "-q", root / VIEW)
+def xxhsum(root, name=VIEW):
+    command("xxhsum", "-q", root / name)
+
+
+def fromfile(root, name=VIEW):
+    np.fromfile(root / name, "<f4")
 
 
 def diff(*roots):
@@ -82,6 +86,19 @@ def compare():
 def everyday():
     """Tools on a fresh mount, against the same files in the page cache of a local disk"""
     compare()
+
+
+def constant():
+    """Readers of one view of 64 MiB, against the constant daemon's file of that size"""
+
+    def peer(read):
+        with constant_daemon() as daemon:
+            return 1e3 * seconds(read, daemon.root, "file")
+
+    warm(models.every_type())
+    for read in fromfile, xxhsum, tar:
+        ours = functools.partial(on_mounts, models.every_type(), 1, read)
+        report(read.__name__, *medians(21, ours, functools.partial(peer, read)), "ms")
 
 
 def busy():

@@ -61,12 +61,13 @@ def read_rate(path, piece=MIB, total=None):
         return done / (time.perf_counter() - start) / 1e9
 
 
-def warm(*paths):
+def warm(*paths, gib=1):
     """Undoes what an idle machine does: it drops files from the page cache, and a virtual one
-    hands free memory back to its host, which whoever comes next would pay for."""
+    hands free memory back to its host, which whoever comes next would pay for. So `gib` should
+    cover the memory that the job takes, with the files that it writes."""
     for path in paths:
         read_rate(path)
-    np.ones(GIB, np.uint8)
+    np.ones(gib * GIB, np.uint8)
 
 
 def evict(path):

@@ -128,16 +128,16 @@ def first_token():
     """llama.cpp's first token from views/gguf/Q8_0.gguf on a fresh mount, against a copy"""
 
     def generate(path):
-        command = [libggml.LLAMA_BIN / "llama-completion", "-m", path, "-p", "", "-n", "1"]
+        command = [libggml.LLAMA_BIN / "llama-completion", "-m", path, "-p", "Hi", "-n", "1"]
         command += ["-c", "256", "-no-cnv", "--no-warmup", "-t", str(THREADS)]
         subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
 
     def from_mount():
-        warm(models.f16())
-        with serving(models.f16()) as daemon:
+        warm(checkpoint() / "model.safetensors")
+        with serving(checkpoint()) as daemon:
             return seconds(generate, daemon.root / "views/gguf/Q8_0.gguf")
 
     with tempfile.NamedTemporaryFile() as file:
-        peak_mib_of(writing(models.f16(), "Q8_0"), file.name)
+        peak_mib_of(writing(checkpoint(), "Q8_0"), file.name)
         pair = medians(5, from_mount, lambda: warm(file.name) or seconds(generate, file.name))
-    report("the F16 model of 506M parameters", *pair, "s", most=3)
+    report("a checkpoint of 506M parameters", *pair, "s", most=3)

@@ -30,7 +30,7 @@ def dcp_export():
 
         def prepare():
             out.unlink(missing_ok=True)
-            warm(*folder.glob("*.distcp"))
+            warm(*folder.glob("*.distcp"), gib=4)
 
         def ours(*options):
             prepare()

@@ -14,7 +14,7 @@ from torch.distributed.checkpoint.format_utils import dcp_to_torch_save
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import DTensor, Shard
 
-from bench.measure import seconds
+from bench.measure import seconds, warm
 from fixtures.dcp.write_checkpoints import run_ranks
 
 RANKS, WIDTH, HIDDEN, LAYERS, TOKENS = 4, 1536, 4096, 14, 34_000
@@ -42,6 +42,7 @@ def write_step(folder):
 
 
 def convert(folder, out):
+    warm(gib=12)
     print(seconds(dcp_to_torch_save, folder, out))
 
 

@@ -65,7 +65,7 @@ def race(stage, scratch):
     def prepare():
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir()
-        warm(*folder.rglob("*.pt"))
+        warm(*folder.rglob("*.pt"), gib=8)
 
     def ours(*options):
         prepare()
