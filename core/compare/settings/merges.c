@@ -57,10 +57,15 @@ struct token_ids {
 #define ID_MASK ((UINT64_C(1) << ID_BITS) - 1)
 _Static_assert(WF_MAX_KEYS < ID_MASK, "a slot holds any id of a vocabulary");
 
+static uint64_t hash_of(const struct token_ids *ids, struct wf_str text)
+{
+    return XXH3_64bits_withSeed(text.data, text.bytes, ids->seed);
+}
+
 /* The slot of that text, or the free one where it belongs. `tag` is its part of a slot. */
 static uint64_t *find_slot(const struct token_ids *ids, struct wf_str text, uint64_t *tag)
 {
-    uint64_t hash = XXH3_64bits_withSeed(text.data, text.bytes, ids->seed);
+    uint64_t hash = hash_of(ids, text);
     *tag = hash & ~ID_MASK;
     while (ids->slots[hash & ids->mask] && (ids->slots[hash & ids->mask] & ~ID_MASK) != *tag)
         hash++;
@@ -158,11 +163,15 @@ static bool check_order(struct implied *implied)
 
 static unsigned count_cuts(const struct implied *implied, struct wf_str token)
 {
+    /* Most lookups miss the processor's cache, so all of them are started before any is needed. */
+    const struct token_ids *ids = &implied->ids;
+    for (size_t at = 1; at < token.bytes; at++)
+        __builtin_prefetch(&ids->slots[hash_of(ids, wf_str_from(token, at)) & ids->mask]);
     unsigned cuts = 0;
     for (size_t at = 1; at < token.bytes; at++)
         cuts += (token.data[at] & 0xc0) != 0x80 &&
-                id_of(&implied->ids, wf_str_from(token, at)) != WF_NO_TOKEN &&
-                id_of(&implied->ids, (struct wf_str){token.data, at}) != WF_NO_TOKEN;
+                id_of(ids, wf_str_from(token, at)) != WF_NO_TOKEN &&
+                id_of(ids, (struct wf_str){token.data, at}) != WF_NO_TOKEN;
     return cuts;
 }
 
