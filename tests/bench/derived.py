@@ -32,13 +32,7 @@ def random_bf16(shape, seed=1):
 
 def write_llama(folder):
     """309M parameters. Its layers are equal, which neither program takes advantage of."""
-    width, hidden = models.WIDTH, models.HIDDEN
-    narrow = width // models.HEADS * models.KV_HEADS
-    shapes = {f"self_attn.{name}_proj": (width, width) for name in "qo"}
-    shapes |= {f"self_attn.{name}_proj": (narrow, width) for name in "kv"}
-    shapes |= {f"mlp.{name}_proj": (hidden, width) for name in ("gate", "up")}
-    shapes |= {"mlp.down_proj": (width, hidden)}
-    shapes |= {f"{name}_layernorm": width for name in ("input", "post_attention")}
+    width, hidden, shapes = models.WIDTH, models.HIDDEN, models.hf_layer_shapes()
     layer = {name: random_bf16(shape) for name, shape in shapes.items()}
     weights = {f"model.layers.{i}.{n}": t for i in range(models.LAYERS) for n, t in layer.items()}
     weights |= dict.fromkeys(("model.embed_tokens", "lm_head"), random_bf16((TOKENS, width)))

@@ -41,13 +41,7 @@ print(time.perf_counter() - start)
 
 
 def shapes():
-    width, hidden = models.WIDTH, models.HIDDEN
-    narrow = width // models.HEADS * models.KV_HEADS
-    layer = {f"self_attn.{name}_proj": (width, width) for name in "qo"}
-    layer |= {f"self_attn.{name}_proj": (narrow, width) for name in "kv"}
-    layer |= {f"mlp.{name}_proj": (hidden, width) for name in ("gate", "up")}
-    layer |= {"mlp.down_proj": (width, hidden)}
-    layer |= {f"{name}_layernorm": width for name in ("input", "post_attention")}
+    width, layer = models.WIDTH, models.hf_layer_shapes()
     whole = {f"model.layers.{i}.{n}": s for i in range(models.LAYERS) for n, s in layer.items()}
     whole |= dict.fromkeys(("model.embed_tokens", "lm_head"), (models.TOKENS, width))
     return {f"{name}.weight": shape for name, shape in (whole | {"model.norm": width}).items()}

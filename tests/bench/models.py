@@ -71,6 +71,18 @@ def llama_shapes():
     return {f"{name}.weight": shape for name, shape in shapes.items()}
 
 
+def hf_layer_shapes():
+    """One layer, by Hugging Face's names for its modules."""
+    width, hidden = WIDTH, HIDDEN
+    narrow = width // HEADS * KV_HEADS
+    shapes = {f"self_attn.{name}_proj": (width, width) for name in "qo"}
+    shapes |= {f"self_attn.{name}_proj": (narrow, width) for name in "kv"}
+    shapes |= {f"mlp.{name}_proj": (hidden, width) for name in ("gate", "up")}
+    shapes |= {"mlp.down_proj": (width, hidden)}
+    shapes |= {f"{name}_layernorm": width for name in ("input", "post_attention")}
+    return shapes
+
+
 def finish(writer, arrays):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
